@@ -1,0 +1,143 @@
+"""ALOE (Ding et al., 2021): one transformer over a video's slots and a question's words."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from worldloom.params import Section
+from worldloom.store.checkpoints import SavedModel
+from worldloom.training.layers import Transformer, TransformerConfig, mlp
+from worldloom.training.normaliser import Normaliser
+
+PAD, UNKNOWN, FIRST_WORD = 0, 1, 2
+# The columns of an encoded text.
+WORD, POSITION, ROLE = range(3)
+
+
+class AloeConfig(Section):
+    frames: PositiveInt
+    stride: PositiveInt
+    word_dim: PositiveInt
+    head_dim: PositiveInt
+    transformer: TransformerConfig
+    normalise: bool
+    factored_positions: bool
+
+
+class SavedAloeConfig(AloeConfig):
+    num_slots: PositiveInt
+    slot_dim: PositiveInt
+    sees_video: bool
+    words: list[str]
+    answers: list[str]
+    question_length: int
+    choice_length: int
+
+
+def words_of(text: str) -> list[str]:
+    return text.lower().replace("?", "").split()
+
+
+class Aloe(SavedModel):
+    model_name = "aloe"
+    config_type = SavedAloeConfig
+
+    def __init__(self, config: SavedAloeConfig) -> None:
+        super().__init__()
+        self.config: SavedAloeConfig = config
+        width, frames, slots = config.transformer.width, config.frames, config.num_slots
+        self.normaliser = Normaliser(config.slot_dim)
+        self.embed_slot = nn.Linear(config.slot_dim, width)
+        self.embed_word = nn.Sequential(
+            nn.Embedding(FIRST_WORD + len(config.words), config.word_dim),
+            nn.Linear(config.word_dim, width),
+        )
+        self.roles = nn.Parameter(0.1 * torch.randn(2, width))
+        text_length = config.question_length + config.choice_length
+        self.word_positions = nn.Parameter(0.1 * torch.randn(text_length, width))
+        shapes = [(frames, 1), (1, slots)] if config.factored_positions else [(frames, slots)]
+        self.slot_positions = nn.ParameterList(0.1 * torch.randn(*s, width) for s in shapes)
+        self.summary = nn.Parameter(torch.zeros(width))
+        self.transformer = Transformer(config.transformer)
+        self.answer_head = mlp(width, config.head_dim, max(1, len(config.answers)))
+        self.choice_head = mlp(width, config.head_dim, 1)
+        self._word_ids = {word: index for index, word in enumerate(config.words, FIRST_WORD)}
+
+    def encode(self, question: str, choice: str = "") -> np.ndarray:
+        """(L, 3) word ids, positions and roles, padded at the end.
+
+        A choice's positions start at `question_length`, as if the question were padded to that.
+        """
+        config = self.config
+        asked = words_of(question)[
+            : config.question_length + (0 if choice else config.choice_length)
+        ]
+        offered = words_of(choice)[: config.choice_length]
+        rows = [(word, at, int(not choice)) for at, word in enumerate(asked)]
+        rows += [(word, at, 1) for at, word in enumerate(offered, config.question_length)]
+        text = np.zeros((len(self.word_positions), 3), np.int16)
+        for row, (word, at, role) in enumerate(rows):
+            text[row] = self._word_ids.get(word, UNKNOWN), at, role
+        return text
+
+    def forward(self, slots: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
+        """Slots (B, frames, N, D) and texts (B, L, 3) to answer logits (B, A) and choice logits (B,)."""
+        text = text[:, (text[..., WORD] != PAD).any(0)].long()
+        words = self.embed_word(text[..., WORD])
+        words = words + F.embedding(text[..., POSITION], self.word_positions)
+        tokens = [
+            self.summary.expand(len(text), 1, -1),
+            words + F.embedding(text[..., ROLE], self.roles),
+        ]
+        if self.config.sees_video:
+            seen = self.embed_slot(self.normaliser(slots)) + sum(self.slot_positions)
+            tokens.insert(1, seen.flatten(1, 2))
+        sequence = torch.cat(tokens, 1)
+        allowed = F.pad(text[..., WORD] != PAD, (sequence.shape[1] - text.shape[1], 0), value=True)
+        summary = self.transformer(sequence, allowed[:, None, None], slice(0, 1))[:, 0]
+        return self.answer_head(summary).float(), self.choice_head(summary)[:, 0].float()
+
+    def loss(
+        self, slots: Tensor, text: Tensor, is_choice: Tensor, target: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """Cross-entropy on descriptive rows plus binary cross-entropy on choice rows, each a mean.
+
+        `target` (B,) is an answer's index, or for a choice whether it is correct.
+        """
+        answers, choices = self(slots, text)
+        by_answer = F.cross_entropy(
+            answers, torch.where(is_choice, -1, target), reduction="sum", ignore_index=-1
+        )
+        by_choice = F.binary_cross_entropy_with_logits(
+            choices, target.float(), is_choice.float(), reduction="sum"
+        )
+        descriptive = by_answer / (~is_choice).sum().clamp(min=1)
+        choice = by_choice / is_choice.sum().clamp(min=1)
+        wrong = torch.where(is_choice, choices > 0, answers.argmax(1)) != target
+        logs = {"descriptive": descriptive, "choice": choice, "error": wrong.float().mean()}
+        return descriptive + choice, logs
+
+    @torch.no_grad()
+    def answer_encoded(self, slots: Tensor, text: Tensor, is_choice: Sequence[bool]) -> list[str]:
+        """An answer for each descriptive row, and "correct" or "wrong" for each choice row."""
+        answers, choices = self(slots.to(self.summary), text.to(self.summary.device))
+        rows = zip(is_choice, answers.argmax(1).tolist(), choices.tolist(), strict=True)
+        return [
+            ("correct" if logit > 0 else "wrong") if choice else self.config.answers[best]
+            for choice, best, logit in rows
+        ]
+
+    def answer(self, slots: Tensor | np.ndarray, question: str, choice: str = "") -> str:
+        """Answer about a video's slots (T, N, D), or with `choice` judge it "correct" or "wrong"."""
+        window = torch.as_tensor(slots)[self.window(len(slots), 0.5)]
+        text = torch.from_numpy(self.encode(question, choice))
+        return self.answer_encoded(window[None], text[None], [bool(choice)])[0]
+
+    def window(self, length: int, phase: float) -> np.ndarray:
+        """The frames read from a video of `length`. `phase` in [0, 1) picks among the starts."""
+        frames = np.arange(self.config.frames) * self.config.stride
+        return np.minimum(frames + int(phase * max(0, length - frames[-1])), length - 1)

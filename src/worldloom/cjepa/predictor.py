@@ -1,0 +1,118 @@
+"""The C-JEPA predictor: a bidirectional transformer that fills in hidden and future slots."""
+
+import numpy as np
+import torch
+from pydantic import Field, PositiveInt
+from torch import Tensor, nn
+
+from worldloom.cjepa.masking import MaskConfig, draw_masks
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+from worldloom.store.checkpoints import SavedModel
+from worldloom.training.layers import Transformer, TransformerConfig
+from worldloom.training.normaliser import Normaliser
+
+
+class PredictorConfig(Section):
+    history: int = Field(ge=2)
+    future: PositiveInt
+    frameskip: PositiveInt
+    transformer: TransformerConfig
+    normalise: bool
+    residual: bool
+
+    @property
+    def history_span(self) -> int:
+        """Video frames that a rollout needs: one history for each of the `frameskip` streams."""
+        return self.history * self.frameskip
+
+    @property
+    def window_span(self) -> int:
+        """Video frames from the first to the last of a training window."""
+        return (self.history + self.future - 1) * self.frameskip + 1
+
+
+class SavedPredictorConfig(PredictorConfig):
+    slot_dim: PositiveInt
+    mask: MaskConfig
+
+
+class Predictor(SavedModel):
+    """There is no code for a slot's index, so permuting the slots permutes the output."""
+
+    model_name = "cjepa_predictor"
+    config_type = SavedPredictorConfig
+
+    def __init__(self, config: SavedPredictorConfig) -> None:
+        super().__init__()
+        self.config: SavedPredictorConfig = config
+        slot_dim, width = config.slot_dim, config.transformer.width
+        self.normaliser = Normaliser(slot_dim)
+        self.embed = nn.Identity() if slot_dim == width else nn.Linear(slot_dim, width)
+        self.anchor = nn.Linear(slot_dim, width)
+        self.mask_token = nn.Parameter(0.02 * torch.randn(width))
+        self.time_codes = nn.Parameter(torch.randn(config.history + config.future, 1, width))
+        self.transformer = Transformer(config.transformer)
+        self.head = nn.Linear(width, slot_dim)
+        if config.residual:
+            nn.init.zeros_(self.head.weight)
+            nn.init.zeros_(self.head.bias)
+
+    def tokens(self, history: Tensor, hidden: Tensor) -> Tensor:
+        """The transformer's input (B, history + future, N, width), from normalised slots.
+
+        A visible token is slot + time code. A hidden or future one is φ(the object's first slot)
+        + mask token + time code. `history` is (B, history, N, D), `hidden` (B, history, N).
+        """
+        query = self.anchor(history[:, :1]) + self.mask_token
+        past = torch.where(hidden[..., None], query, self.embed(history))
+        return torch.cat([past, query.expand(-1, self.config.future, -1, -1)], 1) + self.time_codes
+
+    def _fill(self, history: Tensor, hidden: Tensor, first: int) -> Tensor:
+        """Normalised slots for the window's frames from `first` on."""
+        tokens = self.tokens(history, hidden)
+        _, frames, slots, _ = tokens.shape
+        states = self.transformer(tokens.flatten(1, 2), outputs=slice(first * slots, None))
+        filled = self.head(states).unflatten(1, (-1, slots)).float()
+        if not self.config.residual:
+            return filled
+        times = torch.arange(frames, device=hidden.device)
+        seen_at = (~hidden * times[: hidden.shape[1], None]).cummax(1).values
+        last_seen = seen_at[:, times[first:].clamp(max=hidden.shape[1] - 1)]
+        return filled + history.take_along_dim(last_seen[..., None], 1)
+
+    def loss(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """MSE on hidden history plus MSE on the future, for slots (B, history + future, N, D)."""
+        window, past = self.normaliser(window), self.config.history
+        hidden = draw_masks(self.config.mask, len(window), past, window.shape[2]).to(window.device)
+        first = 1 if self.config.mask.num_slots else past
+        errors = (self._fill(window[:, :past], hidden, first) - window[:, first:]).square().mean(-1)
+        history = (errors[:, : past - first] * hidden[:, first:]).sum() / hidden.sum().clamp(min=1)
+        future = errors[:, past - first :].mean()
+        return history + future, {"history": history, "future": future}
+
+    def forward(self, history: Tensor) -> Tensor:
+        """Slots (B, history, N, D), `frameskip` frames apart, to the next (B, future, N, D)."""
+        nothing = history.new_zeros(history.shape[:3], dtype=torch.bool)
+        future = self._fill(self.normaliser(history), nothing, self.config.history)
+        return self.normaliser.restore(future)
+
+    @torch.no_grad()
+    def rollout(self, slots: Tensor | np.ndarray, frames: int) -> Tensor:
+        """The `frames` frames (..., frames, N, D) that follow consecutive slots (..., T, N, D).
+
+        With frameskip k, each of the k interleaved streams of frames is rolled out by itself.
+        """
+        slots = torch.as_tensor(slots).to(self.time_codes)
+        past, skip, span = self.config.history, self.config.frameskip, self.config.history_span
+        if slots.ndim < 3 or slots.shape[-3] < span or slots.shape[-1] != self.config.slot_dim:
+            raise WorldloomError(
+                f"rollout needs slots shaped (..., at least {span} frames, slots, "
+                f"{self.config.slot_dim}), not {tuple(slots.shape)}"
+            )
+        recent = slots[..., -span:, :, :].reshape(-1, past, skip, *slots.shape[-2:])
+        streams = recent.transpose(1, 2).flatten(0, 1)
+        while (streams.shape[1] - past) * skip < frames:
+            streams = torch.cat([streams, self(streams[:, -past:])], 1)
+        interleaved = streams[:, past:].unflatten(0, (-1, skip)).transpose(1, 2).flatten(1, 2)
+        return interleaved[:, :frames].reshape(*slots.shape[:-3], frames, *slots.shape[-2:])

@@ -1,0 +1,52 @@
+"""CLEVRER's scores, and its submission file."""
+
+from typing import Any
+
+import pandas as pd
+
+from worldloom.store.questions import DESCRIPTIVE_CHOICE
+
+KEY = ["scene_index", "question_id", "choice_id"]
+CHOICE_TYPES = ("explanatory", "predictive", "counterfactual")
+MEASURES = (
+    "descriptive",
+    *(f"{kind}_per_{unit}" for kind in CHOICE_TYPES for unit in ("option", "question")),
+    "overall",
+)
+
+
+def count_right(questions: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
+    """By episode, `<measure>_right` and `<measure>_total` for each of MEASURES.
+
+    Answers are joined on their ids, and a missing one is wrong. A question is right when all its
+    choices are. `overall` pools the questions of every type.
+    """
+    rows = questions.merge(answers, on=KEY, how="left", validate="one_to_one")
+    rows["right"] = rows.answer == rows.given
+    whole = rows.groupby(["episode", "question_id", "question_type"], as_index=False).right.all()
+    parts = {"descriptive": whole[whole.question_type == "descriptive"], "overall": whole}
+    for kind in CHOICE_TYPES:
+        parts[f"{kind}_per_option"] = rows[rows.question_type == kind]
+        parts[f"{kind}_per_question"] = whole[whole.question_type == kind]
+    columns = {}
+    for measure in MEASURES:
+        by_episode = parts[measure].groupby("episode").right
+        columns |= {f"{measure}_right": by_episode.sum(), f"{measure}_total": by_episode.size()}
+    return pd.DataFrame(columns).fillna(0).astype(int).rename_axis("episode")
+
+
+def submission(questions: pd.DataFrame, answers: pd.DataFrame) -> list[dict[str, Any]]:
+    """Scenes by number, with questions and choices in source order: the server pairs by position."""
+    scenes: dict[int, dict[int, dict[str, Any]]] = {}
+    for row in questions[KEY].merge(answers, on=KEY).to_dict("records"):
+        asked = scenes.setdefault(row["scene_index"], {})
+        item = asked.setdefault(row["question_id"], {"question_id": row["question_id"]})
+        if row["choice_id"] == DESCRIPTIVE_CHOICE:
+            item["answer"] = row["given"]
+        else:
+            choice = {"choice_id": row["choice_id"], "answer": row["given"]}
+            item.setdefault("choices", []).append(choice)
+    return [
+        {"scene_index": number, "questions": list(scenes[number].values())}
+        for number in sorted(scenes)
+    ]

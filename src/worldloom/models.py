@@ -1,0 +1,26 @@
+"""Loading any checkpoint."""
+
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from worldloom.cjepa.aloe import Aloe
+from worldloom.cjepa.predictor import Predictor
+from worldloom.errors import WorldloomError
+from worldloom.perception.slot_encoder import SlotEncoder
+from worldloom.store.checkpoints import SavedModel, saved_model_name
+
+MODELS: tuple[type[SavedModel], ...] = (SlotEncoder, Predictor, Aloe)
+
+
+def load_model(path: str | PathLike[str]) -> Any:
+    """The trained model in a checkpoint folder, with its `config` and normalisers.
+
+    It is a torch module on the CPU, in evaluation mode, with gradients off.
+    """
+    folder = Path(path).expanduser()
+    name = saved_model_name(folder)
+    for model in MODELS:
+        if model.model_name == name:
+            return model.load(folder)
+    raise WorldloomError(f"{folder}: holds a {name}, which this worldloom does not know")

@@ -1,0 +1,1 @@
+"""Frozen encoders that turn pixels into features and object slots."""

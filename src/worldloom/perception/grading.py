@@ -1,0 +1,85 @@
+"""Grading slots against true masks. True labels are 0 for background and 1 up for objects."""
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+# An object with less than this share of its largest area showing is too cut off to judge.
+MIN_VISIBLE_SHARE = 0.5
+RIDGE = 1e-3
+
+
+def overlaps(truth: np.ndarray, assigned: np.ndarray, num_slots: int) -> np.ndarray:
+    """Pixel counts (T, objects, slots), from true labels and slot indices, each (T, H, W)."""
+    shape = len(truth), int(truth.max()) + 1, num_slots
+    frames = np.arange(len(truth))[:, None, None]
+    cells = np.ravel_multi_index((frames, truth, assigned), shape)
+    return np.bincount(cells.ravel(), minlength=np.prod(shape)).reshape(shape)[:, 1:]
+
+
+def adjusted_rand_index(table: np.ndarray) -> float:
+    """ARI from a contingency table. 1 is the same grouping, and 0 is chance."""
+
+    def pairs(counts: np.ndarray) -> float:
+        return float((counts * (counts - 1.0)).sum() / 2)
+
+    rows, columns = pairs(table.sum(1)), pairs(table.sum(0))
+    expected = rows * columns / max(1.0, pairs(table.sum()))
+    room = (rows + columns) / 2 - expected
+    return (pairs(table) - expected) / room if room else 1.0
+
+
+def video_fg_ari(counts: np.ndarray) -> float:
+    """ARI over the foreground pixels of all frames at once, so a change of slot costs."""
+    return adjusted_rand_index(counts.sum(0))
+
+
+def _well_visible(counts: np.ndarray) -> np.ndarray:
+    areas = counts.sum(2)
+    return areas > MIN_VISIBLE_SHARE * areas.max(0)
+
+
+def identity_swaps(counts: np.ndarray) -> float:
+    """The mean number of times that an object passes from one slot to another."""
+    owners, visible = counts.argmax(2), _well_visible(counts)
+    changes = [np.count_nonzero(np.diff(o[v])) for o, v in zip(owners.T, visible.T, strict=True)]
+    return float(np.mean(changes))
+
+
+def probe_pairs(
+    slots: np.ndarray, truth: np.ndarray, counts: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Slots (n, D), and the centre (n, 2) in pixels of the object that each follows in the video."""
+    visible = _well_visible(counts)
+    y, x = np.indices(truth.shape[1:])
+    inputs, centres = [], []
+    for index, slot in zip(*linear_sum_assignment(counts.sum(0), maximize=True), strict=True):
+        masks = truth[visible[:, index]] == index + 1
+        moments = [(masks * axis).sum((1, 2)) / masks.sum((1, 2)) for axis in (x, y)]
+        inputs.append(slots[visible[:, index], slot])
+        centres.append(np.stack(moments, 1))
+    return np.concatenate(inputs), np.concatenate(centres)
+
+
+class LinearProbe:
+    """Ridge regression, fitted from running sums so that memory does not grow with the data."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        self._gram = np.zeros((inputs + 1, inputs + 1))
+        self._cross = np.zeros((inputs + 1, outputs))
+
+    @staticmethod
+    def _with_bias(inputs: np.ndarray) -> np.ndarray:
+        return np.pad(inputs.astype(float), ((0, 0), (0, 1)), constant_values=1)
+
+    def add(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+        design = self._with_bias(inputs)
+        self._gram += design.T @ design
+        self._cross += design.T @ targets
+
+    @property
+    def mean_target(self) -> np.ndarray:
+        return self._cross[-1] / self._gram[-1, -1]
+
+    def predict(self, inputs: np.ndarray) -> np.ndarray:
+        penalty = RIDGE * np.eye(len(self._gram))
+        return self._with_bias(inputs) @ np.linalg.solve(self._gram + penalty, self._cross)

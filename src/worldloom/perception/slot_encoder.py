@@ -1,0 +1,112 @@
+"""A trained encoder from pixels to object slots."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+from worldloom.perception.features import PatchFeatures, PatchFeaturesConfig
+from worldloom.perception.relinking import relink
+from worldloom.perception.videosaur import VideoSaur, VideoSaurConfig
+from worldloom.store.checkpoints import SavedModel
+from worldloom.store.sequences import LazySequence, SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import TrainConfig, train
+from worldloom.training.windows import window_batches
+
+Frames = np.ndarray | LazySequence
+BLOCK_FRAMES = 32
+
+
+class SlotEncoderConfig(Section):
+    features: PatchFeaturesConfig
+    model: VideoSaurConfig
+
+
+class SlotEncoder(SavedModel):
+    """DINOv2, then VideoSAUR. DINOv2's weights are not in the checkpoint; they load by name."""
+
+    model_name = "videosaur"
+    config_type = SlotEncoderConfig
+    noise: Tensor
+
+    def __init__(self, config: SlotEncoderConfig) -> None:
+        super().__init__()
+        self.config: SlotEncoderConfig = config
+        self.features = PatchFeatures(config.features)
+        self.videosaur = VideoSaur(config.model, config.features.backbone.grid, config.features.dim)
+        # Every video starts from this one draw, so its slots do not depend on its neighbours.
+        self.register_buffer("noise", torch.randn(config.model.num_slots, config.model.slot_dim))
+
+    @torch.no_grad()
+    def encode_together(self, videos: Sequence[Frames]) -> Tensor:
+        """Slots (B, T, N, D) for videos of one length, in one recurrent pass over each."""
+        blocks: list[Tensor] = []
+        for start in range(0, len(videos[0]), BLOCK_FRAMES):
+            pixels = (np.array(video[start : start + BLOCK_FRAMES]) for video in videos)
+            features = torch.stack([self.features(torch.from_numpy(p))[0] for p in pixels])
+            previous = blocks[-1][:, -1] if blocks else None
+            blocks.append(
+                self.videosaur(features, previous, self.noise.expand(len(videos), -1, -1))
+            )
+        slots, min_cosine = torch.cat(blocks, 1), self.config.model.relink_cosine
+        if min_cosine is None:
+            return slots
+        return slots.new_tensor(
+            np.stack([relink(video, min_cosine) for video in slots.cpu().numpy()])
+        )
+
+    def encode(self, frames: Frames) -> Tensor:
+        """Slots (T, N, D) for RGB frames (T, H, W, 3) uint8 of any size."""
+        if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not len(frames):
+            raise WorldloomError(
+                f"encode needs (T, H, W, 3) uint8, not {frames.shape} {frames.dtype}"
+            )
+        return self.encode_together([frames])[0]
+
+    @torch.no_grad()
+    def segment(self, slots: Tensor | np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """For slots (T, N, D), the slot (T, H, W) uint8 to which the decoder gives each pixel."""
+        grid = self.config.features.backbone.grid
+
+        def blocks() -> Iterator[Tensor]:
+            for block in torch.as_tensor(slots).to(self.noise).split(BLOCK_FRAMES):
+                shares = self.videosaur.decoder.masks(block).unflatten(2, (grid, grid))
+                yield F.interpolate(shares, size, mode="bilinear").max(1).indices.byte().cpu()
+
+        return torch.cat(list(blocks())).numpy()
+
+
+def train_encoder(
+    cache: Path,
+    model: VideoSaurConfig,
+    config: TrainConfig,
+    hardware: Hardware,
+    seed: int,
+    curves: Path,
+) -> SlotEncoder:
+    """Train on the clips that `cache_features` wrote."""
+    clips, features = (
+        SequenceStore(cache / "clips", "features"),
+        PatchFeatures.load(cache / "model"),
+    )
+    torch.manual_seed(seed)
+    encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=model))
+    encoder.features = features
+    training, validation = (
+        window_batches(
+            clips, split, ["features", "affinity"], frames=model.clip_frames, frameskip=1,
+            batch_size=config.batch_size, cache_mb=hardware.cache_mb, seed=seed,
+        )
+        for split in ("train", "validation")
+    )  # fmt: skip
+    train(
+        encoder.videosaur, training, validation, config,
+        hardware=hardware, seed=seed, label="VideoSAUR", curves=curves,
+    )  # fmt: skip
+    return encoder.eval()

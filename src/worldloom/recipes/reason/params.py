@@ -1,0 +1,90 @@
+"""The `reason` section of params.yaml, and the checks that span its parts."""
+
+from typing import Any, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from worldloom.cjepa.arms import Arm, resolve_arm
+from worldloom.cjepa.masking import MaskConfig
+from worldloom.cjepa.predictor import PredictorConfig
+from worldloom.cjepa.rollout import RolloutConfig
+from worldloom.cjepa.vqa import VqaConfig
+from worldloom.params import Name, Section
+from worldloom.perception.features import FeatureConfig
+from worldloom.perception.videosaur import VideoSaurConfig
+from worldloom.recipes.reason.paths import CONTROLS
+from worldloom.recipes.shared import Seeds, SharedParams
+from worldloom.sources.decoding import DecodeConfig
+from worldloom.training.loop import TrainConfig
+from worldloom.worlds.collisions.dataset import WorldConfig
+
+RESERVED_ARMS = (*CONTROLS, "copy")
+
+
+class EncoderParams(Section):
+    features: FeatureConfig
+    model: VideoSaurConfig
+    train: TrainConfig
+
+    @model_validator(mode="after")
+    def _clips_fit(self) -> Self:
+        if self.model.clip_frames > self.features.frames:
+            raise ValueError("model.clip_frames is above features.frames")
+        return self
+
+
+class ReasonSection(Section):
+    source: str
+    seeds: Seeds
+    arms: dict[Name, dict[str, Any]] = Field(min_length=1)
+    world: WorldConfig
+    decode: DecodeConfig
+    encoder: Name
+    encoders: dict[Name, EncoderParams]
+    predictor: PredictorConfig
+    train: TrainConfig
+    rollout: RolloutConfig
+    vqa: VqaConfig
+    report_videos: PositiveInt
+
+
+class ReasonParams(SharedParams):
+    mask: MaskConfig
+    reason: ReasonSection
+
+    def arm(self, name: str) -> Arm:
+        defaults = self.reason.model_dump(include={"encoder", "predictor", "train"})
+        defaults["mask"] = self.mask.model_dump()
+        return resolve_arm(defaults, self.reason.arms[name], f"reason.arms.{name}")
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        reason = self.reason
+        arms = {name: self.arm(name) for name in reason.arms}
+        if taken := set(arms) & set(RESERVED_ARMS):
+            raise ValueError(f"reason.arms.{taken.pop()}: that name belongs to a control")
+        for encoder in {reason.encoder, *(arm.encoder for arm in arms.values())}:
+            if encoder not in reason.encoders:
+                raise ValueError(f"encoder {encoder} is not in reason.encoders")
+
+        needs = {
+            f"reason.encoders.{name}": (encoder.model.clip_frames - 1) * encoder.features.frameskip
+            + 1
+            for name, encoder in reason.encoders.items()
+        }
+        for name, arm in arms.items():
+            slots = reason.encoders[arm.encoder].model.num_slots
+            if arm.mask.num_slots >= slots:
+                raise ValueError(
+                    f"mask.num_slots is {arm.mask.num_slots} for arm {name}, and must be below "
+                    f"the {slots} slots of encoder {arm.encoder}"
+                )
+            rollout = arm.predictor.history_span + reason.rollout.frames
+            needs[f"arm {name}"] = max(arm.predictor.window_span, rollout)
+        for part, frames in needs.items():
+            if frames > reason.decode.min_frames:
+                raise ValueError(
+                    f"{part} needs videos of {frames} frames, so raise reason.decode.min_frames "
+                    f"from {reason.decode.min_frames} to {frames}"
+                )
+        return self

@@ -1,0 +1,23 @@
+"""Where the `reason` stages write, as dvc.yaml declares it."""
+
+from pathlib import Path
+
+DATA = Path("data/reason")
+WORLD = DATA / "world"
+EPISODES = DATA / "decoded/episodes"
+QUESTIONS = DATA / "decoded/questions"
+TRUTH = DATA / "decoded/truth"
+FEATURES = DATA / "features"
+ENCODERS = DATA / "encoders"
+SLOTS = DATA / "slots"
+GRADES = DATA / "grades"
+ARMS = DATA / "arms"
+PREDICTORS = DATA / "predictors"
+ROLLOUTS = DATA / "rollouts"
+VQA = DATA / "vqa"
+
+REPORTS = Path("reports/reason")
+CURVES = REPORTS / "curves"
+
+# ALOE runs that have no predictor. They take the place of an arm's name under VQA.
+CONTROLS = ("question_only", "no_rollout")

@@ -1,0 +1,96 @@
+"""Gathering every arm's scores into one table, the claims and the headline metrics."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from worldloom.cjepa.vqa_scores import MEASURES, count_right
+from worldloom.recipes.reason.paths import CONTROLS
+from worldloom.stats.claims import Claims, Scores
+
+# ALOE's training noise alone can open a gap between arms whose inputs are the same.
+SEEDS_FOR_MASKING_CLAIM = 3
+COUNTS = [f"{measure}_{part}" for measure in MEASURES for part in ("right", "total")]
+
+
+def main_arm(arms: list[str]) -> str:
+    """The arm that the floor claims and the headline figures are about."""
+    return "cjepa" if "cjepa" in arms else arms[0]
+
+
+def read_runs(folder: Path, file: str, arms: list[str], seeds: list[int]) -> pd.DataFrame:
+    """Every `folder/<arm>-<seed>/file`, as one table."""
+    return pd.concat(
+        pd.read_parquet(folder / f"{arm}-{seed}" / file).assign(arm=arm, seed=seed)
+        for arm in arms
+        for seed in seeds
+    )
+
+
+def results_table(
+    errors: pd.DataFrame, questions: pd.DataFrame, answers: pd.DataFrame | None
+) -> pd.DataFrame:
+    """One row for each arm or control, seed and test episode."""
+    key = ["arm", "seed", "episode"]
+    results = errors.groupby(key, sort=False)[["error", "copy_error"]].mean()
+    results = results.rename(columns={"error": "future_error"})
+    if answers is not None:
+        asked = questions[questions.split == "test"]
+        counts = {
+            run: count_right(asked, given) for run, given in answers.groupby(key[:2], sort=False)
+        }
+        results = results.join(pd.concat(counts, names=key), how="outer")
+    return results.reindex(columns=["future_error", "copy_error", *COUNTS]).reset_index()
+
+
+def horizon_curves(errors: pd.DataFrame, arm: str) -> pd.DataFrame:
+    """One arm's mean error by horizon, beside copying's."""
+    return errors[errors.arm == arm].groupby("horizon")[["error", "copy_error"]].mean()
+
+
+def accuracy(results: pd.DataFrame, arm: str, measure: str) -> Scores:
+    return Scores.of(results, arm, f"{measure}_right", per=f"{measure}_total")
+
+
+def judge_claims(results: pd.DataFrame, arm: str, no_vqa: str | None) -> Claims:
+    claims = Claims()
+    copying = replace(Scores.of(results, arm, "copy_error"), name="copy last slots")
+    predicting = Scores.of(results, arm, "future_error")
+    claims.add("reason.beats_copy", "future slot error", "lower", predicting, copying)
+    for name, measure, control, min_seeds in (
+        ("uses_video", "descriptive", "question_only", 1),
+        (
+            "masking_helps_counterfactual",
+            "counterfactual_per_question",
+            "oc_jepa",
+            SEEDS_FOR_MASKING_CLAIM,
+        ),
+        ("rollout_helps", "predictive_per_question", "no_rollout", 1),
+    ):
+        if no_vqa or control == arm:
+            claims.left_out[f"reason.{name}"] = no_vqa or "There is no masked arm named cjepa."
+            continue
+        kind, *unit = measure.split("_")
+        sides = accuracy(results, arm, measure), accuracy(results, control, measure)
+        claims.add(
+            f"reason.{name}", " ".join([kind, "accuracy", *unit]), "higher", *sides, min_seeds
+        )
+    return claims
+
+
+def metrics(results: pd.DataFrame, grades: pd.DataFrame, arms: list[str]) -> dict[str, object]:
+    """Test figures: the slots' and the main arm's at the top level, and the other systems' below."""
+
+    def of(arm: str) -> dict[str, float]:
+        scores = {name: Scores.of(results, arm, name) for name in ("future_error", "copy_error")}
+        scores |= {measure: accuracy(results, arm, measure) for measure in MEASURES}
+        return {name: s.estimate().value for name, s in scores.items() if not s.values.empty}
+
+    slots = grades[grades.split == "test"].mean(numeric_only=True).dropna().to_dict()
+    others = {arm: of(arm) for arm in (*arms, *CONTROLS) if arm != main_arm(arms)}
+    return (
+        slots
+        | of(main_arm(arms))
+        | {"arms": {arm: found for arm, found in others.items() if found}}
+    )

@@ -1,0 +1,204 @@
+"""CLEVRER's questions, official splits and masks, matched to videos by scene number."""
+
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+import pandas as pd
+from pycocotools import mask as coco
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
+
+from worldloom.errors import WorldloomError
+from worldloom.sources.folders import find_files, find_videos
+from worldloom.sources.splits import SplitConfig, split_episodes
+from worldloom.store.folders import read_json
+from worldloom.store.questions import COLUMNS, DESCRIPTIVE_CHOICE
+from worldloom.store.sequences import SequenceStore, write_sequences
+
+SPLIT_WORDS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
+
+
+class _Item(BaseModel):
+    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    @field_validator("answer", "question_type", mode="before", check_fields=False)
+    @classmethod
+    def _any_letter_case(cls, value: Any) -> Any:
+        return (
+            value.strip().lower()
+            if isinstance(value, str)
+            else value or ("0" if value == 0 else "")
+        )
+
+
+class _Choice(_Item):
+    choice_id: int
+    choice: str
+    answer: Literal["correct", "wrong", ""] = ""
+
+
+class _Question(_Item):
+    question_id: int
+    question: str
+    question_type: Literal["descriptive", "explanatory", "predictive", "counterfactual"]
+    answer: str = ""
+    choices: list[_Choice] | None = None
+
+
+class _Scene(BaseModel):
+    scene_index: int
+    questions: list[_Question]
+
+
+def _scene_number(path: Path, pattern: str) -> int | None:
+    match = re.fullmatch(pattern, path.stem, re.IGNORECASE)
+    return int(next(group for group in match.groups() if group)) if match else None
+
+
+def _official_split(path: Path) -> str | None:
+    words = re.findall("[a-z]+", path.stem.lower())
+    return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
+
+
+def _read_scenes(path: Path) -> list[_Scene]:
+    scenes = read_json(path)
+    if isinstance(scenes, dict) and all(isinstance(scene, dict) for scene in scenes.values()):
+        scenes = [{"scene_index": number, **scene} for number, scene in scenes.items()]
+    try:
+        return TypeAdapter(list[_Scene]).validate_python(scenes)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        where = ".".join(map(str, problem["loc"])) or "the top level"
+        raise WorldloomError(
+            f"{path}: not CLEVRER questions: at {where}: {problem['msg']}"
+        ) from None
+
+
+def _rows(scene: _Scene) -> Iterator[dict[str, Any]]:
+    for question in scene.questions:
+        row = {"scene_index": scene.scene_index, **question.model_dump(exclude={"choices"})}
+        if question.question_type == "descriptive":
+            yield row | {"choice_id": DESCRIPTIVE_CHOICE, "choice": ""}
+        else:
+            yield from (row | choice.model_dump() for choice in question.choices or ())
+
+
+class ClevrerSource:
+    """A video or folder of videos, with whichever of CLEVRER's other files lie among them."""
+
+    def __init__(self, source: Path) -> None:
+        self.source = source
+        self.videos = find_videos(source)
+        self._episodes: dict[int, list[str]] = {}
+        for name, path in self.videos.items():
+            if (number := _scene_number(path, r"video_(\d+)|(\d+)_pixels")) is not None:
+                self._episodes.setdefault(number, []).append(name)
+        self.mask_files: dict[str, Path] = {}
+        self._question_files: list[Path] = []
+        for path in find_files(source, [".json"]):
+            if (number := _scene_number(path, r"proposal_(\d+)")) is not None:
+                self.mask_files |= dict.fromkeys(self._episodes.get(number, ()), path)
+            elif path.stem.lower() in SPLIT_WORDS or "question" in (
+                path.relative_to(source).as_posix().lower()
+            ):
+                self._question_files.append(path)
+        self._questions_found = 0
+        self.questions = self._read_questions()
+
+    def _read_questions(self) -> pd.DataFrame:
+        rows: list[dict[str, Any]] = []
+        for path in self._question_files:
+            about = {"split": _official_split(path), "file": path}
+            for scene in _read_scenes(path):
+                self._questions_found += len(scene.questions)
+                names = self._episodes.get(scene.scene_index, [])
+                if len(names) > 1:
+                    raise WorldloomError(
+                        f"{path}: scene {scene.scene_index} could be {self.videos[names[0]]} or "
+                        f"{self.videos[names[1]]}. Keep one of them."
+                    )
+                rows += [row | about | {"episode": name} for name in names for row in _rows(scene)]
+        table = pd.DataFrame(rows, columns=[*COLUMNS, "file"])
+        key = ["scene_index", "question_id", "choice_id"]
+        table = table.drop_duplicates([*key, "question", "choice", "answer"])
+        for row in table[table.duplicated(key)].head(1).to_dict("records"):
+            raise WorldloomError(
+                f"{row['file']}: scene {row['scene_index']} has two different questions or "
+                f"answers with question_id {row['question_id']}"
+            )
+        return table.drop(columns="file")
+
+    def splits(self, config: SplitConfig, seed: int) -> dict[str, str]:
+        """Each episode's split: the question files' own where they allow it, else a seeded one.
+
+        CLEVRER withholds its test answers. Those videos become `unanswered`, its validation videos
+        are our `test`, and our `validation` is carved out of its training videos.
+        """
+        answered = self.questions[self.questions.answer != ""]
+        official = answered.groupby("episode").split.first().dropna().to_dict()
+        withheld = set(self.questions.episode) - set(answered.episode)
+        chosen = dict.fromkeys(withheld if len(answered) else (), "unanswered")
+        held_out = {split for split in official.values() if split != "train"}
+        shares = config.model_dump()
+        if "train" in official.values() and held_out:
+            for name, split in official.items():
+                if split != "train":
+                    chosen[name] = split if len(held_out) == 2 else "test"
+            shares = {} if len(held_out) == 2 else {"validation": config.validation}
+        return chosen | split_episodes(self.videos.keys() - chosen.keys(), shares, seed)
+
+    def usable_questions(self, splits: Mapping[str, str]) -> tuple[pd.DataFrame, str | None]:
+        """The questions of the episodes in `splits`, and why they allow no VQA, if they do not."""
+        table = self.questions[self.questions.episode.isin(splits)]
+        table = table.assign(split=table.episode.map(dict(splits)))
+        table = table[(table.answer != "") | (table.split == "unanswered")]
+        lacking = sorted({"train", "validation", "test"} - set(table.split))
+        if not self._question_files:
+            return table, f"{self.source.name} has no question files."
+        if self.questions.empty:
+            files = ", ".join(path.name for path in self._question_files)
+            return table, (
+                f"None of the {self._questions_found} questions in {files} is about one of the "
+                f"{len(self.videos)} videos."
+            )
+        return (
+            table,
+            f"No {' or '.join(lacking)} video has answered questions." if lacking else None,
+        )
+
+    def write_masks(self, episodes: SequenceStore, out: Path) -> None:
+        """Store the held-out episodes' masks, at the size and rate of their decoded frames."""
+        with write_sequences(out, "masks") as writer:
+            for record in episodes.records:
+                name = record["name"]
+                if name in self.mask_files and record["split"] in ("validation", "test"):
+                    frames, height, width, _ = episodes.sequence(name, "frames").shape
+                    masks = read_masks(
+                        self.mask_files[name], record["stride"], frames, (height, width)
+                    )
+                    writer.add({"name": name}, masks=masks)
+
+
+def read_masks(path: Path, stride: int, frames: int, size: tuple[int, int]) -> np.ndarray:
+    """A proposal file as labels (frames, H, W) uint8, with 0 for the background.
+
+    Proposals have no ids, so an object is known by its colour, material and shape.
+    """
+    labels = np.zeros((frames, *size), np.uint8)
+    identities: dict[tuple[str, str, str], int] = {}
+    try:
+        proposals = read_json(path)["frames"][::stride]
+        if len(proposals) != frames:
+            raise WorldloomError(f"{path}: has masks for {len(proposals)} frames of {frames}")
+        for frame, proposal in zip(labels, proposals, strict=True):
+            for found in proposal["objects"]:
+                looks = found["color"], found["material"], found["shape"]
+                mask = np.ascontiguousarray(coco.decode(found["mask"]))
+                mask = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
+                frame[mask > 0] = identities.setdefault(looks, len(identities) + 1)
+    except (KeyError, TypeError, ValueError) as error:
+        raise WorldloomError(f"{path}: not a CLEVRER proposal file ({error!r})") from None
+    return labels

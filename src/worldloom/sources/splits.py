@@ -1,0 +1,29 @@
+"""Splitting episodes into train, validation and test."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+
+from pydantic import Field
+
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+
+
+class SplitConfig(Section):
+    validation: float = Field(gt=0, lt=0.5)
+    test: float = Field(gt=0, lt=0.5)
+
+
+def split_episodes(names: Iterable[str], shares: Mapping[str, float], seed: int) -> dict[str, str]:
+    """Give each split in `shares` its share of the episodes, at least one, and the rest to train.
+
+    Episodes are ranked by a hash of their name, so adding videos moves few between splits.
+    """
+    ranked = sorted(names, key=lambda name: hashlib.sha256(f"{seed}/{name}".encode()).digest())
+    held_out = [s for s, share in shares.items() for _ in range(max(1, round(share * len(ranked))))]
+    if len(held_out) >= len(ranked):
+        raise WorldloomError(
+            f"only {len(ranked)} video(s), such as {ranked[0]}: too few to split into train, "
+            f"{' and '.join(shares)}"
+        )
+    return dict.fromkeys(ranked, "train") | dict(zip(ranked, held_out, strict=False))

@@ -1,0 +1,137 @@
+"""Decoding a video file to RGB frames, with PyAV or decord."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from typing import Literal
+
+import av
+import cv2
+import numpy as np
+from av.video.reformatter import VideoReformatter
+
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+
+Decoder = Literal["pyav", "decord"]
+
+MAX_SIDE = 8192  # pixels
+MAX_FRAMES = 2_000_000  # nine hours at 60 frames a second
+BLOCK_BYTES = 16 << 20
+
+
+class VideoConfig(Section):
+    decoder: Decoder
+
+
+@dataclass(frozen=True)
+class VideoInfo:
+    """What a file's header says. `frames` is 0 and `seconds` is None where it does not say."""
+
+    fps: float
+    frames: int
+    seconds: float | None
+
+
+def _unreadable(path: Path, cause: object) -> WorldloomError:
+    return WorldloomError(f"{path}: cannot be decoded; it is truncated or not a video ({cause})")
+
+
+def probe(path: Path) -> VideoInfo:
+    """Read the header, and refuse a file that is no video or is past the limits."""
+    try:
+        with path.open("rb") as file:
+            start = file.read(64)
+        if start.startswith(b"version https://git-lfs"):
+            raise WorldloomError(f"{path}: is a Git LFS pointer, not a video. Run `git lfs pull`.")
+        # An absolute path keeps FFmpeg from reading a name such as "take:1.mp4" as a protocol.
+        with av.open(path.absolute(), metadata_errors="replace") as container:
+            if not container.streams.video:
+                raise WorldloomError(f"{path}: has no video stream")
+            stream = container.streams.video[0]
+            if stream.codec_context is None:
+                raise _unreadable(path, "unknown codec")
+            if max(stream.width, stream.height) > MAX_SIDE or stream.frames > MAX_FRAMES:
+                raise WorldloomError(
+                    f"{path}: {stream.frames} frames of {stream.height}x{stream.width} is past the "
+                    f"limit of {MAX_FRAMES} frames and {MAX_SIDE} pixels a side"
+                )
+            seconds = container.duration / av.time_base if container.duration else None
+            fps = float(stream.average_rate or stream.guessed_rate or 25)
+            return VideoInfo(fps, stream.frames, seconds)
+    except av.FFmpegError as error:
+        raise _unreadable(path, error.strerror) from None
+    except OSError as error:
+        raise WorldloomError(f"{path}: {error.strerror}") from None
+
+
+def _pyav_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndarray]:
+    to_rgb = VideoReformatter()
+    packets, decoded, end = 0, 0, 0.0
+    try:
+        with av.open(path.absolute(), metadata_errors="replace") as container:
+            stream = container.streams.video[0]
+            for packet in container.demux():
+                if packet.pts is not None and packet.time_base is not None:
+                    end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+                if packet.stream.index != stream.index:
+                    continue
+                if packet.is_corrupt:
+                    raise _unreadable(path, f"it breaks off near frame {packets}")
+                packets += packet.size > 0
+                for frame in stream.decode(packet):
+                    if decoded % stride == 0:
+                        pixels = to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
+                        yield np.rot90(pixels, round(frame.rotation / 90))
+                    decoded += 1
+    except av.FFmpegError as error:
+        raise _unreadable(path, error.strerror) from None
+    # A cut file often just ends early. Trimming and dropped frames also leave fewer packets than
+    # the header counts, so it is the missing time that tells a cut.
+    uncounted = packets < info.frames or not info.frames
+    if decoded == 0 or (uncounted and end < (info.seconds or 0) - 1.5 / info.fps):
+        raise _unreadable(path, f"it ends after {decoded} frames, before its header says")
+
+
+def _decord_frames(path: Path, _info: VideoInfo, stride: int) -> Iterator[np.ndarray]:
+    try:
+        import decord
+    except ImportError:
+        raise WorldloomError(
+            "video.decoder is decord, which is not installed. Run `pip install decord`."
+        ) from None
+    try:
+        reader = decord.VideoReader(str(path.absolute()), num_threads=1, fault_tol=0)
+        for index in range(len(reader)):
+            frame = reader.next()
+            if index % stride == 0:
+                yield frame.asnumpy()
+    except (decord.DECORDError, RuntimeError):
+        raise WorldloomError(
+            f"{path}: decord cannot decode it. It is truncated, or in a codec that decord lacks, "
+            "such as AV1; video.decoder: pyav reads more codecs."
+        ) from None
+
+
+def _resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    if frame.shape[:2] == size:
+        return frame
+    shrinks = size[0] * size[1] < frame.shape[0] * frame.shape[1]
+    method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
+    return cv2.resize(np.ascontiguousarray(frame), size[::-1], interpolation=method)
+
+
+def decode(
+    path: Path, size: tuple[int, int] | None = None, stride: int = 1, decoder: Decoder = "pyav"
+) -> Iterator[np.ndarray]:
+    """Every `stride`-th frame, upright, in blocks (n, H, W, 3) uint8.
+
+    `size` is (H, W), and the whole frame is squeezed to it. By default it is the first frame's.
+    """
+    read = _pyav_frames if decoder == "pyav" else _decord_frames
+    frames = read(path, probe(path), stride)
+    for first in frames:
+        size = size or (first.shape[0], first.shape[1])
+        others = islice(frames, BLOCK_BYTES // (3 * size[0] * size[1]))
+        yield np.stack([_resized(first, size), *(_resized(frame, size) for frame in others)])

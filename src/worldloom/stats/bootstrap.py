@@ -1,0 +1,46 @@
+"""A 95% interval for a mean over episodes and training seeds."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtri, stdtrit
+
+RESAMPLES = 4000
+TAIL = 0.025
+DRAWS_AT_ONCE = 2_000_000
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """`low` and `high` are None where there is only one episode."""
+
+    value: float
+    low: float | None
+    high: float | None
+
+
+def estimate(values: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
+    """The mean of `values` (seeds, episodes), with episodes counted by their `weights` above 0.
+
+    Episodes are resampled. A plain percentile interval is too narrow on few episodes, so the
+    resamples are widened by the ratio of Student's t to the normal. Three seeds are too few to
+    resample at all, so each resample also gets a draw from the t distribution of the seeds' mean.
+    """
+    seeds, episodes = values.shape
+    weights = np.ones(episodes) if weights is None else weights
+    by_seed = np.average(values, axis=1, weights=weights)
+    value = float(by_seed.mean())
+    if episodes < 2:
+        return Estimate(value, None, None)
+
+    rng, totals = np.random.default_rng(0), values.mean(0) * weights
+    means = []
+    for block in np.array_split(range(RESAMPLES), 1 + RESAMPLES * episodes // DRAWS_AT_ONCE):
+        picks = rng.integers(episodes, size=(len(block), episodes))
+        means.append(totals[picks].sum(1) / weights[picks].sum(1))
+    widening = np.sqrt(episodes / (episodes - 1)) * stdtrit(episodes - 1, TAIL) / ndtri(TAIL)
+    deviations = widening * (np.concatenate(means) - value)
+    if seeds > 1:
+        deviations += by_seed.std(ddof=1) / np.sqrt(seeds) * rng.standard_t(seeds - 1, RESAMPLES)
+    low, high = value + np.quantile(deviations, [TAIL, 1 - TAIL])
+    return Estimate(value, float(low), float(high))

@@ -1,0 +1,113 @@
+"""Claims: paired comparisons on held-out episodes, each with a verdict."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from worldloom.stats.bootstrap import Estimate, estimate
+from worldloom.store.folders import write_json
+
+MIN_EPISODES = 20
+
+Better = Literal["lower", "higher"]
+
+
+@dataclass(frozen=True)
+class Scores:
+    """One system's `values`, episodes by training seeds, and how much each episode counts."""
+
+    name: str
+    values: pd.DataFrame
+    weights: pd.Series
+
+    @classmethod
+    def of(cls, results: pd.DataFrame, arm: str, column: str, per: str | None = None) -> "Scores":
+        """An arm's `column` of a results table, or with `per` the pooled ratio of two columns."""
+        rows = results[(results.arm == arm) & results[column].notna()]
+        rows = rows.assign(weight=rows[per] if per else 1.0).query("weight > 0")
+        rows = rows.assign(value=rows[column] / rows.weight)
+        values = rows.pivot(index="episode", columns="seed", values="value")
+        return cls(arm, values, rows.groupby("episode").weight.first())
+
+    def estimate(self) -> Estimate:
+        return estimate(self.values.to_numpy(float).T, self.weights.to_numpy(float))
+
+
+@dataclass(frozen=True)
+class Side:
+    name: str
+    value: float
+
+
+@dataclass(frozen=True)
+class Claim:
+    """`difference` is treatment minus control, bounded at 95% by `low` and `high`."""
+
+    id: str
+    metric: str
+    better: Better
+    treatment: Side
+    control: Side
+    difference: float
+    low: float | None
+    high: float | None
+    n: int
+    seeds: int
+    verdict: Literal["supported", "refuted", "inconclusive"]
+    note: str
+
+
+def judge(
+    id: str, metric: str, better: Better, treatment: Scores, control: Scores, min_seeds: int = 1
+) -> Claim:
+    """Compare two systems that were scored on the same episodes with the same seeds."""
+    differences = treatment.values - control.values
+    if differences.isna().any(axis=None):
+        raise ValueError(f"{id}: {treatment.name} and {control.name} are not paired")
+    episodes, seeds = differences.shape
+    difference = Scores(id, differences, treatment.weights).estimate()
+    sides = [Side(scores.name, scores.estimate().value) for scores in (treatment, control)]
+    signs = np.sign([difference.low or 0, difference.high or 0]) * (1 if better == "higher" else -1)
+
+    verdict: Literal["supported", "refuted", "inconclusive"] = "inconclusive"
+    if episodes < MIN_EPISODES:
+        note = f"A verdict needs {MIN_EPISODES} held-out episodes."
+    elif seeds < min_seeds:
+        note = f"A verdict needs {min_seeds} training seeds."
+    else:
+        note = "Training variance is not covered." if seeds == 1 else ""
+        verdict = "supported" if min(signs) > 0 else "refuted" if max(signs) < 0 else verdict
+    return Claim(
+        id, metric, better, sides[0], sides[1],
+        difference.value, difference.low, difference.high, episodes, seeds, verdict, note,
+    )  # fmt: skip
+
+
+@dataclass
+class Claims:
+    """A recipe's claims, and by id the reason for each one that its data cannot test."""
+
+    judged: list[Claim] = field(default_factory=list)
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    def add(
+        self,
+        id: str,
+        metric: str,
+        better: Better,
+        treatment: Scores,
+        control: Scores,
+        min_seeds: int = 1,
+    ) -> None:
+        lacking = [scores.name for scores in (treatment, control) if scores.values.empty]
+        if lacking:
+            self.left_out[id] = f"There is no {metric} for {' or '.join(lacking)}."
+        else:
+            self.judged.append(judge(id, metric, better, treatment, control, min_seeds))
+
+    def write(self, folder: Path) -> None:
+        write_json(folder / "claims.json", [asdict(claim) for claim in self.judged])
+        write_json(folder / "claims_left_out.json", self.left_out)

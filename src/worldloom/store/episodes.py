@@ -1,0 +1,33 @@
+"""The episode store, as users see it."""
+
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+import numpy as np
+
+from worldloom.store.sequences import LazySequence, SequenceStore
+
+
+@dataclass(frozen=True, eq=False)
+class Episode:
+    """One video. `frames` is (T, H, W, 3) uint8 RGB, read on slicing; `actions` has T rows."""
+
+    name: str
+    frames: LazySequence
+    actions: np.ndarray | None
+    caption: str | None
+
+
+def open_episodes(path: str | PathLike[str]) -> list[Episode]:
+    """The episodes of a store written by `worldloom ingest` or by a `decode` stage."""
+    store = SequenceStore(Path(path).expanduser(), "episodes")
+    return [
+        Episode(
+            name,
+            store.sequence(name, "frames"),
+            store.sequence(name, "actions")[:] if store.has(name, "actions") else None,
+            record.get("caption"),
+        )
+        for name, record in zip(store.names(), store.records, strict=True)
+    ]

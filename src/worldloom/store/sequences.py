@@ -1,0 +1,203 @@
+"""Per-episode sequences (frames, features, slots, masks) in sharded Zarr, indexed in Parquet.
+
+Sequences of one name and row shape lie end to end in the array `arrays.zarr/<name>/<shape>`.
+`episodes.parquet` has one row per episode; its columns `<name>.array`, `<name>.start` and
+`<name>.stop` say where each sequence is.
+"""
+
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import zarr
+from zarr.codecs import BloscCodec
+
+from worldloom.errors import WorldloomError
+from worldloom.store.folders import read_manifest, staged, write_manifest
+
+CHUNK_BYTES = 1 << 20
+CHUNKS_PER_SHARD = 64
+READ_BYTES = 16 << 20
+# A source with many frame sizes keeps a buffer for each; past this many the oldest is written out.
+OPEN_ARRAYS = 6
+
+
+class _Appender:
+    """Appends rows to one array, a shard at a time."""
+
+    def __init__(self, group: zarr.Group, name: str, example: np.ndarray) -> None:
+        row_shape = example.shape[1:]
+        chunk_rows = max(1, CHUNK_BYTES // max(1, example[:1].nbytes))
+        self.shard_rows = chunk_rows * CHUNKS_PER_SHARD
+        self.array = group.create_array(
+            name,
+            shape=(0, *row_shape),
+            dtype=example.dtype,
+            chunks=(chunk_rows, *row_shape),
+            shards=(self.shard_rows, *row_shape),
+            compressors=BloscCodec(cname="zstd", clevel=1),
+        )
+        self.rows = 0
+        self.pending: list[np.ndarray] = []
+
+    def append(self, rows: np.ndarray) -> None:
+        while len(rows):
+            room = self.shard_rows - self.rows % self.shard_rows
+            head, rows = rows[:room], rows[room:]
+            self.pending.append(head)
+            self.rows += len(head)
+            if len(head) == room:
+                self.flush()
+
+    def flush(self) -> None:
+        if self.pending:
+            self.array.append(np.concatenate(self.pending))
+            self.pending = []
+
+
+class SequenceWriter:
+    """Adds episodes to a store. Get one from `write_sequences`."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._group = zarr.open_group(folder / "arrays.zarr", mode="w")
+        self._appenders: dict[str, _Appender] = {}
+        self._records: list[dict[str, Any]] = []
+        self.details: dict[str, Any] = {}
+
+    def add(self, record: Mapping[str, Any], **sequences: np.ndarray | Iterable[np.ndarray]) -> int:
+        """Store one episode and return the length of its first sequence.
+
+        Each sequence is an array (T, ...), or blocks of one, so a long video need not fit in memory.
+        """
+        row, lengths = dict(record), []
+        for name, sequence in sequences.items():
+            length = 0
+            for block in [sequence] if isinstance(sequence, np.ndarray) else sequence:
+                array = f"{name}/{'x'.join(map(str, block.shape[1:])) or 'scalar'}"
+                appender = self._appender(array, block)
+                row.setdefault(f"{name}.start", appender.rows)
+                appender.append(block)
+                row.update({f"{name}.array": array, f"{name}.stop": appender.rows})
+                length += len(block)
+            lengths.append(length)
+        self._records.append(row)
+        return lengths[0]
+
+    def drop_last(self) -> None:
+        """Leave the last episode out of the index."""
+        self._records.pop()
+
+    def _appender(self, array: str, block: np.ndarray) -> _Appender:
+        appender = self._appenders.pop(array, None) or _Appender(self._group, array, block)
+        self._appenders[array] = appender  # most recently used last
+        for idle in list(self._appenders.values())[-OPEN_ARRAYS - 1 : -OPEN_ARRAYS]:
+            idle.flush()
+        return appender
+
+    def _finish(self, kind: str) -> None:
+        for appender in self._appenders.values():
+            appender.flush()
+        columns = dict.fromkeys(column for record in self._records for column in record)
+        table = pa.table({column: [row.get(column) for row in self._records] for column in columns})
+        pq.write_table(table, self._folder / "episodes.parquet")
+        write_manifest(self._folder, kind, self.details)
+
+
+@contextmanager
+def write_sequences(path: Path, kind: str) -> Iterator[SequenceWriter]:
+    """Yield a writer. The store appears at `path` only if the block succeeds."""
+    with staged(path) as folder:
+        writer = SequenceWriter(folder)
+        yield writer
+        writer._finish(kind)
+
+
+class LazySequence:
+    """One episode's rows, (T, ...). Indexes like an array, and reads only the span asked for."""
+
+    def __init__(self, array: zarr.Array, start: int, stop: int) -> None:
+        self._array, self._start = array, start
+        self.shape: tuple[int, ...] = (stop - start, *array.shape[1:])
+        self.dtype = array.dtype
+        self.ndim = len(self.shape)
+        self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
+
+    def __len__(self) -> int:
+        return self.shape[0]
+
+    def __getitem__(self, index: Any) -> np.ndarray:
+        time, *rest = index if isinstance(index, tuple) else (index,)
+        if time is Ellipsis or time is None:
+            return self[:][index]
+        rows = np.arange(len(self))[time]
+        low, high = (int(rows.min()), int(rows.max()) + 1) if rows.size else (0, 0)
+        try:
+            span = np.asarray(self._array[self._start + low : self._start + high])
+        except (RuntimeError, ValueError) as error:
+            raise WorldloomError(f"{self._array.store_path}: damaged: {error}") from None
+        if isinstance(time, slice):
+            return span[(slice(None, None, time.step), *rest)]
+        return span[(rows - low, *rest)]
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        for block in self.blocks(self._array.chunks[0]):
+            yield from block
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.asarray(self[:], dtype=dtype)
+
+    def blocks(self, rows: int) -> Iterator[np.ndarray]:
+        for start in range(0, len(self), rows):
+            yield self[start : start + rows]
+
+    def _follows(self, other: "LazySequence") -> bool:
+        return self._array is other._array and self._start == other._start + len(other)
+
+
+def _read_together(run: list[LazySequence]) -> list[np.ndarray]:
+    ends = np.cumsum([len(lazy) for lazy in run])
+    whole = LazySequence(run[0]._array, run[0]._start, run[0]._start + int(ends[-1]))
+    return np.split(whole[:], ends[:-1])
+
+
+class SequenceStore:
+    """A finished store. `records` holds each episode's row of the index, `name` included."""
+
+    def __init__(self, path: Path, kind: str) -> None:
+        self.path = path
+        self.details = read_manifest(path, kind)
+        self.records: list[dict[str, Any]] = pq.read_table(path / "episodes.parquet").to_pylist()
+        self._by_name = {record["name"]: record for record in self.records}
+        self._arrays: dict[str, zarr.Array] = {}
+
+    def names(self, *splits: str) -> list[str]:
+        """Episode names in stored order: all, or those in the given splits."""
+        return [row["name"] for row in self.records if not splits or row["split"] in splits]
+
+    def has(self, episode: str, sequence: str) -> bool:
+        return self._by_name.get(episode, {}).get(f"{sequence}.array") is not None
+
+    def sequence(self, episode: str, sequence: str) -> LazySequence:
+        record = self._by_name[episode]
+        array = record[f"{sequence}.array"]
+        if array not in self._arrays:
+            self._arrays[array] = zarr.open_array(self.path / "arrays.zarr" / array, mode="r")
+        return LazySequence(
+            self._arrays[array], record[f"{sequence}.start"], record[f"{sequence}.stop"]
+        )
+
+    def read_many(self, episodes: Iterable[str], sequence: str) -> Iterator[np.ndarray]:
+        """Each episode's whole sequence. Neighbours on disk are read in one call."""
+        run: list[LazySequence] = []
+        for lazy in (self.sequence(episode, sequence) for episode in episodes):
+            if run and not (lazy._follows(run[-1]) and len(run) * lazy.nbytes < READ_BYTES):
+                yield from _read_together(run)
+                run = []
+            run.append(lazy)
+        if run:
+            yield from _read_together(run)

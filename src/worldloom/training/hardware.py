@@ -1,0 +1,45 @@
+"""Choosing the device and the precision."""
+
+from typing import Literal
+
+import torch
+from pydantic import PositiveInt
+
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+
+
+def _cpu_has_bf16() -> bool:
+    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+class Hardware(Section):
+    device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    cache_mb: PositiveInt = 1024
+
+    def torch_device(self) -> torch.device:
+        present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
+        if self.device == "auto":
+            return torch.device(next(name for name, found in present.items() if found))
+        if not present[self.device]:
+            raise WorldloomError(
+                f"hardware.device is {self.device}, but torch finds no such device"
+            )
+        return torch.device(self.device)
+
+    def resolved_precision(self) -> str:
+        """With `auto`, 16 bits only where the hardware has the instructions: emulation is slower."""
+        device = self.torch_device().type
+        if self.precision == "fp16" and device == "cpu":
+            raise WorldloomError("hardware.precision is fp16, which needs a GPU; use bf16 or fp32")
+        if self.precision != "auto":
+            return self.precision
+        if device == "cuda":
+            return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+        return "bf16" if device == "cpu" and _cpu_has_bf16() else "fp32"
+
+    def autocast(self) -> torch.autocast:
+        precision = self.resolved_precision()
+        dtype = torch.float16 if precision == "fp16" else torch.bfloat16
+        return torch.autocast(self.torch_device().type, dtype, enabled=precision != "fp32")

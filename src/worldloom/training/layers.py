@@ -1,0 +1,94 @@
+"""Transformer parts that the models share."""
+
+from typing import Self
+
+import torch.nn.functional as F
+from pydantic import Field, PositiveInt, model_validator
+from torch import Tensor, nn
+
+from worldloom.params import Section
+
+
+class TransformerConfig(Section):
+    layers: PositiveInt
+    width: PositiveInt
+    heads: PositiveInt
+    mlp_dim: PositiveInt
+    head_dim: PositiveInt | None = None  # by default width / heads
+    dropout: float = Field(0.0, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.head_dim is None and self.width % self.heads:
+            raise ValueError(f"width {self.width} is not a multiple of heads {self.heads}")
+        return self
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers of the given widths, with a ReLU between each two."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in zip(widths, widths[1:], strict=False):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers[:-1])
+
+
+class Block(nn.Module):
+    """Pre-norm attention, then a pre-norm MLP."""
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        width, self.heads, self.dropout = config.width, config.heads, config.dropout
+        inner = config.heads * config.head_dim if config.head_dim else width
+        self.norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, inner)
+        self.key_value = nn.Linear(width, 2 * inner)
+        self.out = nn.Linear(inner, width)
+        self.mlp = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, config.mlp_dim),
+            nn.GELU(),
+            nn.Linear(config.mlp_dim, width),
+        )
+
+    def start_as_identity(self) -> None:
+        for layer in (self.out, self.mlp[-1]):
+            for weight in layer.parameters():
+                nn.init.zeros_(weight)
+
+    def forward(
+        self,
+        tokens: Tensor,
+        context: Tensor | None = None,
+        allowed: Tensor | None = None,
+        outputs: slice = slice(None),
+    ) -> Tensor:
+        """Tokens (B, L, width) attend to `context` (B, S, width), by default to themselves.
+
+        `allowed` broadcasts to (B, heads, L, S). Only the tokens in `outputs` are computed.
+        """
+        normed = self.norm(tokens)
+        query = self.query(normed[:, outputs]).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        pairs = self.key_value(normed if context is None else context)
+        key, value = pairs.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        dropout = self.dropout if self.training else 0.0
+        mixed = F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+        tokens = tokens[:, outputs] + F.dropout(self.out(mixed.transpose(1, 2).flatten(2)), dropout)
+        return tokens + F.dropout(self.mlp(tokens), dropout)
+
+
+class Transformer(nn.Module):
+    """A stack of self-attention blocks and a final norm."""
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(config.width)
+
+    def forward(
+        self, tokens: Tensor, allowed: Tensor | None = None, outputs: slice = slice(None)
+    ) -> Tensor:
+        """(B, L, width) to the tokens in `outputs`, which are all that the last block computes."""
+        *early, last = self.blocks
+        for block in early:
+            tokens = block(tokens, allowed=allowed)
+        return self.norm(last(tokens, allowed=allowed, outputs=outputs))

@@ -1,0 +1,1 @@
+"""Simulators that write data sets in the formats that users bring."""

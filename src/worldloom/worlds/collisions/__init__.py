@@ -1,0 +1,1 @@
+"""Objects that slide and collide on a table, with questions in CLEVRER's style."""

@@ -1,0 +1,25 @@
+"""Resolve one arm. DVC retrains the arm only if the file written here changes."""
+
+from worldloom.cjepa.arms import resolve_arm
+from worldloom.params import param
+from worldloom.recipes.reason.paths import ARMS, SLOTS
+from worldloom.stage import run
+from worldloom.store.folders import digest, write_json
+
+
+def main(name: str) -> None:
+    defaults = {
+        "encoder": param("reason.encoder", str),
+        "mask": param("mask", dict),
+        "predictor": param("reason.predictor", dict),
+        "train": param("reason.train", dict),
+    }
+    overrides = param(f"reason.arms.{name}", dict)
+    arm = resolve_arm(defaults, overrides, f"reason.arms.{name}")
+    write_json(
+        ARMS / f"{name}.json", {"arm": arm.model_dump(), "slots": digest(SLOTS / arm.encoder)}
+    )
+
+
+if __name__ == "__main__":
+    run(main)

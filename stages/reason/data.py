@@ -1,0 +1,21 @@
+"""Simulate the built-in collision world."""
+
+from pathlib import Path
+
+from worldloom.params import param
+from worldloom.recipes.reason.paths import WORLD
+from worldloom.stage import run
+from worldloom.store.folders import staged, write_json
+from worldloom.worlds.collisions.dataset import WorldConfig, write_world
+
+
+def main() -> None:
+    with staged(WORLD) as folder:
+        if Path(param("reason.source", str)) == WORLD:
+            write_world(folder, param("reason.world", WorldConfig), param("seed", int))
+        else:
+            write_json(folder / "skipped.json", {"reason": "reason.source names other data."})
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,32 @@
+"""Read the source: frames and questions for the models, and true masks kept apart for grading."""
+
+from pathlib import Path
+
+from worldloom.params import param
+from worldloom.recipes.reason.paths import EPISODES, QUESTIONS, TRUTH
+from worldloom.sources.clevrer import ClevrerSource
+from worldloom.sources.decoding import DecodeConfig
+from worldloom.sources.ingest import ingest
+from worldloom.sources.splits import SplitConfig
+from worldloom.sources.video import VideoConfig
+from worldloom.stage import run
+from worldloom.store.folders import staged
+from worldloom.store.questions import write_questions
+from worldloom.store.sequences import SequenceStore
+
+
+def main() -> None:
+    source = ClevrerSource(Path(param("reason.source", str)))
+    splits = source.splits(param("split", SplitConfig), param("seed", int))
+    options = param("reason.decode", DecodeConfig).model_dump()
+    with staged(EPISODES.parent) as folder:
+        decoder = param("video", VideoConfig).decoder
+        ingest(source.videos, folder / EPISODES.name, decoder=decoder, splits=splits, **options)
+        episodes = SequenceStore(folder / EPISODES.name, "episodes")
+        kept = {name: splits[name] for name in episodes.names()}
+        write_questions(folder / QUESTIONS.name, *source.usable_questions(kept))
+        source.write_masks(episodes, folder / TRUTH.name)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,44 @@
+"""Write the recipe's page."""
+
+import pandas as pd
+
+from worldloom.params import param
+from worldloom.perception.slot_encoder import SlotEncoder
+from worldloom.recipes.reason import paths, report
+from worldloom.recipes.reason.results import main_arm, read_runs
+from worldloom.report.page import claims_part, write_page
+from worldloom.stage import run
+from worldloom.store.folders import read_json
+from worldloom.store.questions import read_questions
+from worldloom.store.sequences import SequenceStore
+
+
+def main() -> None:
+    names, seeds = list(param("reason.arms", dict)), param("reason.seeds", list[int])
+    arms = {name: read_json(paths.ARMS / f"{name}.json")["arm"] for name in names}
+    encoder = arms[main_arm(names)]["encoder"]
+    episodes = SequenceStore(paths.EPISODES, "episodes")
+    videos = report.slot_videos(
+        SlotEncoder.load(paths.ENCODERS / encoder),
+        episodes,
+        SequenceStore(paths.SLOTS / encoder, "slots"),
+        param("reason.report_videos", int),
+    )
+    encoders = sorted({arm["encoder"] for arm in arms.values()})
+    grades = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in encoders}
+    results = pd.read_parquet(paths.REPORTS / "results.parquet")
+    parts = [
+        claims_part(paths.REPORTS),
+        report.slots_part(grades, videos),
+        report.prediction_part(
+            results, read_runs(paths.ROLLOUTS, "errors.parquet", names, seeds), arms
+        ),
+        report.vqa_part(results, names, read_questions(paths.QUESTIONS)[1]),
+        report.data_part(episodes),
+    ]
+    title = "reason: C-JEPA, then question answering"
+    write_page(paths.REPORTS / "index.html", title, param("preset", str), parts)
+
+
+if __name__ == "__main__":
+    run(main)

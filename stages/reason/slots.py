@@ -1,0 +1,18 @@
+"""Extract every video's slots with one frozen encoder."""
+
+from worldloom.params import param
+from worldloom.perception.extraction import extract_slots
+from worldloom.perception.slot_encoder import SlotEncoder
+from worldloom.recipes.reason.paths import ENCODERS, EPISODES, SLOTS
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+
+
+def main(encoder: str) -> None:
+    model, episodes = SlotEncoder.load(ENCODERS / encoder), SequenceStore(EPISODES, "episodes")
+    extract_slots(model, episodes, SLOTS / encoder, param("hardware", Hardware))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,20 @@
+"""Join the recipes' claims on one page."""
+
+from pathlib import Path
+
+from worldloom.params import param
+from worldloom.report.page import Part, claims_part, write_page
+from worldloom.stage import run
+
+RECIPES = {"reason": "C-JEPA, then question answering"}
+
+
+def main() -> None:
+    claims = claims_part(*(Path("reports", recipe) for recipe in RECIPES))
+    links = {f"{recipe}: {about}": f"{recipe}/index.html" for recipe, about in RECIPES.items()}
+    parts = [claims, Part("Recipes", [], links=links)]
+    write_page(Path("reports/index.html"), "worldloom", param("preset", str), parts)
+
+
+if __name__ == "__main__":
+    run(main)
