@@ -72,8 +72,8 @@ def run_packaged_stage(script: str, arguments: list[str]) -> None:
         raise WorldloomError(f"worldloom {version('worldloom')} has no stage script {script}")
     if VERSION_FILE.is_file() and VERSION_FILE.read_text().strip() != version("worldloom"):
         print(
-            f"warning: worldloom {version('worldloom')} is installed. Write that in {VERSION_FILE}, "
-            "or DVC will keep the outputs of the version named there.",
+            f"warning: worldloom {version('worldloom')} is installed. Write that in "
+            f"{VERSION_FILE}, or DVC will keep the outputs of the version named there.",
             file=sys.stderr,
         )
     sys.argv = [str(path), *arguments]

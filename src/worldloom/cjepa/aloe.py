@@ -85,7 +85,7 @@ class Aloe(SavedModel):
         return text
 
     def forward(self, slots: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
-        """Slots (B, frames, N, D) and texts (B, L, 3) to answer logits (B, A) and choice logits (B,)."""
+        """Slots (B, frames, N, D) and texts (B, L, 3) to logits: answers (B, A), choices (B,)."""
         text = text[:, (text[..., WORD] != PAD).any(0)].long()
         words = self.embed_word(text[..., WORD])
         words = words + F.embedding(text[..., POSITION], self.word_positions)
@@ -132,7 +132,7 @@ class Aloe(SavedModel):
         ]
 
     def answer(self, slots: Tensor | np.ndarray, question: str, choice: str = "") -> str:
-        """Answer about a video's slots (T, N, D), or with `choice` judge it "correct" or "wrong"."""
+        """Answer about a video's slots (T, N, D), or judge `choice` "correct" or "wrong"."""
         window = torch.as_tensor(slots)[self.window(len(slots), 0.5)]
         text = torch.from_numpy(self.encode(question, choice))
         return self.answer_encoded(window[None], text[None], [bool(choice)])[0]

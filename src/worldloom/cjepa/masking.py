@@ -25,7 +25,7 @@ def _lowest(scores: Tensor, counts: Tensor) -> Tensor:
 
 
 def _one_per_stretch(noise: Tensor, counts: Tensor) -> Tensor:
-    """Cut each row of `noise` (B, L) into `counts` (B,) even stretches, and pick one cell of each."""
+    """Cut each row of `noise` (B, L) into `counts` (B,) even stretches; pick a cell of each."""
     cells = noise.shape[1]
     stretch = torch.arange(cells) * counts[:, None] // cells
     ranks = noise.argsort(1)  # a permutation, so no ties
@@ -34,7 +34,7 @@ def _one_per_stretch(noise: Tensor, counts: Tensor) -> Tensor:
 
 
 def _distance_to_tubes(centres: Tensor, frames: int, slots: int) -> Tensor:
-    """Each cell's Chebyshev distance (B, frames * slots) from the nearest of `centres` (B, K, 2)."""
+    """Each cell's Chebyshev distance (B, frames * slots) to the nearest centre of (B, K, 2)."""
     grid = torch.cartesian_prod(torch.arange(frames), torch.arange(slots)) + 0.5
     offsets = grid[:, None] - (centres * torch.tensor([frames, slots]))[:, None]
     return offsets.abs().amax(-1).amin(-1)

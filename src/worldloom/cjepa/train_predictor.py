@@ -24,8 +24,9 @@ def train_predictor(
         predictor.normaliser.fit(slots.read_many(slots.names("train"), "slots"))
     training, validation = (
         window_batches(
-            slots, split, ["slots"], frames=config.history + config.future, frameskip=config.frameskip,
-            batch_size=arm.train.batch_size, cache_mb=hardware.cache_mb, seed=seed,
+            slots, split, ["slots"], frames=config.history + config.future,
+            frameskip=config.frameskip, batch_size=arm.train.batch_size,
+            cache_mb=hardware.cache_mb, seed=seed,
         )
         for split in ("train", "validation")
     )  # fmt: skip

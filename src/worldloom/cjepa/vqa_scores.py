@@ -28,7 +28,7 @@ def count_right(questions: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     for kind in CHOICE_TYPES:
         parts[f"{kind}_per_option"] = rows[rows.question_type == kind]
         parts[f"{kind}_per_question"] = whole[whole.question_type == kind]
-    columns = {}
+    columns: dict[str, pd.Series] = {}
     for measure in MEASURES:
         by_episode = parts[measure].groupby("episode").right
         columns |= {f"{measure}_right": by_episode.sum(), f"{measure}_total": by_episode.size()}
@@ -36,7 +36,7 @@ def count_right(questions: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
 
 
 def submission(questions: pd.DataFrame, answers: pd.DataFrame) -> list[dict[str, Any]]:
-    """Scenes by number, with questions and choices in source order: the server pairs by position."""
+    """Scenes by number, questions and choices in source order: the server pairs by position."""
     scenes: dict[int, dict[int, dict[str, Any]]] = {}
     for row in questions[KEY].merge(answers, on=KEY).to_dict("records"):
         asked = scenes.setdefault(row["scene_index"], {})

@@ -138,7 +138,7 @@ def _fitted_features(
 def cache_features(
     episodes: SequenceStore, out: Path, config: FeatureConfig, hardware: Hardware, seed: int
 ) -> None:
-    """Write the fitted `model`, and `clips`: one from each of some training and validation videos."""
+    """Write the fitted `model`, and `clips`: one each from some train and validation videos."""
     rng = np.random.default_rng(seed)
     model = _fitted_features(episodes, config, hardware, rng)
     held_out = int(np.ceil(config.videos * VALIDATION_CLIPS_PER_TRAINING_CLIP))

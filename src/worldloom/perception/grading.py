@@ -48,7 +48,7 @@ def identity_swaps(counts: np.ndarray) -> float:
 def probe_pairs(
     slots: np.ndarray, truth: np.ndarray, counts: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Slots (n, D), and the centre (n, 2) in pixels of the object that each follows in the video."""
+    """Slots (n, D), and the centre (n, 2) in pixels of the object that each one follows."""
     visible = _well_visible(counts)
     y, x = np.indices(truth.shape[1:])
     inputs, centres = [], []

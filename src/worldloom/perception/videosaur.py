@@ -71,6 +71,7 @@ class MixerDecoder(nn.Module):
 
 class VideoSaur(nn.Module):
     centres: Tensor
+    project: nn.Module
 
     def __init__(self, config: VideoSaurConfig, grid: int, feature_dim: int) -> None:
         super().__init__()
@@ -90,7 +91,7 @@ class VideoSaur(nn.Module):
 
     @torch.no_grad()
     def _start_as_clustering(self) -> None:
-        """Begin as k-means on appearance and place, with a decoder that draws slots where they are."""
+        """Begin as k-means on looks and place, with a decoder that draws slots where they are."""
         width = self.config.slot_dim
         phases = self.centres @ (POSITION_FREQUENCY * torch.randn(2, width // 2))
         code = torch.cat([phases.sin(), phases.cos()], 1) / 2

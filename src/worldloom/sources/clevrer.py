@@ -22,16 +22,12 @@ SPLIT_WORDS = {"train": "train", "val": "validation", "validation": "validation"
 
 
 class _Item(BaseModel):
-    model_config = ConfigDict(coerce_numbers_to_str=True, str_strip_whitespace=True)
+    model_config = ConfigDict(str_strip_whitespace=True)
 
     @field_validator("answer", "question_type", mode="before", check_fields=False)
     @classmethod
     def _any_letter_case(cls, value: Any) -> Any:
-        return (
-            value.strip().lower()
-            if isinstance(value, str)
-            else value or ("0" if value == 0 else "")
-        )
+        return "" if value is None else str(value).strip().lower()
 
 
 class _Choice(_Item):

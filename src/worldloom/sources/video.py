@@ -66,6 +66,16 @@ def probe(path: Path) -> VideoInfo:
         raise WorldloomError(f"{path}: {error.strerror}") from None
 
 
+def _require_whole(path: Path, info: VideoInfo, frames: int, end: float) -> None:
+    """Refuse a file whose `frames` stop, at `end` seconds, before its header says they do.
+
+    Trimming also leaves fewer frames than the header counts, so it is missing time that tells.
+    """
+    uncounted = frames < info.frames or not info.frames
+    if frames == 0 or (uncounted and end < (info.seconds or 0) - 1.5 / info.fps):
+        raise _unreadable(path, f"it ends after {frames} frames, before its header says")
+
+
 def _pyav_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndarray]:
     to_rgb = VideoReformatter()
     packets, decoded, end = 0, 0, 0.0
@@ -87,14 +97,10 @@ def _pyav_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndarra
                     decoded += 1
     except av.FFmpegError as error:
         raise _unreadable(path, error.strerror) from None
-    # A cut file often just ends early. Trimming and dropped frames also leave fewer packets than
-    # the header counts, so it is the missing time that tells a cut.
-    uncounted = packets < info.frames or not info.frames
-    if decoded == 0 or (uncounted and end < (info.seconds or 0) - 1.5 / info.fps):
-        raise _unreadable(path, f"it ends after {decoded} frames, before its header says")
+    _require_whole(path, info, packets if decoded else 0, end)
 
 
-def _decord_frames(path: Path, _info: VideoInfo, stride: int) -> Iterator[np.ndarray]:
+def _decord_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndarray]:
     try:
         import decord
     except ImportError:
@@ -103,6 +109,7 @@ def _decord_frames(path: Path, _info: VideoInfo, stride: int) -> Iterator[np.nda
         ) from None
     try:
         reader = decord.VideoReader(str(path.absolute()), num_threads=1, fault_tol=0)
+        _require_whole(path, info, len(reader), float(reader.get_frame_timestamp(-1)[1]))
         for index in range(len(reader)):
             frame = reader.next()
             if index % stride == 0:

@@ -72,7 +72,7 @@ class SequenceWriter:
     def add(self, record: Mapping[str, Any], **sequences: np.ndarray | Iterable[np.ndarray]) -> int:
         """Store one episode and return the length of its first sequence.
 
-        Each sequence is an array (T, ...), or blocks of one, so a long video need not fit in memory.
+        Each sequence is an array (T, ...), or blocks of one, so that it need not fit in memory.
         """
         row, lengths = dict(record), []
         for name, sequence in sequences.items():

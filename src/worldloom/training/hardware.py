@@ -29,7 +29,7 @@ class Hardware(Section):
         return torch.device(self.device)
 
     def resolved_precision(self) -> str:
-        """With `auto`, 16 bits only where the hardware has the instructions: emulation is slower."""
+        """`auto` takes 16 bits only where the hardware has them: emulation is slower."""
         device = self.torch_device().type
         if self.precision == "fp16" and device == "cpu":
             raise WorldloomError("hardware.precision is fp16, which needs a GPU; use bf16 or fp32")

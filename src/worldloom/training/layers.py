@@ -1,5 +1,6 @@
 """Transformer parts that the models share."""
 
+from itertools import pairwise
 from typing import Self
 
 import torch.nn.functional as F
@@ -15,7 +16,7 @@ class TransformerConfig(Section):
     heads: PositiveInt
     mlp_dim: PositiveInt
     head_dim: PositiveInt | None = None  # by default width / heads
-    dropout: float = Field(0.0, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
 
     @model_validator(mode="after")
     def _heads_fit(self) -> Self:
@@ -27,7 +28,7 @@ class TransformerConfig(Section):
 def mlp(*widths: int) -> nn.Sequential:
     """Linear layers of the given widths, with a ReLU between each two."""
     layers: list[nn.Module] = []
-    for inputs, outputs in zip(widths, widths[1:], strict=False):
+    for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers[:-1])
 

@@ -23,9 +23,9 @@ class TrainConfig(Section):
     steps: PositiveInt
     batch_size: PositiveInt
     lr: PositiveFloat
-    warmup: float = Field(0.05, ge=0, lt=1)
+    warmup: float = Field(default=0.05, ge=0, lt=1)
     decay: Literal["cosine", "exponential"] = "cosine"
-    final_lr_share: float = Field(0.02, ge=0, le=1)
+    final_lr_share: float = Field(default=0.02, ge=0, le=1)
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = 1.0
     validations: PositiveInt = 8

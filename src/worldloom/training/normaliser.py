@@ -19,7 +19,7 @@ class Normaliser(nn.Module):
         self.register_buffer("std", torch.ones(width))
 
     def fit(self, blocks: Iterable[np.ndarray]) -> None:
-        """Fit to arrays (..., width), read one at a time. A constant dimension keeps a scale of 1."""
+        """Fit to arrays (..., width), read one at a time. Constant dimensions are not scaled."""
         sums = np.zeros((3, len(self.mean)))
         for block in blocks:
             rows = block.reshape(-1, len(self.mean)).astype(float)

@@ -68,7 +68,8 @@ def prediction_part(
         steps = sorted(set(errors.horizon))
         return {h: Scores.of(errors[errors.horizon == h], arm, column).estimate() for h in steps}
 
-    rows, charts = [], {}
+    rows = []
+    charts: dict[str, dict[str, dict[int, Estimate]]] = {}
     for name, arm in sorted(arms.items(), key=lambda item: item[0] != main_arm(list(arms))):
         scores = (Scores.of(results, name, column) for column in ("future_error", "copy_error"))
         mask = [arm["mask"][key] for key in ("num_slots", "strategy", "count")]
@@ -100,7 +101,8 @@ def vqa_part(results: pd.DataFrame, arms: list[str], no_vqa: str | None) -> Part
             rows.append([measure.replace("_", " "), *cells, int(scores[0].weights.sum())])
     text = [
         "ALOE's accuracy on test videos, in percent. A question is right when all its options are; "
-        "overall pools all questions. question_only sees no video, and no_rollout no predicted frame.",
+        "overall pools all questions. question_only sees no video, and no_rollout sees no "
+        "predicted frame.",
         "Only predictive questions see the predictor's output. On the other types, arms that share "
         "an encoder differ only through ALOE's training.",
     ]

@@ -80,7 +80,7 @@ def judge_claims(results: pd.DataFrame, arm: str, no_vqa: str | None) -> Claims:
 
 
 def metrics(results: pd.DataFrame, grades: pd.DataFrame, arms: list[str]) -> dict[str, object]:
-    """Test figures: the slots' and the main arm's at the top level, and the other systems' below."""
+    """Test figures: the slots' and the main arm's at the top level, other systems' below."""
 
     def of(arm: str) -> dict[str, float]:
         scores = {name: Scores.of(results, arm, name) for name in ("future_error", "copy_error")}

@@ -138,7 +138,7 @@ def write_world(folder: Path, config: WorldConfig, seed: int) -> None:
             delayed(_write_scene)(folder, config, split, index, rng)
             for index, rng in enumerate(staging, first)
         )
-        scenes = []
+        scenes: list[dict[str, Any]] = []
         for bodies, motion, reruns in progress(simulated, f"simulating {split}", "video", count):
             questions = questioner.ask(Scene(bodies, motion, config.frames, reruns))
             scenes.append(_header(first + len(scenes)) | {"questions": questions})

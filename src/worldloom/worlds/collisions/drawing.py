@@ -43,7 +43,7 @@ def _sprite(color: str, material: str, shape: str, pixels: int) -> np.ndarray:
 
 
 def draw(bodies: list[Body], poses: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
-    """Frames (T, size, size, 3) uint8 and labels (T, size, size): 0 is the table, i + 1 object i."""
+    """Frames (T, size, size, 3) uint8 and labels (T, size, size): object i is i + 1."""
     pixels = 2 * round(SPRITE_HALF_WIDTH * size)
     padded = size + 2 * pixels  # a margin lets an object be partly in view
     frames = np.tile(np.array(TABLE_RGB, np.uint8), (len(poses), padded, padded, 1))

@@ -82,10 +82,10 @@ class Scene:
         self.events = sorted(crossings + seen, key=lambda event: event.frame)
         objects = list(range(len(bodies)))
         pairs = [Event("collision", frozenset(pair), -1) for pair in combinations(objects, 2)]
+        start, end = Event("start", frozenset(), 0), Event("end", frozenset(), observed - 1)
         self._constants: dict[str, Any] = {
             "objects": objects,
-            "events": [Event("start", frozenset(), 0), *self.events]
-            + [Event("end", frozenset(), observed - 1)],
+            "events": [start, *self.events, end],
             "all_events": pairs,
             "unseen_events": [event for event in hits if event.frame >= observed],
         }
@@ -111,8 +111,8 @@ class Scene:
 
     def _by_motion(self, objects: list[int], frame: int | str, moving: bool) -> list[int]:
         when = slice(None) if isinstance(frame, str) else slice(frame, frame + 1)
-        seen, moved = self._in_view[when].any(0), (self._in_view & self._moving)[when].any(0)
-        return [index for index in objects if seen[index] and moved[index] == moving]
+        seen, moved = self._in_view[when], (self._in_view & self._moving)[when]
+        return [i for i in objects if seen[:, i].any() and moved[:, i].any() == moving]
 
     def run(self, program: list[str]) -> Any:
         """The value that the program leaves on the stack. Unknown tokens are literals."""

@@ -1,0 +1,28 @@
+PYTHON ?= python3
+export PATH := $(CURDIR)/.venv/bin:$(PATH)
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+.PHONY: run test install deps
+
+# Build everything, or one recipe: make run RECIPE=reason
+run: $(INSTALLED)
+	$(BIN)/dvc repro $(if $(RECIPE),$(RECIPE)_report)
+
+test: $(INSTALLED)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/pytest
+
+install: $(INSTALLED)
+
+# After changing an import: bring each stage's code dependencies in dvc.yaml up to date.
+deps: $(INSTALLED)
+	$(BIN)/python tools/stage_code.py
+
+$(INSTALLED): pyproject.toml constraints.txt
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "worldloom needs Python 3.11 or later: make PYTHON=python3.11")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --constraint constraints.txt --editable '.[dev]'
+	touch $@

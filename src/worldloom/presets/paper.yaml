@@ -1,0 +1,61 @@
+# The papers' sizes and schedules, for GPUs and the full data sets. Epochs are given as steps.
+mask:
+  num_slots: 4
+
+reason:
+  seeds: [0, 1, 2]
+  world:
+    videos: {train: 9000, validation: 1000, test: 5000}
+    size: 196
+    fps: 25
+    frames: 128
+    unseen_frames: 32
+    max_objects: 6
+    descriptive_questions: 11
+  decode:
+    size: [196, 196]
+    max_fps: null
+    min_frames: 44
+  encoders:
+    videosaur:
+      features:
+        backbone: {image_size: 196, blocks: 12}
+        coherent_axes: null
+        affinity: keys
+        videos: 9000
+        frames: 16
+        frameskip: 2
+      model:
+        slot_dim: 128
+        clip_frames: 6
+        iterations: 2
+        mixer_blocks: 3
+        decoder_widths: [1024, 1024, 1024]
+        similarity_weight: 0.3
+        clustering_start: false
+        drop_duplicates: null
+        relink_cosine: null
+      train: {steps: 100000, batch_size: 32, lr: 1.0e-4, warmup: 0.02, decay: exponential, final_lr_share: 0.5, clip: 0.05, validations: 50}
+  predictor:
+    history: 6
+    future: 10
+    frameskip: 2
+    normalise: false
+    residual: false
+    transformer: {layers: 6, width: 128, heads: 16, head_dim: 64, mlp_dim: 2048, dropout: 0.1}
+  # 30 epochs of 97 windows in each of 10,000 videos
+  train: {steps: 114000, batch_size: 256, lr: 5.0e-4, warmup: 0, final_lr_share: 1, clip: null, validations: 30}
+  rollout:
+    frames: 32
+  vqa:
+    model:
+      frames: 25
+      stride: 5
+      word_dim: 14
+      head_dim: 128
+      normalise: false
+      factored_positions: false
+      transformer: {layers: 12, width: 144, heads: 8, mlp_dim: 512, dropout: 0.1}
+    shuffle_slots: false
+    # 400 epochs of 152,572 questions, 256 at a time. A batch here counts each choice as a row.
+    train: {steps: 238000, batch_size: 416, lr: 1.0e-3, warmup: 0.1, final_lr_share: 0.01, clip: null, validations: 40, validation_batches: 32}

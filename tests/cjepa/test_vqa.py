@@ -1,0 +1,130 @@
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import CPU, store_of
+
+import worldloom
+from worldloom.cjepa.vqa import QuestionSet, VqaConfig, build_aloe, run_vqa
+from worldloom.cjepa.vqa_scores import KEY, count_right, submission
+from worldloom.store.questions import COLUMNS, write_questions
+
+CONFIG = VqaConfig(
+    model={
+        "frames": 3,
+        "stride": 4,
+        "word_dim": 8,
+        "head_dim": 16,
+        "normalise": True,
+        "factored_positions": True,
+        "transformer": {"layers": 2, "width": 32, "heads": 2, "mlp_dim": 32},
+    },
+    shuffle_slots=True,
+    train={"steps": 200, "batch_size": 32, "lr": 3e-3},
+)
+
+
+def worked_case():
+    rows = [
+        (0, 0, "descriptive", -1, "red", "red"),
+        (0, 1, "descriptive", -1, "2", "3"),
+        (0, 2, "counterfactual", 0, "wrong", "wrong"),
+        (0, 2, "counterfactual", 1, "wrong", "wrong"),
+        (0, 3, "counterfactual", 1, "correct", "correct"),
+        (0, 3, "counterfactual", 0, "correct", "wrong"),
+        (0, 3, "counterfactual", 2, "wrong", "wrong"),
+        (1, 0, "descriptive", -1, "yes", None),
+        (1, 1, "predictive", 0, "correct", "correct"),
+        (1, 1, "predictive", 1, "wrong", "wrong"),
+    ]
+    columns = ["scene_index", "question_id", "question_type", "choice_id", "answer", "given"]
+    table = pd.DataFrame(rows, columns=columns).assign(episode=lambda t: t.scene_index.astype(str))
+    return table.drop(columns="given"), table[[*KEY, "given"]].dropna().iloc[::-1]
+
+
+def test_scores_against_a_hand_worked_case():
+    counts = count_right(*worked_case())
+    expected = {
+        "descriptive": (1, 3),  # the unanswered question is wrong
+        "counterfactual_per_option": (4, 5),
+        "counterfactual_per_question": (1, 2),
+        "predictive_per_option": (2, 2),
+        "predictive_per_question": (1, 1),
+        "explanatory_per_option": (0, 0),
+        "overall": (3, 6),
+    }
+    assert {
+        m: (counts[f"{m}_right"].sum(), counts[f"{m}_total"].sum()) for m in expected
+    } == expected
+    assert counts.overall_right.to_dict() == {"0": 2, "1": 1}
+
+
+def test_submission_keeps_the_source_order():
+    first, second = submission(*worked_case())
+    assert (first["scene_index"], second["scene_index"]) == (0, 1)
+    assert first["questions"][1] == {"question_id": 1, "answer": "3"}
+    assert first["questions"][3] == {
+        "question_id": 3,
+        "choices": [
+            {"choice_id": 1, "answer": "correct"},
+            {"choice_id": 0, "answer": "wrong"},
+            {"choice_id": 2, "answer": "wrong"},
+        ],
+    }
+
+
+@pytest.fixture
+def task(tmp_path):
+    """One slot shows a colour. Whether the object will fall shows only in the future slots."""
+    rng, rows, videos, futures = np.random.default_rng(0), [], {}, {}
+    for split in ("train", "validation", "test"):
+        for index in range(60):
+            colour, falls = rng.integers(3), rng.integers(2)
+            video = 0.1 * rng.standard_normal((14, 2, 4), np.float32)
+            video[:, rng.integers(2), colour] += 1
+            video[10:, :, 3] = falls
+            videos.setdefault(split, []).append(video[:10])
+            futures.setdefault(split, []).append(video[10:])
+            scene = f"{split}{index}", split, len(rows)
+            rows.append((*scene, 0, "descriptive", "What colour?", -1, "", "rgb"[colour]))
+            rows.append(
+                (*scene, 1, "predictive", "Next?", 0, "it falls", ["wrong", "correct"][falls])
+            )
+    stores = (store_of(tmp_path / n, "slots", v) for n, v in (("seen", videos), ("next", futures)))
+    return pd.DataFrame(rows, columns=list(COLUMNS)), *stores
+
+
+@pytest.mark.parametrize(
+    ("sees_video", "rolled_out", "knows"),
+    [(True, True, [True, True]), (True, False, [True, False]), (False, False, [False, False])],
+)
+def test_aloe_learns_what_it_can_see_and_no_more(tmp_path, task, sees_video, rolled_out, knows):
+    questions, slots, futures = task
+    write_questions(tmp_path / "questions", questions, None)
+    run_vqa(
+        tmp_path / "questions", slots, futures if rolled_out else None, CONFIG,
+        sees_video=sees_video, hardware=CPU, seed=0, out=tmp_path / "out", curves=tmp_path / "curves",
+    )  # fmt: skip
+    answers = pd.read_parquet(tmp_path / "out/answers.parquet")
+    right = count_right(questions[questions.split == "test"], answers).mean()
+    scores = right.descriptive_right, right.predictive_per_question_right
+    for score, known in zip(scores, knows, strict=True):
+        assert score > 0.9 if known else score < 0.7
+    model = worldloom.load_model(tmp_path / "out/model")
+    assert model.answer(slots.sequence("test0", "slots")[:], "what colour") == answers.given[0]
+
+
+def test_only_predictive_questions_see_the_rollout(task):
+    questions, slots, futures = task
+    model = build_aloe(CONFIG.model, questions, (2, 4), True)
+    frames = np.arange(14)[:, None, None]
+    asked = QuestionSet(model, questions, slots, futures)
+    read = [asked._item(row, frames[:10], frames[10:], 0.99)[0].ravel().tolist() for row in (0, 1)]
+    assert read == [[1, 5, 9], [5, 9, 13]]
+
+
+def test_an_answer_does_not_depend_on_the_padding_of_its_batch(task):
+    model = build_aloe(CONFIG.model, task[0], (2, 4), True).eval()
+    text = torch.from_numpy(np.stack([model.encode("Next?"), model.encode("Next?", "it falls")]))
+    slots = torch.randn(2, 3, 2, 4)
+    torch.testing.assert_close(model(slots, text)[0][:1], model(slots[:1], text[:1])[0])

@@ -1,0 +1,188 @@
+"""The toy graph, end to end, in temporary projects. The tests of one project run in order."""
+
+import json
+import re
+import shutil
+
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import ROOT, command, numbered_video
+
+import worldloom
+from worldloom.params import overlaid, read_yaml
+
+CHECKOUT = [
+    "src",
+    "stages",
+    "dvc.yaml",
+    ".dvcignore",
+    ".gitignore",
+    ".dvc/config",
+    ".dvc/.gitignore",
+]
+
+
+def dvc(project, *words, check=True):
+    # DVC keeps some state for each project outside it.
+    outside = {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")}
+    return command("dvc", *words, cwd=project, check=check, env=outside)
+
+
+def ran(done):
+    return set(re.findall(r"Running stage '(.*?)'", done.stdout))
+
+
+def read(path):
+    return json.loads(path.read_text())
+
+
+def set_params(project, changes):
+    params = overlaid(read_yaml(project / "params.yaml"), changes)
+    (project / "params.yaml").write_text(json.dumps(params))
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    """A copy of the checkout, with the toy graph built and committed."""
+    project = tmp_path_factory.mktemp("checkout") / "project"
+    (project / ".dvc").mkdir(parents=True)
+    for name in CHECKOUT:
+        (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, project / name)
+    shutil.copy(ROOT / "src/worldloom/presets/small.yaml", project / "params.yaml")
+    command("worldloom", "preset", "toy", cwd=project)
+    for words in ("init", "config user.name test", "config user.email test@localhost"):
+        command("git", *words.split(), cwd=project)
+    dvc(project, "repro", "reason_report")
+    for words in ("add --all", "commit --message toy"):
+        command("git", *words.split(), cwd=project)
+    return project
+
+
+@pytest.fixture
+def project(built):
+    yield built
+    command("git", "reset", "--hard", cwd=built)
+    dvc(built, "checkout", "--force", "reason_report", "--with-deps")
+
+
+def test_the_graph_ends_in_results_and_a_report(built):
+    reports = built / "reports/reason"
+    claims = read(reports / "claims.json")
+    assert {claim["id"].removeprefix("reason.") for claim in claims} == {
+        "beats_copy", "uses_video", "masking_helps_counterfactual", "rollout_helps",
+    }  # fmt: skip
+    assert {claim["verdict"] for claim in claims} == {"inconclusive"}  # four test videos
+    assert -1 <= read(reports / "metrics.json")["fg_ari"] <= 1
+    results = pd.read_parquet(reports / "results.parquet")
+    assert results.groupby("arm").episode.nunique().to_dict() == dict.fromkeys(
+        ["cjepa", "oc_jepa", "question_only", "no_rollout"], 4
+    )
+    assert [s["scene_index"] for s in read(reports / "submissions/cjepa-0.json")] == [
+        16,
+        17,
+        18,
+        19,
+    ]
+    page = (reports / "index.html").read_text()
+    assert "numbers mean nothing" in page
+    assert page.count("data:video/mp4") == 2
+    assert "horizon" in dvc(built, "plots", "show", "--json").stdout
+
+
+def test_a_second_run_does_nothing(built):
+    assert ran(dvc(built, "repro", "reason_report")) == set()
+
+
+def test_the_python_example_in_the_docs(built, monkeypatch):
+    monkeypatch.chdir(built)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1], names)
+    assert names["future"].shape == (16, 7, 16)
+    assert names["masks"].shape == (32, 56, 56)
+    assert names["answer"] in names["aloe"].config.answers
+    assert np.isfinite(names["future"].numpy()).all()
+
+
+def test_an_ablation_reruns_only_the_masked_predictor_and_what_follows(project):
+    done = dvc(project, "exp", "run", "reason_report", "-S", "mask.num_slots=2")
+    checks = {"reason_params", "reason_arm@cjepa", "reason_arm@oc_jepa"}
+    arm = {f"reason_{stage}@cjepa-0" for stage in ("train", "rollout", "vqa")}
+    assert ran(done) == checks | arm | {"reason_eval", "reason_report"}
+    assert (
+        worldloom.load_model(project / "data/reason/predictors/cjepa-0").config.mask.num_slots == 2
+    )
+
+
+def test_editing_a_module_reruns_the_stages_that_import_it(project):
+    with (project / "src/worldloom/perception/grading.py").open("a") as module:
+        module.write("# edited\n")
+    assert ran(dvc(project, "repro", "reason_report")) == {
+        "reason_grade@videosaur",
+        "reason_report",
+    }
+
+
+def test_a_queued_experiment_runs_its_own_copy_of_the_code(project):
+    module = project / "src/worldloom/recipes/reason/results.py"
+    original = module.read_text()
+    module.write_text(original.replace('"arms":', '"from_the_copy": 1, "arms":'))
+    dvc(project, "exp", "run", "reason_eval", "--queue", "--name", "queued")
+    module.write_text("raise SystemExit('this is the workspace')")
+    dvc(project, "exp", "run", "--run-all")
+    module.write_text(original)
+    dvc(project, "exp", "apply", "queued")
+    assert read(project / "reports/reason/metrics.json")["from_the_copy"] == 1
+
+
+def test_training_again_gives_the_same_weights(project):
+    weights = project / "data/reason/predictors/cjepa-0/model.safetensors"
+    before = weights.read_bytes()
+    assert ran(dvc(project, "repro", "--force", "--single-item", "reason_train@cjepa-0"))
+    assert weights.read_bytes() == before
+
+
+@pytest.fixture
+def fresh(tmp_path):
+    """A project from `worldloom init`, whose source is a folder of plain videos."""
+    command("worldloom", "init", tmp_path / "demo", "--preset", "toy")
+    assert command("git", "status", "--porcelain", cwd=tmp_path / "demo").stdout == ""
+    for index in range(4):
+        numbered_video(tmp_path / f"videos/<b>{index}.mp4", 20 + index, fps=6)
+    changes = {"source": str(tmp_path / "videos")}
+    set_params(tmp_path / "demo", {"reason": changes})
+    return tmp_path / "demo"
+
+
+def test_an_installed_project_runs_on_videos_without_questions(fresh):
+    assert "src/" not in (fresh / "dvc.yaml").read_text()
+    dvc(fresh, "repro", "reason_report")
+    page = (fresh / "reports/reason/index.html").read_text()
+    assert "There is no VQA for this source. videos has no question files." in page
+    assert "<b>" not in page
+    assert [c["id"] for c in read(fresh / "reports/reason/claims.json")] == ["reason.beats_copy"]
+    assert "fg_ari" not in read(fresh / "reports/reason/metrics.json")
+
+
+@pytest.mark.parametrize("fault", ["truncated", "empty", "misspelt", "too many"])
+def test_bad_input_gets_one_message_and_leaves_no_output(fresh, fault):
+    videos = fresh.parent / "videos"
+    if fault == "truncated":
+        (videos / "cut.mp4").write_bytes((videos / "<b>0.mp4").read_bytes()[:700])
+        message = "cut.mp4: cannot be decoded"
+    elif fault == "empty":
+        shutil.rmtree(videos)
+        videos.mkdir()
+        message = "videos: no videos in this folder"
+    elif fault == "misspelt":
+        set_params(fresh, {"reason": {"train": {"step": 5}}})
+        message = "unknown key reason.train.step"
+    else:
+        set_params(fresh, {"mask": {"num_slots": 7}})
+        message = "must be below the 7 slots"
+    done = dvc(fresh, "repro", "reason_report", check=False)
+    assert done.returncode != 0
+    assert done.stdout.count(message) == 1
+    assert "Traceback" not in done.stdout
+    assert {path.name for path in fresh.glob("data/reason/*")} <= {"params_checked.json"}
+    assert not (fresh / "reports").exists()

@@ -1,0 +1,92 @@
+import json
+from collections import Counter
+
+import pytest
+
+from worldloom.errors import WorldloomError
+from worldloom.sources.clevrer import ClevrerSource
+from worldloom.sources.splits import SplitConfig, split_episodes
+
+SHARES = SplitConfig(validation=0.1, test=0.2)
+
+
+def scene(number, answered=True):
+    count = {"question_id": 0, "question": "How many?", "question_type": "descriptive"}
+    choice = {"choice_id": 0, "choice": "they collide"}
+    if answered:
+        count["answer"], choice["answer"] = "0", "correct"
+    future = {"question_id": 1, "question": "Next?", "question_type": "predictive"}
+    return {"scene_index": number, "questions": [count, future | {"choices": [choice]}]}
+
+
+def download(folder, files, videos=20, name="videos/video_{:05d}.mp4"):
+    for path in (folder / name.format(number) for number in range(videos)):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.touch()
+    (folder / "questions").mkdir()
+    for file, scenes in files.items():
+        (folder / "questions" / file).write_text(json.dumps(scenes))
+    return ClevrerSource(folder)
+
+
+@pytest.mark.parametrize(
+    "name", ["video_train/video_00000-01000/video_{:05d}.mp4", "{}_pixels.mp4"]
+)
+def test_with_test_answers_withheld_the_validation_videos_are_scored(tmp_path, name):
+    files = {
+        "train.json": [scene(n) for n in range(10)],
+        "val.json": [scene(n) for n in range(10, 15)],
+        "test.json": [scene(n, answered=False) for n in range(15, 20)],
+    }
+    source = download(tmp_path, files, name=name)
+    table, unusable = source.usable_questions(source.splits(SHARES, 0))
+    splits = table.groupby("scene_index").split.first().tolist()
+    assert unusable is None
+    assert Counter(splits[:10]) == {"train": 9, "validation": 1}
+    assert splits[10:] == ["test"] * 5 + ["unanswered"] * 5
+
+
+def test_three_answered_splits_are_kept(tmp_path):
+    names = ["train", "validation", "test"]
+    source = download(tmp_path, {f"{name}.json": [scene(n)] for n, name in enumerate(names)}, 3)
+    assert [split for _, split in sorted(source.splits(SHARES, 0).items())] == names
+
+
+def test_one_question_file_gets_a_seeded_split(tmp_path):
+    source = download(tmp_path, {"train.json": [scene(n) for n in range(20)]})
+    assert Counter(source.splits(SHARES, 0).values()) == {"train": 14, "validation": 2, "test": 4}
+    assert source.splits(SHARES, 0) == source.splits(SHARES, 0) != source.splits(SHARES, 1)
+
+
+def test_questions_as_people_write_them(tmp_path):
+    typed = scene(0)
+    typed["questions"][0] |= {"answer": 0, "question_type": "Descriptive"}
+    typed["questions"][1]["choices"][0]["answer"] = " Correct"
+    source = download(tmp_path, {"Train.JSON": {"0": {"questions": typed["questions"]}}})
+    assert source.questions.answer.tolist() == ["0", "correct"]
+    (tmp_path / "questions/Train.JSON").write_text(json.dumps([typed]), encoding="utf-8-sig")
+    assert ClevrerSource(tmp_path).questions.equals(source.questions)
+
+
+def test_questions_about_other_videos_are_explained(tmp_path):
+    source = download(tmp_path, {"train.json": [scene(99)]})
+    reason = source.usable_questions(source.splits(SHARES, 0))[1]
+    assert reason == "None of the 2 questions in train.json is about one of the 20 videos."
+
+
+def test_a_malformed_question_file_is_named(tmp_path):
+    broken = scene(0)
+    del broken["questions"][1]["question_type"]
+    with pytest.raises(WorldloomError, match=r"train\.json: .*0\.questions\.1\.question_type"):
+        download(tmp_path, {"train.json": [broken]})
+
+
+def test_too_few_videos_to_split():
+    with pytest.raises(WorldloomError, match="only 2 video"):
+        split_episodes(["a", "b"], SHARES.model_dump(), 0)
+
+
+def test_the_real_sample(samples):
+    source = ClevrerSource(samples / "clevrer")
+    assert len(source.videos) == 8
+    assert "None of the 564 questions" in source.usable_questions(source.splits(SHARES, 0))[1]

@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from worldloom.stats.bootstrap import estimate
+from worldloom.stats.claims import Claims, Scores, judge
+
+TRIALS = 400
+
+
+def coverage(draw, truth):
+    rng = np.random.default_rng(0)
+    found = [estimate(*draw(rng)) for _ in range(TRIALS)]
+    return np.mean([each.low <= truth <= each.high for each in found])
+
+
+@pytest.mark.parametrize("episodes", [20, 60])
+def test_coverage_over_episodes(episodes):
+    assert 0.92 <= coverage(lambda rng: [rng.normal(2, 1, (1, episodes))], 2) <= 0.98
+
+
+def test_coverage_of_a_pooled_accuracy_with_correlated_questions():
+    def draw(rng):
+        asked = rng.integers(1, 12, 50)
+        return rng.binomial(asked, rng.beta(3, 1, 50))[None] / asked, asked
+
+    assert 0.92 <= coverage(draw, 0.75) <= 0.98
+
+
+@pytest.mark.parametrize("seeds", [2, 3, 5])
+def test_coverage_when_training_noise_dominates(seeds):
+    def draw(rng):
+        return [rng.normal(0, 1, (seeds, 1)) + rng.normal(0, 0.5, (seeds, 30))]
+
+    assert 0.92 <= coverage(draw, 0) <= 0.99
+
+
+def scores(name, values):
+    table = pd.DataFrame(np.atleast_2d(values).T)
+    return Scores(name, table, pd.Series(1.0, table.index))
+
+
+def pair(gain, episodes=40, seeds=1):
+    """Episodes differ far more than the two systems do, so only a paired test sees the gain."""
+    rng = np.random.default_rng(0)
+    control = rng.normal(0, 50, episodes) + np.zeros((seeds, 1))
+    noise = rng.normal(0, 0.3, control.shape)
+    return scores("new", control + gain + noise - noise.mean()), scores("old", control)
+
+
+@pytest.mark.parametrize(
+    ("gain", "better", "verdict"),
+    [
+        (1, "higher", "supported"),
+        (1, "lower", "refuted"),
+        (-1, "lower", "supported"),
+        (0.01, "higher", "inconclusive"),
+    ],
+)
+def test_verdicts(gain, better, verdict):
+    claim = judge("c", "m", better, *pair(gain))
+    assert claim.verdict == verdict
+    assert claim.low < claim.difference == pytest.approx(gain)
+    assert claim.treatment.value - claim.control.value == pytest.approx(gain)
+    assert "not covered" in claim.note
+
+
+def test_too_few_episodes_or_seeds_give_no_verdict():
+    assert judge("c", "m", "higher", *pair(9, episodes=19)).verdict == "inconclusive"
+    assert judge("c", "m", "higher", *pair(9, seeds=2), min_seeds=3).verdict == "inconclusive"
+    assert judge("c", "m", "higher", *pair(9, 20, seeds=3), min_seeds=3).verdict == "supported"
+    assert judge("c", "m", "higher", *pair(9, episodes=1)).low is None
+
+
+def test_systems_scored_on_different_episodes_are_not_compared():
+    with pytest.raises(ValueError, match="not paired"):
+        judge("c", "m", "higher", pair(1, 30)[0], pair(1, 31)[1])
+
+
+def test_a_ratio_is_pooled_and_a_missing_arm_is_left_out():
+    results = pd.DataFrame(
+        {"arm": "a", "seed": 0, "episode": list("xyz"), "right": [1, 1, 0], "total": [1, 3, 0]}
+    )
+    present, absent = (Scores.of(results, arm, "right", per="total") for arm in "ab")
+    assert present.estimate().value == 0.5
+    claims = Claims()
+    claims.add("c", "accuracy", "higher", present, absent)
+    assert (claims.judged, claims.left_out) == ([], {"c": "There is no accuracy for b."})
