@@ -15,10 +15,11 @@ stages:
       src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/collisions/dataset.py,
-      src/worldloom/worlds/collisions/drawing.py, src/worldloom/worlds/collisions/physics.py,
-      src/worldloom/worlds/collisions/programs.py, src/worldloom/worlds/collisions/questions.py]
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/collisions/dataset.py, src/worldloom/worlds/collisions/drawing.py,
+      src/worldloom/worlds/collisions/physics.py, src/worldloom/worlds/collisions/programs.py,
+      src/worldloom/worlds/collisions/questions.py]
 
   reason_data:
     cmd: PYTHONPATH=src python stages/reason/data.py
@@ -73,7 +74,7 @@ stages:
         src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
         src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
         src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/windows.py]
+        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -90,7 +91,8 @@ stages:
         src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
         src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/windows.py]
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+        src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
@@ -107,7 +109,7 @@ stages:
         src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
         src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
         src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/windows.py]
+        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
@@ -122,7 +124,7 @@ stages:
         src/worldloom/cjepa/predictor.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
         src/worldloom/store/folders.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/normaliser.py]
+        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -137,7 +139,7 @@ stages:
       src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
       src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
 
   reason_rollout:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -166,7 +168,8 @@ stages:
       src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py]
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
@@ -181,7 +184,8 @@ stages:
       src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/reason/eval.py
@@ -216,7 +220,7 @@ stages:
       src/worldloom/stats/claims.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
       src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/muon.py, src/worldloom/training/windows.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py

@@ -75,7 +75,7 @@ def test_loss_against_a_hand_worked_case(hidden, history_loss):
     model = predictor(hidden)
     for weight in model.head.parameters():
         torch.nn.init.zeros_(weight)
-    # Frame t holds t and the model says 0: hidden frames give (1 + 4) / 2, future ones (9 + 16) / 2.
+    # Frame t holds t and the model says 0. Hidden frames: (1 + 4) / 2. Future: (9 + 16) / 2.
     loss, logs = model.loss(torch.arange(5.0).view(1, 5, 1, 1).expand(2, 5, 4, 8))
     assert (logs["history"].item(), logs["future"].item()) == (history_loss, 12.5)
     assert loss.item() == history_loss + 12.5

@@ -103,7 +103,8 @@ def test_aloe_learns_what_it_can_see_and_no_more(tmp_path, task, sees_video, rol
     write_questions(tmp_path / "questions", questions, None)
     run_vqa(
         tmp_path / "questions", slots, futures if rolled_out else None, CONFIG,
-        sees_video=sees_video, hardware=CPU, seed=0, out=tmp_path / "out", curves=tmp_path / "curves",
+        sees_video=sees_video, hardware=CPU, seed=0,
+        out=tmp_path / "out", curves=tmp_path / "curves",
     )  # fmt: skip
     answers = pd.read_parquet(tmp_path / "out/answers.parquet")
     right = count_right(questions[questions.split == "test"], answers).mean()

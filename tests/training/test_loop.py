@@ -10,6 +10,7 @@ from worldloom.errors import WorldloomError
 from worldloom.training.hardware import Hardware
 from worldloom.training.layers import Transformer, TransformerConfig
 from worldloom.training.loop import TrainConfig, train
+from worldloom.training.muon import Muon, orthogonalised
 from worldloom.training.windows import pools, window_batches
 
 
@@ -84,3 +85,20 @@ def test_pools_fit_the_cache_and_cover_the_store(tmp_path):
     ]
     assert [len(group) for group in groups] == [4, 4, 4]
     assert set.union(*groups) == set(store.names())
+
+
+def test_orthogonalising_keeps_directions_and_evens_out_their_sizes():
+    found = orthogonalised(torch.eye(6, 3)[None] * torch.tensor([10.0, 1, -0.1]))[0]
+    assert found.sign().tolist() == (torch.eye(6, 3) * torch.tensor([1, 1, -1])).tolist()
+    assert found.diagonal().abs().tolist() == pytest.approx([1, 1, 1], abs=0.35)
+
+
+def test_muon_fits_both_matrices_and_biases():
+    layer, inputs = torch.nn.Linear(16, 16), torch.randn(64, 16)
+    optimizer = Muon(layer, 0.02, 0)
+    for _ in range(300):
+        optimizer.zero_grad()
+        (layer(inputs) - inputs - 1).square().mean().backward()
+        optimizer.step()
+    assert torch.allclose(layer.weight, torch.eye(16), atol=0.05)
+    assert torch.allclose(layer.bias, torch.ones(16), atol=0.05)

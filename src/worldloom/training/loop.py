@@ -14,6 +14,7 @@ from worldloom.errors import WorldloomError
 from worldloom.params import Section
 from worldloom.progress import progress
 from worldloom.training.hardware import Hardware
+from worldloom.training.muon import Muon
 
 Batch = tuple[Tensor, ...]
 Loss = tuple[Tensor, dict[str, Tensor]]
@@ -23,6 +24,7 @@ class TrainConfig(Section):
     steps: PositiveInt
     batch_size: PositiveInt
     lr: PositiveFloat
+    optimizer: Literal["adamw", "muon"] = "adamw"
     warmup: float = Field(default=0.05, ge=0, lt=1)
     decay: Literal["cosine", "exponential"] = "cosine"
     final_lr_share: float = Field(default=0.02, ge=0, le=1)
@@ -52,6 +54,13 @@ class _Objective(nn.Module):
     def forward(self, *batch: Tensor) -> Loss:
         loss, logs = self.model.loss(*batch)
         return loss, {"loss": loss.detach()} | {key: value.detach() for key, value in logs.items()}
+
+
+def _optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimizer:
+    if config.optimizer == "muon":
+        return Muon(model, config.lr, config.weight_decay)
+    weights = [weight for weight in model.parameters() if weight.requires_grad]
+    return torch.optim.AdamW(weights, config.lr, weight_decay=config.weight_decay, fused=True)
 
 
 def _means(logs: Sequence[dict[str, Tensor]]) -> dict[str, float]:
@@ -111,8 +120,7 @@ def train(
     torch.set_flush_denormal(True)  # sharp softmaxes make denormals, which are slow on a CPU
     model.to(accelerator.device).train()
     weights = [weight for weight in model.parameters() if weight.requires_grad]
-    adam = torch.optim.AdamW(weights, config.lr, weight_decay=config.weight_decay, fused=True)
-    objective, optimizer = accelerator.prepare(_Objective(model), adam)
+    objective, optimizer = accelerator.prepare(_Objective(model), _optimizer(model, config))
     held_out = [next(validation_batches) for _ in range(config.validation_batches)]
     checks = {
         math.ceil(config.steps * (n + 1) / config.validations) for n in range(config.validations)
