@@ -99,6 +99,6 @@ reason:
       factored_positions: true  # a code for each frame plus one for each slot, not one for each pair
       transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
     shuffle_slots: true  # reorder the slots of each training sample
-    train: {steps: 1000, batch_size: 64, lr: 2.0e-3, validation_batches: 24}
+    train: {steps: 1800, batch_size: 64, lr: 6.0e-3, optimizer: muon, validation_batches: 24}
 
   report_videos: 6

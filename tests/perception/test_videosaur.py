@@ -76,7 +76,7 @@ def test_it_learns(tmp_path, changes, min_ari):
 
     model, config = (
         videosaur(**changes),
-        TrainConfig(steps=200, batch_size=8, lr=5e-3, validations=1),
+        TrainConfig(steps=200 if min_ari else 500, batch_size=8, lr=5e-3, validations=1),
     )
     best = train(
         model, batches(), batches(), config, hardware=CPU, seed=0, label="", curves=tmp_path

@@ -93,7 +93,7 @@ def test_answers_are_balanced(world):
     answers = Counter(questions.answer[questions.question_type == "descriptive"])
     for rivals in (["yes", "no"], ["metal", "rubber"], ["sphere", "cylinder", "cube"], list(RGB)):
         counts = [answers[answer] for answer in rivals]
-        assert max(counts) < 1.6 * min(counts)
+        assert max(counts) / sum(counts) < 1 / len(rivals) + 0.08  # guessing gains little
 
 
 def test_the_wording_does_not_give_away_yes_or_no(world):

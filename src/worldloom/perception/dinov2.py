@@ -1,15 +1,13 @@
 """Frozen DINOv2 patch features."""
 
-import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
-from worldloom.perception.pretrained import load_pretrained
+from worldloom.perception.pretrained import imagenet_pixels, load_pretrained
 
 PATCH = 14
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 
 
 class BackboneConfig(Section):
@@ -40,15 +38,9 @@ class Dinov2(nn.Module):
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Frames (T, H, W, 3) uint8 to features and the last block's keys, each (T, P, width)."""
-        pixels = frames.permute(0, 3, 1, 2).float() / 255
-        size = (self.config.image_size,) * 2
-        if pixels.shape[2:] != size:
-            pixels = F.interpolate(pixels, size, mode="bicubic", antialias=True)
-        mean, std = (pixels.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
-
         keys: list[Tensor] = []
         projection = self.model.encoder.layer[-1].attention.k_proj
         with projection.register_forward_hook(lambda _module, _inputs, out: keys.append(out)):
-            features = self.model((pixels - mean) / std).last_hidden_state
+            features = self.model(imagenet_pixels(frames, self.config.image_size)).last_hidden_state
         patches = self.config.grid**2  # the class and register tokens come first
         return features[:, -patches:].float(), keys[0][:, -patches:].float()

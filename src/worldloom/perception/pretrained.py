@@ -1,9 +1,23 @@
-"""Loading a pretrained model by its Hugging Face name, or from a folder."""
+"""Loading a pretrained model by its Hugging Face name, or from a folder, and feeding it."""
 
 from pathlib import Path
 from typing import Any
 
+import torch.nn.functional as F
+from torch import Tensor
+
 from worldloom.errors import WorldloomError
+
+IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def imagenet_pixels(frames: Tensor, size: int) -> Tensor:
+    """Frames (T, H, W, 3) uint8, squeezed to (T, 3, size, size) and normalised."""
+    pixels = frames.permute(0, 3, 1, 2).float() / 255
+    if pixels.shape[2:] != (size, size):
+        pixels = F.interpolate(pixels, (size, size), mode="bicubic", antialias=True)
+    mean, std = (pixels.new_tensor(v).view(3, 1, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
+    return (pixels - mean) / std
 
 
 def load_pretrained(class_name: str, name: str, **options: Any) -> Any:

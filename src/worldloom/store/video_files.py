@@ -13,8 +13,8 @@ def write_video(target: Path | IO[bytes], frames: np.ndarray, fps: float, crf: i
     if isinstance(target, Path):
         target.parent.mkdir(parents=True, exist_ok=True)
     with av.open(target, "w", format="mp4") as container:
-        # With one thread the bytes do not depend on the machine's core count.
-        options = {"crf": str(crf), "preset": "veryfast", "threads": "1"}
+        # The same bytes on every run: more threads vary them, as does mbtree with AVX-512.
+        options = {"crf": str(crf), "preset": "veryfast", "threads": "1", "mbtree": "0"}
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
         assert isinstance(stream, av.VideoStream)
         stream.height, stream.width = frames.shape[1:3]

@@ -3,11 +3,14 @@
 from itertools import pairwise
 from typing import Self
 
+import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from worldloom.params import Section
+
+SHORT_SEQUENCE = 256  # tokens
 
 
 class TransformerConfig(Section):
@@ -31,6 +34,19 @@ def mlp(*widths: int) -> nn.Sequential:
     for inputs, outputs in pairwise(widths):
         layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
     return nn.Sequential(*layers[:-1])
+
+
+def attention(
+    query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
+) -> Tensor:
+    """Scaled dot-product attention on (B, heads, tokens, head_dim)."""
+    if not (query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT_SEQUENCE):
+        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+    # Here torch's fused kernel is several times slower than the plain products.
+    scores = query * query.shape[-1] ** -0.5 @ key.mT
+    if allowed is not None:
+        scores += torch.where(allowed, 0, -torch.inf).to(scores)
+    return F.dropout(scores.softmax(-1), dropout) @ value
 
 
 class Block(nn.Module):
@@ -72,7 +88,7 @@ class Block(nn.Module):
         pairs = self.key_value(normed if context is None else context)
         key, value = pairs.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         dropout = self.dropout if self.training else 0.0
-        mixed = F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+        mixed = attention(query, key, value, allowed, dropout)
         tokens = tokens[:, outputs] + F.dropout(self.out(mixed.transpose(1, 2).flatten(2)), dropout)
         return tokens + F.dropout(self.mlp(tokens), dropout)
 
