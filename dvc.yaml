@@ -41,9 +41,9 @@ stages:
       data/reason/params_checked.json, "${reason.source}",
       stages/reason/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/sources/clevrer.py, src/worldloom/sources/decoding.py,
-      src/worldloom/sources/folders.py, src/worldloom/sources/ingest.py, src/worldloom/sources/splits.py,
-      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/questions.py, src/worldloom/store/sequences.py]
+      src/worldloom/sources/folders.py, src/worldloom/sources/ingest.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py]
 
   reason_features:
     foreach: ${reason.encoders}
@@ -196,9 +196,9 @@ stages:
     deps: [
       data/reason/decoded/questions, data/reason/grades, data/reason/arms, data/reason/rollouts, data/reason/vqa,
       stages/reason/eval.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/results.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-      src/worldloom/store/questions.py]
+      src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/results.py, src/worldloom/recipes/runs.py,
+      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/store/folders.py, src/worldloom/store/questions.py]
 
   reason_report:
     cmd: PYTHONPATH=src python stages/reason/report.py
@@ -215,12 +215,304 @@ stages:
       src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
       src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/report.py,
-      src/worldloom/recipes/reason/results.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
-      src/worldloom/report/pictures.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
+      src/worldloom/recipes/reason/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
+      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+
+  cdlam_params:
+    cmd: PYTHONPATH=src python stages/cdlam/params.py
+    params: [params.yaml: ]
+    outs: [data/cdlam/params_checked.json]
+    deps: [
+      stages/cdlam/params.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/audit.py,
+      src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
+      src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/fdce.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/mask_labels.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/scoring.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/main_verb.py,
+      src/worldloom/perception/masks.py, src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py, src/worldloom/perception/tracker.py,
+      src/worldloom/perception/verbs.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/params.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
+      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
+      src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
+      src/worldloom/worlds/tabletop/sprites.py]
+
+  cdlam_data:
+    cmd: PYTHONPATH=src python stages/cdlam/data.py
+    params: [seed, cdlam.sources, cdlam.world]
+    outs: [data/cdlam/world]
+    deps: [
+      data/cdlam/params_checked.json,
+      stages/cdlam/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+      src/worldloom/store/video_files.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
+      src/worldloom/worlds/tabletop/sprites.py]
+
+  cdlam_decode:
+    foreach: ${cdlam.sources}
+    do:
+      cmd: PYTHONPATH=src python stages/cdlam/decode.py ${key}
+      params: [seed, split, video, "cdlam.sources.${key}", cdlam.decode]
+      outs: ["data/cdlam/decoded/${key}"]
+      deps: [
+        data/cdlam/params_checked.json, "${item}",
+        stages/cdlam/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
+        src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
+        src/worldloom/sources/ingest.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
+        src/worldloom/sources/tables.py, src/worldloom/sources/truth.py, src/worldloom/sources/video.py,
+        src/worldloom/sources/video_folder.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+        src/worldloom/store/sequences.py]
+
+  cdlam_gather:
+    cmd: PYTHONPATH=src python stages/cdlam/gather.py
+    params: [cdlam.sources, cdlam.frame_size, cdlam.actions]
+    outs: [data/cdlam/videos]
+    deps: [
+      data/cdlam/decoded,
+      stages/cdlam/gather.py, src/worldloom/cdlam/corpus.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/video.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+
+  cdlam_masks:
+    cmd: PYTHONPATH=src python stages/cdlam/masks.py
+    params: [seed, hardware, cdlam.sources, cdlam.frame_size, cdlam.masks]
+    outs: [data/cdlam/masks]
+    deps: [
+      data/cdlam/decoded,
+      stages/cdlam/masks.py, src/worldloom/cdlam/mask_labels.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py, src/worldloom/perception/sam2.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
+
+  cdlam_verbs:
+    cmd: PYTHONPATH=src python stages/cdlam/verbs.py
+    params: [cdlam.verbs]
+    outs: [data/cdlam/verbs]
+    deps: [
+      data/cdlam/videos,
+      stages/cdlam/verbs.py, src/worldloom/cdlam/verb_labels.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/main_verb.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/primitives.py, src/worldloom/perception/verbs.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+
+  cdlam_clips:
+    cmd: PYTHONPATH=src python stages/cdlam/clips.py
+    params: [seed, cdlam.sources, cdlam.eval.frames]
+    outs: [data/cdlam/clips]
+    deps: [
+      data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
+      stages/cdlam/clips.py, src/worldloom/cdlam/clips.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
+      src/worldloom/perception/tracker.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+
+  cdlam_pretrain:
+    foreach: ${cdlam.seeds}
+    do:
+      cmd: PYTHONPATH=src python stages/cdlam/pretrain.py ${item}
+      params: [hardware, cdlam.pretrain.lam, cdlam.pretrain.acwm]
+      outs: ["data/cdlam/pretrained/${item}"]
+      plots: ["reports/cdlam/curves/pretrain_lam/${item}/plots/metrics", "reports/cdlam/curves/pretrain_acwm/${item}/plots/metrics"]
+      deps: [
+        data/cdlam/videos,
+        stages/cdlam/pretrain.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
+        src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+        src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+        src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+        src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+
+  cdlam_arm:
+    cmd: PYTHONPATH=src python stages/cdlam/arm.py
+    params: [cdlam.arms, cdlam.lam, cdlam.acwm, cdlam.bridge, cdlam.adapt]
+    outs: [data/cdlam/arms]
+    deps: [
+      data/cdlam/params_checked.json,
+      stages/cdlam/arm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/bridge.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
       src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+
+  cdlam_lam:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/lam.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/cdlam/lams/${item.arm}-${item.seed}"]
+    plots: ["reports/cdlam/curves/lam/${item.arm}-${item.seed}/plots/metrics"]
+    deps: [
+      data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, "data/cdlam/pretrained/${item.seed}/lam",
+      "data/cdlam/arms/${item.arm}/lam.json",
+      stages/cdlam/lam.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
+      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py]
+
+  cdlam_audit:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/audit.py ${item.arm} ${item.seed}
+    params: [hardware, cdlam.audit]
+    outs: ["data/cdlam/audits/${item.arm}-${item.seed}"]
+    deps: [
+      data/cdlam/videos, data/cdlam/verbs, "data/cdlam/lams/${item.arm}-${item.seed}",
+      stages/cdlam/audit.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py]
+
+  cdlam_latents:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/latents.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/cdlam/latents/${item.arm}-${item.seed}"]
+    deps: [
+      data/cdlam/videos, "data/cdlam/lams/${item.arm}-${item.seed}",
+      stages/cdlam/latents.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+
+  cdlam_acwm:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/acwm.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/cdlam/acwms/${item.arm}-${item.seed}"]
+    plots: ["reports/cdlam/curves/acwm/${item.arm}-${item.seed}/plots/metrics"]
+    deps: [
+      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}/acwm",
+      "data/cdlam/arms/${item.arm}/acwm.json",
+      stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
+      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py]
+
+  cdlam_bridge:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/bridge.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/cdlam/bridges/${item.arm}-${item.seed}"]
+    plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics"]
+    deps: [
+      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/bridge.json",
+      stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+      src/worldloom/training/normaliser.py]
+
+  cdlam_adapt:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/adapt.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/cdlam/adapted/${item.arm}-${item.seed}"]
+    plots: ["reports/cdlam/curves/adapt/${item.arm}-${item.seed}/plots/metrics"]
+    deps: [
+      data/cdlam/videos, "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
+      "data/cdlam/arms/${item.arm}/adapt.json",
+      stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
+      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py]
+
+  cdlam_rollout:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/rollout.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/cdlam/rollouts/${item.arm}-${item.seed}"]
+    deps: [
+      data/cdlam/videos, data/cdlam/clips, "data/cdlam/latents/${item.arm}-${item.seed}",
+      "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
+      "data/cdlam/adapted/${item.arm}-${item.seed}",
+      stages/cdlam/rollout.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
+      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/rollouts.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
+
+  cdlam_fdce:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/fdce.py ${item.arm} ${item.seed}
+    params: [cdlam.eval.lpips]
+    outs: ["data/cdlam/scores/${item.arm}-${item.seed}"]
+    deps: [
+      data/cdlam/clips, "data/cdlam/rollouts/${item.arm}-${item.seed}",
+      stages/cdlam/fdce.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
+      src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/scoring.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
+      src/worldloom/perception/tracker.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/stats/image_scores.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py]
+
+  cdlam_eval:
+    cmd: PYTHONPATH=src python stages/cdlam/eval.py
+    params: [cdlam.arms, cdlam.seeds]
+    outs: [reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
+    metrics: [reports/cdlam/metrics.json]
+    deps: [
+      data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores,
+      stages/cdlam/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py]
+
+  cdlam_report:
+    cmd: PYTHONPATH=src python stages/cdlam/report.py
+    params: [preset, cdlam.arms, cdlam.seeds, cdlam.audit.shift_pixels, cdlam.report_videos]
+    outs: [reports/cdlam/index.html]
+    deps: [
+      data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips, data/cdlam/rollouts, data/cdlam/scores,
+      reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
+      stages/cdlam/report.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/perception/flow.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/primitives.py, src/worldloom/perception/tracker.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/report.py,
+      src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
+      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py
@@ -228,9 +520,10 @@ stages:
     outs: [reports/index.html]
     deps: [
       reports/reason/index.html, reports/reason/claims.json, reports/reason/claims_left_out.json,
+      reports/cdlam/index.html, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
       stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/store/folders.py]
+      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
 
 plots:
   - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], title: Slot error against horizon, template: linear}

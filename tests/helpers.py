@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import cv2
 import numpy as np
 
 from worldloom.store.sequences import SequenceStore, write_sequences
@@ -48,3 +49,31 @@ def command(*words, cwd=None, check=True, env=None):
     )
     assert not check or done.returncode == 0, done.stdout[-4000:]
     return done
+
+
+def sliding_patch(offsets, camera=None, size=(128, 160)):
+    """A textured square at x 20..60, y 30..70 plus `offsets` (T, 2), on a textured ground."""
+    rng = np.random.default_rng(0)
+    ground = cv2.resize(
+        rng.uniform(20, 120, (size[0] // 6, size[1] // 6, 1)).repeat(3, 2), size[::-1]
+    )
+    patch = np.zeros((*size, 4))
+    patch[30:70, 20:60, :3] = cv2.resize(rng.uniform(0.5, 1, (8, 8)), (40, 40))[..., None] * [
+        255,
+        220,
+        90,
+    ]
+    patch[30:70, 20:60, 3] = 1
+
+    def moved(image, x, y, border):
+        return cv2.warpAffine(
+            image, np.array([[1.0, 0, x], [0, 1, y]]), size[::-1], borderMode=border
+        )
+
+    frames = []
+    for offset, shake in zip(offsets, 0 * offsets if camera is None else camera, strict=True):
+        layer = moved(patch, *(offset + shake), cv2.BORDER_CONSTANT)
+        frames.append(
+            moved(ground, *shake, cv2.BORDER_REFLECT) * (1 - layer[..., 3:]) + layer[..., :3]
+        )
+    return np.stack(frames).astype(np.uint8)

@@ -7,14 +7,20 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from worldloom.cdlam.fdce import fdce
     from worldloom.errors import WorldloomError
     from worldloom.models import load_model
     from worldloom.store.episodes import open_episodes
 
-__all__ = ["WorldloomError", "load_model", "open_episodes"]
+__all__ = ["WorldloomError", "fdce", "load_model", "open_episodes"]
 
 # Loaded on first use, so that a stage imports only what it declares and `--help` is quick.
-_MODULES = {"WorldloomError": "errors", "load_model": "models", "open_episodes": "store.episodes"}
+_MODULES = {
+    "WorldloomError": "errors",
+    "fdce": "cdlam.fdce",
+    "load_model": "models",
+    "open_episodes": "store.episodes",
+}
 
 
 def __getattr__(name: str) -> Any:

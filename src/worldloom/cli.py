@@ -64,14 +64,81 @@ def ingest(
 ) -> None:
     """Decode videos into an episode store, for worldloom.open_episodes."""
     from worldloom.sources import ingest as ingesting
-    from worldloom.sources.folders import find_videos
+    from worldloom.sources.video_folder import read_video_folder
 
     source, out = source.expanduser(), out.expanduser()
-    videos = find_videos(source)
+    videos = read_video_folder(source)
     ingesting.check_target(source, out)
     shape = _parse_size(size) if size else None
     skipped = ingesting.ingest(videos, out, size=shape, decoder=decoder.value, skip_bad=skip_bad)
     print(f"Wrote {len(videos) - len(skipped)} episode(s) to {out}.")
+
+
+@app.command()
+def fdce(
+    reference: Annotated[Path, typer.Argument(metavar="REF", help="The true video, or a folder.")],
+    generated: Annotated[
+        Path, typer.Argument(metavar="GEN", help="The generated one, or a folder.")
+    ],
+    mask: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PNG",
+            help="The first frame's foreground, or a folder of masks named as the videos.",
+        ),
+    ] = None,
+    box: Annotated[
+        str | None, typer.Option(metavar="X0,Y0,X1,Y1", help="The foreground, in pixels.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    draw: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="PATH", help="Write the tracks to this MP4, or for folders to this folder."
+        ),
+    ] = None,
+    sam: Annotated[
+        str | None, typer.Option(metavar="MODEL", help="SAM 2's name or folder.")
+    ] = None,
+) -> None:
+    """Score how far GEN's foreground motion is from REF's, in pixels.
+
+    Without --mask or --box, SAM 2 segments what moves.
+    """
+    from worldloom.recipes.cdlam import score_videos
+
+    scores = score_videos.score(
+        reference.expanduser(), generated.expanduser(), mask, box, draw, sam
+    )
+    print(scores.as_json() if as_json else scores.as_text())
+    scores.require_any()
+
+
+@app.command()
+def verbs(
+    table: Annotated[Path, typer.Argument(metavar="CSV", help="A table of captions.")],
+    column: Annotated[
+        str, typer.Option(metavar="NAME", help="The column of captions.")
+    ] = "caption",
+    details: Annotated[
+        bool, typer.Option("--details", help="Add main_verb and confidence.")
+    ] = False,
+    model: Annotated[
+        str | None, typer.Option(metavar="NAME", help="MiniLM's name or folder.")
+    ] = None,
+) -> None:
+    """Print the table with a `primitive` column, which is empty where none fits."""
+    from worldloom.perception.verbs import VerbConfig, label_captions
+    from worldloom.sources import tables
+
+    rows = tables.read_table(table.expanduser(), [column])
+    captions = tables.column(rows, column)
+    labels = label_captions(captions, VerbConfig(model=model) if model else VerbConfig())
+    rows["primitive"] = [labels[caption].primitive for caption in captions]
+    if details:
+        rows["main_verb"] = [labels[caption].verb for caption in captions]
+        rows["confidence"] = [round(labels[caption].confidence, 2) for caption in captions]
+    tables.write_table(rows, sys.stdout)
 
 
 @app.command(hidden=True)

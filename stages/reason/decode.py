@@ -7,6 +7,7 @@ from worldloom.recipes.reason.paths import EPISODES, QUESTIONS, TRUTH
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
+from worldloom.sources.recordings import Recording
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
 from worldloom.stage import run
@@ -21,7 +22,8 @@ def main() -> None:
     options = param("reason.decode", DecodeConfig).model_dump()
     with staged(EPISODES.parent) as folder:
         decoder = param("video", VideoConfig).decoder
-        ingest(source.videos, folder / EPISODES.name, decoder=decoder, splits=splits, **options)
+        videos = {name: Recording(path) for name, path in source.videos.items()}
+        ingest(videos, folder / EPISODES.name, decoder=decoder, splits=splits, **options)
         episodes = SequenceStore(folder / EPISODES.name, "episodes")
         kept = {name: splits[name] for name in episodes.names()}
         write_questions(folder / QUESTIONS.name, *source.usable_questions(kept))

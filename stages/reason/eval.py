@@ -6,6 +6,7 @@ from worldloom.cjepa.vqa_scores import submission
 from worldloom.params import param
 from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, GRADES, QUESTIONS, REPORTS, ROLLOUTS, VQA
+from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.stage import run
 from worldloom.store.folders import read_json, staged, write_json
 from worldloom.store.questions import read_questions
@@ -13,11 +14,9 @@ from worldloom.store.questions import read_questions
 
 def main() -> None:
     arms, seeds = list(param("reason.arms", dict)), param("reason.seeds", list[int])
-    arm, (questions, no_vqa) = scoring.main_arm(arms), read_questions(QUESTIONS)
-    errors = scoring.read_runs(ROLLOUTS, "errors.parquet", arms, seeds)
-    answers = (
-        None if no_vqa else scoring.read_runs(VQA, "answers.parquet", [*arms, *CONTROLS], seeds)
-    )
+    arm, (questions, no_vqa) = main_arm(arms, "cjepa"), read_questions(QUESTIONS)
+    errors = read_runs(ROLLOUTS, "errors.parquet", arms, seeds)
+    answers = None if no_vqa else read_runs(VQA, "answers.parquet", [*arms, *CONTROLS], seeds)
     results = scoring.results_table(errors, questions, answers)
     claims = scoring.judge_claims(results, arm, no_vqa)
     grades = pd.read_parquet(

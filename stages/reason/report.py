@@ -5,8 +5,8 @@ import pandas as pd
 from worldloom.params import param
 from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.recipes.reason import paths, report
-from worldloom.recipes.reason.results import main_arm, read_runs
-from worldloom.report.page import claims_part, write_page
+from worldloom.recipes.runs import main_arm, read_runs
+from worldloom.report.page import claims_part, data_part, write_page
 from worldloom.stage import run
 from worldloom.store.folders import read_json
 from worldloom.store.questions import read_questions
@@ -16,7 +16,7 @@ from worldloom.store.sequences import SequenceStore
 def main() -> None:
     names, seeds = list(param("reason.arms", dict)), param("reason.seeds", list[int])
     arms = {name: read_json(paths.ARMS / f"{name}.json")["arm"] for name in names}
-    encoder = arms[main_arm(names)]["encoder"]
+    encoder = arms[main_arm(names, "cjepa")]["encoder"]
     episodes = SequenceStore(paths.EPISODES, "episodes")
     videos = report.slot_videos(
         SlotEncoder.load(paths.ENCODERS / encoder),
@@ -34,7 +34,7 @@ def main() -> None:
             results, read_runs(paths.ROLLOUTS, "errors.parquet", names, seeds), arms
         ),
         report.vqa_part(results, names, read_questions(paths.QUESTIONS)[1]),
-        report.data_part(episodes),
+        data_part(episodes),
     ]
     title = "reason: C-JEPA, then question answering"
     write_page(paths.REPORTS / "index.html", title, param("preset", str), parts)

@@ -2,8 +2,8 @@ import pytest
 from helpers import command, frame_numbers, numbered_video
 
 import worldloom
-from worldloom.sources.folders import find_videos
 from worldloom.sources.ingest import ingest
+from worldloom.sources.video_folder import read_video_folder
 
 
 @pytest.fixture
@@ -37,7 +37,7 @@ def test_a_folder_is_ingested_at_native_sizes(videos, tmp_path):
 
 
 def test_one_video_at_a_size_replaces_an_earlier_store(videos, tmp_path):
-    ingest(find_videos(videos), tmp_path / "out")
+    ingest(read_video_folder(videos), tmp_path / "out")
     command("worldloom", "ingest", videos / "clip2.mp4", tmp_path / "out", "--size", "10x20")
     assert [e.frames.shape for e in worldloom.open_episodes(tmp_path / "out")] == [(12, 10, 20, 3)]
 
@@ -58,7 +58,7 @@ def test_an_empty_folder_is_named(tmp_path):
 
 
 def test_the_users_files_are_never_replaced(videos, tmp_path):
-    ingest(find_videos(videos), tmp_path / "out")
+    ingest(read_video_folder(videos), tmp_path / "out")
     (tmp_path / "out/thesis.txt").write_text("mine")
     assert "will not be replaced" in refusal(videos, tmp_path / "out")
     assert (tmp_path / "out/thesis.txt").read_text() == "mine"
@@ -68,8 +68,8 @@ def test_the_users_files_are_never_replaced(videos, tmp_path):
 def test_a_short_video_is_named_or_skipped(videos, tmp_path):
     options = {"max_fps": 12.5, "min_frames": 4}
     with pytest.raises(worldloom.WorldloomError, match=r"clip10\.MP4: too short: 3 frames"):
-        ingest(find_videos(videos), tmp_path / "out", **options)
-    assert list(ingest(find_videos(videos), tmp_path / "out", skip_bad=True, **options)) == [
+        ingest(read_video_folder(videos), tmp_path / "out", **options)
+    assert list(ingest(read_video_folder(videos), tmp_path / "out", skip_bad=True, **options)) == [
         "clip10"
     ]
     assert frame_numbers(worldloom.open_episodes(tmp_path / "out")[1].frames) == [0, 2, 4, 6]

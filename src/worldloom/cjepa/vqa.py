@@ -11,7 +11,7 @@ import torch
 from worldloom.cjepa.aloe import Aloe, AloeConfig, SavedAloeConfig, words_of
 from worldloom.params import Section
 from worldloom.progress import progress
-from worldloom.store.folders import staged, write_json
+from worldloom.store.folders import staged, write_skipped
 from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
@@ -144,8 +144,7 @@ def run_vqa(
     with staged(out) as folder:
         if unusable:
             print(f"No question answering: {unusable}")
-            write_json(folder / "skipped.json", {"reason": unusable})
-            (curves / "plots/metrics").mkdir(parents=True, exist_ok=True)
+            write_skipped(folder, unusable, curves)
             return
 
         torch.manual_seed(seed)

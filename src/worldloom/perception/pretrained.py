@@ -25,6 +25,7 @@ def load_pretrained(class_name: str, name: str, **options: Any) -> Any:
     import transformers  # takes seconds, so only where a model is needed
 
     transformers.logging.set_verbosity_error()
+    transformers.logging.disable_progress_bar()
     folder = Path(name).expanduser()
     try:
         return getattr(transformers, class_name).from_pretrained(

@@ -12,7 +12,10 @@ from worldloom.params import read_yaml
 FOLDER = Path(__file__).parent
 DEFAULTS = "small"
 # What describes the user's data and machine, rather than the size of the experiment.
-KEPT = ("source", "sources", "backbone.model", "skip_bad", "video.decoder", "hardware.*")
+KEPT = (
+    "source", "sources", "actions", "prompts", "backbone.model", "sam.model", "verbs.model",
+    "skip_bad", "video.decoder", "hardware.*",
+)  # fmt: skip
 
 
 def preset_names() -> list[str]:
@@ -20,7 +23,7 @@ def preset_names() -> list[str]:
 
 
 def _leaves(block: Any, path: tuple[str, ...] = ()) -> Iterator[tuple[tuple[str, ...], Any]]:
-    if isinstance(block, Mapping) and block:
+    if isinstance(block, Mapping) and block and not (path and _is_kept(path)):
         for key, value in block.items():
             yield from _leaves(value, (*path, str(key)))
     else:
@@ -58,7 +61,7 @@ def write_preset(path: Path, name: str, keep: Mapping[tuple[str, ...], Any] | No
         block = params
         for parent in parents:
             block = block.get(parent, {})
-        if key in block:
+        if key in block and block[key] != value:
             block[key] = value
     yaml.dump(params, path)
 

@@ -59,3 +59,58 @@ reason:
     shuffle_slots: false
     # 400 epochs of 152,572 questions, 256 at a time. A batch here counts each choice as a row.
     train: {steps: 238000, batch_size: 416, lr: 1.0e-3, optimizer: adamw, warmup: 0.1, final_lr_share: 0.01, clip: null, validations: 40, validation_batches: 32}
+
+# The LAM has the paper's size. Its world model is DreamDojo's, whose weights are not used here, so
+# ours is a transformer on pixel patches, and the paper gives no schedule for pretraining either.
+cdlam:
+  seeds: [0, 1, 2]
+  world:
+    videos: {human: 20000, robot: 5000}
+    size: 320
+    frames: 120
+  decode:
+    size: [480, 640]
+    max_fps: 7.5
+    min_frames: 49
+  frame_size: [240, 320]
+  masks:
+    sam: {image_size: 1024}
+    keyframe_every: 4
+    budget: null
+    frames_per_video: null
+  pretrain:
+    lam:
+      model:
+        patch: 16
+        local_flow: false
+        encoder: {layers: 24, width: 1024, heads: 16, mlp_dim: 4096}
+        decoder:
+          layers: null
+          painter: {patch: 16, transformer: {layers: 24, width: 1024, heads: 16, mlp_dim: 4096}}
+      train: {steps: 100000, batch_size: 32, lr: 1.0e-4, optimizer: adamw, validations: 50}
+    acwm:
+      model:
+        objective: rectified_flow
+        decoder:
+          layers: null
+          painter: {patch: 16, transformer: {layers: 28, width: 1024, heads: 16, mlp_dim: 4096}}
+        drawn_frames: null
+        latent_dropout: 0.1
+        sampling_steps: 35
+      start_from_lam: false
+      train: {steps: 100000, batch_size: 11, lr: 1.0e-4, optimizer: adamw, validations: 50}
+  lam:
+    objective: {reconstruction: weighted, foreground_weight: 5, background_weight: 1, contrast_weight: 0.02, zero_margin: 0.05}
+    sampler: {labelled_share: 1, videos_per_verb: 3, pairs_per_video: 2}
+    train: {steps: 1000, batch_size: 32, lr: 8.0e-6, optimizer: adamw, weight_decay: 1.0e-4}
+  acwm: {steps: 2000, batch_size: 11, lr: 1.0e-5, optimizer: adamw, warmup: 0, final_lr_share: 1}
+  bridge:
+    model: {width: 256}
+    pairs_per_video: 10
+    train: {steps: 6000, batch_size: 2048, lr: 1.0e-3, weight_decay: 1.0e-5}
+  adapt: {steps: 6000, batch_size: 11, lr: 2.5e-5, optimizer: adamw, warmup: 0.167, final_lr_share: 1, weight_decay: 0.1, clip: 5}
+  audit:
+    pairs_per_video: 40
+    shift_pixels: 3
+  eval:
+    frames: 48

@@ -22,3 +22,33 @@ reason:
       transformer: {layers: 1, width: 16, heads: 2, mlp_dim: 32}
     train: {steps: 20, batch_size: 16, validation_batches: 1}
   report_videos: 2
+
+cdlam:
+  world:
+    videos: {human: 6, robot: 6}
+    size: 64
+    frames: 24
+  decode:
+    size: [64, 64]
+  frame_size: [32, 32]
+  masks:
+    sam: {image_size: 128}
+    keyframe_every: 12
+    budget: 4
+    frames_per_video: 12
+  pretrain:
+    lam:
+      train: {steps: 10, batch_size: 4, validations: 2, validation_batches: 1}
+    acwm:
+      model:
+        frames: 3
+      train: {steps: 10, batch_size: 4, validations: 2, validation_batches: 1}
+  lam:
+    train: {steps: 10, batch_size: 8, validations: 2, validation_batches: 1}
+  acwm: {steps: 10, batch_size: 4, validations: 2, validation_batches: 1}
+  bridge:
+    train: {steps: 10}
+  adapt: {steps: 10, batch_size: 4, validations: 2, validation_batches: 1}
+  eval:
+    frames: 4
+  report_videos: 2

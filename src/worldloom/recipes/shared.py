@@ -31,6 +31,7 @@ class SharedParams(Section):
     hardware: Hardware
     mask: Any
     reason: Any
+    cdlam: Any
 
 
 def check_source(key: str, source: str) -> None:

@@ -1,13 +1,17 @@
 """Self-contained HTML pages. Every value is escaped, so users' text stays text."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from worldloom.stats.bootstrap import Estimate
+from worldloom.stats.claims import Scores
 from worldloom.store.folders import read_json
+from worldloom.store.sequences import SequenceStore
 
 TOY_WARNING = "This is the toy preset. It shows that every stage runs; its numbers mean nothing."
 
@@ -45,6 +49,20 @@ def with_interval(estimate: Estimate, spec: str = ".3g", scale: float = 1) -> st
         f"{x * scale:{spec}}" for x in (estimate.value, estimate.low, estimate.high)
     )
     return f"{value} [{low}, {high}]"
+
+
+def score_cell(results: pd.DataFrame, arm: str, column: str, spec: str = ".3g") -> str:
+    """An arm's mean of a column with its interval, or nothing where it has no such score."""
+    scores = Scores.of(results, arm, column)
+    return "" if scores.values.empty else with_interval(scores.estimate(), spec)
+
+
+def data_part(episodes: SequenceStore) -> Part:
+    counts = Counter(record["split"] for record in episodes.records)
+    tables = [Table(["split", "videos"], [list(row) for row in counts.most_common()])]
+    if skipped := episodes.details["skipped"]:
+        tables.append(Table(["skipped", "cause"], [list(row) for row in skipped.items()]))
+    return Part("Data", [], tables)
 
 
 def claims_part(*recipe_folders: Path) -> Part:

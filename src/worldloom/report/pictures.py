@@ -2,17 +2,19 @@
 
 import base64
 import io
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 import cv2
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from worldloom.stats.bootstrap import Estimate
 from worldloom.store.video_files import write_video
 
-PANEL_HEIGHT = 168
+PANEL_HEIGHT = 192
+TRAIL_FRAMES = 24
 PALETTE = (255 * matplotlib.colormaps["tab10"](range(10))[:, :3]).astype(np.uint8)
 
 
@@ -38,19 +40,54 @@ def side_by_side(videos: Sequence[np.ndarray], fps: float) -> str:
     return _uri("video/mp4", content)
 
 
+def with_tracks(frames: Iterable[np.ndarray], tracks: np.ndarray) -> Iterator[np.ndarray]:
+    """Frames (H, W, 3), enlarged if small, with a trail behind each point of tracks (T, N, 2).
+
+    A point that is not visible is NaN.
+    """
+    for time, frame in enumerate(frames):
+        zoom, thickness = max(1, round(PANEL_HEIGHT / len(frame))), max(1, len(frame) // 240)
+        image = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
+        for index in np.flatnonzero(np.isfinite(tracks[time, :, 0])):
+            trail = tracks[max(0, time - TRAIL_FRAMES) : time + 1, index]
+            trail = np.rint((trail[np.isfinite(trail[:, 0])] + 0.5) * zoom - 0.5).astype(np.int32)
+            colour = PALETTE[index % len(PALETTE)].tolist()
+            cv2.polylines(image, [trail], False, colour, thickness, cv2.LINE_AA)
+            cv2.circle(image, trail[-1].tolist(), 2 * thickness, colour, -1, cv2.LINE_AA)
+        yield image
+
+
+def _chart(x_label: str, y_label: str) -> Axes:
+    axes = Figure((6, 3.6), layout="constrained").subplots()
+    axes.set(xlabel=x_label, ylabel=y_label)
+    axes.spines[["top", "right"]].set_visible(False)
+    return axes
+
+
+def _finished(axes: Axes) -> str:
+    axes.set_ylim(bottom=0)
+    axes.legend(frameon=False)
+    content, figure = io.BytesIO(), axes.get_figure(root=True)
+    assert figure
+    with matplotlib.rc_context({"svg.hashsalt": "worldloom"}):  # the same bytes on every run
+        figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
+    return _uri("image/svg+xml", content)
+
+
+def scatter_chart(groups: Mapping[str, np.ndarray], x_label: str, y_label: str) -> str:
+    """Named groups of points, each (n, 2)."""
+    axes = _chart(x_label, y_label)
+    for name, points in groups.items():
+        axes.scatter(points[:, 0], points[:, 1], s=12, alpha=0.6, label=name)
+    return _finished(axes)
+
+
 def line_chart(lines: Mapping[str, Mapping[int, Estimate]], x_label: str, y_label: str) -> str:
     """Named curves, each with its interval as a band."""
-    figure = Figure((6, 3.6), layout="constrained")
-    axes = figure.subplots()
+    axes = _chart(x_label, y_label)
     for name, points in lines.items():
         value, low, high = np.array([[p.value, p.low, p.high] for p in points.values()], float).T
         (line,) = axes.plot(list(points), value, marker="o", markersize=3, label=name)
         axes.fill_between(list(points), low, high, color=line.get_color(), alpha=0.15, linewidth=0)
-    axes.set(xlabel=x_label, ylabel=y_label, ylim=(0, None))
     axes.locator_params(axis="x", integer=True)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.legend(frameon=False)
-    content = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "worldloom"}):  # the same bytes on every run
-        figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})
-    return _uri("image/svg+xml", content)
+    return _finished(axes)

@@ -1,13 +1,17 @@
 """Turning video files into an episode store."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from worldloom.errors import WorldloomError
 from worldloom.progress import progress
-from worldloom.sources.video import Decoder, decode, probe
+from worldloom.sources.recordings import Actions, Recording, Segment
+from worldloom.sources.video import Decoder, decode, native_size, probe
 from worldloom.store.folders import MANIFEST, read_json
-from worldloom.store.sequences import write_sequences
+from worldloom.store.sequences import SequenceWriter, write_sequences
 
 
 def check_target(source: Path, out: Path) -> None:
@@ -25,8 +29,62 @@ def check_target(source: Path, out: Path) -> None:
         )
 
 
+def _checked_actions(actions: Actions, frames: int, stride: int) -> dict[str, np.ndarray]:
+    """The command at each kept frame and, at a stride, the sum of those until the next."""
+    rows = np.asarray(actions.read(), np.float32)
+    rows = rows[:, None] if rows.ndim == 1 else rows
+    if rows.ndim != 2 or not rows.size:
+        raise WorldloomError(f"{actions.path}: its actions are {rows.shape}, not (frames, width)")
+    if not np.isfinite(rows).all():
+        row = np.isfinite(rows).all(1).argmin()
+        raise WorldloomError(f"{actions.path}: the action at frame {row} is NaN or infinite")
+    if len(rows[::stride]) != frames:
+        video = f"about {frames * stride}" if stride > 1 else frames
+        raise WorldloomError(
+            f"{actions.path}: has {len(rows)} actions, for {video} frames of video"
+        )
+    sums = {"action_sums": np.add.reduceat(rows, np.arange(0, len(rows), stride))}
+    return {"actions": rows[::stride]} | (sums if stride > 1 else {})
+
+
+def _captions(segments: Sequence[Segment], frames: int, fps: float) -> dict[str, Any]:
+    """All captions as one, and each with its frames [start, stop)."""
+
+    def frame_at(seconds: float | None) -> int:
+        return frames if seconds is None else min(frames, round(seconds * fps))
+
+    ordered = sorted(segments, key=lambda segment: segment.start)
+    return {
+        "caption": "; ".join(dict.fromkeys(segment.caption for segment in ordered)) or None,
+        "segments": [
+            {"caption": s.caption, "start": frame_at(s.start), "stop": frame_at(s.stop)}
+            for s in ordered
+        ],
+    }
+
+
+def _add(
+    writer: SequenceWriter, record: dict[str, Any], recording: Recording,
+    frames: Iterator[np.ndarray], min_frames: int,
+) -> None:  # fmt: skip
+    length = writer.add(record, frames=frames)
+    try:
+        if length < min_frames:
+            raise WorldloomError(
+                f"{recording.video}: too short: {length} frames at {record['fps']:.3g} a second, "
+                f"and the models' windows need {min_frames}"
+            )
+        actions = recording.actions and _checked_actions(
+            recording.actions, length, record["stride"]
+        )
+    except WorldloomError:
+        writer.drop_last()
+        raise
+    writer.extend_last(_captions(recording.segments, length, record["fps"]), **(actions or {}))
+
+
 def ingest(
-    videos: Mapping[str, Path],
+    videos: Mapping[str, Recording],
     out: Path,
     *,
     size: tuple[int, int] | None = None,
@@ -49,25 +107,21 @@ def ingest(
 
     # Headers first: most bad files show here, before the long work.
     rates = {}
-    for name, path in videos.items():
+    for name, recording in videos.items():
         try:
-            rates[name] = probe(path).fps
+            rates[name] = probe(recording.video).fps
         except WorldloomError as error:
             skip(name, error)
 
     with write_sequences(out, "episodes") as writer:
         for name in progress(rates, "decoding", "video"):
             stride = max(1, round(rates[name] / max_fps)) if max_fps else 1
-            record = {"name": name, "fps": rates[name] / stride, "stride": stride}
+            record: dict[str, Any] = {"name": name, "fps": rates[name] / stride, "stride": stride}
             try:
-                frames = decode(videos[name], size, stride, decoder)
-                length = writer.add(record | {"split": (splits or {}).get(name)}, frames=frames)
-                if length < min_frames:
-                    writer.drop_last()
-                    raise WorldloomError(
-                        f"{videos[name]}: too short: {length} frames at {record['fps']:.3g} a "
-                        f"second, and the models' windows need {min_frames}"
-                    )
+                frames = decode(videos[name].video, size, stride, decoder)
+                record["native_size"] = native_size(videos[name].video)
+                record["split"] = (splits or {}).get(name)
+                _add(writer, record, videos[name], frames, min_frames)
             except WorldloomError as error:
                 skip(name, error)
         if len(skipped) == len(videos):

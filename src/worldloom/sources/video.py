@@ -121,12 +121,18 @@ def _decord_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndar
         ) from None
 
 
-def _resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     if frame.shape[:2] == size:
         return frame
     shrinks = size[0] * size[1] < frame.shape[0] * frame.shape[1]
     method = cv2.INTER_AREA if shrinks else cv2.INTER_CUBIC
     return cv2.resize(np.ascontiguousarray(frame), size[::-1], interpolation=method)
+
+
+def native_size(path: Path) -> tuple[int, int]:
+    """The height and width of the first frame, upright."""
+    frame = next(_pyav_frames(path, probe(path), 1))
+    return frame.shape[0], frame.shape[1]
 
 
 def decode(
@@ -141,4 +147,4 @@ def decode(
     for first in frames:
         size = size or (first.shape[0], first.shape[1])
         others = islice(frames, BLOCK_BYTES // (3 * size[0] * size[1]))
-        yield np.stack([_resized(first, size), *(_resized(frame, size) for frame in others)])
+        yield np.stack([resized(first, size), *(resized(frame, size) for frame in others)])

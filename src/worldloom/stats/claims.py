@@ -1,6 +1,6 @@
 """Claims: paired comparisons on held-out episodes, each with a verdict."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -26,11 +26,13 @@ class Scores:
     @classmethod
     def of(cls, results: pd.DataFrame, arm: str, column: str, per: str | None = None) -> "Scores":
         """An arm's `column` of a results table, or with `per` the pooled ratio of two columns."""
+        if column not in results:
+            results = results.assign(**{column: np.nan})
         rows = results[(results.arm == arm) & results[column].notna()]
         rows = rows.assign(weight=rows[per] if per else 1.0).query("weight > 0")
         rows = rows.assign(value=rows[column] / rows.weight)
-        values = rows.pivot(index="episode", columns="seed", values="value")
-        return cls(arm, values, rows.groupby("episode").weight.first())
+        values = rows.pivot(index="episode", columns="seed", values="value").dropna()
+        return cls(arm, values, rows.groupby("episode").weight.first()[values.index])
 
     def estimate(self) -> Estimate:
         return estimate(self.values.to_numpy(float).T, self.weights.to_numpy(float))
@@ -86,6 +88,15 @@ def judge(
     )  # fmt: skip
 
 
+def _paired(first: Scores, second: Scores) -> tuple[Scores, Scores, int]:
+    if first.values.empty or second.values.empty:
+        return first, second, 0
+    differences = first.values - second.values
+    both = differences.dropna().index
+    kept = (Scores(s.name, s.values.loc[both], s.weights[both]) for s in (first, second))
+    return next(kept), next(kept), len(differences) - len(both)
+
+
 @dataclass
 class Claims:
     """A recipe's claims, and by id the reason for each one that its data cannot test."""
@@ -102,11 +113,15 @@ class Claims:
         control: Scores,
         min_seeds: int = 1,
     ) -> None:
+        """Judge on the episodes that both sides have a score for, and note any others."""
+        treatment, control, unscored = _paired(treatment, control)
         lacking = [scores.name for scores in (treatment, control) if scores.values.empty]
         if lacking:
             self.left_out[id] = f"There is no {metric} for {' or '.join(lacking)}."
         else:
-            self.judged.append(judge(id, metric, better, treatment, control, min_seeds))
+            claim = judge(id, metric, better, treatment, control, min_seeds)
+            note = f" {unscored} more episode(s) lack a score on one side." if unscored else ""
+            self.judged.append(replace(claim, note=(claim.note + note).strip()))
 
     def write(self, folder: Path) -> None:
         write_json(folder / "claims.json", [asdict(claim) for claim in self.judged])

@@ -88,3 +88,10 @@ def digest(folder: Path) -> str:
         with path.open("rb") as file:
             combined.update(hashlib.file_digest(file, "sha256").digest())
     return combined.hexdigest()
+
+
+def write_skipped(folder: Path, reason: str, curves: Path | None = None) -> None:
+    """The output of a stage that the data rules out, and the empty `curves` that DVC expects."""
+    write_json(folder / "skipped.json", {"reason": reason})
+    if curves:
+        (curves / "plots/metrics").mkdir(parents=True, exist_ok=True)

@@ -74,19 +74,24 @@ class SequenceWriter:
 
         Each sequence is an array (T, ...), or blocks of one, so that it need not fit in memory.
         """
-        row, lengths = dict(record), []
+        row, first = self._written(record, sequences), next(iter(sequences))
+        self._records.append(row)
+        return int(row.get(f"{first}.stop", 0) - row.get(f"{first}.start", 0))
+
+    def extend_last(self, record: Mapping[str, Any], **sequences: np.ndarray) -> None:
+        """Give the last episode more columns and sequences."""
+        self._records[-1] |= self._written(record, sequences)
+
+    def _written(self, record: Mapping[str, Any], sequences: Mapping[str, Any]) -> dict[str, Any]:
+        row = dict(record)
         for name, sequence in sequences.items():
-            length = 0
             for block in [sequence] if isinstance(sequence, np.ndarray) else sequence:
                 array = f"{name}/{'x'.join(map(str, block.shape[1:])) or 'scalar'}"
                 appender = self._appender(array, block)
                 row.setdefault(f"{name}.start", appender.rows)
                 appender.append(block)
                 row.update({f"{name}.array": array, f"{name}.stop": appender.rows})
-                length += len(block)
-            lengths.append(length)
-        self._records.append(row)
-        return lengths[0]
+        return row
 
     def drop_last(self) -> None:
         """Leave the last episode out of the index."""
@@ -201,3 +206,25 @@ class SequenceStore:
             run.append(lazy)
         if run:
             yield from _read_together(run)
+
+
+class Joined:
+    """Stores about the same episodes, read as one. The first gives the names and splits."""
+
+    def __init__(self, *stores: SequenceStore) -> None:
+        self.stores = stores
+
+    def _holding(self, sequence: str) -> SequenceStore:
+        holds = (s for s in self.stores if s.records and f"{sequence}.array" in s.records[0])
+        return next(holds, self.stores[0])
+
+    def having(self, sequence: str, split: str) -> list[str]:
+        """The episodes of a split that have this sequence."""
+        store = self._holding(sequence)
+        return [name for name in self.stores[0].names(split) if store.has(name, sequence)]
+
+    def sequence(self, episode: str, sequence: str) -> LazySequence:
+        return self._holding(sequence).sequence(episode, sequence)
+
+    def read_many(self, episodes: Iterable[str], sequence: str) -> Iterator[np.ndarray]:
+        return self._holding(sequence).read_many(episodes, sequence)

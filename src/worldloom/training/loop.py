@@ -2,7 +2,8 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
@@ -161,3 +162,22 @@ def train(
     model.load_state_dict(best_weights)
     model.cpu().eval()
     return best
+
+
+@dataclass(frozen=True)
+class Run:
+    """Where and with which seed something trains, and the folder for its curves."""
+
+    hardware: Hardware
+    seed: int
+    curves: Path
+
+    def train(
+        self, model: nn.Module, batches: Iterable[Iterator[Batch]], config: TrainConfig
+    ) -> dict[str, float]:
+        """`train`, on `batches`: first the training ones, then the validation ones."""
+        (training, validation), label = batches, f"{self.curves.parent.name} {self.curves.name}"
+        return train(
+            model, training, validation, config,
+            hardware=self.hardware, seed=self.seed, label=label, curves=self.curves,
+        )  # fmt: skip

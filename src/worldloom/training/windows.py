@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from worldloom.store.sequences import SequenceStore
+from worldloom.store.sequences import Joined, SequenceStore
 
 # name -> that episode's sequences, each (T, ...)
 Pool = dict[str, list[np.ndarray]]
 
 
 def pools(
-    store: SequenceStore,
+    store: SequenceStore | Joined,
     names: Sequence[str],
     sequences: Sequence[str],
     cache_mb: int,

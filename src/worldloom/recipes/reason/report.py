@@ -9,7 +9,8 @@ from worldloom.cjepa.vqa_scores import MEASURES
 from worldloom.perception.grade_slots import GRADES
 from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.recipes.reason.paths import CONTROLS
-from worldloom.recipes.reason.results import accuracy, main_arm
+from worldloom.recipes.reason.results import accuracy
+from worldloom.recipes.runs import main_arm
 from worldloom.report.page import Figure, Part, Table, with_interval
 from worldloom.report.pictures import line_chart, side_by_side, tinted
 from worldloom.stats.bootstrap import Estimate, estimate
@@ -70,7 +71,9 @@ def prediction_part(
 
     rows = []
     charts: dict[str, dict[str, dict[int, Estimate]]] = {}
-    for name, arm in sorted(arms.items(), key=lambda item: item[0] != main_arm(list(arms))):
+    for name, arm in sorted(
+        arms.items(), key=lambda item: item[0] != main_arm(list(arms), "cjepa")
+    ):
         scores = (Scores.of(results, name, column) for column in ("future_error", "copy_error"))
         mask = [arm["mask"][key] for key in ("num_slots", "strategy", "count")]
         rows.append([name, arm["encoder"], *mask, *(with_interval(s.estimate()) for s in scores)])
@@ -107,11 +110,3 @@ def vqa_part(results: pd.DataFrame, arms: list[str], no_vqa: str | None) -> Part
         "an encoder differ only through ALOE's training.",
     ]
     return Part("Question answering", text, [Table(["", *systems, "items"], rows)])
-
-
-def data_part(episodes: SequenceStore) -> Part:
-    counts = pd.Series([record["split"] for record in episodes.records]).value_counts()
-    tables = [Table(["split", "videos"], [[split, count] for split, count in counts.items()])]
-    if skipped := episodes.details["skipped"]:
-        tables.append(Table(["skipped", "cause"], [list(row) for row in skipped.items()]))
-    return Part("Data", [], tables)

@@ -1,31 +1,17 @@
 """Gathering every arm's scores into one table, the claims and the headline metrics."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
 
 from worldloom.cjepa.vqa_scores import MEASURES, count_right
 from worldloom.recipes.reason.paths import CONTROLS
+from worldloom.recipes.runs import main_arm
 from worldloom.stats.claims import Claims, Scores
 
 # ALOE's training noise alone can open a gap between arms whose inputs are the same.
 SEEDS_FOR_MASKING_CLAIM = 3
 COUNTS = [f"{measure}_{part}" for measure in MEASURES for part in ("right", "total")]
-
-
-def main_arm(arms: list[str]) -> str:
-    """The arm that the floor claims and the headline figures are about."""
-    return "cjepa" if "cjepa" in arms else arms[0]
-
-
-def read_runs(folder: Path, file: str, arms: list[str], seeds: list[int]) -> pd.DataFrame:
-    """Every `folder/<arm>-<seed>/file`, as one table."""
-    return pd.concat(
-        pd.read_parquet(folder / f"{arm}-{seed}" / file).assign(arm=arm, seed=seed)
-        for arm in arms
-        for seed in seeds
-    )
 
 
 def results_table(
@@ -88,9 +74,9 @@ def metrics(results: pd.DataFrame, grades: pd.DataFrame, arms: list[str]) -> dic
         return {name: s.estimate().value for name, s in scores.items() if not s.values.empty}
 
     slots = grades[grades.split == "test"].mean(numeric_only=True).dropna().to_dict()
-    others = {arm: of(arm) for arm in (*arms, *CONTROLS) if arm != main_arm(arms)}
+    others = {arm: of(arm) for arm in (*arms, *CONTROLS) if arm != main_arm(arms, "cjepa")}
     return (
         slots
-        | of(main_arm(arms))
+        | of(main_arm(arms, "cjepa"))
         | {"arms": {arm: found for arm, found in others.items() if found}}
     )

@@ -1,16 +1,14 @@
-"""The toy graph, end to end, in temporary projects. The tests of one project run in order."""
+"""The `reason` graph and DVC's experiments. The tests of one project run in order."""
 
-import json
-import re
 import shutil
 
 import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, command, numbered_video
+from projects import dvc, ran, read, run_example, set_params
 
 import worldloom
-from worldloom.params import overlaid, read_yaml
 
 CHECKOUT = [
     "src",
@@ -23,25 +21,6 @@ CHECKOUT = [
 ]
 
 
-def dvc(project, *words, check=True):
-    # DVC keeps some state for each project outside it.
-    outside = {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")}
-    return command("dvc", *words, cwd=project, check=check, env=outside)
-
-
-def ran(done):
-    return set(re.findall(r"Running stage '(.*?)'", done.stdout))
-
-
-def read(path):
-    return json.loads(path.read_text())
-
-
-def set_params(project, changes):
-    params = overlaid(read_yaml(project / "params.yaml"), changes)
-    (project / "params.yaml").write_text(json.dumps(params))
-
-
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
     """A copy of the checkout, with the toy graph built and committed."""
@@ -51,7 +30,8 @@ def built(tmp_path_factory):
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, project / name)
     shutil.copy(ROOT / "src/worldloom/presets/small.yaml", project / "params.yaml")
     command("worldloom", "preset", "toy", cwd=project)
-    for words in ("init", "config user.name test", "config user.email test@localhost"):
+    identity = "config user.name test", "config user.email test@localhost"
+    for words in ("init", *identity, "commit --allow-empty --message start"):
         command("git", *words.split(), cwd=project)
     dvc(project, "repro", "reason_report")
     for words in ("add --all", "commit --message toy"):
@@ -96,8 +76,7 @@ def test_a_second_run_does_nothing(built):
 
 def test_the_python_example_in_the_docs(built, monkeypatch):
     monkeypatch.chdir(built)
-    names = {}
-    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/api.md").read_text(), re.S)[1], names)
+    names = run_example("api.md")
     assert names["future"].shape == (16, 7, 16)
     assert names["masks"].shape == (32, 56, 56)
     assert names["answer"] in names["aloe"].config.answers

@@ -1,0 +1,90 @@
+"""What a LAM's latents respond to, other than the action."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveFloat, PositiveInt
+from torch import Tensor
+
+from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.pixels import to_pixels
+from worldloom.params import Section
+from worldloom.perception.primitives import UNLABELLED
+from worldloom.progress import progress
+from worldloom.store.sequences import Joined
+
+MEASURES = (
+    "zero_response",
+    "camera_shift_x",
+    "camera_shift_y",
+    "camera_shift",
+    "shortcut_leakage",
+    "preservation",
+)
+
+
+class AuditConfig(Section):
+    pairs_per_video: PositiveInt
+    shift_pixels: PositiveFloat
+
+
+def shifted(pixels: Tensor, x: float, y: float) -> Tensor:
+    """Images (B, 3, H, W) moved right by `x` pixels and down by `y`, with reflected borders."""
+    height, width = pixels.shape[2:]
+    matrix = torch.tensor([[1, 0, -2 * x / width], [0, 1, -2 * y / height]])
+    grid = F.affine_grid(matrix.expand(len(pixels), 2, 3), list(pixels.shape), align_corners=False)
+    return F.grid_sample(pixels, grid, padding_mode="reflection", align_corners=False)
+
+
+def participation_ratio(latents: np.ndarray) -> float:
+    """(Σ λ)² / Σ λ² over the covariance of latents (n, Z): how many dimensions are in use."""
+    centred = latents - latents.mean(0)
+    covariance = centred.T @ centred
+    return float(np.trace(covariance) ** 2 / max(np.square(covariance).sum(), 1e-30))
+
+
+def verb_cosines(
+    latents: Mapping[str, np.ndarray], primitives: Mapping[str, np.ndarray]
+) -> pd.DataFrame:
+    """By episode, `preservation`: the mean cosine to the same primitive in other episodes; and
+    `shortcut_leakage`: the mean cosine between its own different primitives, less that."""
+    verbs = np.unique(np.concatenate(list(primitives.values())))
+    verbs = verbs[verbs != UNLABELLED]
+    members = {name: (found == verbs[:, None]).astype(float) for name, found in primitives.items()}
+    units = {
+        name: z / (np.linalg.norm(z, axis=1, keepdims=True) + 1e-8) for name, z in latents.items()
+    }
+    sums = np.stack([members[name] @ units[name] for name in latents])
+    counts = np.stack([members[name].sum(1) for name in latents])
+    across = (sums * (sums.sum(0) - sums)).sum((1, 2)), (counts * (counts.sum(0) - counts)).sum(1)
+    within = (
+        np.square(sums.sum(1)).sum(1) - np.square(sums).sum((1, 2)),
+        counts.sum(1) ** 2 - (counts**2).sum(1),
+    )
+    same, other = (total / np.where(pairs > 0, pairs, np.nan) for total, pairs in (across, within))
+    return pd.DataFrame({"preservation": same, "shortcut_leakage": other - same}, list(latents))
+
+
+def audit(lam: Lam, data: Joined, config: AuditConfig) -> pd.DataFrame:
+    """MEASURES for each test video, and the `participation_ratio` of all of them.
+
+    A response is the median, over the video's pairs, of ‖μ(o, probe)‖ / ‖μ(o, o')‖.
+    """
+    rows, latents, primitives, step = {}, {}, {}, config.shift_pixels
+    for name in progress(data.having("frames", "test"), "auditing", "video"):
+        frames = data.sequence(name, "frames")[:]
+        starts = np.unique(np.linspace(0, len(frames) - 2, config.pairs_per_video).astype(int))
+        first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
+        probes = [second, first, shifted(first, step, 0), shifted(first, 0, step)]
+        real, *probed = lam.between(first.repeat(4, 1, 1, 1), torch.cat(probes)).cpu().chunk(4)
+        responses = [np.median(z.norm(dim=1) / (real.norm(dim=1) + 1e-8)) for z in probed]
+        rows[name] = [*responses, np.mean(responses[1:])]
+        latents[name], primitives[name] = real.numpy(), data.sequence(name, "primitives")[starts]
+    table = pd.DataFrame(list(rows.values()), list(rows), MEASURES[:4], dtype=float).join(
+        verb_cosines(latents, primitives)
+    )
+    table["participation_ratio"] = participation_ratio(np.concatenate(list(latents.values())))
+    return table.rename_axis("episode").reset_index()

@@ -1,0 +1,57 @@
+"""From one frame and latent actions to the frames that follow, for the LAM and the ACWM."""
+
+from typing import Self
+
+from pydantic import model_validator
+from torch import Tensor, nn
+
+from worldloom.cdlam.motion_layers import CELL, LayersConfig, MotionLayers
+from worldloom.cdlam.painter import Painter, PainterConfig
+from worldloom.params import Section
+
+
+class DecoderConfig(Section):
+    """Moving layers make a draft; a painter corrects the draft, or without one paints it all."""
+
+    layers: LayersConfig | None
+    painter: PainterConfig | None
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.layers or self.painter):
+            raise ValueError("needs layers, a painter or both")
+        return self
+
+    @property
+    def patches(self) -> list[int]:
+        """What a frame's sides must be multiples of."""
+        return [CELL] * bool(self.layers) + ([self.painter.patch] if self.painter else [])
+
+
+class Decoder(nn.Module):
+    def __init__(
+        self,
+        config: DecoderConfig,
+        size: tuple[int, int],
+        latent_dim: int,
+        frames: int,
+        noisy: bool,
+    ) -> None:
+        super().__init__()
+        self.layers = config.layers and MotionLayers(config.layers, size, latent_dim)
+        self.painter = config.painter and Painter(config.painter, size, latent_dim, frames, noisy)
+
+    def draft(self, frame: Tensor, latents: Tensor, drawn: Tensor | None = None) -> Tensor:
+        if self.layers:
+            return self.layers(frame, latents, drawn)
+        return frame[:, None].expand(-1, latents.shape[1], -1, -1, -1)
+
+    def finish(self, draft: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
+        if not self.painter:
+            return draft
+        painted = self.painter(draft, latents, *noise)
+        return draft + painted if self.layers else painted.sigmoid()
+
+    def forward(self, frame: Tensor, latents: Tensor) -> Tensor:
+        """A frame (B, 3, H, W) and latents (B, T, Z) to frames (B, T, 3, H, W), all in 0..1."""
+        return self.finish(self.draft(frame, latents), latents)

@@ -1,0 +1,107 @@
+"""Foreground masks for as many videos as the budget allows."""
+
+import math
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from itertools import islice, zip_longest
+from pathlib import Path
+
+import numpy as np
+from pydantic import Field, PositiveInt
+
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+from worldloom.perception.foreground import foreground_masks
+from worldloom.perception.masks import resized_masks
+from worldloom.perception.sam2 import Prompt, Sam2, Sam2Config
+from worldloom.progress import progress
+from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.training.hardware import Hardware
+
+VALIDATION_SHARE = 0.1  # of the budget, on top of it
+
+
+class MaskingConfig(Section):
+    sam: Sam2Config
+    keyframe_every: int = Field(ge=1, le=64)
+    budget: PositiveInt | None
+    frames_per_video: int | None = Field(ge=2)
+    prompts: dict[str, Prompt]
+
+
+def frames_to_mask(
+    sources: Mapping[str, SequenceStore], config: MaskingConfig, seed: int
+) -> dict[tuple[str, str], int]:
+    """By source and episode, how many of its first frames get masks. Test videos cost no budget."""
+    rng, chosen, budget = np.random.default_rng(seed), {}, config.budget or math.inf
+    for split, left in (
+        ("train", budget),
+        ("validation", max(1, VALIDATION_SHARE * budget)),
+        ("test", math.inf),
+    ):
+        queues = [
+            [(source, str(name)) for name in rng.permutation(store.names(split))]
+            for source, store in sources.items()
+        ]
+        for source, name in (video for turn in zip_longest(*queues) for video in turn if video):
+            length = len(sources[source].sequence(name, "frames"))
+            frames = int(
+                min(length, config.frames_per_video or length, max(2, left * config.keyframe_every))
+            )
+            if left > 0:
+                chosen[source, name], left = (
+                    frames,
+                    left - math.ceil(frames / config.keyframe_every),
+                )
+    return chosen
+
+
+def _prompts(sources: Mapping[str, SequenceStore], config: MaskingConfig) -> dict[str, Prompt]:
+    """Users' prompts, by `<source>/<episode>`, moved from the files' pixels to the decoded ones."""
+    found = {}
+    for pattern, prompt in config.prompts.items():
+        matches = [
+            (f"{source}/{row['name']}", store, row)
+            for source, store in sources.items()
+            for row in store.records
+            if pattern == f"{source}/{row['name']}"
+            or fnmatchcase(f"{source}/{row['name']}", pattern)
+        ]
+        if not matches:
+            raise WorldloomError(f"cdlam.masks.prompts: no <source>/<video> matches {pattern}")
+        for name, store, row in matches:
+            height, width = row["native_size"]
+            if not all(0 <= x <= width and 0 <= y <= height for x, y, _ in prompt.labelled()):
+                raise WorldloomError(
+                    f"cdlam.masks.prompts: {pattern} lies outside {name}, which is {width} wide "
+                    f"and {height} high"
+                )
+            _, rows, columns, _ = store.sequence(row["name"], "frames").shape
+            found[name] = prompt.scaled(columns / width, rows / height)
+    return found
+
+
+def write_masks(
+    sources: Mapping[str, SequenceStore], out: Path, size: tuple[int, int],
+    config: MaskingConfig, hardware: Hardware, seed: int,
+) -> None:  # fmt: skip
+    """Store `masks` (n, *size) bool, for the first n frames of the videos that get any."""
+    chosen, prompts = frames_to_mask(sources, config, seed), _prompts(sources, config)
+    sam = Sam2(config.sam, hardware)
+
+    def blocks(source: str, name: str) -> Iterator[np.ndarray]:
+        frames = islice(sources[source].sequence(name, "frames"), chosen[source, name])
+        for masks in foreground_masks(
+            frames, sam, config.keyframe_every, prompts.get(f"{source}/{name}")
+        ):
+            bar.update(len(masks))
+            yield resized_masks(masks, size)
+
+    with (
+        write_sequences(out, "masks") as writer,
+        progress((), "SAM 2 masks", "frame", sum(chosen.values())) as bar,
+    ):
+        for source, store in sources.items():
+            for name in store.names():
+                if (source, name) in chosen:
+                    writer.add({"name": f"{source}/{name}"}, masks=blocks(source, name))

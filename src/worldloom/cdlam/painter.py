@@ -1,0 +1,62 @@
+"""A video transformer that paints each patch of each future frame."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from worldloom.params import Section
+from worldloom.training.layers import Transformer, TransformerConfig, mlp
+
+
+class PainterConfig(Section):
+    patch: PositiveInt
+    transformer: TransformerConfig
+
+
+class Painter(nn.Module):
+    def __init__(
+        self,
+        config: PainterConfig,
+        size: tuple[int, int],
+        latent_dim: int,
+        frames: int,
+        noisy: bool,
+    ) -> None:
+        super().__init__()
+        width, self.patch = config.transformer.width, config.patch
+        self.embed = nn.Conv2d(6 if noisy else 3, width, config.patch, config.patch)
+        self.positions = nn.Parameter(
+            0.1 * torch.randn(size[0] * size[1] // config.patch**2, width)
+        )
+        self.times = nn.Parameter(0.1 * torch.randn(frames, width))
+        self.condition = mlp(2 * latent_dim + noisy, width, width)
+        self.transformer = Transformer(config.transformer)
+        self.head = nn.Linear(width, 3 * config.patch**2)
+        for weight in self.head.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(
+        self,
+        draft: Tensor,
+        latents: Tensor,
+        noisy: Tensor | None = None,
+        level: Tensor | None = None,
+    ) -> Tensor:
+        """Unbounded pixels, shaped like the `draft` (B, T, 3, H, W), for latents (B, T, Z).
+
+        For rectified flow it also sees the `noisy` video, and its noise `level` (B,).
+        """
+        batch, frames = latents.shape[:2]
+        seen, conditions = 2 * draft - 1, [latents, latents.cumsum(1)]
+        if noisy is not None and level is not None:
+            seen = torch.cat([seen, noisy], 2)
+            conditions.append(level[:, None, None].expand(-1, frames, 1))
+        cells = self.embed(seen.flatten(0, 1))
+        steps = self.condition(torch.cat(conditions, 2)) + self.times[:frames]
+        tokens = (
+            cells.flatten(2).mT.unflatten(0, (batch, frames)) + self.positions + steps[:, :, None]
+        )
+        painted = self.head(self.transformer(tokens.flatten(1, 2))).float()
+        patches = painted.view(batch * frames, *cells.shape[2:], -1).movedim(-1, 1)
+        return F.pixel_shuffle(patches, self.patch).unflatten(0, (batch, frames))

@@ -1,0 +1,45 @@
+"""Generating each held-out clip under every condition."""
+
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+import numpy as np
+
+from worldloom.cdlam.acwm import Acwm
+from worldloom.cdlam.conditions import CONDITIONS
+from worldloom.progress import progress
+from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+
+# A stage's world model, the sequence that drives it, and what turns that into latents.
+Driver = tuple[Acwm, str, Callable]
+
+
+def write_rollouts(
+    drivers: Mapping[int, Driver], data: Joined, clips: SequenceStore, out: Path
+) -> None:
+    """Store a video (T, H, W, 3) for each clip and condition. Its first frame is the true one."""
+    starts = {clip["name"]: clip["start"] for clip in clips.records}
+    with write_sequences(out, "rollouts") as writer:
+        for number, clip in enumerate(progress(clips.records, "rolling out", "clip")):
+            frames = clips.sequence(clip["name"], "frames")[:]
+            videos: dict[str, np.ndarray] = {}
+            # The same shuffle, and the same noise, for every arm.
+            order = np.random.default_rng(number).permutation(len(frames) - 1)
+            for stage, (acwm, sequence, to_latents) in drivers.items():
+                if not (donor := clip[f"donor_stage{stage}"]):
+                    continue
+                own, lent = (
+                    data.sequence(name, sequence)[starts[name] : starts[name] + len(order)]
+                    for name in (clip["name"], donor)
+                )
+                actions = {
+                    name: c.scale * (lent if c.donor else own[order] if c.shuffled else own)
+                    for name, c in CONDITIONS.items()
+                    if c.stage == stage and not (c.donor and donor == clip["name"])
+                }
+                first = frames[:1].repeat(len(actions), 0)
+                future = acwm.rollout(first, to_latents(np.stack(list(actions.values()))), number)
+                videos.update(
+                    zip(actions, np.concatenate([first[:, None], future], 1), strict=True)
+                )
+            writer.add({"name": clip["name"]}, **videos)

@@ -1,0 +1,120 @@
+"""FDCE and pixel scores of stored rollouts."""
+
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+
+from worldloom.cdlam.clips import SEEDED_IN, follow
+from worldloom.cdlam.conditions import CONDITIONS, Condition
+from worldloom.cdlam.fdce import fdce_or_nan
+from worldloom.errors import WorldloomError
+from worldloom.progress import progress
+from worldloom.stats.image_scores import psnr, ssim
+from worldloom.store.sequences import SequenceStore, write_sequences
+
+Perceptual = Callable[[np.ndarray, np.ndarray], float]
+
+
+def load_lpips() -> Perceptual:
+    """LPIPS with AlexNet, of two videos (T, H, W, 3) uint8."""
+    import torch
+
+    try:
+        from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity
+
+        metric = LearnedPerceptualImagePatchSimilarity(normalize=True)
+    except (ImportError, OSError, RuntimeError) as error:
+        raise WorldloomError(
+            "cdlam.eval.lpips needs `pip install 'torchmetrics[image]'`, and AlexNet's weights: "
+            f"{error}"
+        ) from None
+    return lambda *videos: float(
+        metric(*(torch.tensor(v).permute(0, 3, 1, 2) / 255 for v in videos))
+    )
+
+
+def _fdces(tracks: np.ndarray, reference: np.ndarray) -> dict[str, float]:
+    return {key: fdce_or_nan(tracks[part], reference[part]) for key, part in SEEDED_IN.items()}
+
+
+def _pixel_scores(
+    video: np.ndarray, true: np.ndarray, masks: np.ndarray, lpips: Perceptual | None
+) -> dict[str, float]:
+    video, true, masks = video[1:], true[1:], masks[1:]
+    scores = {
+        "psnr": psnr(video, true),
+        "ssim": ssim(video, true),
+        "foreground_psnr": psnr(video, true, masks),
+    }
+    return scores | ({"lpips": lpips(video, true)} if lpips else {})
+
+
+def _frozen(sequence: np.ndarray) -> np.ndarray:
+    return sequence[:1].repeat(len(sequence), 0)
+
+
+def _reference(clips: SequenceStore, clip: dict[str, Any], condition: Condition) -> np.ndarray:
+    tracks = clips.sequence(
+        clip[f"donor_stage{condition.stage}"] if condition.donor else clip["name"], "tracks"
+    )[:]
+    return condition.scale * tracks if condition.scale else _frozen(tracks)
+
+
+def write_scores(
+    rollouts: SequenceStore, clips: SequenceStore, out: Path, lpips: Perceptual | None
+) -> None:
+    """Write `tracks`, and `scores.parquet`: a row a clip and condition, with NaN where there is
+    no usable track. The conditions `still_stage2` and `still_stage3` repeat the first frame."""
+    seeds = {
+        name: tracks[0]
+        for name, tracks in zip(
+            clips.names(), clips.read_many(clips.names(), "tracks"), strict=True
+        )
+    }
+
+    def tracked(name: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+        videos = {
+            key: rollouts.sequence(name, key)[:] for key in CONDITIONS if rollouts.has(name, key)
+        }
+        return {key: (video, follow(video, seeds[name])) for key, video in videos.items()}
+
+    def rows(
+        clip: dict[str, Any], found: dict[str, tuple[np.ndarray, np.ndarray]]
+    ) -> Iterator[dict[str, Any]]:
+        frames, masks, true_tracks = (
+            clips.sequence(clip["name"], key)[:] for key in ("frames", "masks", "tracks")
+        )
+        stills = {
+            f"still_stage{CONDITIONS[key].stage}": (_frozen(frames), _frozen(true_tracks))
+            for key in found
+        }
+        for key, (video, tracks) in (found | stills).items():
+            condition = CONDITIONS.get(key, Condition(0))
+            row = {
+                "episode": clip["name"],
+                "condition": key,
+                **_fdces(tracks, _reference(clips, clip, condition)),
+            }
+            if condition.scale == 0:
+                row |= _pixel_scores(video, _frozen(frames), _frozen(masks), lpips)
+            elif condition.scale == 1 and not condition.donor:  # the others have no true video
+                row |= _pixel_scores(video, frames, masks, lpips)
+            yield row
+
+    table: list[dict[str, Any]] = []
+    results = Parallel(n_jobs=-1, prefer="threads", return_as="generator")(
+        map(delayed(tracked), clips.names())
+    )
+    with write_sequences(out / "tracks", "tracks") as writer:
+        for found, clip in zip(
+            progress(results, "tracking", "clip", len(seeds)), clips.records, strict=True
+        ):
+            writer.add(
+                {"name": clip["name"]}, **{key: tracks for key, (_, tracks) in found.items()}
+            )
+            table += rows(clip, found)
+    pd.DataFrame(table).to_parquet(out / "scores.parquet", index=False)

@@ -1,0 +1,47 @@
+"""Dense optical flow, and moving images along it."""
+
+import threading
+from functools import lru_cache
+
+import cv2
+import numpy as np
+
+
+@lru_cache(64)
+def _estimator(thread: int, shape: tuple[int, ...]) -> cv2.DISOpticalFlow:
+    """An estimator keeps buffers and adapts to the image's size, so it is not shared."""
+    estimator = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_MEDIUM)
+    estimator.setFinestScale(0)
+    estimator.setPatchStride(4)
+    estimator.setGradientDescentIterations(12)
+    estimator.setVariationalRefinementIterations(1)
+    return estimator
+
+
+def grey(frame: np.ndarray, min_side: int, max_side: int) -> np.ndarray:
+    """An RGB frame as grey, scaled only as far as brings its shorter side within the bounds."""
+    image = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2GRAY)
+    scale = min(max(min(image.shape), min_side), max_side) / min(image.shape)
+    size = round(image.shape[1] * scale), round(image.shape[0] * scale)
+    return cv2.resize(image, size, interpolation=cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA)
+
+
+def flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:
+    """(H, W, 2): how far in x and y each pixel of grey `source` has moved in `target`."""
+    return _estimator(threading.get_ident(), source.shape).calc(source, target, None)  # type: ignore[call-overload]
+
+
+@lru_cache(64)
+def pixel_grid(height: int, width: int) -> np.ndarray:
+    """(H, W, 2): each pixel's x and y."""
+    return np.dstack(np.meshgrid(np.arange(width), np.arange(height))).astype(np.float32)
+
+
+def sample(image: np.ndarray, points: np.ndarray) -> np.ndarray:
+    """The image's values at `points` (h, w, 2), with its edge carried on past the frame."""
+    return cv2.remap(image, points, None, cv2.INTER_LINEAR, borderMode=cv2.BORDER_REPLICATE)  # type: ignore[call-overload]
+
+
+def pulled_back(target: np.ndarray, motion: np.ndarray) -> np.ndarray:
+    """`target` as seen from the source frame of the flow `motion`."""
+    return sample(target, pixel_grid(*motion.shape[:2]) + motion)

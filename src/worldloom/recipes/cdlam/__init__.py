@@ -1,0 +1,1 @@
+"""Latent actions, a world model on them, then FDCE."""

@@ -1,0 +1,83 @@
+"""The `cdlam` section of params.yaml, and the checks that span its parts."""
+
+from typing import Any, Self
+
+from pydantic import Field, PositiveInt, model_validator
+
+from worldloom.cdlam.arms import Arm, resolve_arm
+from worldloom.cdlam.audit import AuditConfig
+from worldloom.cdlam.bridge import BridgeTraining
+from worldloom.cdlam.corpus import ActionsConfig
+from worldloom.cdlam.mask_labels import MaskingConfig
+from worldloom.cdlam.training import AcwmPretraining, Debiasing, LamPretraining
+from worldloom.params import Name, Section
+from worldloom.perception.verbs import VerbConfig
+from worldloom.recipes.shared import Seeds, SharedParams
+from worldloom.sources.decoding import DecodeConfig
+from worldloom.training.loop import TrainConfig
+from worldloom.worlds.tabletop.dataset import TabletopConfig
+
+
+class Pretraining(Section):
+    lam: LamPretraining
+    acwm: AcwmPretraining
+
+
+class EvalConfig(Section):
+    frames: int = Field(ge=2)
+    lpips: bool
+
+
+class CdlamSection(Section):
+    sources: dict[Name, str] = Field(min_length=1)
+    actions: ActionsConfig
+    seeds: Seeds
+    arms: dict[Name, dict[str, Any]] = Field(min_length=1)
+    world: TabletopConfig
+    decode: DecodeConfig
+    frame_size: tuple[PositiveInt, PositiveInt]
+    masks: MaskingConfig
+    verbs: VerbConfig
+    pretrain: Pretraining
+    lam: Debiasing
+    acwm: TrainConfig
+    bridge: BridgeTraining
+    adapt: TrainConfig
+    audit: AuditConfig
+    eval: EvalConfig
+    report_videos: PositiveInt
+
+
+class CdlamParams(SharedParams):
+    cdlam: CdlamSection
+
+    def arm(self, name: str) -> Arm:
+        defaults = self.cdlam.model_dump(include=set(Arm.model_fields))
+        return resolve_arm(defaults, self.cdlam.arms[name], f"cdlam.arms.{name}")
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        cdlam = self.cdlam
+        lam, acwm = cdlam.pretrain.lam.model, cdlam.pretrain.acwm.model
+        for name in cdlam.arms:
+            self.arm(name)
+        if cdlam.actions.source and cdlam.actions.source not in cdlam.sources:
+            raise ValueError(
+                f"cdlam.actions.source is {cdlam.actions.source}, not one of cdlam.sources"
+            )
+        for patch in (lam.patch, *lam.decoder.patches, *acwm.decoder.patches):
+            if any(side % patch for side in cdlam.frame_size):
+                raise ValueError(
+                    f"cdlam.frame_size must be in multiples of the models' patch, {patch}"
+                )
+        if cdlam.pretrain.acwm.start_from_lam and lam.decoder.layers != acwm.decoder.layers:
+            raise ValueError(
+                "cdlam.pretrain.acwm.start_from_lam needs the same decoder.layers in both models"
+            )
+        if (frames := max(acwm.frames, cdlam.eval.frames) + 1) > cdlam.decode.min_frames:
+            raise ValueError(
+                f"the world model needs videos of {frames} frames: raise cdlam.decode.min_frames"
+            )
+        if (cdlam.masks.frames_per_video or frames) <= cdlam.eval.frames:
+            raise ValueError("cdlam.masks.frames_per_video must be above cdlam.eval.frames")
+        return self

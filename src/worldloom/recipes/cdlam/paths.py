@@ -1,0 +1,26 @@
+"""Where the `cdlam` stages write, as dvc.yaml declares it."""
+
+from pathlib import Path
+
+DATA = Path("data/cdlam")
+WORLD = DATA / "world"
+DECODED = DATA / "decoded"
+VIDEOS = DATA / "videos"
+MASKS = DATA / "masks"
+VERBS = DATA / "verbs"
+CLIPS = DATA / "clips"
+PRETRAINED = DATA / "pretrained"
+ARMS = DATA / "arms"
+LAMS = DATA / "lams"
+AUDITS = DATA / "audits"
+LATENTS = DATA / "latents"
+ACWMS = DATA / "acwms"
+BRIDGES = DATA / "bridges"
+ADAPTED = DATA / "adapted"
+ROLLOUTS = DATA / "rollouts"
+SCORES = DATA / "scores"
+
+REPORTS = Path("reports/cdlam")
+CURVES = REPORTS / "curves"
+
+NO_STAGE_3 = "No source has actions, so Stage 3 is left out."

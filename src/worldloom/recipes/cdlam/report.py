@@ -1,0 +1,175 @@
+"""The parts of the `cdlam` report."""
+
+from collections.abc import Mapping
+from itertools import islice
+
+import numpy as np
+import pandas as pd
+
+from worldloom.cdlam.clips import SEEDED_IN
+from worldloom.cdlam.conditions import CONDITIONS
+from worldloom.recipes.cdlam.paths import NO_STAGE_3, ROLLOUTS, SCORES
+from worldloom.recipes.cdlam.results import has_stage_3, headline
+from worldloom.report.page import Figure, Part, Table, score_cell
+from worldloom.report.pictures import scatter_chart, side_by_side, tinted, with_tracks
+from worldloom.store.sequences import SequenceStore
+
+CLIP_FPS = 5
+MAX_VIDEO_FRAMES = 160
+AUDIT_ROWS = {
+    "zero_response": "response to a still pair",
+    "camera_shift_x": "response to a shift in x",
+    "camera_shift_y": "response to a shift in y",
+    "shortcut_leakage": "shortcut leakage",
+    "preservation": "preservation",
+    "bridge_r2": "bridge R²",
+    "read_out_r2": "read-out R²",
+}
+ABOUT = {
+    2: "The world model is driven by the latents that its LAM reads from the true clip (own), or "
+    "from another clip (own transferred).",
+    3: "The world model is driven by the robot's commands, through the bridge. Zero is scored "
+    "against a still video, halved and doubled against the true motion scaled alike, and shuffled "
+    "reorders the clip's own commands in time.",
+}
+
+
+def rollout_part(
+    results: pd.DataFrame, clips: SequenceStore, arms: list[str], seed: int, count: int
+) -> Part:
+    condition, stage = headline(results)
+    figures = []
+    for clip in islice((c for c in clips.records if c[f"donor_stage{stage}"]), count):
+        name = clip["name"]
+        shown = [(clips.sequence(name, "frames"), clips.sequence(name, "tracks"))] + [
+            (
+                SequenceStore(ROLLOUTS / f"{arm}-{seed}", "rollouts").sequence(name, condition),
+                SequenceStore(SCORES / f"{arm}-{seed}/tracks", "tracks").sequence(name, condition),
+            )
+            for arm in arms
+        ]
+        panels = [
+            np.stack(list(with_tracks(video, tracks[:][SEEDED_IN["fdce"]])))
+            for video, tracks in shown
+        ]
+        scores = results[(results.episode == name) & (results.seed == seed)].set_index("arm")[
+            f"{condition}_fdce"
+        ]
+        labels = [
+            f"{arm} ({'no usable track' if np.isnan(scores[arm]) else f'{scores[arm]:.2f}'})"
+            for arm in arms
+        ]
+        figures.append(
+            Figure(side_by_side(panels, CLIP_FPS), f"{name}: truth, {', '.join(labels)}")
+        )
+    text = [f"The first test clips of Stage {stage}, with their tracks and FDCE."]
+    return Part("Rollouts", text, figures=figures)
+
+
+def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
+    if stage == 3 and not has_stage_3(results):
+        return Part("Stage 3", [NO_STAGE_3])
+    clips = results[results[f"stage{stage}"]]
+    scores = {
+        "fdce_true_mask": "FDCE on true masks",
+        "psnr": "PSNR",
+        "foreground_psnr": "foreground PSNR",
+        "ssim": "SSIM",
+        "lpips": "LPIPS",
+    }
+    scores = {key: title for key, title in scores.items() if f"own_{key}" in clips}
+    systems = [
+        (name, arm, arm) for name, c in CONDITIONS.items() if c.stage == stage for arm in arms
+    ]
+    rows = []
+    for condition, arm, label in [*systems, (f"still_stage{stage}", arms[0], "frozen frame")]:
+        if (column := f"{condition}_fdce") in clips:
+            fdces = clips[column][clips.arm == arm]
+            rows.append([
+                condition.partition("_stage")[0].replace("_", " "), label,
+                score_cell(clips, arm, column),
+                f"{fdces.median():.3g}", f"{fdces.isna().sum()} of {len(fdces)}",
+                *(score_cell(clips, arm, f"{condition}_{key}") for key in scores),
+            ])  # fmt: skip
+    header = ["actions", "arm", "FDCE", "median", "no usable track", *scores.values()]
+    text = [
+        f"{ABOUT[stage]} FDCE is in the model's pixels. Clips with no usable track are counted, "
+        "and are in no mean."
+    ]
+    return Part(f"Stage {stage}", text, [Table(header, rows)])
+
+
+def breakdown_part(results: pd.DataFrame, arms: list[str]) -> Part:
+    condition, stage = headline(results)
+    columns = [f"{condition}_psnr", f"{condition}_fdce"]
+    clips = results[results[f"stage{stage}"]]
+    rows = [
+        [primitive, *(score_cell(group, arm, columns[1]) for arm in arms), group.episode.nunique()]
+        for primitive, group in clips.groupby("primitive")
+    ]
+    points = {arm: clips[clips.arm == arm][columns].dropna().to_numpy() for arm in arms}
+    caption = "A point is a clip."
+    if np.isfinite(correlation := clips[columns].corr(min_periods=3).iloc[0, 1]):
+        caption += f" PSNR explains {correlation**2:.0%} of the variance of FDCE."
+    chart = Figure(scatter_chart(points, "PSNR (dB)", "FDCE (pixels)"), caption)
+    return Part(
+        f"Stage {stage} FDCE by primitive, and against PSNR",
+        [],
+        [Table(["primitive", *arms, "clips"], rows)],
+        [chart],
+    )
+
+
+def audit_part(results: pd.DataFrame, arms: list[str], shift: float) -> Part:
+    rows = [
+        [title, *(score_cell(results, arm, key) for arm in arms)]
+        for key, title in AUDIT_ROWS.items()
+    ]
+    ratios = results.groupby("arm").participation_ratio.mean()
+    rows.append(["participation ratio", *(f"{ratios[arm]:.3g}" for arm in arms)])
+    text = [
+        "A response is the norm of a probe's latent over that of the real pair's; a shift is "
+        f"{shift:g} "
+        "pixel(s). Preservation is the cosine between latents of one primitive in different "
+        "videos, "
+        "and leakage is how far the cosine between different primitives in one video exceeds it."
+    ]
+    return Part("Latents", text, [Table(["", *arms], [row for row in rows if any(row[1:])])])
+
+
+def labels_part(
+    results: pd.DataFrame,
+    videos: SequenceStore,
+    masks: SequenceStore,
+    pairs: Mapping[str, int],
+    count: int,
+) -> Part:
+    figures = []
+    tested = pd.DataFrame(videos.records).query("split == 'test'")
+    for name, fps in tested.iloc[tested.groupby("source").cumcount().argsort(stable=True)][
+        ["name", "fps"]
+    ].to_numpy()[:count]:
+        mask = masks.sequence(name, "masks")[:MAX_VIDEO_FRAMES]
+        frames = videos.sequence(name, "frames")[: len(mask)]
+        overlay = np.where(mask[..., None], tinted(frames, 2 * mask), frames)
+        figures.append(Figure(side_by_side([frames, overlay], fps), name))
+    text = [
+        f"SAM 2 masked {len(masks.records)} of {len(videos.records)} videos. These are the first "
+        "test videos."
+    ]
+    if iou := score_cell(results, results.arm.iloc[0], "mask_iou"):
+        error = score_cell(results, results.arm.iloc[0], "tracker_error")
+        text.append(
+            f"Against the simulator, the masks' IoU is {iou}. The tracker is {error} pixels off "
+            "the true "
+            "tracks, over up to 49 frames: that is FDCE's noise floor."
+        )
+    else:
+        text.append("The sources have no true masks or tracks, so neither is graded.")
+    used = {name: number for name, number in pairs.items() if number}
+    return Part(
+        "Masks, tracks and verbs",
+        text,
+        [Table(["", *used], [["frame pairs", *used.values()]])],
+        figures,
+    )

@@ -1,0 +1,99 @@
+"""Text tables as people and spreadsheets save them."""
+
+import csv
+import io
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TextIO
+
+import charset_normalizer
+import pandas as pd
+
+from worldloom.errors import WorldloomError
+
+SEPARATORS = ",;\t|"
+MAX_BYTES = 512 << 20
+HEADER_WITHIN = 50  # rows
+
+
+def column_key(name: str) -> str:
+    """What a column is matched by: letter case, spaces and punctuation do not count."""
+    return re.sub(r"[\W_]+", "", name.casefold())
+
+
+def _text(path: Path) -> str:
+    if not path.is_file():
+        raise WorldloomError(f"{path}: no such file")
+    if path.stat().st_size > MAX_BYTES:
+        raise WorldloomError(f"{path}: is past the limit of {MAX_BYTES >> 20} MB for a table")
+    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
+    if text is None:
+        raise WorldloomError(f"{path}: not a text table. Save it as CSV in UTF-8.")
+    return str(text).lstrip("\ufeff")
+
+
+def _rows(text: str, separator: str, strict: bool = False) -> "csv.Reader":  # type: ignore[name-defined]
+    return csv.reader(
+        io.StringIO(text, newline=""), delimiter=separator, skipinitialspace=True, strict=strict
+    )
+
+
+def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:
+    """The separator, and the number of the row that names the required columns."""
+    wanted, found = {column_key(name) for name in required}, []
+    for separator in SEPARATORS:
+        for number, row in zip(range(HEADER_WITHIN), _rows(text[:60_000], separator), strict=False):
+            if wanted <= {column_key(cell) for cell in row}:
+                found.append((sum(map(bool, row)), -number, separator))
+    if not found:
+        start = next((line for line in text[:60_000].splitlines() if line.strip()), "")
+        raise WorldloomError(
+            f"{path}: no row names the column(s) {', '.join(required)}. It starts: {start[:200]!r}"
+        )
+    _, number, separator = max(found, key=lambda entry: entry[:2])
+    return separator, -number
+
+
+def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
+    """The rows under the header, as text, indexed by line number. Empty rows are left out."""
+    text, rows = _text(path), {}
+    separator, header_at = _find_header(path, text, required)
+    reader = _rows(text, separator, strict=True)
+    try:
+        header = [cell.strip() for cell in [next(reader) for _ in range(header_at + 1)][-1]]
+        named = [index for index, name in enumerate(header) if name]
+        for row in reader:
+            cells = [cell.strip() for cell in row]
+            if len(header) == 1:
+                cells = [f"{separator} ".join(filter(None, cells))]
+            if any(cells[named[-1] + 1 :]):
+                raise WorldloomError(
+                    f"{path}: line {reader.line_num} has more cells than the header. Put quotes "
+                    f"around text that holds {separator!r}."
+                )
+            if any(cells) and cells != header:
+                rows[reader.line_num] = (cells + [""] * len(header))[: named[-1] + 1]
+    except csv.Error as error:
+        raise WorldloomError(f"{path}: line {reader.line_num}: {error}") from None
+    keys = [column_key(name) for name in header]
+    if repeated := [name for name in required if keys.count(column_key(name)) > 1]:
+        raise WorldloomError(f"{path}: has more than one column named {repeated[0]}")
+    table = pd.DataFrame(list(rows.values()), list(rows), header[: named[-1] + 1], dtype=str)
+    return table.loc[:, (table.columns != "") | table.ne("").any().to_numpy()]
+
+
+def column(table: pd.DataFrame, name: str) -> pd.Series:
+    """The column that `name` means, or empty cells where there is none."""
+    keys = [column_key(header) for header in table.columns]
+    if column_key(name) not in keys:
+        return pd.Series("", table.index, dtype=str)
+    return table.iloc[:, keys.index(column_key(name))]
+
+
+def write_table(table: pd.DataFrame, out: TextIO) -> None:
+    """As CSV. Text that a spreadsheet would run as a formula gets a leading apostrophe."""
+    formula = re.compile(r"(?![-+]?[\d.,]*(?:[eE][-+]?\d+)?$)[-+=@\t\r]")
+    writer = csv.writer(out, lineterminator="\n")
+    for row in (table.columns, *table.itertuples(index=False)):
+        writer.writerow(f"'{cell}" if formula.match(cell) else cell for cell in map(str, row))

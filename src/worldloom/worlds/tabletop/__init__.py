@@ -1,0 +1,1 @@
+"""A tabletop seen from above, where a hand or a gripper handles objects."""

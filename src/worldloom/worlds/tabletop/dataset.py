@@ -1,0 +1,76 @@
+"""Writing the tabletop world as two folders of videos, in the layout that users' folders have."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from joblib import Parallel, delayed
+from pydantic import Field, PositiveFloat
+
+from worldloom.params import Section
+from worldloom.progress import progress
+from worldloom.store.video_files import write_video
+from worldloom.worlds.tabletop.filming import Nuisance, film
+from worldloom.worlds.tabletop.skills import CAPTIONS, COLOURS, LOOSE, Script
+from worldloom.worlds.tabletop.sprites import Body, Colour
+
+
+class BodyCounts(Section):
+    human: int = Field(ge=3)
+    robot: int = Field(ge=3)
+
+
+class TabletopConfig(Section):
+    videos: BodyCounts
+    size: int = Field(ge=32, multiple_of=2)
+    fps: PositiveFloat
+    frames: int = Field(ge=2)
+    missing_captions: float = Field(ge=0, le=1)
+    nuisance: Nuisance
+
+
+def _write_episode(
+    path: Path, body: Body, config: TabletopConfig, rng: np.random.Generator
+) -> list[dict[str, Any]]:
+    """Write the video, its truth and the robot's actions. Returns its rows of captions.csv."""
+    script = Script(rng)
+    skills = script.run(config.frames)
+    names = dict(zip(("distractor", *LOOSE), rng.permutation(list(COLOURS)), strict=True))
+    colours: dict[str, Colour] = {thing: COLOURS[name] for thing, name in names.items()}
+    filmed = film(script.steps, body, colours, config.nuisance, config.size, rng)
+    write_video(path, filmed.frames, config.fps)
+    np.savez_compressed(
+        path.with_suffix(".truth.npz"),
+        masks=filmed.masks,
+        tracks=filmed.tracks,
+        visible=filmed.visible,
+    )
+    if body == "robot":
+        np.save(
+            path.with_suffix(".actions.npy"), np.array([s.hand for s in script.steps], np.float32)
+        )
+    return [
+        {
+            "video": path.name,
+            "start": skill.start / config.fps,
+            "stop": skill.stop / config.fps,
+            "caption": rng.choice(CAPTIONS[skill.primitive]).format(**names)
+            if rng.random() >= config.missing_captions
+            else "",
+        }
+        for skill in skills
+    ]
+
+
+def write_tabletop(folder: Path, config: TabletopConfig, seed: int) -> None:
+    """Write `folder/human`, which has no actions, and `folder/robot`."""
+    for number, (body, count) in enumerate(config.videos):
+        episodes = Parallel(n_jobs=-1, return_as="generator")(
+            delayed(_write_episode)(folder / body / f"{index:05d}.mp4", body, config, rng)
+            for index, rng in enumerate(np.random.default_rng([seed, number]).spawn(count))
+        )
+        rows = [
+            row for rows in progress(episodes, f"simulating {body}", "video", count) for row in rows
+        ]
+        pd.DataFrame(rows).to_csv(folder / body / "captions.csv", index=False)

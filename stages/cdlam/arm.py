@@ -1,0 +1,24 @@
+"""Resolve each arm, in a file for each stage. DVC reruns only what reads a changed file."""
+
+from worldloom.cdlam.arms import resolve_arm
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.folders import staged, write_json
+
+
+def main() -> None:
+    defaults = {
+        "lam": param("cdlam.lam", dict),
+        "acwm": param("cdlam.acwm", dict),
+        "bridge": param("cdlam.bridge", dict),
+        "adapt": param("cdlam.adapt", dict),
+    }
+    with staged(paths.ARMS) as folder:
+        for name, overrides in param("cdlam.arms", dict).items():
+            for part, config in resolve_arm(defaults, overrides, f"cdlam.arms.{name}"):
+                write_json(folder / name / f"{part}.json", config.model_dump())
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,24 @@
+"""Choose the test clips, track them, and grade the masks and the tracker."""
+
+from worldloom.cdlam.clips import write_clips
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.sequences import Joined, SequenceStore
+
+
+def main() -> None:
+    data = Joined(
+        SequenceStore(paths.VIDEOS, "episodes"),
+        SequenceStore(paths.MASKS, "masks"),
+        SequenceStore(paths.VERBS, "primitives"),
+    )
+    truths = {
+        name: SequenceStore(paths.DECODED / name / "truth", "truth")
+        for name in param("cdlam.sources", dict)
+    }
+    write_clips(data, truths, paths.CLIPS, param("cdlam.eval.frames", int), param("seed", int))
+
+
+if __name__ == "__main__":
+    run(main)

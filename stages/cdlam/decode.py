@@ -1,0 +1,31 @@
+"""Read one source: frames, captions and actions for the models, and any truth kept apart."""
+
+from pathlib import Path
+
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.sources.decoding import DecodeConfig
+from worldloom.sources.ingest import ingest
+from worldloom.sources.splits import SplitConfig, split_episodes
+from worldloom.sources.truth import write_truth
+from worldloom.sources.video import VideoConfig
+from worldloom.sources.video_folder import read_video_folder
+from worldloom.stage import run
+from worldloom.store.folders import staged
+from worldloom.store.sequences import SequenceStore
+
+
+def main(source: str) -> None:
+    recordings = read_video_folder(Path(param(f"cdlam.sources.{source}", str)))
+    splits = split_episodes(
+        recordings, param("split", SplitConfig).model_dump(), param("seed", int)
+    )
+    options = param("cdlam.decode", DecodeConfig).model_dump()
+    with staged(paths.DECODED / source) as folder:
+        decoder = param("video", VideoConfig).decoder
+        ingest(recordings, folder / "episodes", decoder=decoder, splits=splits, **options)
+        write_truth(recordings, SequenceStore(folder / "episodes", "episodes"), folder / "truth")
+
+
+if __name__ == "__main__":
+    run(main)

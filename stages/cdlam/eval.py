@@ -1,0 +1,24 @@
+"""Join every arm's scores, and judge the claims."""
+
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.results import judge_claims, metrics, results_table
+from worldloom.recipes.runs import main_arm
+from worldloom.stage import run
+from worldloom.store.folders import write_json
+from worldloom.store.sequences import SequenceStore
+
+
+def main() -> None:
+    arms, seeds = list(param("cdlam.arms", dict)), param("cdlam.seeds", list[int])
+    arm, results = (
+        main_arm(arms, "cdlam"),
+        results_table(SequenceStore(paths.CLIPS, "clips"), arms, seeds),
+    )
+    judge_claims(results, arm).write(paths.REPORTS)
+    results.to_parquet(paths.REPORTS / "results.parquet", index=False)
+    write_json(paths.REPORTS / "metrics.json", metrics(results, arms, arm))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,24 @@
+"""Track and score one arm's rollouts."""
+
+from worldloom.cdlam.scoring import load_lpips, write_scores
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.folders import staged
+from worldloom.store.sequences import SequenceStore
+
+
+def main(arm: str, seed: str) -> None:
+    name = f"{arm}-{seed}"
+    rollouts, clips = (
+        SequenceStore(paths.ROLLOUTS / name, "rollouts"),
+        SequenceStore(paths.CLIPS, "clips"),
+    )
+    with staged(paths.SCORES / name) as folder:
+        write_scores(
+            rollouts, clips, folder, load_lpips() if param("cdlam.eval.lpips", bool) else None
+        )
+
+
+if __name__ == "__main__":
+    run(main)

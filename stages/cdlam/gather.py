@@ -1,0 +1,20 @@
+"""Join the sources in one store, at the models' frame size."""
+
+from worldloom.cdlam.corpus import ActionsConfig, gather
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+
+
+def main() -> None:
+    sources = {
+        name: SequenceStore(paths.DECODED / name / "episodes", "episodes")
+        for name in param("cdlam.sources", dict)
+    }
+    size = param("cdlam.frame_size", tuple[int, int])
+    gather(sources, paths.VIDEOS, size, param("cdlam.actions", ActionsConfig))
+
+
+if __name__ == "__main__":
+    run(main)

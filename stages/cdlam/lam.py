@@ -1,0 +1,32 @@
+"""Stage 1: fine-tune the LAM on one arm's objective."""
+
+from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.training import Debiasing, debias_lam
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.folders import read_json
+from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+
+
+def main(arm: str, seed: str) -> None:
+    name = f"{arm}-{seed}"
+    data = Joined(
+        SequenceStore(paths.VIDEOS, "episodes"),
+        SequenceStore(paths.MASKS, "masks"),
+        SequenceStore(paths.VERBS, "primitives"),
+    )
+    lam, config = (
+        Lam.load(paths.PRETRAINED / seed / "lam"),
+        Debiasing(**read_json(paths.ARMS / arm / "lam.json")),
+    )
+    debias_lam(
+        lam, data, config, Run(param("hardware", Hardware), int(seed), paths.CURVES / "lam" / name)
+    )
+    lam.save(paths.LAMS / name)
+
+
+if __name__ == "__main__":
+    run(main)

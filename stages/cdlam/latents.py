@@ -1,0 +1,19 @@
+"""Extract every video's latent actions with one frozen LAM."""
+
+from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.training import extract_latents
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+
+
+def main(arm: str, seed: str) -> None:
+    name = f"{arm}-{seed}"
+    lam, videos = Lam.load(paths.LAMS / name), SequenceStore(paths.VIDEOS, "episodes")
+    extract_latents(lam, videos, paths.LATENTS / name, param("hardware", Hardware))
+
+
+if __name__ == "__main__":
+    run(main)

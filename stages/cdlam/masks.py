@@ -1,0 +1,21 @@
+"""Mask the foreground with SAM 2."""
+
+from worldloom.cdlam.mask_labels import MaskingConfig, write_masks
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+
+
+def main() -> None:
+    sources = {
+        name: SequenceStore(paths.DECODED / name / "episodes", "episodes")
+        for name in param("cdlam.sources", dict)
+    }
+    size, config = param("cdlam.frame_size", tuple[int, int]), param("cdlam.masks", MaskingConfig)
+    write_masks(sources, paths.MASKS, size, config, param("hardware", Hardware), param("seed", int))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,36 @@
+"""Train the LAM on reconstruction alone, and a world model on it. Every arm starts here."""
+
+from worldloom.cdlam import training
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.folders import staged
+from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+
+
+def main(seed: str) -> None:
+    videos, hardware = SequenceStore(paths.VIDEOS, "episodes"), param("hardware", Hardware)
+    with staged(paths.PRETRAINED / seed) as folder:
+        lam_config = param("cdlam.pretrain.lam", training.LamPretraining)
+        lam = training.pretrain_lam(
+            videos, lam_config, Run(hardware, int(seed), paths.CURVES / "pretrain_lam" / seed)
+        )
+        lam.save(folder / "lam")
+        training.extract_latents(lam, videos, folder / "latents", hardware)
+
+        config = param("cdlam.pretrain.acwm", training.AcwmPretraining)
+        acwm = training.new_acwm(config, lam, int(seed))
+        data = Joined(videos, SequenceStore(folder / "latents", "latents"))
+        training.train_acwm(
+            acwm,
+            data,
+            config.train,
+            Run(hardware, int(seed), paths.CURVES / "pretrain_acwm" / seed),
+        )
+        acwm.save(folder / "acwm")
+
+
+if __name__ == "__main__":
+    run(main)

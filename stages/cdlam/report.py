@@ -1,0 +1,36 @@
+"""Write the recipe's page."""
+
+import pandas as pd
+
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths, report
+from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+
+
+def main() -> None:
+    arms = sorted(param("cdlam.arms", dict), key=lambda arm: arm != "baseline")
+    results, count = (
+        pd.read_parquet(paths.REPORTS / "results.parquet"),
+        param("cdlam.report_videos", int),
+    )
+    videos, clips = SequenceStore(paths.VIDEOS, "episodes"), SequenceStore(paths.CLIPS, "clips")
+    pairs = SequenceStore(paths.VERBS, "primitives").details["pairs"]
+    parts = [
+        claims_part(paths.REPORTS),
+        report.rollout_part(results, clips, arms, param("cdlam.seeds", list[int])[0], count),
+        report.stage_part(results, arms, 2),
+        report.stage_part(results, arms, 3),
+        report.breakdown_part(results, arms),
+        report.audit_part(results, arms, param("cdlam.audit.shift_pixels", float)),
+        report.labels_part(results, videos, SequenceStore(paths.MASKS, "masks"), pairs, count),
+        data_part(videos),
+    ]
+    write_page(
+        paths.REPORTS / "index.html", "cdlam: CD-LAM, then FDCE", param("preset", str), parts
+    )
+
+
+if __name__ == "__main__":
+    run(main)

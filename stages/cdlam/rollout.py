@@ -1,0 +1,35 @@
+"""Generate the test clips with one arm's world models."""
+
+import torch
+
+from worldloom.cdlam.acwm import Acwm
+from worldloom.cdlam.bridge import Bridge
+from worldloom.cdlam.rollouts import Driver, write_rollouts
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.hardware import Hardware
+
+
+def main(arm: str, seed: str) -> None:
+    name = f"{arm}-{seed}"
+    videos = SequenceStore(paths.VIDEOS, "episodes")
+    data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
+    hardware = param("hardware", Hardware)
+    device = hardware.torch_device()
+    drivers: dict[int, Driver] = {
+        2: (Acwm.load(paths.ACWMS / name).to(device), "latents", torch.from_numpy)
+    }
+    if videos.details["robot"]:
+        drivers[3] = (
+            Acwm.load(paths.ADAPTED / name).to(device),
+            "commands",
+            Bridge.load(paths.BRIDGES / name / "model"),
+        )
+    with hardware.autocast():
+        write_rollouts(drivers, data, SequenceStore(paths.CLIPS, "clips"), paths.ROLLOUTS / name)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,157 @@
+from collections import Counter
+from itertools import islice, repeat
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import sliding_patch, store_of
+
+from worldloom.cdlam.audit import participation_ratio, shifted, verb_cosines
+from worldloom.cdlam.clips import follow
+from worldloom.cdlam.corpus import ActionsConfig, gather
+from worldloom.cdlam.mask_labels import MaskingConfig, frames_to_mask
+from worldloom.cdlam.rollouts import write_rollouts
+from worldloom.cdlam.sampler import SamplerConfig, balanced_pairs
+from worldloom.cdlam.scoring import write_scores
+from worldloom.recipes.cdlam.results import judge_claims
+from worldloom.stats.image_scores import psnr, ssim
+from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+
+
+def test_a_shift_is_in_whole_pixels_of_the_frame():
+    image = torch.rand(1, 3, 12, 20)
+    torch.testing.assert_close(shifted(image, 3, 0)[..., 3:], image[..., :-3])
+    torch.testing.assert_close(shifted(image, 0, 3)[..., 3:, :], image[..., :-3, :])
+
+
+def test_participation_ratio():
+    latents = np.array([[1, 0, 5], [-1, 0, 5], [0, 2, 5], [0, -2, 5]])
+    assert participation_ratio(latents) == pytest.approx((1 + 4) ** 2 / (1 + 16))
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "preservation", "leakage"),
+    [([[2, 0], [0, 1]], [[1, 0], [0, 3]], 1, -1), ([[1, 0], [2, 0]], [[0, 1], [0, 1]], 0, 1)],
+)
+def test_latents_that_follow_the_verb_or_the_episode(first, second, preservation, leakage):
+    latents = {"a": np.array([*first, [9, 9]]), "b": np.array([*second, [9, -9]])}
+    table = verb_cosines(latents, dict.fromkeys("ab", np.array([0, 4, -1])))
+    assert table.to_numpy() == pytest.approx(np.array([[preservation, leakage]] * 2), abs=1e-6)
+
+
+def test_the_sampler_balances_verbs_and_keeps_pairs_with_their_labels():
+    primitives = np.array([0] * 17 + [1, -1, -1, 2])
+    pool = {str(e): [np.arange(21), np.arange(20), primitives] for e in range(4)}
+    config = SamplerConfig(labelled_share=1, videos_per_verb=2, pairs_per_video=2)
+    batch = list(islice(balanced_pairs(repeat(pool), config, 16, np.random.default_rng(0)), 16))
+    assert Counter(int(item[2]) for item in batch) == {0: 8, 1: 8}
+    assert len({int(item[3]) for item in batch[:4]}) == 2
+    assert all(
+        mask == frames[1] and verb == primitives[frames[0]] for frames, mask, verb, _ in batch
+    )
+
+
+def test_the_mask_budget_is_shared_by_sources_and_spares_test_videos(tmp_path):
+    videos = {split: [np.zeros(30)] * 5 for split in ("train", "validation", "test")}
+    sources = {name: store_of(tmp_path / name, "frames", videos) for name in "ab"}
+    config = MaskingConfig(sam={}, keyframe_every=10, budget=5, frames_per_video=20, prompts={})
+    frames = Counter()
+    for (source, name), length in frames_to_mask(sources, config, 0).items():
+        frames[source, name[:-1]] += length
+    assert frames == {
+        ("a", "train"): 30,
+        ("b", "train"): 20,
+        ("a", "validation"): 10,
+        ("a", "test"): 100,
+        ("b", "test"): 100,
+    }
+
+
+@pytest.mark.parametrize(("kind", "commands"), [("absolute", [3, 5, 0]), ("relative", [1, 4, 0])])
+def test_command_t_leads_from_frame_t(tmp_path, kind, commands):
+    with write_sequences(tmp_path / "in", "episodes") as writer:
+        writer.details["skipped"] = {}
+        record = {"name": "x", "split": "train", "fps": 1, "caption": None, "segments": []}
+        writer.add(
+            record, frames=np.zeros((3, 4, 4, 3), np.uint8), actions=np.array([[1.0], [4], [9]])
+        )
+    gather(
+        {"r": SequenceStore(tmp_path / "in", "episodes")},
+        tmp_path / "out",
+        (2, 2),
+        ActionsConfig(source=None, kind=kind),
+    )
+    assert (
+        SequenceStore(tmp_path / "out", "episodes").sequence("r/x", "commands")[:, 0].tolist()
+        == commands
+    )
+
+
+def test_psnr_and_ssim_by_hand():
+    true = np.full((2, 16, 16, 3), 102, np.uint8)
+    generated = true.copy()
+    generated[:, :4] += 51
+    assert psnr(generated, true) == pytest.approx(20)
+    assert psnr(generated, true, generated[..., 0] > 102) == pytest.approx(-20 * np.log10(0.2))
+    assert ssim(true // 2, true) == pytest.approx(
+        (2 * 0.2 * 0.4 + 1e-4) / (0.04 + 0.16 + 1e-4), abs=1e-3
+    )
+
+
+class Simulator:
+    """A perfect world model of the sliding patch."""
+
+    def rollout(self, first, steps, seed):
+        return np.stack([sliding_patch(path) for path in steps.cumsum(1)])
+
+
+def test_a_perfect_model_scores_zero_under_every_condition_but_shuffling(tmp_path):
+    commands = {"a": [[9, 9], [4, 0], [4, 0], [0, 0], [0, 4], [0, 0]], "b": [[9, 9]] + [[0, 2]] * 5}
+    seeds = np.full((32, 2), np.nan, np.float32)
+    seeds[:2] = [35, 45], [45, 55]
+    with (
+        write_sequences(tmp_path / "data", "episodes") as data,
+        write_sequences(tmp_path / "clips", "clips") as clips,
+    ):
+        for name, donor in ("ab", "ba"):
+            steps = np.array(commands[name], float)
+            frames = sliding_patch(np.r_[[[0, 0]], steps[1:].cumsum(0)])
+            data.add({"name": name}, commands=steps)
+            record = {"name": name, "start": 1, "donor_stage3": donor}
+            clips.add(
+                record, frames=frames, masks=frames[..., 0] > 125, tracks=follow(frames, seeds)
+            )
+    clips, data = (
+        SequenceStore(tmp_path / "clips", "clips"),
+        Joined(SequenceStore(tmp_path / "data", "episodes")),
+    )
+    write_rollouts({3: (Simulator(), "commands", np.array)}, data, clips, tmp_path / "rollouts")
+    write_scores(SequenceStore(tmp_path / "rollouts", "rollouts"), clips, tmp_path, None)
+    scores = pd.read_parquet(tmp_path / "scores.parquet").set_index(["episode", "condition"])
+    assert scores.fdce["b", "still_stage3"] == pytest.approx(6, abs=0.2)
+    assert scores.fdce["a", "shuffled"] > 1
+    assert (scores.fdce["a"].drop(["shuffled", "still_stage3"]) < 0.4).tolist() == [True] * 5
+    assert scores.fdce_true_mask.isna().all()
+
+
+def test_unscored_clips_leave_both_sides_of_a_claim_and_are_counted():
+    columns = {
+        "own_fdce": 1.0,
+        "own_transferred_fdce": 1.0,
+        "still_stage2_fdce": 5.0,
+        "camera_shift": 1.0,
+    }
+    results = pd.DataFrame(
+        [
+            {"arm": arm, "seed": 0, "episode": e, **columns}
+            for arm in ("cdlam", "baseline")
+            for e in range(25)
+        ]
+    )
+    results.loc[:1, "own_fdce"], results.loc[25:26, "own_fdce"] = np.nan, 100
+    claims = judge_claims(results, "cdlam")
+    claim = next(claim for claim in claims.judged if claim.id == "cdlam.debiasing_lowers_fdce")
+    assert (claim.n, claim.difference) == (23, 0)
+    assert "2 more episode(s) lack a score" in claim.note
+    assert set(claims.left_out) == {"cdlam.follows_actions", "cdlam.zero_action"}

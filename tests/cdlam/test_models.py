@@ -1,0 +1,173 @@
+from itertools import count
+
+import numpy as np
+import pytest
+import torch
+from helpers import CPU
+
+import worldloom
+from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
+from worldloom.cdlam.bridge import (
+    Bridge,
+    BridgeTraining,
+    SavedBridgeConfig,
+    explained_variance,
+    train_bridge,
+)
+from worldloom.cdlam.lam import Lam, SavedLamConfig, local_flow
+from worldloom.cdlam.objective import LamObjective, ObjectiveConfig
+from worldloom.cdlam.pixels import to_pixels
+from worldloom.errors import WorldloomError
+from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.training.loop import Run, TrainConfig
+
+SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
+LAYERS = {"layers": {"moving": 1, "channels": 8, "transformer": SMALL}, "painter": None}
+PAINTER = {"layers": None, "painter": {"patch": 4, "transformer": SMALL | {"layers": 2}}}
+
+
+def moving_blob(batch, frames):
+    """Frames (B, T, 16, 16, 3) uint8, and the step (B, T, 2) that leaves each."""
+    steps = 1.5 * torch.randn(batch, frames, 2).sign()
+    centres = 7.5 + steps.cumsum(1) - steps
+    grid = torch.cartesian_prod(torch.arange(16.0), torch.arange(16.0)).flip(1).view(16, 16, 2)
+    blob = (-(grid - centres[:, :, None, None]).square().sum(-1) / 12).exp()
+    return (30 + 200 * blob)[..., None].expand(-1, -1, -1, -1, 3).byte(), steps
+
+
+def fit(model, make_batch, steps, tmp_path):
+    batches = (make_batch() for _ in count())
+    config = TrainConfig(steps=steps, batch_size=1, lr=6e-3, optimizer="muon", validations=1)
+    return Run(CPU, 0, tmp_path / "curves").train(model, (batches, batches), config)
+
+
+def small_lam(decoder, flow):
+    return Lam(
+        SavedLamConfig(
+            latent_dim=4, patch=4, local_flow=flow, encoder=SMALL, decoder=decoder, size=(16, 16)
+        )
+    )
+
+
+def test_local_flow_points_the_way_of_the_motion():
+    frames, steps = moving_blob(8, 2)
+    flow = local_flow(*to_pixels(frames).unbind(1))[:, :, 1:3, 1:3].mean((2, 3))
+    torch.testing.assert_close(2 * flow, steps[:, 0], atol=0.5, rtol=0)
+
+
+@pytest.mark.parametrize(("decoder", "flow"), [(LAYERS, True), (PAINTER, False)])
+def test_the_lam_learns_the_action_from_pixels(tmp_path, decoder, flow):
+    lam = small_lam(decoder, flow)
+    objective = LamObjective(lam, ObjectiveConfig(kl_weight=1e-6), 1)
+    best = fit(objective, lambda: moving_blob(16, 2)[:1], 150 if flow else 400, tmp_path)
+    frames, _ = moving_blob(64, 2)
+    pixels = to_pixels(frames)
+    assert best["reconstruction"] < 0.3 * (pixels[:, 1] - pixels[:, 1].mean(0)).square().mean()
+    lam.save(tmp_path / "lam")
+    torch.testing.assert_close(
+        worldloom.load_model(tmp_path / "lam").encode(frames[0].numpy()), lam.encode(frames[0])
+    )
+
+
+@pytest.mark.parametrize("reconstruction", ["weighted", "regions"])
+def test_stage_1_silences_still_pairs_and_groups_primitives(tmp_path, reconstruction):
+    def batch():
+        frames, steps = moving_blob(16, 2)
+        return frames, frames[:, 1, ..., 0] > 60, (steps[:, 0, 0] > 0).long(), torch.arange(16)
+
+    def response():
+        first, second = to_pixels(batch()[0]).unbind(1)
+        return lam.between(first, first).norm() / lam.between(first, second).norm()
+
+    lam = small_lam(LAYERS, True)
+    config = ObjectiveConfig(
+        kl_weight=1e-5,
+        reconstruction=reconstruction,
+        contrast_weight=0.02,
+        free_bits=0.5,
+        zero_weight=1,
+    )
+    assert response() > 0.3
+    assert fit(LamObjective(lam, config, 100), batch, 100, tmp_path)["contrast"] < 0.1
+    assert response() < 0.06
+
+
+def small_acwm(objective, decoder):
+    return Acwm(
+        SavedAcwmConfig(
+            frames=2,
+            objective=objective,
+            decoder=decoder,
+            drawn_frames=1,
+            latent_dropout=0,
+            size=(16, 16),
+            latent_dim=2,
+        )
+    )
+
+
+@pytest.mark.parametrize(
+    ("objective", "decoder"), [("regression", LAYERS), ("rectified_flow", PAINTER)]
+)
+def test_the_world_model_learns_to_follow_its_latents(tmp_path, objective, decoder):
+    acwm = small_acwm(objective, decoder)
+    fit(acwm, lambda: moving_blob(16, 3), 250, tmp_path)
+    acwm.save(tmp_path / "acwm")
+    frames, steps = (part.numpy() for part in moving_blob(32, 3))
+
+    def error(latents):
+        generated = worldloom.load_model(tmp_path / "acwm").rollout(frames[:, 0], latents)
+        return np.square(generated - frames[:, 1:].astype(float)).mean()
+
+    assert error(steps[:, :2]) < 0.3 * np.square(frames[:, :1] - frames[:, 1:].astype(float)).mean()
+    assert error(steps[:, :2]) < 0.2 * error(-steps[:, :2])
+
+
+def test_a_rollout_is_causal_runs_past_its_window_and_checks_its_input():
+    acwm, frame, latents = (
+        small_acwm("regression", LAYERS).eval(),
+        moving_blob(1, 1)[0][0, 0],
+        torch.randn(5, 2),
+    )
+    torch.nn.init.normal_(acwm.decoder.layers.steer.weight, std=0.1)
+    changed = torch.cat([latents[:3], 5 + latents[3:]])
+    same = (acwm.rollout(frame, latents) == acwm.rollout(frame, changed)).all((1, 2, 3))
+    assert same.tolist() == [True, True, True, False, False]
+    with pytest.raises(WorldloomError, match=r"needs frames \(16, 16, 3\) uint8"):
+        acwm.rollout(frame[:8], latents)
+    with pytest.raises(WorldloomError, match=r"needs latents \(\.\.\., T, 2\)"):
+        acwm.rollout(frame, torch.zeros(5, 3))
+
+
+def test_the_bridges_loss_by_hand():
+    bridge = Bridge(
+        SavedBridgeConfig(width=4, cycle_weight=3, read_out_weight=0.3, command_dim=2, latent_dim=3)
+    )
+    for weight in bridge.parameters():
+        torch.nn.init.zeros_(weight)
+    loss, _ = bridge.loss(torch.full((5, 2), 2.0), torch.full((5, 3), 3.0))
+    assert loss.item() == pytest.approx(9 + 3 * 4 + 0.3 * 4)
+
+
+def test_the_bridge_learns_raw_units_and_scores_what_it_cannot_explain(tmp_path):
+    rng = np.random.default_rng(0)
+    with write_sequences(tmp_path / "data", "episodes") as writer:
+        for index, split in enumerate(["train"] * 20 + ["validation", "test"] * 5):
+            commands = rng.normal(size=(50, 2)) * [300, 0]
+            latents = np.stack([commands[:, 0] / 100 + 7, rng.normal(size=50)], 1)
+            writer.add(
+                {"name": str(index), "split": split},
+                commands=commands.astype("f4"),
+                latents=latents.astype("f4"),
+            )
+    data = Joined(SequenceStore(tmp_path / "data", "episodes"))
+    config = BridgeTraining(
+        model={"width": 16, "cycle_weight": 3, "read_out_weight": 0.3}, pairs_per_video=49,
+        train={"steps": 300, "batch_size": 64, "lr": 1e-2},
+    )  # fmt: skip
+    train_bridge(data, config, Run(CPU, 0, tmp_path / "curves")).save(tmp_path / "bridge")
+    bridge = worldloom.load_model(tmp_path / "bridge")
+    assert bridge([200, 0])[0].item() == pytest.approx(9, abs=0.3)
+    fit = explained_variance(bridge, data)
+    assert fit["bridge_r2"].mean() == pytest.approx(0.5, abs=0.1)  # one of two dimensions is noise
+    assert fit["read_out_r2"].mean() > 0.9

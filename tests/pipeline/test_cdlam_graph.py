@@ -1,0 +1,56 @@
+"""The `cdlam` graph on the toy preset. The tests share one project, and run in order."""
+
+import pandas as pd
+import pytest
+from projects import dvc, read, run_example, set_params, toy_project
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return toy_project(tmp_path_factory, "cdlam")
+
+
+def claims_in(project):
+    """Those judged, and those left out."""
+    reports = project / "reports/cdlam"
+    judged = [claim["id"] for claim in read(reports / "claims.json")]
+    return (
+        {name.removeprefix("cdlam.") for name in ids}
+        for ids in (judged, read(reports / "claims_left_out.json"))
+    )
+
+
+def test_the_graph_ends_in_results_and_a_report(built):
+    judged, left_out = claims_in(built)
+    assert judged >= {"beats_still", "follows_actions", "zero_action", "debiasing_lowers_fdce"}
+    assert left_out <= {"transfer"}  # the one test clip of the robot has no other to borrow from
+    metrics = read(built / "reports/cdlam/metrics.json")
+    assert metrics["mask_iou"] > 0.3
+    assert metrics["zero_response"] != metrics["arms"]["baseline"]["zero_response"]
+    results = pd.read_parquet(built / "reports/cdlam/results.parquet")
+    assert results.groupby("arm").size().to_dict() == {"baseline": 2, "cdlam": 2}
+    assert (built / "reports/cdlam/index.html").read_text().count("data:video/mp4") == 3
+
+
+def test_the_python_example_in_the_docs(built, monkeypatch):
+    monkeypatch.chdir(built)
+    names = run_example("cdlam.md")
+    assert names["replayed"].shape == names["commanded"].shape == (23, 32, 32, 3)
+
+
+def test_a_folder_without_actions_leaves_stage_3_out_and_says_so(built):
+    (built.parent / "mine").mkdir()
+    for video in (built / "data/cdlam/world/human").glob("*.mp4"):
+        (built.parent / "mine" / f"<b>{video.name}").write_bytes(video.read_bytes())
+    set_params(built, {"cdlam": {"sources": None, "arms": None}})
+    changes = {"sources": {"mine": str(built.parent / "mine")}, "arms": {"cdlam": {}}}
+    set_params(
+        built, {"cdlam": changes | {"masks": {"prompts": {"mine/*": {"box": [8, 24, 56, 64]}}}}}
+    )
+    dvc(built, "repro", "cdlam_report")
+    judged, left_out = claims_in(built)
+    assert judged == {"beats_still"}
+    assert left_out >= {"follows_actions", "zero_action"}
+    page = (built / "reports/cdlam/index.html").read_text()
+    assert "No source has actions, so Stage 3 is left out." in page
+    assert "<b>" not in page

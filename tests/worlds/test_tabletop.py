@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from worldloom.perception.tracker import track
+from worldloom.sources.video_folder import read_video_folder
+from worldloom.store.folders import digest
+from worldloom.worlds.tabletop.dataset import TabletopConfig, write_tabletop
+from worldloom.worlds.tabletop.filming import Nuisance, film
+from worldloom.worlds.tabletop.skills import CAPTIONS, Script
+
+NONE = {"shake": 0, "lighting": 0, "distractor": 0, "texture": 1}
+
+
+def filmed(steps, **strengths):
+    colours = dict.fromkeys(["distractor", "block", "cube"], (200, 50, 50))
+    return film(steps, "robot", colours, Nuisance(**NONE | strengths), 96, np.random.default_rng(0))
+
+
+def test_episodes_have_several_skills_and_all_occur():
+    episodes = [Script(np.random.default_rng(seed)).run(49) for seed in range(40)]
+    assert np.mean([len(skills) > 1 for skills in episodes]) > 0.9
+    assert {skill.primitive for skills in episodes for skill in skills} == set(CAPTIONS)
+
+
+@pytest.mark.parametrize("nuisance", ["shake", "lighting", "distractor"])
+def test_each_nuisance_alone_changes_a_still_scene(nuisance):
+    still = Script(np.random.default_rng(0)).steps * 6
+    assert not np.diff(filmed(still).frames, axis=0).any()
+    assert np.diff(filmed(still, **{nuisance: 1}).frames, axis=0).any()
+
+
+def test_true_tracks_follow_the_pixels_and_stay_on_the_mask():
+    script = Script(np.random.default_rng(1))
+    script.run(20)
+    truth = filmed(script.steps, shake=1)
+    errors = np.linalg.norm(track(truth.frames, truth.tracks[0]).points - truth.tracks, axis=2)
+    assert errors[truth.visible].mean() < 1 < np.abs(truth.tracks - truth.tracks[0]).mean()
+    times, (x, y) = np.nonzero(truth.visible)[0], np.rint(truth.tracks[truth.visible]).astype(int).T
+    assert truth.masks[times, y, x].all()
+
+
+def test_the_files_are_a_users_folder_fixed_by_the_seed(tmp_path):
+    config = TabletopConfig(
+        videos={"human": 3, "robot": 3},
+        size=32,
+        fps=10,
+        frames=40,
+        missing_captions=0,
+        nuisance=NONE,
+    )
+    for name, seed in (("a", 0), ("b", 0), ("c", 1)):
+        write_tabletop(tmp_path / name, config, seed)
+    assert digest(tmp_path / "a") == digest(tmp_path / "b") != digest(tmp_path / "c")
+    human, robot = (
+        read_video_folder(tmp_path / "a" / body)["00000"] for body in ("human", "robot")
+    )
+    assert human.segments
+    assert human.actions is None
+    assert robot.actions.read().shape == (40, 4)
