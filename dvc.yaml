@@ -5,15 +5,18 @@ stages:
     params: [params.yaml: ]
     outs: [data/reason/params_checked.json]
     deps: [
-      stages/reason/params.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/masking.py,
+      stages/reason/params.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/aloe.py,
+      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
       src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/vqa.py,
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
       src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/slot_attention.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
       src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/params.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
-      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
       src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
       src/worldloom/training/normaliser.py, src/worldloom/training/windows.py,
@@ -41,9 +44,10 @@ stages:
       data/reason/params_checked.json, "${reason.source}",
       stages/reason/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/sources/clevrer.py, src/worldloom/sources/decoding.py,
-      src/worldloom/sources/folders.py, src/worldloom/sources/ingest.py, src/worldloom/sources/recordings.py,
-      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py]
+      src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
+      src/worldloom/store/sequences.py]
 
   reason_features:
     foreach: ${reason.encoders}
@@ -72,9 +76,10 @@ stages:
         src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
         src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+        src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -90,9 +95,9 @@ stages:
         src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
         src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/muon.py, src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
@@ -107,9 +112,10 @@ stages:
         src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
         src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+        src/worldloom/training/windows.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
@@ -120,11 +126,13 @@ stages:
       outs: ["data/reason/arms/${key}.json"]
       deps: [
         data/reason/slots, data/reason/grades,
-        stages/reason/arm.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/masking.py,
-        src/worldloom/cjepa/predictor.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
+        stages/reason/arm.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
+        src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
+        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+        src/worldloom/training/normaliser.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -134,12 +142,14 @@ stages:
     plots: ["reports/reason/curves/train/${item.arm}-${item.seed}/plots/metrics"]
     deps: [
       "data/reason/arms/${item.arm}.json",
-      stages/reason/train.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/masking.py,
-      src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+      stages/reason/train.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
+      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py]
 
   reason_rollout:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -218,9 +228,262 @@ stages:
       src/worldloom/recipes/reason/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/stage.py,
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+      src/worldloom/training/windows.py]
+
+  plan_params:
+    cmd: PYTHONPATH=src python stages/plan/params.py
+    params: [params.yaml: ]
+    outs: [data/plan/params_checked.json]
+    deps: [
+      stages/plan/params.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
+      src/worldloom/cjepa/cem.py, src/worldloom/cjepa/controller.py, src/worldloom/cjepa/egocentric.py,
+      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
+      src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/params.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
       src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
+      src/worldloom/worlds/pusht/simulator.py]
+
+  plan_data:
+    cmd: PYTHONPATH=src python stages/plan/data.py
+    params: [seed, plan.source, plan.world]
+    outs: [data/plan/world]
+    deps: [
+      data/plan/params_checked.json,
+      stages/plan/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/video_files.py, src/worldloom/worlds/pusht/collector.py,
+      src/worldloom/worlds/pusht/dataset.py, src/worldloom/worlds/pusht/simulator.py]
+
+  plan_decode:
+    cmd: PYTHONPATH=src python stages/plan/decode.py
+    params: [seed, split, video, plan.source, plan.decode]
+    outs: [data/plan/decoded]
+    deps: [
+      data/plan/params_checked.json, "${plan.source}",
+      stages/plan/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/decoding.py, src/worldloom/recipes/plan/paths.py, src/worldloom/sources/arrays.py,
+      src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py, src/worldloom/sources/frames.py,
+      src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py, src/worldloom/sources/pusht.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/tables.py,
+      src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+
+  plan_goals:
+    cmd: PYTHONPATH=src python stages/plan/goals.py
+    params: [seed, plan.goals]
+    outs: [data/plan/goals]
+    deps: [
+      data/plan/decoded/truth,
+      stages/plan/goals.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/recipes/plan/goals.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+
+  plan_features:
+    foreach: ${plan.encoders}
+    do:
+      cmd: PYTHONPATH=src python stages/plan/features.py ${key}
+      params: [seed, hardware, "plan.encoders.${key}"]
+      outs: ["data/plan/features/${key}"]
+      deps: [
+        data/plan/decoded/episodes,
+        stages/plan/features.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+        src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/plan/encoders.py,
+        src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+
+  plan_encoder:
+    foreach: ${plan.encoders}
+    do:
+      cmd: PYTHONPATH=src python stages/plan/encoder.py ${key}
+      params: [seed, hardware, "plan.encoders.${key}"]
+      outs: ["data/plan/encoders/${key}"]
+      plots: ["reports/plan/curves/encoder/${key}/plots/metrics"]
+      deps: [
+        data/plan/decoded/episodes, "data/plan/features/${key}",
+        stages/plan/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+        src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/plan/encoders.py,
+        src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+
+  plan_slots:
+    foreach: ${plan.encoders}
+    do:
+      cmd: PYTHONPATH=src python stages/plan/slots.py ${key}
+      params: [hardware]
+      outs: ["data/plan/slots/${key}"]
+      deps: [
+        data/plan/decoded/episodes, "data/plan/encoders/${key}",
+        stages/plan/slots.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/extraction.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
+        src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
+        src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+        src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+        src/worldloom/training/windows.py]
+
+  plan_state:
+    cmd: PYTHONPATH=src python stages/plan/state.py
+    outs: [data/plan/slots/state]
+    deps: [
+      data/plan/decoded/truth,
+      stages/plan/state.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
+      src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+      src/worldloom/training/windows.py]
+
+  plan_grade:
+    foreach: ${plan.encoders}
+    do:
+      cmd: PYTHONPATH=src python stages/plan/grade.py ${key}
+      outs: ["data/plan/grades/${key}.parquet"]
+      deps: [
+        data/plan/decoded, "data/plan/encoders/${key}", "data/plan/slots/${key}",
+        stages/plan/grade.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
+        src/worldloom/perception/grading.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
+        src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
+        src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/paths.py,
+        src/worldloom/recipes/plan/probe.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+
+  plan_arm:
+    cmd: PYTHONPATH=src python stages/plan/arm.py
+    params: [mask, plan.encoder, plan.predictor, plan.train, plan.arms]
+    outs: [data/plan/arms]
+    deps: [
+      data/plan/slots, data/plan/grades,
+      stages/plan/arm.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
+      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
+
+  plan_train:
+    matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
+    cmd: PYTHONPATH=src python stages/plan/train.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/plan/predictors/${item.arm}-${item.seed}"]
+    plots: ["reports/plan/curves/train/${item.arm}-${item.seed}/plots/metrics"]
+    deps: [
+      data/plan/decoded/controls, "data/plan/arms/${item.arm}.json",
+      stages/plan/train.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
+      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/train_action_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py]
+
+  plan_trials:
+    matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
+    cmd: PYTHONPATH=src python stages/plan/trials.py ${item.arm} ${item.seed}
+    params: [hardware, plan.decode.size, plan.planner, plan.budget, plan.efforts]
+    outs: ["data/plan/trials/${item.arm}-${item.seed}"]
+    deps: [
+      data/plan/goals, "data/plan/arms/${item.arm}.json", "data/plan/predictors/${item.arm}-${item.seed}",
+      stages/plan/trials.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/cem.py,
+      src/worldloom/cjepa/controller.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
+      src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+      src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/plan/acting.py,
+      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/recipes/plan/trials.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
+
+  plan_floors:
+    foreach: ${plan.seeds}
+    do:
+      cmd: PYTHONPATH=src python stages/plan/floors.py ${item}
+      params: [plan.budget]
+      outs: ["data/plan/trials/random-${item}", "data/plan/trials/no_action-${item}"]
+      deps: [
+        data/plan/goals, data/plan/decoded/controls,
+        stages/plan/floors.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
+        src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/trials.py,
+        src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/store/sequences.py, src/worldloom/worlds/pusht/simulator.py]
+
+  plan_eval:
+    cmd: PYTHONPATH=src python stages/plan/eval.py
+    params: [plan.arms, plan.seeds]
+    outs: [reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
+    metrics: [reports/plan/metrics.json]
+    deps: [
+      data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials,
+      stages/plan/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/recipes/plan/goals.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/results.py, src/worldloom/recipes/runs.py,
+      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+
+  plan_report:
+    cmd: PYTHONPATH=src python stages/plan/report.py
+    params: [preset, plan.arms, plan.seeds, plan.report_videos]
+    outs: [reports/plan/index.html]
+    deps: [
+      data/plan/world, data/plan/decoded/episodes, data/plan/goals, data/plan/encoders, data/plan/slots,
+      data/plan/grades, data/plan/arms, data/plan/trials, reports/plan/results.parquet, reports/plan/claims.json,
+      reports/plan/claims_left_out.json,
+      stages/plan/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/features.py, src/worldloom/perception/grading.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
+      src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/recipes/plan/probe.py, src/worldloom/recipes/plan/report.py, src/worldloom/recipes/plan/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
+      src/worldloom/report/pictures.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/stats/wilson.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
 
   cdlam_params:
     cmd: PYTHONPATH=src python stages/cdlam/params.py
@@ -239,13 +502,13 @@ stages:
       src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py, src/worldloom/perception/tracker.py,
       src/worldloom/perception/verbs.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/params.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
-      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
-      src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
-      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
-      src/worldloom/worlds/tabletop/sprites.py]
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
+      src/worldloom/stage.py, src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
+      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_data:
     cmd: PYTHONPATH=src python stages/cdlam/data.py
@@ -268,11 +531,12 @@ stages:
       deps: [
         data/cdlam/params_checked.json, "${item}",
         stages/cdlam/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-        src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
-        src/worldloom/sources/ingest.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
-        src/worldloom/sources/tables.py, src/worldloom/sources/truth.py, src/worldloom/sources/video.py,
-        src/worldloom/sources/video_folder.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-        src/worldloom/store/sequences.py]
+        src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py,
+        src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
+        src/worldloom/sources/layouts.py, src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py,
+        src/worldloom/sources/splits.py, src/worldloom/sources/tables.py, src/worldloom/sources/truth.py,
+        src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
+        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
 
   cdlam_gather:
     cmd: PYTHONPATH=src python stages/cdlam/gather.py
@@ -520,7 +784,8 @@ stages:
     outs: [reports/index.html]
     deps: [
       reports/reason/index.html, reports/reason/claims.json, reports/reason/claims_left_out.json,
-      reports/cdlam/index.html, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
+      reports/plan/index.html, reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.html,
+      reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
       stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
       src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]

@@ -57,7 +57,7 @@ reason:
           blocks: 1  # of 12
         coherent_axes: 24  # project on the axes that neighbouring patches share; null keeps all
         affinity: features  # what the similarity loss compares; the paper uses keys
-        videos: 240  # training videos that give a clip
+        videos: 240  # training clips, one a video; fewer videos give several each
         frames: 10  # a cached clip
         frameskip: 1
         flip: true  # mirror half the clips
@@ -101,6 +101,62 @@ reason:
     shuffle_slots: true  # reorder the slots of each training sample
     train: {steps: 1800, batch_size: 64, lr: 6.0e-3, optimizer: muon, validation_batches: 24}
 
+  report_videos: 6
+
+plan:
+  source: data/plan/world  # or the absolute path of a published Push-T set
+  seeds: [0]
+  arms:  # each may override encoder, mask, predictor and train
+    cjepa: {}
+    oc_jepa:
+      mask: {num_slots: 0}
+    state:  # the encoders' ceiling: slots made from the simulator's state
+      encoder: state
+      mask: {num_slots: 0}
+
+  world:  # the built-in source
+    episodes: 600
+    frames: 60
+    steps_per_frame: 5  # of the simulator; only these frames are drawn
+    size: 96  # pixels a side
+    moving_clips: 20  # in which the drawn goal moves too, for the encoder
+  decode:
+    size: [96, 96]  # height, width; the planner's frames have this size too
+    min_frames: 16
+    skip_bad: false
+
+  encoder: colours  # for arms that name none
+  encoders:  # each has a colours block, or features, model and train as in reason.encoders
+    colours:
+      colours:
+        num_slots: 4
+        axis_scale: 5  # lengthens a slot's axis, which sets what a turn costs beside a shift
+        scenery_share: 0.4  # a colour that keeps this much to the same pixels gets a fixed slot
+
+  predictor:
+    history: 2  # frames seen
+    frameskip: 5  # steps of the simulator from one to the next
+    conditioning: tokens  # actions and proprioception have their own; or concatenated to the slots
+    egocentric: true  # see geometric slots from the pusher, facing the way that it will move
+    single_frame_share: 0.15  # of training windows that see one frame, as a first plan does
+    normalise: true
+    residual: true
+    transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
+  train: {steps: 2400, batch_size: 128, lr: 8.0e-3, optimizer: muon}
+
+  planner:
+    horizon: 5  # action blocks in a plan
+    execute: 1  # blocks taken before planning again
+    shrink_horizon: true  # keep the time of arrival, until the plan is used up
+    hold_actions: true  # one action for a whole block
+    path_weight: 0  # of the cost on the way, beside that at the end
+    proprio_weight: 0  # of the pusher's own state, which a slot already holds
+    cem: {samples: 56, elites: 8, rounds: 5, std: 18, min_std: 1, limit: 45}  # in the arena's pixels
+  goals:
+    count: 120
+    steps_ahead: 25
+  budget: 50  # steps to reach a goal
+  efforts: [0.04, 0.2]  # other shares of the search to try, for the curve of success against cost
   report_videos: 6
 
 cdlam:

@@ -6,7 +6,11 @@ from worldloom.params import param
 from worldloom.report.page import Part, claims_part, write_page
 from worldloom.stage import run
 
-RECIPES = {"reason": "C-JEPA, then question answering", "cdlam": "CD-LAM, then FDCE"}
+RECIPES = {
+    "reason": "C-JEPA, then question answering",
+    "plan": "C-JEPA, then planning in Push-T",
+    "cdlam": "CD-LAM, then FDCE",
+}
 
 
 def main() -> None:

@@ -10,12 +10,14 @@ if TYPE_CHECKING:
     from worldloom.cdlam.fdce import fdce
     from worldloom.errors import WorldloomError
     from worldloom.models import load_model
+    from worldloom.recipes.plan.gym_planner import Planner
     from worldloom.store.episodes import open_episodes
 
-__all__ = ["WorldloomError", "fdce", "load_model", "open_episodes"]
+__all__ = ["Planner", "WorldloomError", "fdce", "load_model", "open_episodes"]
 
 # Loaded on first use, so that a stage imports only what it declares and `--help` is quick.
 _MODULES = {
+    "Planner": "recipes.plan.gym_planner",
     "WorldloomError": "errors",
     "fdce": "cdlam.fdce",
     "load_model": "models",

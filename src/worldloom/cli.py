@@ -64,10 +64,10 @@ def ingest(
 ) -> None:
     """Decode videos into an episode store, for worldloom.open_episodes."""
     from worldloom.sources import ingest as ingesting
-    from worldloom.sources.video_folder import read_video_folder
+    from worldloom.sources.layouts import read_source
 
     source, out = source.expanduser(), out.expanduser()
-    videos = read_video_folder(source)
+    videos = read_source(source)
     ingesting.check_target(source, out)
     shape = _parse_size(size) if size else None
     skipped = ingesting.ingest(videos, out, size=shape, decoder=decoder.value, skip_bad=skip_bad)
@@ -150,6 +150,7 @@ def stage(script: str, arguments: Annotated[list[str] | None, typer.Argument()] 
 
 
 def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app()
     except WorldloomError as error:

@@ -7,13 +7,24 @@ from typing import Any
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.lam import Lam
+from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.aloe import Aloe
 from worldloom.cjepa.predictor import Predictor
 from worldloom.errors import WorldloomError
+from worldloom.perception.colour_slots import ColourSlots
 from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.store.checkpoints import SavedModel, saved_model_name
 
-MODELS: tuple[type[SavedModel], ...] = (SlotEncoder, Predictor, Aloe, Lam, Acwm, Bridge)
+MODELS: tuple[type[SavedModel], ...] = (
+    SlotEncoder,
+    ColourSlots,
+    Predictor,
+    ActionPredictor,
+    Aloe,
+    Lam,
+    Acwm,
+    Bridge,
+)
 
 
 def load_model(path: str | PathLike[str]) -> Any:

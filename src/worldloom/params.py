@@ -70,3 +70,10 @@ def overlaid(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, A
         both_blocks = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
         merged[key] = overlaid(merged[key], value) if both_blocks else value
     return merged
+
+
+def resolve_arm(
+    kind: type[T], defaults: Mapping[str, Any], overrides: Mapping[str, Any], key: str
+) -> T:
+    """The arm at `key` of params.yaml. Its overrides win."""
+    return validate(kind, overlaid(defaults, overrides), key)

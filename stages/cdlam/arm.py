@@ -1,7 +1,7 @@
 """Resolve each arm, in a file for each stage. DVC reruns only what reads a changed file."""
 
-from worldloom.cdlam.arms import resolve_arm
-from worldloom.params import param
+from worldloom.cdlam.arms import Arm
+from worldloom.params import param, resolve_arm
 from worldloom.recipes.cdlam import paths
 from worldloom.stage import run
 from worldloom.store.folders import staged, write_json
@@ -16,7 +16,7 @@ def main() -> None:
     }
     with staged(paths.ARMS) as folder:
         for name, overrides in param("cdlam.arms", dict).items():
-            for part, config in resolve_arm(defaults, overrides, f"cdlam.arms.{name}"):
+            for part, config in resolve_arm(Arm, defaults, overrides, f"cdlam.arms.{name}"):
                 write_json(folder / name / f"{part}.json", config.model_dump())
 
 

@@ -6,20 +6,18 @@ from worldloom.params import param
 from worldloom.recipes.cdlam import paths
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
-from worldloom.sources.splits import SplitConfig, split_episodes
+from worldloom.sources.layouts import read_source
+from worldloom.sources.splits import SplitConfig, split_recordings
 from worldloom.sources.truth import write_truth
 from worldloom.sources.video import VideoConfig
-from worldloom.sources.video_folder import read_video_folder
 from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import SequenceStore
 
 
 def main(source: str) -> None:
-    recordings = read_video_folder(Path(param(f"cdlam.sources.{source}", str)))
-    splits = split_episodes(
-        recordings, param("split", SplitConfig).model_dump(), param("seed", int)
-    )
+    recordings = read_source(Path(param(f"cdlam.sources.{source}", str)))
+    splits = split_recordings(recordings, param("split", SplitConfig), param("seed", int))
     options = param("cdlam.decode", DecodeConfig).model_dump()
     with staged(paths.DECODED / source) as folder:
         decoder = param("video", VideoConfig).decoder

@@ -1,7 +1,7 @@
 """Resolve one arm. DVC retrains the arm only if the file written here changes."""
 
-from worldloom.cjepa.arms import resolve_arm
-from worldloom.params import param
+from worldloom.cjepa.arms import Arm
+from worldloom.params import param, resolve_arm
 from worldloom.recipes.reason.paths import ARMS, SLOTS
 from worldloom.stage import run
 from worldloom.store.folders import digest, write_json
@@ -15,7 +15,7 @@ def main(name: str) -> None:
         "train": param("reason.train", dict),
     }
     overrides = param(f"reason.arms.{name}", dict)
-    arm = resolve_arm(defaults, overrides, f"reason.arms.{name}")
+    arm = resolve_arm(Arm, defaults, overrides, f"reason.arms.{name}")
     write_json(
         ARMS / f"{name}.json", {"arm": arm.model_dump(), "slots": digest(SLOTS / arm.encoder)}
     )

@@ -110,8 +110,8 @@ def test_a_queued_experiment_runs_its_own_copy_of_the_code(project):
     module.write_text("raise SystemExit('this is the workspace')")
     dvc(project, "exp", "run", "--run-all")
     module.write_text(original)
-    dvc(project, "exp", "apply", "queued")
-    assert read(project / "reports/reason/metrics.json")["from_the_copy"] == 1
+    assert '"from_the_copy": 1' in dvc(project, "exp", "show", "--json").stdout
+    assert "from_the_copy" not in read(project / "reports/reason/metrics.json")
 
 
 def test_training_again_gives_the_same_weights(project):

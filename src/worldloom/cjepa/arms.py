@@ -1,10 +1,9 @@
 """Arms: named overrides of the encoder, the mask, the predictor and its training."""
 
-from typing import Any
-
+from worldloom.cjepa.action_predictor import ActionPredictorConfig
 from worldloom.cjepa.masking import MaskConfig
 from worldloom.cjepa.predictor import PredictorConfig
-from worldloom.params import Name, Section, overlaid, validate
+from worldloom.params import Name, Section
 from worldloom.training.loop import TrainConfig
 
 
@@ -15,6 +14,5 @@ class Arm(Section):
     train: TrainConfig
 
 
-def resolve_arm(defaults: dict[str, Any], overrides: dict[str, Any], key: str) -> Arm:
-    """The arm at `key` of params.yaml. Its overrides win."""
-    return validate(Arm, overlaid(defaults, overrides), key)
+class ActionArm(Arm):
+    predictor: ActionPredictorConfig

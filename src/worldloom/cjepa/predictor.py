@@ -37,15 +37,15 @@ class SavedPredictorConfig(PredictorConfig):
     mask: MaskConfig
 
 
-class Predictor(SavedModel):
-    """There is no code for a slot's index, so permuting the slots permutes the output."""
+class SlotFiller(SavedModel):
+    """What predictors with and without actions share.
 
-    model_name = "cjepa_predictor"
-    config_type = SavedPredictorConfig
+    There is no code for a slot's index, so permuting the slots permutes the output.
+    """
 
     def __init__(self, config: SavedPredictorConfig) -> None:
         super().__init__()
-        self.config: SavedPredictorConfig = config
+        self.config = config
         slot_dim, width = config.slot_dim, config.transformer.width
         self.normaliser = Normaliser(slot_dim)
         self.embed = nn.Identity() if slot_dim == width else nn.Linear(slot_dim, width)
@@ -68,28 +68,42 @@ class Predictor(SavedModel):
         past = torch.where(hidden[..., None], query, self.embed(history))
         return torch.cat([past, query.expand(-1, self.config.future, -1, -1)], 1) + self.time_codes
 
-    def _fill(self, history: Tensor, hidden: Tensor, first: int) -> Tensor:
-        """Normalised slots for the window's frames from `first` on."""
-        tokens = self.tokens(history, hidden)
-        _, frames, slots, _ = tokens.shape
-        states = self.transformer(tokens.flatten(1, 2), outputs=slice(first * slots, None))
-        filled = self.head(states).unflatten(1, (-1, slots)).float()
+    def decoded(self, states: Tensor, history: Tensor, hidden: Tensor, first: int) -> Tensor:
+        """Normalised slots for the window's frames from `first` on, from their tokens' `states`."""
+        filled = self.head(states).unflatten(1, (-1, history.shape[2])).float()
         if not self.config.residual:
             return filled
-        times = torch.arange(frames, device=hidden.device)
+        times = torch.arange(len(self.time_codes), device=hidden.device)
         seen_at = (~hidden * times[: hidden.shape[1], None]).cummax(1).values
         last_seen = seen_at[:, times[first:].clamp(max=hidden.shape[1] - 1)]
         return filled + history.take_along_dim(last_seen[..., None], 1)
+
+    def slot_errors(
+        self, filled: Tensor, window: Tensor, hidden: Tensor, first: int
+    ) -> dict[str, Tensor]:
+        """MSE on the hidden `history` and on the `future`."""
+        errors, past = (filled - window[:, first:]).square().mean(-1), self.config.history
+        history = (errors[:, : past - first] * hidden[:, first:]).sum() / hidden.sum().clamp(min=1)
+        return {"history": history, "future": errors[:, past - first :].mean()}
+
+
+class Predictor(SlotFiller):
+    model_name = "cjepa_predictor"
+    config_type = SavedPredictorConfig
+    config: SavedPredictorConfig
+
+    def _fill(self, history: Tensor, hidden: Tensor, first: int) -> Tensor:
+        tokens = self.tokens(history, hidden).flatten(1, 2)
+        states = self.transformer(tokens, outputs=slice(first * history.shape[2], None))
+        return self.decoded(states, history, hidden, first)
 
     def loss(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """MSE on hidden history plus MSE on the future, for slots (B, history + future, N, D)."""
         window, past = self.normaliser(window), self.config.history
         hidden = draw_masks(self.config.mask, len(window), past, window.shape[2]).to(window.device)
         first = 1 if self.config.mask.num_slots else past
-        errors = (self._fill(window[:, :past], hidden, first) - window[:, first:]).square().mean(-1)
-        history = (errors[:, : past - first] * hidden[:, first:]).sum() / hidden.sum().clamp(min=1)
-        future = errors[:, past - first :].mean()
-        return history + future, {"history": history, "future": future}
+        terms = self.slot_errors(self._fill(window[:, :past], hidden, first), window, hidden, first)
+        return terms["history"] + terms["future"], terms
 
     def forward(self, history: Tensor) -> Tensor:
         """Slots (B, history, N, D), `frameskip` frames apart, to the next (B, future, N, D)."""

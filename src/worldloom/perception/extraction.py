@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from itertools import groupby, islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.progress import progress
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
@@ -15,10 +15,8 @@ from worldloom.training.hardware import Hardware
 VIDEOS_AT_ONCE = 16
 
 
-def extract_slots(
-    encoder: SlotEncoder, episodes: SequenceStore, out: Path, hardware: Hardware
-) -> None:
-    """Store each episode's slots (T, N, D) float32."""
+def extract_slots(encoder: Any, episodes: SequenceStore, out: Path, hardware: Hardware) -> None:
+    """Store each episode's slots (T, N, D) float32, from the encoder's `encode_together`."""
     encoder.to(hardware.torch_device())
     videos = (episodes.sequence(name, "frames") for name in episodes.names())
 
@@ -30,6 +28,7 @@ def extract_slots(
                 yield from slots.cpu().numpy()
 
     with write_sequences(out, "slots") as writer:
+        writer.details["encoder_id"] = encoder.fingerprint()
         found = progress(encoded(), "extracting slots", "video", len(episodes.records))
         for slots, record in zip(found, episodes.records, strict=True):
             writer.add({key: record[key] for key in ("name", "split", "fps")}, slots=slots)

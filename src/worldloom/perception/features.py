@@ -138,19 +138,19 @@ def _fitted_features(
 def cache_features(
     episodes: SequenceStore, out: Path, config: FeatureConfig, hardware: Hardware, seed: int
 ) -> None:
-    """Write the fitted `model`, and `clips`: one each from some train and validation videos."""
+    """Write the fitted `model`, and `clips`: from train and validation videos in turn."""
     rng = np.random.default_rng(seed)
     model = _fitted_features(episodes, config, hardware, rng)
     held_out = int(np.ceil(config.videos * VALIDATION_CLIPS_PER_TRAINING_CLIP))
-    chosen = {
-        str(name): split
+    chosen = [
+        (str(name), split)
         for split, count in (("train", config.videos), ("validation", held_out))
-        for name in rng.permutation(episodes.names(split))[:count]
-    }
+        for name in np.resize(rng.permutation(episodes.names(split)), count)
+    ]
     span = (config.frames - 1) * config.frameskip + 1
     with staged(out) as folder, write_sequences(folder / "clips", "features") as writer:
         model.save(folder / "model")
-        for name, split in progress(chosen.items(), "DINOv2 features", "video"):
+        for number, (name, split) in enumerate(progress(chosen, "DINOv2 features", "clip")):
             video = episodes.sequence(name, "frames")
             start = rng.integers(max(1, len(video) - span + 1))
             frames = torch.from_numpy(video[start : start + span : config.frameskip])
@@ -160,7 +160,7 @@ def cache_features(
                 )
             affinity = next_frame_affinity(keys if config.affinity == "keys" else features)
             writer.add(
-                {"name": name, "split": split},
+                {"name": f"{number}/{name}", "split": split},
                 features=features.half().cpu().numpy(),
                 affinity=affinity.half().cpu().numpy(),
             )

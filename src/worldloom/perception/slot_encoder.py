@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
+from pydantic import model_validator
 from torch import Tensor
 
-from worldloom.errors import WorldloomError
 from worldloom.params import Section
-from worldloom.perception.features import PatchFeatures, PatchFeaturesConfig
+from worldloom.perception.features import FeatureConfig, PatchFeatures, PatchFeaturesConfig
 from worldloom.perception.relinking import relink
 from worldloom.perception.videosaur import VideoSaur, VideoSaurConfig
 from worldloom.store.checkpoints import SavedModel
+from worldloom.store.episodes import require_frames
 from worldloom.store.sequences import LazySequence, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import TrainConfig, train
@@ -21,6 +23,18 @@ from worldloom.training.windows import window_batches
 
 Frames = np.ndarray | LazySequence
 BLOCK_FRAMES = 32
+
+
+class EncoderParams(Section):
+    features: FeatureConfig
+    model: VideoSaurConfig
+    train: TrainConfig
+
+    @model_validator(mode="after")
+    def _clips_fit(self) -> Self:
+        if self.model.clip_frames > self.features.frames:
+            raise ValueError("model.clip_frames is above features.frames")
+        return self
 
 
 class SlotEncoderConfig(Section):
@@ -63,10 +77,7 @@ class SlotEncoder(SavedModel):
 
     def encode(self, frames: Frames) -> Tensor:
         """Slots (T, N, D) for RGB frames (T, H, W, 3) uint8 of any size."""
-        if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not len(frames):
-            raise WorldloomError(
-                f"encode needs (T, H, W, 3) uint8, not {frames.shape} {frames.dtype}"
-            )
+        require_frames(frames)
         return self.encode_together([frames])[0]
 
     @torch.no_grad()

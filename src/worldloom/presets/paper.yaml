@@ -60,6 +60,55 @@ reason:
     # 400 epochs of 152,572 questions, 256 at a time. A batch here counts each choice as a row.
     train: {steps: 238000, batch_size: 416, lr: 1.0e-3, optimizer: adamw, warmup: 0.1, final_lr_share: 0.01, clip: null, validations: 40, validation_batches: 32}
 
+plan:
+  seeds: [0, 1, 2]
+  world: {episodes: 18685, frames: 125, steps_per_frame: 1, size: 224, moving_clips: 10000}
+  decode:
+    size: [196, 196]
+    min_frames: 26
+  encoder: videosaur
+  encoders:
+    videosaur:
+      features:
+        backbone: {model: facebook/dinov2-small, image_size: 196, blocks: 12}
+        coherent_axes: null
+        affinity: keys
+        videos: 18700
+        frames: 8
+        frameskip: 2
+        flip: true
+      model:
+        num_slots: 4
+        slot_dim: 128
+        clip_frames: 6
+        first_iterations: 3
+        iterations: 2
+        mixer_blocks: 3
+        decoder_widths: [1024, 1024, 1024]
+        similarity_weight: 0.25
+        temperature: 0.25
+        clustering_start: false
+        drop_duplicates: null
+        relink_cosine: null
+      train: {steps: 100000, batch_size: 64, lr: 2.0e-4, warmup: 0.02, decay: exponential, final_lr_share: 0.5, clip: 0.05, validations: 50}
+  arms:
+    cjepa:  # the paper hides 4 of CLEVRER's 7 slots, and 1 of Push-T's 4
+      mask: {num_slots: 1}
+  predictor:
+    history: 3
+    egocentric: false
+    normalise: false
+    residual: false
+    transformer: {layers: 6, width: 128, heads: 16, head_dim: 64, mlp_dim: 2048, dropout: 0.1}
+  train: {steps: 240000, batch_size: 256, lr: 5.0e-4, optimizer: adamw, warmup: 0, final_lr_share: 1, clip: null, validations: 30}
+  planner:
+    execute: 5
+    shrink_horizon: false
+    hold_actions: false
+    proprio_weight: 1
+    cem: {samples: 300, elites: 30, rounds: 30, std: 20, min_std: 0.1, limit: 100}
+  goals: {count: 150}
+
 # The LAM has the paper's size. Its world model is DreamDojo's, whose weights are not used here, so
 # ours is a transformer on pixel patches, and the paper gives no schedule for pretraining either.
 cdlam:

@@ -52,3 +52,18 @@ cdlam:
   eval:
     frames: 4
   report_videos: 2
+
+plan:
+  arms:
+    oc_jepa:
+      predictor: {conditioning: concatenated}
+  world: {episodes: 8, frames: 16, moving_clips: 1}
+  predictor:
+    transformer: {layers: 1, width: 16, heads: 2, mlp_dim: 32}
+  train: {steps: 20, batch_size: 16}
+  planner:
+    cem: {samples: 8, elites: 2, rounds: 2}
+  goals: {count: 4}
+  budget: 30
+  efforts: [0.5]
+  report_videos: 2

@@ -31,6 +31,7 @@ class SharedParams(Section):
     hardware: Hardware
     mask: Any
     reason: Any
+    plan: Any
     cdlam: Any
 
 

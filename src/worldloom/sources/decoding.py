@@ -5,8 +5,11 @@ from pydantic import PositiveFloat, PositiveInt
 from worldloom.params import Section
 
 
-class DecodeConfig(Section):
+class FramesConfig(Section):
     size: tuple[PositiveInt, PositiveInt]
-    max_fps: PositiveFloat | None
     min_frames: PositiveInt
     skip_bad: bool
+
+
+class DecodeConfig(FramesConfig):
+    max_fps: PositiveFloat | None

@@ -8,8 +8,9 @@ import numpy as np
 
 from worldloom.errors import WorldloomError
 from worldloom.progress import progress
-from worldloom.sources.recordings import Actions, Recording, Segment
-from worldloom.sources.video import Decoder, decode, native_size, probe
+from worldloom.sources.frames import frame_rate, open_frames
+from worldloom.sources.recordings import Recording, Rows, Segment
+from worldloom.sources.video import Decoder, in_blocks
 from worldloom.store.folders import MANIFEST, read_json
 from worldloom.store.sequences import SequenceWriter, write_sequences
 
@@ -29,7 +30,7 @@ def check_target(source: Path, out: Path) -> None:
         )
 
 
-def _checked_actions(actions: Actions, frames: int, stride: int) -> dict[str, np.ndarray]:
+def _checked_actions(actions: Rows, frames: int, stride: int) -> dict[str, np.ndarray]:
     """The command at each kept frame and, at a stride, the sum of those until the next."""
     rows = np.asarray(actions.read(), np.float32)
     rows = rows[:, None] if rows.ndim == 1 else rows
@@ -71,7 +72,7 @@ def _add(
     try:
         if length < min_frames:
             raise WorldloomError(
-                f"{recording.video}: too short: {length} frames at {record['fps']:.3g} a second, "
+                f"{recording.path}: too short: {length} frames at {record['fps']:.3g} a second, "
                 f"and the models' windows need {min_frames}"
             )
         actions = recording.actions and _checked_actions(
@@ -109,7 +110,7 @@ def ingest(
     rates = {}
     for name, recording in videos.items():
         try:
-            rates[name] = probe(recording.video).fps
+            rates[name] = frame_rate(recording)
         except WorldloomError as error:
             skip(name, error)
 
@@ -118,10 +119,9 @@ def ingest(
             stride = max(1, round(rates[name] / max_fps)) if max_fps else 1
             record: dict[str, Any] = {"name": name, "fps": rates[name] / stride, "stride": stride}
             try:
-                frames = decode(videos[name].video, size, stride, decoder)
-                record["native_size"] = native_size(videos[name].video)
+                record["native_size"], frames = open_frames(videos[name], stride, decoder)
                 record["split"] = (splits or {}).get(name)
-                _add(writer, record, videos[name], frames, min_frames)
+                _add(writer, record, videos[name], in_blocks(frames, size), min_frames)
             except WorldloomError as error:
                 skip(name, error)
         if len(skipped) == len(videos):

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
+from worldloom.sources.recordings import Recording
 
 
 class SplitConfig(Section):
@@ -27,3 +28,14 @@ def split_episodes(names: Iterable[str], shares: Mapping[str, float], seed: int)
             f"{' and '.join(shares)}"
         )
     return dict.fromkeys(ranked, "train") | dict(zip(ranked, held_out, strict=False))
+
+
+def split_recordings(
+    recordings: Mapping[str, Recording], config: SplitConfig, seed: int
+) -> dict[str, str]:
+    """A data set's own test split is kept, and the validation split comes out of the rest."""
+    tested = {name: "test" for name, found in recordings.items() if found.split == "test"}
+    if len(tested) in (0, len(recordings)):
+        return split_episodes(recordings, config.model_dump(), seed)
+    others = (name for name in recordings if name not in tested)
+    return split_episodes(others, {"validation": config.validation}, seed) | tested

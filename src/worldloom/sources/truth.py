@@ -17,7 +17,7 @@ def write_truth(recordings: Mapping[str, Recording], episodes: SequenceStore, ou
     """Store the held-out episodes' masks (T, H, W), tracks (T, N, 2) and visible (T, N)."""
     with write_sequences(out, "truth") as writer:
         for record in episodes.records:
-            path = recordings[record["name"]].video.with_suffix(".truth.npz")
+            path = recordings[record["name"]].path.with_suffix(".truth.npz")
             if record["split"] == "train" or not path.is_file():
                 continue
             try:

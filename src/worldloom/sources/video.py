@@ -129,22 +129,25 @@ def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(np.ascontiguousarray(frame), size[::-1], interpolation=method)
 
 
+def video_frames(path: Path, stride: int = 1, decoder: Decoder = "pyav") -> Iterator[np.ndarray]:
+    """Every `stride`-th frame (H, W, 3) uint8, upright."""
+    return (_pyav_frames if decoder == "pyav" else _decord_frames)(path, probe(path), stride)
+
+
 def native_size(path: Path) -> tuple[int, int]:
-    """The height and width of the first frame, upright."""
-    frame = next(_pyav_frames(path, probe(path), 1))
+    frame = next(video_frames(path))
     return frame.shape[0], frame.shape[1]
+
+
+def in_blocks(frames: Iterator[np.ndarray], size: tuple[int, int] | None) -> Iterator[np.ndarray]:
+    """Blocks (n, H, W, 3) of whole frames squeezed to `size`, by default the first frame's."""
+    for first in frames:
+        size = size or (first.shape[0], first.shape[1])
+        others = islice(frames, BLOCK_BYTES // (3 * size[0] * size[1]))
+        yield np.stack([resized(first, size), *(resized(frame, size) for frame in others)])
 
 
 def decode(
     path: Path, size: tuple[int, int] | None = None, stride: int = 1, decoder: Decoder = "pyav"
 ) -> Iterator[np.ndarray]:
-    """Every `stride`-th frame, upright, in blocks (n, H, W, 3) uint8.
-
-    `size` is (H, W), and the whole frame is squeezed to it. By default it is the first frame's.
-    """
-    read = _pyav_frames if decoder == "pyav" else _decord_frames
-    frames = read(path, probe(path), stride)
-    for first in frames:
-        size = size or (first.shape[0], first.shape[1])
-        others = islice(frames, BLOCK_BYTES // (3 * size[0] * size[1]))
-        yield np.stack([resized(first, size), *(resized(frame, size) for frame in others)])
+    return in_blocks(video_frames(path, stride, decoder), size)

@@ -7,11 +7,10 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-import numpy as np
-
 from worldloom.errors import WorldloomError
+from worldloom.sources.arrays import read_npy
 from worldloom.sources.folders import find_files, find_videos
-from worldloom.sources.recordings import Actions, Recording, Segment
+from worldloom.sources.recordings import Recording, Rows, Segment
 from worldloom.sources.tables import column, read_table
 
 
@@ -66,24 +65,19 @@ def _read_captions(path: Path, videos: Mapping[str, Path]) -> dict[str, list[Seg
     return segments
 
 
-def _read_array(path: Path) -> np.ndarray:
-    try:
-        return np.load(path, allow_pickle=False).astype(np.float32)
-    except (ValueError, EOFError, AttributeError) as error:
-        raise WorldloomError(f"{path}: not a NumPy array of numbers ({error})") from None
-
-
 def read_video_folder(source: Path) -> dict[str, Recording]:
     videos, segments = find_videos(source), {}
     for table in find_files(source, (".csv", ".tsv")):
         if table.stem.casefold() == "captions":
             segments.update(_read_captions(table, videos))
 
-    def actions(video: Path) -> Actions | None:
-        path = video.with_suffix(".actions.npy")
-        return Actions(path, partial(_read_array, path)) if path.is_file() else None
+    def beside(video: Path, part: str) -> Rows | None:
+        path = video.with_suffix(f".{part}.npy")
+        return Rows(path, partial(read_npy, path)) if path.is_file() else None
 
     return {
-        name: Recording(path, tuple(segments.get(name, ())), actions(path))
+        name: Recording(
+            path, tuple(segments.get(name, ())), beside(path, "actions"), beside(path, "states")
+        )
         for name, path in videos.items()
     }

@@ -1,10 +1,11 @@
 """Checkpoints: safetensors weights (normalisers included) beside a JSON config."""
 
+import hashlib
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
 from pydantic import BaseModel
-from safetensors.torch import load_model, save_model
+from safetensors.torch import load_model, save, save_model
 from torch import nn
 
 from worldloom.errors import WorldloomError
@@ -29,6 +30,13 @@ class SavedModel(nn.Module):
             save_model(self, str(folder / WEIGHTS))
             config = self.config.model_dump(mode="json")
             write_manifest(folder, "checkpoint", {"model": self.model_name, "config": config})
+
+    def fingerprint(self) -> str:
+        """A hash of the weights, by which what was made with them is matched to them."""
+        weights = {
+            name: value.cpu().contiguous().clone() for name, value in self.state_dict().items()
+        }
+        return hashlib.sha256(save(weights)).hexdigest()[:16]
 
     @classmethod
     def load(cls, path: Path) -> Self:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
+from worldloom.errors import WorldloomError
 from worldloom.store.sequences import LazySequence, SequenceStore
 
 
@@ -31,3 +32,10 @@ def open_episodes(path: str | PathLike[str]) -> list[Episode]:
         )
         for name, record in zip(store.names(), store.records, strict=True)
     ]
+
+
+def require_frames(frames: np.ndarray | LazySequence) -> None:
+    if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not len(frames):
+        raise WorldloomError(
+            f"frames must be (T, H, W, 3) uint8, not {frames.shape} {frames.dtype}"
+        )

@@ -4,13 +4,13 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cdlam.arms import Arm, resolve_arm
+from worldloom.cdlam.arms import Arm
 from worldloom.cdlam.audit import AuditConfig
 from worldloom.cdlam.bridge import BridgeTraining
 from worldloom.cdlam.corpus import ActionsConfig
 from worldloom.cdlam.mask_labels import MaskingConfig
 from worldloom.cdlam.training import AcwmPretraining, Debiasing, LamPretraining
-from worldloom.params import Name, Section
+from worldloom.params import Name, Section, resolve_arm
 from worldloom.perception.verbs import VerbConfig
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
@@ -53,7 +53,7 @@ class CdlamParams(SharedParams):
 
     def arm(self, name: str) -> Arm:
         defaults = self.cdlam.model_dump(include=set(Arm.model_fields))
-        return resolve_arm(defaults, self.cdlam.arms[name], f"cdlam.arms.{name}")
+        return resolve_arm(Arm, defaults, self.cdlam.arms[name], f"cdlam.arms.{name}")
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -4,14 +4,13 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.arms import Arm, resolve_arm
+from worldloom.cjepa.arms import Arm
 from worldloom.cjepa.masking import MaskConfig
 from worldloom.cjepa.predictor import PredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig
 from worldloom.cjepa.vqa import VqaConfig
-from worldloom.params import Name, Section
-from worldloom.perception.features import FeatureConfig
-from worldloom.perception.videosaur import VideoSaurConfig
+from worldloom.params import Name, Section, resolve_arm
+from worldloom.perception.slot_encoder import EncoderParams
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
@@ -19,18 +18,6 @@ from worldloom.training.loop import TrainConfig
 from worldloom.worlds.collisions.dataset import WorldConfig
 
 RESERVED_ARMS = (*CONTROLS, "copy")
-
-
-class EncoderParams(Section):
-    features: FeatureConfig
-    model: VideoSaurConfig
-    train: TrainConfig
-
-    @model_validator(mode="after")
-    def _clips_fit(self) -> Self:
-        if self.model.clip_frames > self.features.frames:
-            raise ValueError("model.clip_frames is above features.frames")
-        return self
 
 
 class ReasonSection(Section):
@@ -55,7 +42,7 @@ class ReasonParams(SharedParams):
     def arm(self, name: str) -> Arm:
         defaults = self.reason.model_dump(include={"encoder", "predictor", "train"})
         defaults["mask"] = self.mask.model_dump()
-        return resolve_arm(defaults, self.reason.arms[name], f"reason.arms.{name}")
+        return resolve_arm(Arm, defaults, self.reason.arms[name], f"reason.arms.{name}")
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

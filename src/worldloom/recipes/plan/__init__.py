@@ -1,0 +1,1 @@
+"""C-JEPA, then planning in Push-T."""

@@ -1,0 +1,26 @@
+"""Where the `plan` stages write, as dvc.yaml declares it."""
+
+from pathlib import Path
+
+DATA = Path("data/plan")
+WORLD = DATA / "world"
+CONTACT = WORLD / "contact.json"
+EPISODES = DATA / "decoded/episodes"
+CONTROLS = DATA / "decoded/controls"
+TRUTH = DATA / "decoded/truth"
+GOALS = DATA / "goals"
+FEATURES = DATA / "features"
+ENCODERS = DATA / "encoders"
+SLOTS = DATA / "slots"
+GRADES = DATA / "grades"
+ARMS = DATA / "arms"
+PREDICTORS = DATA / "predictors"
+TRIALS = DATA / "trials"
+
+REPORTS = Path("reports/plan")
+CURVES = REPORTS / "curves"
+
+# Takes the place of an encoder's name for the ceiling, whose slots are the simulator's state.
+STATE = "state"
+# Policies with no model. They take the place of an arm's name under TRIALS.
+FLOORS = ("random", "no_action")

@@ -1,0 +1,40 @@
+"""Read the source: frames, actions and the pusher's state, and the block's state kept apart."""
+
+from pathlib import Path
+
+from worldloom.params import param
+from worldloom.recipes.plan import paths
+from worldloom.recipes.plan.decoding import split_play, write_controls
+from worldloom.sources.decoding import FramesConfig
+from worldloom.sources.ingest import ingest
+from worldloom.sources.layouts import read_source
+from worldloom.sources.splits import SplitConfig
+from worldloom.sources.video import VideoConfig
+from worldloom.stage import run
+from worldloom.store.folders import staged
+from worldloom.store.sequences import SequenceStore
+
+
+def main() -> None:
+    source, options = (
+        Path(param("plan.source", str)),
+        param("plan.decode", FramesConfig).model_dump(),
+    )
+    recordings = read_source(source)
+    splits = split_play(source, recordings, param("split", SplitConfig), param("seed", int))
+    with staged(paths.EPISODES.parent) as folder:
+        frames, controls, truth = (
+            folder / path.name for path in (paths.EPISODES, paths.CONTROLS, paths.TRUTH)
+        )
+        ingest(
+            recordings,
+            frames,
+            decoder=param("video", VideoConfig).decoder,
+            splits=splits,
+            **options,
+        )
+        write_controls(recordings, SequenceStore(frames, "episodes"), controls, truth)
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,29 @@
+"""Join every arm's trials, and judge the claims."""
+
+import pandas as pd
+
+from worldloom.params import param
+from worldloom.recipes.plan import paths
+from worldloom.recipes.plan import results as scoring
+from worldloom.recipes.plan.goals import read_goals
+from worldloom.stage import run
+from worldloom.store.folders import read_json, write_json
+
+
+def main() -> None:
+    encoders = {
+        arm: read_json(paths.ARMS / f"{arm}.json")["arm"]["encoder"]
+        for arm in param("plan.arms", dict)
+    }
+    trials = scoring.read_trials(
+        read_goals(paths.GOALS)[0], list(encoders), param("plan.seeds", list[int])
+    )
+    results, arm = scoring.at_full_effort(trials), scoring.pixel_arm(encoders)
+    poses = pd.read_parquet(paths.GRADES / f"{encoders[arm]}.parquet") if arm else pd.DataFrame()
+    scoring.judge_claims(results, encoders).write(paths.REPORTS)
+    results.to_parquet(paths.REPORTS / "results.parquet", index=False)
+    write_json(paths.REPORTS / "metrics.json", scoring.metrics(results, encoders, poses))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,27 @@
+"""Probe one encoder's slots for the poses, before anything trains on them."""
+
+from worldloom.recipes.plan import paths
+from worldloom.recipes.plan.encoders import load_encoder
+from worldloom.recipes.plan.probe import ERRORS, grade_poses
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+
+
+def main(encoder: str) -> None:
+    episodes, slots = (
+        SequenceStore(paths.EPISODES, "episodes"),
+        SequenceStore(paths.SLOTS / encoder, "slots"),
+    )
+    poses = grade_poses(
+        load_encoder(paths.ENCODERS / encoder),
+        episodes,
+        slots,
+        SequenceStore(paths.TRUTH, "states"),
+    )
+    paths.GRADES.mkdir(parents=True, exist_ok=True)
+    poses.to_parquet(paths.GRADES / f"{encoder}.parquet", index=False)
+    print(", ".join(f"{error} {poses[error].mean():.2f}" for error in ERRORS))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,45 @@
+"""Write the recipe's page."""
+
+import pandas as pd
+
+from worldloom.params import param
+from worldloom.recipes.plan import paths, report
+from worldloom.recipes.plan.encoders import load_encoder
+from worldloom.recipes.plan.goals import read_goals
+from worldloom.recipes.plan.results import pixel_arm, read_trials
+from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.stage import run
+from worldloom.store.folders import read_json
+from worldloom.store.sequences import SequenceStore
+
+
+def main() -> None:
+    arms = {arm: read_json(paths.ARMS / f"{arm}.json")["arm"] for arm in param("plan.arms", dict)}
+    encoders = {name: arm["encoder"] for name, arm in arms.items()}
+    (goals, already_met), count = read_goals(paths.GOALS), param("plan.report_videos", int)
+    trials = read_trials(goals, list(arms), param("plan.seeds", list[int]))
+    episodes, arm = SequenceStore(paths.EPISODES, "episodes"), pixel_arm(encoders)
+    contact_rate = read_json(paths.CONTACT)["contact_rate"] if paths.CONTACT.is_file() else None
+    parts = [
+        claims_part(paths.REPORTS),
+        report.success_part(trials, arms, already_met, contact_rate),
+        report.episodes_part(trials, goals, arm or next(iter(arms)), count),
+        report.cost_part(trials, list(arms)),
+    ]
+    if arm:
+        graded = sorted(set(encoders.values()) - {paths.STATE})
+        poses = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in graded}
+        slots = SequenceStore(paths.SLOTS / encoders[arm], "slots")
+        parts.append(
+            report.slots_part(
+                poses, load_encoder(paths.ENCODERS / encoders[arm]), episodes, slots, count // 2
+            )
+        )
+    title = "plan: C-JEPA, then planning in Push-T"
+    write_page(
+        paths.REPORTS / "index.html", title, param("preset", str), [*parts, data_part(episodes)]
+    )
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,21 @@
+"""Extract every video's slots with one frozen encoder."""
+
+from worldloom.params import param
+from worldloom.perception.extraction import extract_slots
+from worldloom.recipes.plan import paths
+from worldloom.recipes.plan.encoders import load_encoder
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+
+
+def main(encoder: str) -> None:
+    model, episodes = (
+        load_encoder(paths.ENCODERS / encoder),
+        SequenceStore(paths.EPISODES, "episodes"),
+    )
+    extract_slots(model, episodes, paths.SLOTS / encoder, param("hardware", Hardware))
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,20 @@
+"""Write the simulator's state as slots, for the arm that is the encoders' ceiling."""
+
+from worldloom.recipes.plan import paths
+from worldloom.recipes.plan.encoders import state_slots
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore, write_sequences
+
+
+def main() -> None:
+    truth = SequenceStore(paths.TRUTH, "states")
+    with write_sequences(paths.SLOTS / paths.STATE, "slots") as writer:
+        writer.details["encoder_id"] = paths.STATE
+        for name, states in zip(
+            truth.names(), truth.read_many(truth.names(), "states"), strict=True
+        ):
+            writer.add({"name": name}, slots=state_slots(states).numpy())
+
+
+if __name__ == "__main__":
+    run(main)

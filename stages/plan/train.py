@@ -1,0 +1,25 @@
+"""Train the predictor of one arm and seed."""
+
+from worldloom.cjepa.arms import ActionArm
+from worldloom.cjepa.train_action_predictor import train_action_predictor
+from worldloom.params import param
+from worldloom.recipes.plan import paths
+from worldloom.stage import run
+from worldloom.store.folders import read_json
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+
+
+def main(name: str, seed: str) -> None:
+    arm = ActionArm(**read_json(paths.ARMS / f"{name}.json")["arm"])
+    slots, controls = (
+        SequenceStore(paths.SLOTS / arm.encoder, "slots"),
+        SequenceStore(paths.CONTROLS, "controls"),
+    )
+    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
+    train_action_predictor(arm, slots, controls, where).save(paths.PREDICTORS / f"{name}-{seed}")
+
+
+if __name__ == "__main__":
+    run(main)
