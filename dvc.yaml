@@ -495,10 +495,10 @@ stages:
       src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/fdce.py,
       src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/mask_labels.py,
       src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/scoring.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/main_verb.py,
-      src/worldloom/perception/masks.py, src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/scoring.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/flow.py,
+      src/worldloom/perception/foreground.py, src/worldloom/perception/main_verb.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py,
       src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py, src/worldloom/perception/tracker.py,
       src/worldloom/perception/verbs.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/params.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
@@ -506,9 +506,10 @@ stages:
       src/worldloom/stage.py, src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
       src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
-      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
+      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
+      src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_data:
     cmd: PYTHONPATH=src python stages/cdlam/data.py
@@ -594,12 +595,12 @@ stages:
         stages/cdlam/pretrain.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
         src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
         src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-        src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
-        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-        src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+        src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py,
+        src/worldloom/params.py, src/worldloom/perception/primitives.py, src/worldloom/progress.py,
+        src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+        src/worldloom/training/normaliser.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/cdlam/arm.py
@@ -610,12 +611,12 @@ stages:
       stages/cdlam/arm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/bridge.py,
       src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
       src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -628,13 +629,13 @@ stages:
       "data/cdlam/arms/${item.arm}/lam.json",
       stages/cdlam/lam.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
       src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
-      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
       src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -644,11 +645,11 @@ stages:
     deps: [
       data/cdlam/videos, data/cdlam/verbs, "data/cdlam/lams/${item.arm}-${item.seed}",
       stages/cdlam/audit.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py]
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/perception/primitives.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
 
   cdlam_latents:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -660,12 +661,12 @@ stages:
       stages/cdlam/latents.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
       src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
       src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/windows.py]
+      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -678,13 +679,13 @@ stages:
       "data/cdlam/arms/${item.arm}/acwm.json",
       stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
       src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
-      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
       src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
 
   cdlam_bridge:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -711,13 +712,13 @@ stages:
       "data/cdlam/arms/${item.arm}/adapt.json",
       stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
       src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py,
-      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
       src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
 
   cdlam_rollout:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -730,11 +731,11 @@ stages:
       "data/cdlam/adapted/${item.arm}-${item.seed}",
       stages/cdlam/rollout.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
       src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/pixels.py, src/worldloom/cdlam/rollouts.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/rollouts.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/pixels.py]
 
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -778,17 +779,135 @@ stages:
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
 
+  prm_params:
+    cmd: PYTHONPATH=src python stages/prm/params.py
+    params: [params.yaml: ]
+    outs: [data/prm/params_checked.json]
+    deps: [
+      stages/prm/params.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/collapse.py,
+      src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
+      src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/open_loop.py,
+      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
+      src/worldloom/progress.py, src/worldloom/recipes/prm/params.py, src/worldloom/recipes/prm/paths.py,
+      src/worldloom/recipes/shared.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
+      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/muon.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/games.py]
+
+  prm_data:
+    cmd: PYTHONPATH=src python stages/prm/data.py
+    params: [seed, prm.games, prm.play]
+    outs: [data/prm/play]
+    deps: [
+      data/prm/params_checked.json,
+      stages/prm/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/worlds/games.py]
+
+  prm_arm:
+    cmd: PYTHONPATH=src python stages/prm/arm.py
+    params: [prm.arms, prm.model, prm.rssm, prm.train, prm.refit]
+    outs: [data/prm/arms]
+    deps: [
+      data/prm/params_checked.json,
+      stages/prm/arm.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/drawing.py,
+      src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
+      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
+      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/muon.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+
+  prm_train:
+    matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
+    cmd: PYTHONPATH=src python stages/prm/train.py ${item.arm} ${item.seed}
+    params: [hardware]
+    outs: ["data/prm/models/${item.arm}-${item.seed}"]
+    plots: ["reports/prm/curves/train/${item.arm}-${item.seed}/plots/metrics"]
+    deps: [
+      data/prm/play, "data/prm/arms/${item.arm}.json",
+      stages/prm/train.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/drawing.py,
+      src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
+      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
+      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/muon.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+
+  prm_decoder:
+    matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
+    cmd: PYTHONPATH=src python stages/prm/decoder.py ${item.arm} ${item.seed}
+    params: [hardware, prm.decoder]
+    outs: ["data/prm/decoders/${item.arm}-${item.seed}"]
+    plots: ["reports/prm/curves/decoder/${item.arm}-${item.seed}/plots/metrics"]
+    deps: [
+      data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
+      stages/prm/decoder.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/decoder.py,
+      src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py,
+      src/worldloom/prm/model.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
+      src/worldloom/prm/training.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/windows.py]
+
+  prm_rollout:
+    matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
+    cmd: PYTHONPATH=src python stages/prm/rollout.py ${item.arm} ${item.seed}
+    params: [hardware, prm.eval]
+    outs: ["data/prm/rollouts/${item.arm}-${item.seed}"]
+    deps: [
+      data/prm/play, "data/prm/models/${item.arm}-${item.seed}", "data/prm/decoders/${item.arm}-${item.seed}",
+      stages/prm/rollout.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/collapse.py,
+      src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
+      src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/open_loop.py,
+      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
+      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py,
+      src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/windows.py]
+
+  prm_eval:
+    cmd: PYTHONPATH=src python stages/prm/eval.py
+    params: [prm.arms, prm.seeds]
+    outs: [reports/prm/results.parquet, reports/prm/claims.json, reports/prm/claims_left_out.json, reports/prm/horizon.csv]
+    metrics: [reports/prm/metrics.json]
+    deps: [
+      data/prm/rollouts,
+      stages/prm/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/horizons.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/results.py, src/worldloom/recipes/runs.py,
+      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/store/folders.py]
+
+  prm_report:
+    cmd: PYTHONPATH=src python stages/prm/report.py
+    params: [preset, prm.arms, prm.seeds]
+    outs: [reports/prm/index.html]
+    deps: [
+      data/prm/rollouts, reports/prm/claims.json, reports/prm/claims_left_out.json,
+      stages/prm/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/horizons.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/report.py, src/worldloom/recipes/prm/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
+      src/worldloom/report/pictures.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/video_files.py]
+
   report:
     cmd: PYTHONPATH=src python stages/report.py
     params: [preset]
     outs: [reports/index.html]
     deps: [
-      reports/reason/index.html, reports/reason/claims.json, reports/reason/claims_left_out.json,
-      reports/plan/index.html, reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.html,
-      reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
+      reports/prm/index.html, reports/prm/claims.json, reports/prm/claims_left_out.json, reports/reason/index.html,
+      reports/reason/claims.json, reports/reason/claims_left_out.json, reports/plan/index.html,
+      reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.html, reports/cdlam/claims.json,
+      reports/cdlam/claims_left_out.json,
       stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
       src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
 
 plots:
   - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], title: Slot error against horizon, template: linear}
+  - reports/prm/horizon.csv: {x: step, y: [model, copy, shuffled], title: Latent MSE on known games, template: linear}

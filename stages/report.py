@@ -10,6 +10,7 @@ RECIPES = {
     "reason": "C-JEPA, then question answering",
     "plan": "C-JEPA, then planning in Push-T",
     "cdlam": "CD-LAM, then FDCE",
+    "prm": "PRM on Atari",
 }
 
 

@@ -10,6 +10,8 @@ import typer
 
 from worldloom.errors import WorldloomError
 
+PRESETS = "toy, small, paper or study-prm."
+
 app = typer.Typer(
     help="From video to trained and evaluated world models.",
     no_args_is_help=True,
@@ -36,7 +38,7 @@ def _parse_size(text: str) -> tuple[int, int]:
 @app.command()
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
-    preset: Annotated[str, typer.Option(metavar="NAME", help="toy, small or paper.")] = "small",
+    preset: Annotated[str, typer.Option(metavar="NAME", help=PRESETS)] = "small",
 ) -> None:
     """Make a Git and DVC project that runs the installed package."""
     from worldloom.project import create_project
@@ -46,7 +48,7 @@ def init(
 
 
 @app.command()
-def preset(name: Annotated[str, typer.Argument(help="toy, small or paper.")]) -> None:
+def preset(name: Annotated[str, typer.Argument(help=PRESETS)]) -> None:
     """Rewrite params.yaml from a preset, keeping your sources and machine settings."""
     from worldloom.params import PARAMS_FILE
     from worldloom.presets import apply_preset

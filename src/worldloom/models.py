@@ -13,6 +13,9 @@ from worldloom.cjepa.predictor import Predictor
 from worldloom.errors import WorldloomError
 from worldloom.perception.colour_slots import ColourSlots
 from worldloom.perception.slot_encoder import SlotEncoder
+from worldloom.prm.decoder import Decoder
+from worldloom.prm.model import Prm
+from worldloom.prm.rssm import RssmPerGame
 from worldloom.store.checkpoints import SavedModel, saved_model_name
 
 MODELS: tuple[type[SavedModel], ...] = (
@@ -24,6 +27,9 @@ MODELS: tuple[type[SavedModel], ...] = (
     Lam,
     Acwm,
     Bridge,
+    Prm,
+    RssmPerGame,
+    Decoder,
 )
 
 

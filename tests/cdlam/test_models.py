@@ -16,10 +16,10 @@ from worldloom.cdlam.bridge import (
 )
 from worldloom.cdlam.lam import Lam, SavedLamConfig, local_flow
 from worldloom.cdlam.objective import LamObjective, ObjectiveConfig
-from worldloom.cdlam.pixels import to_pixels
 from worldloom.errors import WorldloomError
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.pixels import to_pixels
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
 LAYERS = {"layers": {"moving": 1, "channels": 8, "transformer": SMALL}, "painter": None}

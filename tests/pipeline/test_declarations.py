@@ -18,7 +18,7 @@ LAYERS = [
     {"store"},
     {"training", "stats", "presets"},
     {"perception", "worlds", "sources", "report"},
-    {"cjepa", "cdlam"},
+    {"cjepa", "cdlam", "prm"},
     {"recipes", "models", "project"},
     {"cli", "__init__"},
 ]

@@ -10,6 +10,7 @@ from worldloom.perception.videosaur import VideoSaur
 from worldloom.presets import preset_names, write_preset
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams
+from worldloom.recipes.prm.params import PrmParams
 from worldloom.recipes.reason.params import ReasonParams
 
 SMALL = "src/worldloom/presets/small.yaml"
@@ -30,7 +31,7 @@ def test_the_committed_params_are_the_small_preset():
 @pytest.mark.parametrize("preset", preset_names())
 def test_every_preset_is_valid(tmp_path, preset):
     assert params_of(tmp_path, preset).preset == preset
-    for recipe in (PlanParams, CdlamParams):
+    for recipe in (PlanParams, CdlamParams, PrmParams):
         assert validate(recipe, read_yaml(tmp_path / "params.yaml")).preset == preset
 
 

@@ -8,10 +8,10 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from worldloom.cdlam.decoder import Decoder, DecoderConfig
-from worldloom.cdlam.pixels import checked_frames, to_frames, to_pixels
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
+from worldloom.training.pixels import checked_frames, to_frames, to_pixels
 
 MOTION_WEIGHT = 0.1
 # The velocity is found by dividing by the noise level, so training stays above this one.

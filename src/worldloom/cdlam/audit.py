@@ -10,11 +10,11 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.pixels import to_pixels
 from worldloom.params import Section
 from worldloom.perception.primitives import UNLABELLED
 from worldloom.progress import progress
 from worldloom.store.sequences import Joined
+from worldloom.training.pixels import to_pixels
 
 MEASURES = (
     "zero_response",

@@ -7,10 +7,10 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cdlam.decoder import Decoder, DecoderConfig
-from worldloom.cdlam.pixels import checked_frames, to_pixels
 from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.layers import Transformer, TransformerConfig
+from worldloom.training.pixels import checked_frames, to_pixels
 
 PAIRS_AT_ONCE = 64
 FLOW_CELL = 4  # pixels a side

@@ -9,8 +9,8 @@ from torch import Tensor, nn
 
 from worldloom.cdlam import losses
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.pixels import to_pixels
 from worldloom.params import Section
+from worldloom.training.pixels import to_pixels
 
 SCALE_MEMORY = 0.95
 PROJECTION_WIDTH = 128

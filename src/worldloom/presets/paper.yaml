@@ -163,3 +163,33 @@ cdlam:
     shift_pixels: 3
   eval:
     frames: 48
+
+# The paper gives the latent's width, the window and the number of games. The rest is our choice.
+prm:
+  games:
+    other: [
+      ALE/Amidar-v5, ALE/Assault-v5, ALE/Asterix-v5, ALE/Asteroids-v5, ALE/Atlantis-v5,
+      ALE/BankHeist-v5, ALE/BattleZone-v5, ALE/BeamRider-v5, ALE/Berzerk-v5, ALE/Bowling-v5,
+      ALE/Seaquest-v5, ALE/Centipede-v5, ALE/CrazyClimber-v5, ALE/DemonAttack-v5, ALE/DoubleDunk-v5,
+      ALE/Enduro-v5, ALE/FishingDerby-v5, ALE/Freeway-v5, ALE/Frostbite-v5, ALE/Gopher-v5,
+      ALE/Gravitar-v5, ALE/Hero-v5, ALE/IceHockey-v5, ALE/Krull-v5, ALE/KungFuMaster-v5,
+      ALE/NameThisGame-v5, ALE/Phoenix-v5, ALE/Pong-v5, ALE/PrivateEye-v5, ALE/Qbert-v5,
+      ALE/RoadRunner-v5, ALE/Robotank-v5, ALE/SpaceInvaders-v5, ALE/StarGunner-v5, ALE/UpNDown-v5,
+      ALE/Zaxxon-v5]
+  seeds: [0, 1, 2]
+  play:
+    episodes: {train: 200, validation: 10, test: 50, decoder: 50}
+    max_frames: 1000
+    max_lead_in: 30
+    size: [96, 96]
+  model:
+    latent_dim: 256
+    encoder: {channels: [32, 64, 128, 256, 256], stem_stride: 1}
+    transformer: {layers: 4, width: 256, heads: 8, mlp_dim: 1024}
+  rssm: {deterministic_dim: 200, stochastic_dim: 32, channels: 128}
+  train: {steps: 100000, batch_size: 128, lr: 3.0e-4, optimizer: adamw, validations: 50}
+  refit: {steps: 20000, batch_size: 512, lr: 3.0e-4, optimizer: adamw, validations: 20}
+  decoder:
+    channels: 128
+    frames_per_game: 10000
+    train: {steps: 20000, batch_size: 256, lr: 1.0e-3}

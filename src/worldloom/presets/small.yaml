@@ -252,3 +252,51 @@ cdlam:
     frames: 12  # generated after each test clip's first
     lpips: false  # needs the lpips extra
   report_videos: 6
+
+prm:
+  games:  # Gymnasium ids, of any environment with images and discrete actions
+    known: [ALE/Alien-v5, ALE/Jamesbond-v5, ALE/Boxing-v5, ALE/Breakout-v5]  # trained on, and scored
+    other: [ALE/Pong-v5, ALE/Seaquest-v5, ALE/Bowling-v5, ALE/Skiing-v5]  # only trained on
+    unseen: [ALE/MsPacman-v5, ALE/Riverraid-v5, ALE/Kangaroo-v5, ALE/ChopperCommand-v5]  # only scored
+  seeds: [0]
+  arms:  # each may override system (prm or rssm), model, rssm, train and refit
+    prm_stable: {}
+    prm:  # as published
+      model:
+        remedies: {variance_weight: 0, covariance_weight: 0, inverse_weight: 0, residual: false, keypoints: 0}
+      refit: null
+
+  play:
+    episodes: {train: 32, validation: 2, test: 12, decoder: 12}  # a game; decoder is for unseen ones
+    min_frames: 48
+    max_frames: 160
+    max_lead_in: 80  # random steps before an episode's first frame
+    size: [64, 64]
+    sticky_actions: 0  # the chance that Atari repeats the last action
+
+  model:
+    latent_dim: 32
+    window: 16  # frames in a training sequence
+    encoder: {channels: [32, 32, 48, 64, 96], stem_stride: 4}
+    transformer: {layers: 1, width: 96, heads: 4, mlp_dim: 256}
+    attention: action_query  # or self, over state and action joined
+    stop_gradient: true
+    remedies:  # our additions against collapse
+      variance_weight: 1  # raises each dimension's std within a game to min_std
+      min_std: 0.4
+      covariance_weight: 1  # decorrelates the dimensions within a game
+      inverse_weight: 2  # reads the action from two latents
+      residual: true  # predicts the change
+      keypoints: 16  # adds learned image positions to what the encoder projects
+  rssm: {deterministic_dim: 96, stochastic_dim: 24, channels: 32, kl_weight: 0.1, free_nats: 1}  # for system: rssm
+  train: {steps: 900, batch_size: 12, lr: 4.0e-3, optimizer: muon, validations: 4, validation_batches: 4}
+  # Another remedy, or null: then freeze the encoder, and train the predictor open loop.
+  refit: {steps: 600, batch_size: 96, lr: 3.0e-3, optimizer: muon, validations: 4, validation_batches: 4}
+
+  decoder:
+    channels: 32
+    frames_per_game: 2400
+    train: {steps: 800, batch_size: 64, lr: 4.0e-3}
+  eval:
+    steps: 32
+    starts: 2  # clips from each test episode

@@ -33,6 +33,7 @@ class SharedParams(Section):
     reason: Any
     plan: Any
     cdlam: Any
+    prm: Any
 
 
 def check_source(key: str, source: str) -> None:

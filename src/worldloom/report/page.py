@@ -38,6 +38,7 @@ class Part:
     text: list[str]
     tables: list[Table] = field(default_factory=list)
     figures: list[Figure] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
 
 

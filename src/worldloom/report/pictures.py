@@ -40,6 +40,14 @@ def side_by_side(videos: Sequence[np.ndarray], fps: float) -> str:
     return _uri("video/mp4", content)
 
 
+def grid_picture(frames: np.ndarray) -> str:
+    """One PNG of frames (rows, columns, H, W, 3)."""
+    spaced = np.pad(frames, ((0, 0), (0, 0), (0, 1), (0, 1), (0, 0)), constant_values=255)
+    picture, zoom = np.concatenate(np.concatenate(spaced, 1), 1), max(1, 128 // frames.shape[2])
+    encoded = cv2.imencode(".png", picture.repeat(zoom, 0).repeat(zoom, 1)[..., ::-1])[1]
+    return _uri("image/png", io.BytesIO(encoded.tobytes()))
+
+
 def with_tracks(frames: Iterable[np.ndarray], tracks: np.ndarray) -> Iterator[np.ndarray]:
     """Frames (H, W, 3), enlarged if small, with a trail behind each point of tracks (T, N, 2).
 

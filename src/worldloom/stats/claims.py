@@ -112,14 +112,19 @@ class Claims:
         treatment: Scores,
         control: Scores,
         min_seeds: int = 1,
+        doubt: str = "",
     ) -> None:
-        """Judge on the episodes that both sides have a score for, and note any others."""
+        """Judge on the episodes that both sides have a score for, and note any others.
+
+        A `doubt`, such as a collapsed model, makes the claim inconclusive.
+        """
         treatment, control, unscored = _paired(treatment, control)
         lacking = [scores.name for scores in (treatment, control) if scores.values.empty]
         if lacking:
             self.left_out[id] = f"There is no {metric} for {' or '.join(lacking)}."
         else:
             claim = judge(id, metric, better, treatment, control, min_seeds)
+            claim = replace(claim, verdict="inconclusive", note=doubt) if doubt else claim
             note = f" {unscored} more episode(s) lack a score on one side." if unscored else ""
             self.judged.append(replace(claim, note=(claim.note + note).strip()))
 

@@ -6,13 +6,16 @@ import numpy as np
 MAX_PSNR = 60.0  # decibels; identical frames would give infinity
 
 
+def decibels(squared_error: np.ndarray) -> np.ndarray:
+    """The PSNR of a mean squared error of pixels in 0..1."""
+    return -10 * np.log10(np.maximum(squared_error, 10 ** (-MAX_PSNR / 10)))
+
+
 def psnr(generated: np.ndarray, true: np.ndarray, mask: np.ndarray | None = None) -> float:
     """In decibels, over all frames at once, or over a `mask` (..., H, W). NaN if that is empty."""
     errors = np.square((generated.astype(np.float32) - true) / 255)
     errors = errors if mask is None else errors[mask]
-    return (
-        -10 * float(np.log10(max(errors.mean(), 10 ** (-MAX_PSNR / 10)))) if errors.size else np.nan
-    )
+    return float(decibels(errors.mean())) if errors.size else np.nan
 
 
 def ssim_map(generated: np.ndarray, true: np.ndarray) -> np.ndarray:

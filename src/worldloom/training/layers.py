@@ -39,13 +39,20 @@ def mlp(*widths: int) -> nn.Sequential:
 def attention(
     query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
 ) -> Tensor:
-    """Scaled dot-product attention on (B, heads, tokens, head_dim)."""
+    """Scaled dot-product attention on (B, heads, tokens, head_dim).
+
+    `allowed` says which keys a query may see, or is a bias that is added to its scores.
+    """
     if not (query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT_SEQUENCE):
         return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
     # Here torch's fused kernel is several times slower than the plain products.
     scores = query * query.shape[-1] ** -0.5 @ key.mT
     if allowed is not None:
-        scores += torch.where(allowed, 0, -torch.inf).to(scores)
+        scores += (
+            allowed
+            if allowed.is_floating_point()
+            else torch.where(allowed, 0, -torch.inf).to(scores)
+        )
     return F.dropout(scores.softmax(-1), dropout) @ value
 
 

@@ -1,0 +1,25 @@
+"""PRM's loss, and the terms that keep its latents from collapsing."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+
+def cosine_error(predicted: Tensor, target: Tensor) -> Tensor:
+    """1 - cos, (...,) for latents (..., D)."""
+    return 1 - F.cosine_similarity(predicted, target, dim=-1)
+
+
+def spread_terms(latents: Tensor, games: Tensor, min_std: float) -> tuple[Tensor, Tensor]:
+    """VICReg's two terms for latents (B, T, D), taken within each of the `games` (B,).
+
+    Over all games together, a latent that only names the game would satisfy them. Returns the mean
+    of max(0, min_std - std), and the mean squared correlation of two dimensions.
+    """
+    members = (games.unique()[:, None] == games).float()
+    shares = members / members.sum(1, keepdim=True)
+    centred = latents - (members.T @ shares @ latents.mean(1))[:, None]
+    std = (shares @ centred.square().mean(1) + 1e-6).sqrt()
+    units = F.normalize(centred.flatten(0, 1), dim=0)
+    apart = ~torch.eye(latents.shape[2], dtype=torch.bool, device=latents.device)
+    return F.relu(min_std - std).mean(), (units.T @ units).square()[apart].mean()

@@ -1,0 +1,149 @@
+"""PRM (Song et al., 2026), with our optional remedies for its collapse."""
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from torch import Tensor, nn
+
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+from worldloom.prm.encoder import EncoderConfig, ImageEncoder
+from worldloom.prm.losses import cosine_error, spread_terms
+from worldloom.prm.predictor import Attention, Cache, Dynamics
+from worldloom.store.checkpoints import SavedModel
+from worldloom.training.layers import TransformerConfig, mlp
+from worldloom.training.pixels import checked_frames
+
+
+class Remedies(Section):
+    """The defaults add nothing, which is PRM as published."""
+
+    variance_weight: NonNegativeFloat = 0
+    min_std: float = Field(default=0.4, gt=0, lt=1)
+    covariance_weight: NonNegativeFloat = 0
+    inverse_weight: NonNegativeFloat = 0
+    keypoints: NonNegativeInt = 0
+    residual: bool = False
+
+
+class PrmConfig(Section):
+    latent_dim: int = Field(ge=2)
+    window: int = Field(ge=2)
+    encoder: EncoderConfig
+    transformer: TransformerConfig
+    attention: Attention
+    stop_gradient: bool
+    remedies: Remedies
+
+
+class SavedPrmConfig(PrmConfig):
+    size: tuple[PositiveInt, PositiveInt]
+    actions: PositiveInt
+
+
+class Prm(SavedModel):
+    model_name = "prm"
+    config_type = SavedPrmConfig
+
+    def __init__(self, config: SavedPrmConfig) -> None:
+        super().__init__()
+        self.config: SavedPrmConfig = config
+        dim, width = config.latent_dim, config.transformer.width
+        self.encoder = ImageEncoder(config.encoder, config.size, dim, config.remedies.keypoints)
+        self.dynamics = Dynamics(
+            config.transformer, config.attention, dim, config.actions, config.window - 1
+        )
+        self.inverse = (
+            mlp(2 * dim, width, config.actions) if config.remedies.inverse_weight else None
+        )
+        if config.remedies.residual:
+            for weight in self.dynamics.head[-1].parameters():
+                nn.init.zeros_(weight)
+
+    def for_game(self, game: str) -> "Prm":
+        return self
+
+    def observe(self, frames: Tensor, actions: Tensor) -> Tensor:
+        """Latents (B, T, D) of frames (B, T, H, W, 3). Each depends on its own frame alone."""
+        return self.encoder(frames)
+
+    def forward(self, states: Tensor, actions: Tensor, cache: Cache | None = None) -> Tensor:
+        """The state (B, T, D) after each of the states (B, T, D) and actions (B, T).
+
+        A cosine loss leaves the length free, so a prediction takes that of the state before it.
+        """
+        with torch.autocast(states.device.type, enabled=False):
+            output = self.dynamics(states, actions, cache)
+        direction = F.normalize(
+            states + output if self.config.remedies.residual else output, dim=-1
+        )
+        return direction * states.detach().norm(dim=-1, keepdim=True)
+
+    def imagine(self, first: Tensor, actions: Tensor) -> Tensor:
+        """Open loop: the states (B, T, D) that follow a state (B, D) under actions (B, T)."""
+        states, cache = [first[:, None]], Cache()
+        for action in actions.split(1, 1):
+            states.append(self(states[-1], action, cache))
+        return torch.cat(states[1:], 1)
+
+    def loss(
+        self, frames: Tensor, actions: Tensor, games: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """For frames (B, T, H, W, 3), the actions (B, T) taken at them, and games' numbers (B,)."""
+        latents, remedies = self.encoder(frames), self.config.remedies
+        targets = latents.detach() if self.config.stop_gradient else latents
+        terms = {
+            "cosine": cosine_error(self(latents[:, :-1], actions[:, :-1]), targets[:, 1:]).mean()
+        }
+        with torch.autocast(frames.device.type, enabled=False):
+            terms["variance"], terms["covariance"] = spread_terms(latents, games, remedies.min_std)
+        loss = (
+            terms["cosine"]
+            + remedies.variance_weight * terms["variance"]
+            + remedies.covariance_weight * terms["covariance"]
+        )
+        if self.inverse:
+            logits = self.inverse(torch.cat([latents[:, :-1], 4 * latents.diff(dim=1)], 2)).float()
+            terms["inverse"] = F.cross_entropy(logits.flatten(0, 1), actions[:, :-1].flatten())
+            loss = loss + remedies.inverse_weight * terms["inverse"]
+        return loss, terms
+
+    @torch.no_grad()
+    def encode(self, frames: np.ndarray | Tensor) -> Tensor:
+        """Latents (..., D) of frames (..., H, W, 3) uint8."""
+        return self.encoder(
+            checked_frames(frames, self.config.size, 3).to(self.encoder.project.weight.device)
+        )
+
+    @torch.no_grad()
+    def rollout(self, frame: np.ndarray | Tensor, actions: np.ndarray | Tensor) -> Tensor:
+        """The latents (..., T, D) that follow a frame (..., H, W, 3) under actions (..., T)."""
+        first = self.encode(frame)
+        steps, count = torch.as_tensor(actions, device=first.device), self.config.actions
+        fits = steps.ndim and steps.numel() and steps.shape[:-1] == first.shape[:-1]
+        if not fits or steps.is_floating_point() or steps.min() < 0 or steps.max() >= count:
+            raise WorldloomError(
+                f"rollout needs, for each frame, a row of whole actions from 0 to {count - 1}"
+            )
+        return self.imagine(
+            first.reshape(-1, first.shape[-1]), steps.long().reshape(-1, steps.shape[-1])
+        ).view(*steps.shape, -1)
+
+
+class RolloutObjective(nn.Module):
+    """Trains a PRM's predictor on its own open-loop predictions, against frozen latents."""
+
+    def __init__(self, prm: Prm) -> None:
+        super().__init__()
+        self.prm = prm
+
+    def loss(
+        self, latents: Tensor, actions: Tensor, games: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        errors = cosine_error(
+            self.prm.imagine(latents[:, 0], actions[:, :-1]), latents[:, 1:]
+        ).mean(0)
+        # Early steps count for more: late ones are mostly noise that no model could foresee.
+        weights = torch.arange(1, len(errors) + 1, device=errors.device) ** -0.5
+        return errors @ weights / weights.sum(), {"first_step": errors[0], "last_step": errors[-1]}

@@ -1,0 +1,137 @@
+"""Open-loop prediction on test episodes, scored in latents and in pixels beside its controls."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from pydantic import Field, PositiveInt
+
+from worldloom.params import Section
+from worldloom.prm.collapse import health, unit
+from worldloom.prm.decoder import Decoder
+from worldloom.prm.losses import cosine_error
+from worldloom.prm.model import Prm
+from worldloom.prm.rssm import Rssm
+from worldloom.prm.training import WorldModel, episodes_by_game
+from worldloom.progress import progress
+from worldloom.stats.image_scores import decibels, ssim_map
+from worldloom.store.folders import write_json
+from worldloom.store.sequences import SequenceStore, write_sequences
+
+CHANGED = 16  # levels by which a pixel must differ from the first frame's
+
+
+class OpenLoopConfig(Section):
+    steps: int = Field(ge=5)
+    starts: PositiveInt
+
+
+def pixel_scores(generated: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:
+    """By step (T,), for frames (B, T, H, W, 3) and the `true` ones, which have a first frame too.
+
+    The `changed_` scores cover the pixels unlike that first frame's, and are NaN if none are.
+    """
+    changed = (np.abs(true[:, 1:].astype(np.int16) - true[:, :1]) > CHANGED) @ np.ones(3, bool)
+    errors, third = (
+        (generated.astype(np.float32) - true[:, 1:]) / 255,
+        np.full(3, 1 / 3, np.float32),
+    )
+    pairs = zip(np.concatenate(generated), np.concatenate(true[:, 1:]), strict=True)
+    maps = {
+        "l1": np.abs(errors) @ third,
+        "l2": np.square(errors) @ third,
+        "ssim": np.stack([ssim_map(*pair) for pair in pairs]).reshape(changed.shape),
+    }
+    area = changed.sum((0, 2, 3))
+    scores = {name: values.mean((0, 2, 3)) for name, values in maps.items()}
+    scores |= {
+        f"changed_{name}": (values * changed).sum((0, 2, 3)) / np.where(area, area, np.nan)
+        for name, values in maps.items()
+    }
+    return scores | {f"{part}psnr": decibels(scores[f"{part}l2"]) for part in ("", "changed_")}
+
+
+def _episode(
+    model: Prm | Rssm,
+    decoder: Decoder,
+    game: str,
+    clips: np.ndarray,
+    actions: np.ndarray,
+    rng: np.random.Generator,
+) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Scores by condition and step, the true latents, and the first clip's decoded prediction."""
+    frames, steps = (torch.from_numpy(part).to(decoder.means.device) for part in (clips, actions))
+    latents, steps = model.observe(frames, steps), steps[:, :-1]
+    first, true = latents[:, 0], latents[:, 1:]
+    shuffled = steps[:, rng.permutation(steps.shape[1])]
+    predicted, confused = model.imagine(first.repeat(2, 1), torch.cat([steps, shuffled])).chunk(2)
+    one_step = model(latents[:, :-1], steps)
+    distances = {
+        "distance": predicted - true,
+        "one_step": one_step - true,
+        "inherited": predicted - one_step,
+    }
+
+    tables = {"frozen": pd.DataFrame(pixel_scores(clips[:, :1].repeat(true.shape[1], 1), clips))}
+    for name, guess in {
+        "copy": first[:, None].expand_as(true),
+        "shuffled": confused,
+        "model": predicted,
+    }.items():
+        decoded = decoder.decode(guess, game)
+        errors = {"cosine": cosine_error(guess, true), "mse": (guess - true).square().mean(2)}
+        errors |= (
+            {key: gap.norm(dim=2) for key, gap in distances.items()} if name == "model" else {}
+        )
+        tables[name] = pd.DataFrame(
+            {key: e.mean(0).cpu().numpy() for key, e in errors.items()}
+            | pixel_scores(decoded, clips)
+        )
+    table = pd.concat(tables, names=["condition", "step"]).reset_index()
+    return table.assign(step=table.step + 1), latents.flatten(0, 1).cpu().numpy(), decoded[0]
+
+
+@torch.no_grad()
+def write_open_loop(
+    model: WorldModel, decoder: Decoder, play: SequenceStore, config: OpenLoopConfig, out: Path
+) -> None:
+    """Write `steps.parquet`, `health.json` by group of games, and each game's first clip.
+
+    `copy` repeats the first latent, and `frozen` the true first frame.
+    """
+    groups, tables = {record["game"]: record["group"] for record in play.records}, []
+    seen: dict[str, dict[str, np.ndarray]] = {}
+    with write_sequences(out / "strips", "strips") as strips:
+        for game in progress(decoder.config.games, "open loop", "game"):
+            names, own, found = episodes_by_game(play, "test")[game], model.for_game(game), []
+            assert own
+            for name in names:
+                rng = np.random.default_rng(list(name.encode()))  # the same clips for every arm
+                frames, actions = (play.sequence(name, key)[:] for key in ("frames", "actions"))
+                rows = rng.integers(
+                    len(frames) - config.steps, size=(config.starts, 1)
+                ) + np.arange(config.steps + 1)
+                table, latents, decoded = _episode(
+                    own, decoder, game, frames[rows], actions[rows], rng
+                )
+                found.append((table.assign(episode=name, game=game, group=groups[game]), latents))
+                if name == names[0]:
+                    strips.add(
+                        {"name": game, "group": groups[game]}, true=frames[rows[0]], decoded=decoded
+                    )
+            everything = seen.setdefault(groups[game], {})[game] = np.concatenate(
+                [latents for _, latents in found]
+            )
+            centre = unit(everything).mean(0)
+            tables += [
+                table.assign(spread=np.sqrt(np.square(unit(latents) - centre).sum(1).mean()))
+                for table, latents in found
+            ]
+    pd.concat(tables).to_parquet(out / "steps.parquet", index=False)
+    measures = {group: health(latents) for group, latents in seen.items()}
+    write_json(
+        out / "health.json",
+        {group: asdict(h) | {"collapsed": h.collapsed} for group, h in measures.items()},
+    )

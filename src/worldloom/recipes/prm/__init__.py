@@ -1,0 +1,1 @@
+"""PRM, then open-loop prediction."""

@@ -1,0 +1,48 @@
+"""The `prm` section of params.yaml, and the checks that span its parts."""
+
+from typing import Any, Self
+
+from pydantic import Field, model_validator
+
+from worldloom.params import Name, Section, resolve_arm
+from worldloom.prm.decoder import DecoderTraining
+from worldloom.prm.model import PrmConfig
+from worldloom.prm.open_loop import OpenLoopConfig
+from worldloom.prm.rssm import RssmConfig
+from worldloom.prm.training import Arm
+from worldloom.recipes.shared import Seeds, SharedParams
+from worldloom.training.loop import TrainConfig
+from worldloom.worlds.games import Games, PlayConfig
+
+
+class PrmSection(Section):
+    games: Games
+    seeds: Seeds
+    arms: dict[Name, dict[str, Any]] = Field(min_length=1)
+    play: PlayConfig
+    model: PrmConfig
+    rssm: RssmConfig
+    train: TrainConfig
+    refit: TrainConfig | None
+    decoder: DecoderTraining
+    eval: OpenLoopConfig
+
+
+class PrmParams(SharedParams):
+    prm: PrmSection
+
+    def arm(self, name: str) -> Arm:
+        defaults = self.prm.model_dump(include=set(Arm.model_fields))
+        return resolve_arm(Arm, defaults, self.prm.arms[name], f"prm.arms.{name}")
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        frames = max(
+            self.prm.eval.steps + 1, *(self.arm(name).model.window for name in self.prm.arms)
+        )
+        if not frames <= self.prm.play.min_frames <= self.prm.play.max_frames:
+            raise ValueError(
+                f"prm.play.min_frames must be from the {frames} that training and scoring need to "
+                "max_frames"
+            )
+        return self

@@ -1,0 +1,13 @@
+"""Where the `prm` stages write, as dvc.yaml declares it."""
+
+from pathlib import Path
+
+DATA = Path("data/prm")
+PLAY = DATA / "play"
+ARMS = DATA / "arms"
+MODELS = DATA / "models"
+DECODERS = DATA / "decoders"
+ROLLOUTS = DATA / "rollouts"
+
+REPORTS = Path("reports/prm")
+CURVES = REPORTS / "curves"

@@ -1,0 +1,200 @@
+"""The parts of the `prm` report."""
+
+import numpy as np
+
+from worldloom.prm.horizons import error_bound
+from worldloom.recipes.prm.paths import ROLLOUTS
+from worldloom.recipes.prm.results import FLOOR_STEP, PIXEL_STEP, OpenLoop
+from worldloom.report.page import Figure, Part, Table, score_cell, with_interval
+from worldloom.report.pictures import grid_picture, line_chart
+from worldloom.stats.bootstrap import Estimate
+from worldloom.store.sequences import SequenceStore
+
+CONDITIONS = {"model": "model", "copy": "copy first frame", "shuffled": "shuffled actions"}
+SUMMARY = {
+    "useful_horizon": "useful horizon", "useful_horizon_pixels": "in pixels",
+    "flattens_at": "flattens at", "spread": "spread", "effective_rank": "effective rank",
+    "within_game_share": "variance within games",
+    "epsilon": "ε", "lipschitz": "L",
+}  # fmt: skip
+STRIP_STEPS = (1, 2, 3, 5, 8, 15, 24, 32)
+
+
+def _label(found: OpenLoop, arm: str, group: str = "known") -> str:
+    return f"{arm} (COLLAPSED)" if found.collapsed(arm, group) else arm
+
+
+def _runs(found: OpenLoop) -> list[tuple[str, str]]:
+    return [
+        (arm, group)
+        for arm in sorted(found.arms, key=lambda arm: arm != found.main)
+        for group in found.groups[arm]
+    ]
+
+
+def summary_part(found: OpenLoop) -> Part:
+    summaries = {run: found.summary(*run) for run in _runs(found)}
+    rows = [
+        [_label(found, *run), run[1], *(f"{summary[key]:.3g}" for key in SUMMARY)]
+        for run, summary in summaries.items()
+    ]
+    text = [
+        "The useful horizon is the last step up to which the model's cosine error is below "
+        "copying's, with "
+        "95% confidence; in pixels it is the same for decoded L2. The error flattens at the step "
+        "that first "
+        "reaches 90% of its final level, which is what the paper reports. Spread is the RMS "
+        "distance of "
+        "unit latents from their game's mean."
+    ]
+    warnings = [
+        f"{arm} has COLLAPSED: its latents barely tell one frame of a game from another. Its low "
+        "error means nothing, and it wins no claim."
+        for arm in found.arms
+        if found.collapsed(arm)
+    ]
+    return Part(
+        "Collapse and horizons",
+        text,
+        [Table(["arm", "games", *SUMMARY.values()], rows)],
+        warnings=warnings,
+    )
+
+
+def latent_part(found: OpenLoop) -> Part:
+    figures = [
+        Figure(
+            line_chart(
+                {label: found.curve(arm, group, c, "mse") for c, label in CONDITIONS.items()},
+                "step",
+                "latent MSE",
+            ),
+            f"{_label(found, arm, group)}, {group} games",
+        )
+        for arm, group in _runs(found)
+    ]
+    means = (
+        found.steps.groupby(["arm", "seed", "episode", "game", "group", "condition"], sort=False)
+        .mse.mean()
+        .unstack()
+        .reset_index()
+    )
+    rows = [
+        [
+            game,
+            group,
+            _label(found, arm, group),
+            *(score_cell(own, arm, condition) for condition in CONDITIONS),
+        ]
+        for (group, game, arm), own in means.groupby(["group", "game", "arm"])
+    ]
+    text = [
+        "Each arm has a latent space of its own, so compare a curve only with its own controls. "
+        "The table gives means over all steps."
+    ]
+    return Part(
+        "Latent error", text, [Table(["game", "games", "arm", *CONDITIONS.values()], rows)], figures
+    )
+
+
+def pixel_part(found: OpenLoop) -> Part:
+    scores, tables = ("l1", "l2", "psnr", "ssim"), []
+    systems = [(arm, group, condition) for arm, group in _runs(found) for condition in CONDITIONS]
+    systems += [(found.main, group, "frozen") for group in found.groups[found.main]]
+    for prefix, title in (("", "whole frame"), ("changed_", "changed pixels")):
+        rows = []
+        for arm, group, condition in systems:
+            cells = (
+                found.at(PIXEL_STEP, arm, group, condition, prefix + score) for score in scores
+            )
+            name = (
+                f"{_label(found, arm, group)}: {CONDITIONS[condition]}"
+                if condition in CONDITIONS
+                else "the true first frame"
+            )
+            rows.append(
+                [
+                    name,
+                    group,
+                    *("" if s.values.empty else with_interval(s.estimate()) for s in cells),
+                ]
+            )
+        tables.append(
+            Table([f"{title}, step {PIXEL_STEP}", "games", *map(str.upper, scores)], rows)
+        )
+
+    def chart(group: str, score: str) -> Figure:
+        lines = {
+            _label(found, arm, group): found.curve(arm, group, "model", score)
+            for arm in found.arms
+            if group in found.groups[arm]
+        }
+        lines[f"{found.main}, copying"] = found.curve(found.main, group, "copy", score)
+        return Figure(
+            line_chart({k: v for k, v in lines.items() if v}, "step", score.replace("_", " ")),
+            f"{group} games",
+        )
+
+    figures = [
+        chart(group, score) for group in found.groups[found.main] for score in ("l2", "changed_l2")
+    ]
+    text = [
+        "Each arm's latents go through a light decoder of their own, so arms can be compared "
+        "here. Changed "
+        "pixels are those that differ from the first frame. results.parquet has every score at "
+        "every step."
+    ]
+    return Part("Decoded frames", text, tables, figures)
+
+
+def bound_part(found: OpenLoop) -> Part:
+    figures = []
+    for group in found.groups[found.main]:
+        summary, real = (
+            found.summary(found.main, group),
+            found.curve(found.main, group, "model", "distance"),
+        )
+        bound = error_bound(summary["epsilon"], summary["lipschitz"], len(real))
+        top = max(3 * max(point.value for point in real.values()), bound[FLOOR_STEP - 1])
+        lines = {
+            "error": real,
+            "bound": {n: Estimate(b, None, None) for n, b in enumerate(bound, 1) if b <= top},
+        }
+        figures.append(
+            Figure(
+                line_chart(lines, "step", "latent distance"),
+                f"{_label(found, found.main, group)}, {group} games",
+            )
+        )
+    return Part(
+        "Error growth",
+        ["The paper's bound, ε (Lⁿ - 1) / (L - 1), with the measured ε and L."],
+        figures=figures,
+    )
+
+
+def strips_part(found: OpenLoop, seed: int) -> Part:
+    stores = {arm: SequenceStore(ROLLOUTS / f"{arm}-{seed}/strips", "strips") for arm in found.arms}
+    figures, steps = [], [step for step in STRIP_STEPS if step <= found.steps.step.max()]
+    for record in stores[found.main].records:
+        game = record["name"]
+        true, arms = (
+            stores[found.main].sequence(game, "true")[:],
+            [arm for arm in stores if stores[arm].has(game, "decoded")],
+        )
+        decoded = (
+            np.concatenate([0 * true[:1] + 255, stores[arm].sequence(game, "decoded")[:]])
+            for arm in arms
+        )
+        labels = ", ".join(_label(found, arm, record["group"]) for arm in arms)
+        figures.append(
+            Figure(
+                grid_picture(np.stack([true, *decoded])[:, [0, *steps]]),
+                f"{game} ({record['group']}). Rows: truth, {labels}",
+            )
+        )
+    return Part(
+        "Strips",
+        [f"Each game's first test clip: the given frame, then steps {', '.join(map(str, steps))}."],
+        figures=figures,
+    )

@@ -1,0 +1,178 @@
+"""Gathering every arm's open-loop scores into curves, the claims and the headline metrics."""
+
+from dataclasses import replace
+from functools import cache
+
+import numpy as np
+import pandas as pd
+
+from worldloom.prm.horizons import flattening_step, growth_constants, useful_horizon
+from worldloom.recipes.prm.paths import ROLLOUTS
+from worldloom.recipes.runs import main_arm, read_runs
+from worldloom.stats.bootstrap import Estimate, estimate
+from worldloom.stats.claims import Better, Claims, Scores
+from worldloom.store.folders import read_json
+
+FLOOR_STEP, PIXEL_STEP = 3, 5
+RSSM_MARGIN = 1.1  # an error up to this many times the RSSM's counts as matching it
+
+
+class OpenLoop:
+    """Every game has as many episodes, so a mean over episodes is one over games."""
+
+    def __init__(self, steps: pd.DataFrame, health: pd.DataFrame) -> None:
+        self.steps, self.health = steps, health
+        self.arms = list(steps.arm.unique())
+        self.main = main_arm(self.arms, "prm_stable")
+        self.groups = {arm: list(own.group.unique()) for arm, own in steps.groupby("arm")}
+        self.table = cache(self._table)
+
+    @classmethod
+    def read(cls, arms: list[str], seeds: list[int]) -> "OpenLoop":
+        health = [
+            {"arm": arm, "group": group, **found}
+            for arm in arms
+            for seed in seeds
+            for group, found in read_json(ROLLOUTS / f"{arm}-{seed}/health.json").items()
+        ]
+        return cls(read_runs(ROLLOUTS, "steps.parquet", arms, seeds), pd.DataFrame(health))
+
+    def collapsed(self, arm: str, group: str = "known") -> bool:
+        """With any seed. Collapse on the games that it trained on counts against it everywhere."""
+        own = self.health[(self.health.arm == arm) & self.health.group.isin(["known", group])]
+        return bool(own.collapsed.any())
+
+    def _table(self, arm: str, group: str, condition: str, score: str) -> pd.DataFrame:
+        """Episodes by (step, seed)."""
+        rows = self.steps[
+            (self.steps.arm == arm)
+            & (self.steps.group == group)
+            & (self.steps.condition == condition)
+        ]
+        return rows.pivot(index="episode", columns=["step", "seed"], values=score)
+
+    def at(self, step: int, arm: str, group: str, condition: str, score: str) -> Scores:
+        table = self.table(arm, group, condition, score)
+        values = table if table.empty else table[step].dropna()
+        return Scores(arm, values, pd.Series(1.0, values.index))
+
+    def curve(
+        self, arm: str, group: str, condition: str, score: str, less: str = ""
+    ) -> dict[int, Estimate]:
+        """A score by step, or its paired difference from the condition `less`."""
+        table = self.table(arm, group, condition, score) - (
+            self.table(arm, group, less, score) if less else 0
+        )
+        by_step = {step: table[step].dropna() for step in table.columns.unique("step")}
+        return {
+            step: estimate(rows.to_numpy(float).T) for step, rows in by_step.items() if len(rows)
+        }
+
+    def means(self, arm: str, group: str, score: str) -> np.ndarray:
+        return self.table(arm, group, "model", score).mean().groupby("step").mean().to_numpy()
+
+    def summary(self, arm: str, group: str) -> dict[str, float]:
+        def horizon(score: str) -> int:
+            gaps = list(self.curve(arm, group, "model", score, less="copy").values())
+            return 0 if self.collapsed(arm, group) else useful_horizon(gaps)
+
+        own = self.health[(self.health.arm == arm) & (self.health.group == group)]
+        epsilon, lipschitz = growth_constants(
+            *(self.means(arm, group, key) for key in ("distance", "one_step", "inherited"))
+        )
+        return {
+            "collapsed": self.collapsed(arm, group),
+            "useful_horizon": horizon("cosine"),
+            "useful_horizon_pixels": horizon("l2"),
+            "flattens_at": flattening_step(self.means(arm, group, "mse")),
+            "cosine_error": float(self.means(arm, group, "cosine")[FLOOR_STEP - 1]),
+            **own[["spread", "effective_rank", "within_game_share"]].mean().to_dict(),
+            "epsilon": epsilon,
+            "lipschitz": lipschitz,
+        }
+
+    def results(self) -> pd.DataFrame:
+        """A row for each arm, seed and test episode. A `<condition>_<score>` is a list by step."""
+        key = ["arm", "seed", "episode", "game", "group", "spread"]
+        wide = (
+            self.steps.groupby([*key, "condition"], sort=False)
+            .agg(list)
+            .drop(columns="step")
+            .unstack("condition")
+        )
+        wide.columns = [f"{condition}_{score}" for score, condition in wide.columns]
+        return wide.loc[
+            :, [not np.isnan(np.stack(list(wide[name]))).all() for name in wide]
+        ].reset_index()
+
+
+def judge_claims(found: OpenLoop) -> Claims:
+    claims, arm = Claims(), found.main
+
+    def add(
+        name: str,
+        metric: str,
+        better: Better,
+        sides: tuple[Scores, Scores],
+        rests_on: list[str],
+        group: str = "known",
+    ) -> None:
+        fallen = [name for name in rests_on if found.collapsed(name, group)]
+        claims.add(
+            f"prm.{name}",
+            metric,
+            better,
+            *sides,
+            doubt=f"{' and '.join(fallen)} collapsed." if fallen else "",
+        )
+
+    for name, group, control, label in (
+        ("beats_copy", "known", "copy", "copy first frame"),
+        ("uses_actions", "known", "shuffled", "shuffled actions"),
+        ("generalises", "unseen", "copy", "copy first frame"),
+    ):
+        treatment, other = (
+            found.at(FLOOR_STEP, arm, group, c, "cosine") for c in ("model", control)
+        )
+        metric = f"cosine error at step {FLOOR_STEP}" + (
+            " on unseen games" if group == "unseen" else ""
+        )
+        add(name, metric, "lower", (treatment, replace(other, name=label)), [arm], group)
+
+    spreads = [
+        found.at(1, name, "known", "model", "spread") for name in ("prm", "no_stop_gradient")
+    ]
+    # Here the control's collapse is what is claimed, so only the treatment's counts against it.
+    add(
+        "stop_gradient_prevents_collapse",
+        "latent spread",
+        "higher",
+        (spreads[0], spreads[1]),
+        ["prm"],
+    )
+
+    ours, self_attention, rssm = (
+        found.at(PIXEL_STEP, name, "known", "model", "changed_l2")
+        for name in (arm, "self_attention", "rssm")
+    )
+    metric = f"decoded L2 on changed pixels at step {PIXEL_STEP}"
+    add("action_query_helps", metric, "lower", (ours, self_attention), [arm, "self_attention"])
+    lenient = replace(rssm, name=f"rssm times {RSSM_MARGIN}", values=RSSM_MARGIN * rssm.values)
+    add(
+        "matches_rssm",
+        metric,
+        "lower",
+        (ours, rssm if rssm.values.empty else lenient),
+        [arm, "rssm"],
+    )
+    return claims
+
+
+def metrics(found: OpenLoop) -> dict[str, object]:
+    """The main arm's figures on known games at the top level, and the rest below."""
+
+    def of(arm: str) -> dict[str, object]:
+        unseen = {"unseen": found.summary(arm, "unseen")} if "unseen" in found.groups[arm] else {}
+        return {**found.summary(arm, "known"), **unseen}
+
+    return of(found.main) | {"arms": {arm: of(arm) for arm in found.arms if arm != found.main}}

@@ -1,0 +1,142 @@
+"""Random play in Atari, or in any Gymnasium environment with images and discrete actions."""
+
+from functools import lru_cache
+from pathlib import Path
+from typing import Any, Self
+
+import cv2
+import gymnasium
+import numpy as np
+from joblib import Parallel, delayed
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+
+from worldloom.errors import WorldloomError
+from worldloom.params import Section
+from worldloom.progress import progress
+from worldloom.store.sequences import write_sequences
+
+ATTEMPTS = 50  # at an episode that is long enough
+
+
+class Games(Section):
+    """Gymnasium ids. Models train on `known` and `other`; `known` and `unseen` are scored."""
+
+    known: list[str] = Field(min_length=1)
+    other: list[str]
+    unseen: list[str]
+
+    @property
+    def groups(self) -> dict[str, str]:
+        return {game: group for group, games in self for game in games}
+
+    @model_validator(mode="after")
+    def _each_once(self) -> Self:
+        if len(self.groups) < len(self.known + self.other + self.unseen):
+            raise ValueError("a game is listed twice")
+        return self
+
+
+class EpisodeCounts(Section):
+    train: PositiveInt
+    validation: PositiveInt
+    test: PositiveInt
+    decoder: PositiveInt
+
+
+class PlayConfig(Section):
+    episodes: EpisodeCounts
+    min_frames: int = Field(ge=2)
+    max_frames: PositiveInt
+    max_lead_in: NonNegativeInt
+    size: tuple[PositiveInt, PositiveInt]
+    sticky_actions: float = Field(ge=0, lt=1)
+
+
+@lru_cache(1)
+def _environment(game: str, sticky_actions: float) -> gymnasium.Env:
+    import ale_py
+
+    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
+    spec = gymnasium.registry.get(game)
+    is_atari = spec and "ale_py" in str(spec.entry_point)
+    # With all 18 actions, an index means the same in every game.
+    options: dict[str, Any] = {
+        "full_action_space": True,
+        "repeat_action_probability": sticky_actions,
+    }
+    try:
+        environment = gymnasium.make(game, **(options if is_atari else {}))
+    except (gymnasium.error.Error, ImportError) as error:
+        raise WorldloomError(f"prm.games: {game}: {error}") from None
+    images, actions = environment.observation_space, environment.action_space
+    if not isinstance(actions, gymnasium.spaces.Discrete):
+        raise WorldloomError(f"prm.games: {game}: its actions are {actions}, not Discrete")
+    if (
+        images.dtype != np.uint8
+        or len(images.shape or ()) < 2
+        or (images.shape or ())[2:] not in ((), (1,), (3,))
+    ):
+        raise WorldloomError(
+            f"prm.games: {game}: its observations are {images}, not uint8 images (H, W, 3) or grey"
+        )
+    return environment
+
+
+def _episode(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray, np.ndarray, int]:
+    """Frames (T, H, W, 3), the action (T,) chosen at each, and how many actions the game has.
+
+    It starts after a random lead-in, and stops where the game ends.
+    """
+    environment, rng = _environment(game, config.sticky_actions), np.random.default_rng(seed)
+    space: Any = environment.action_space
+    for attempt in range(ATTEMPTS):
+        lead_in = int(rng.integers((config.max_lead_in >> attempt) + 1))
+        actions, frames = rng.integers(space.n, size=lead_in + config.max_frames), []
+        image, ended = environment.reset(seed=int(rng.integers(2**31)))[0], False
+        for step, action in enumerate(actions):
+            if step >= lead_in:
+                frames.append(
+                    np.atleast_3d(
+                        cv2.resize(image, config.size[::-1], interpolation=cv2.INTER_AREA)
+                    )
+                )
+            if ended:
+                break
+            image, _, terminated, truncated, _ = environment.step(space.start + action)
+            ended = terminated or truncated
+        if len(frames) >= config.min_frames:
+            rgb = np.broadcast_to(frames, (len(frames), *config.size, 3))
+            return np.ascontiguousarray(rgb), actions[lead_in : lead_in + len(frames)], int(space.n)
+    raise WorldloomError(
+        f"prm.games: {game}: none of {ATTEMPTS} episodes lasted prm.play.min_frames, "
+        f"{config.min_frames}"
+    )
+
+
+def write_play(out: Path, games: Games, config: PlayConfig, seed: int) -> None:
+    """Store every split. Of an unseen game, only the decoder has episodes to learn from."""
+    for game in games.groups:
+        _environment(game, config.sticky_actions)
+    splits = {
+        "known": ("train", "validation", "test"),
+        "other": ("train", "validation"),
+        "unseen": ("decoder", "validation", "test"),
+    }
+    records = [
+        {"name": f"{game}/{split}-{index}", "game": game, "group": group, "split": split}
+        for game, group in games.groups.items()
+        for split in splits[group]
+        for index in range(getattr(config.episodes, split))
+    ]
+    # Seeded by name, so that adding a game or episodes leaves the others as they were.
+    played = Parallel(n_jobs=-1, return_as="generator")(
+        delayed(_episode)(record["game"], config, [seed, *record["name"].encode()])
+        for record in records
+    )
+    with write_sequences(out, "episodes") as writer:
+        writer.details.update(size=config.size, actions=0, skipped={})
+        for (frames, actions, count), record in zip(
+            progress(played, "playing", "episode", len(records)), records, strict=True
+        ):
+            writer.add(record, frames=frames, actions=actions)
+            writer.details["actions"] = max(writer.details["actions"], count)

@@ -1,0 +1,23 @@
+"""Train a light decoder on one frozen model's latents."""
+
+from worldloom.params import param
+from worldloom.prm.decoder import DecoderTraining, train_decoder
+from worldloom.prm.training import load_world_model
+from worldloom.recipes.prm import paths
+from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+
+
+def main(arm: str, seed: str) -> None:
+    name, play = f"{arm}-{seed}", SequenceStore(paths.PLAY, "episodes")
+    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "decoder" / name)
+    model = load_world_model(paths.MODELS / name)
+    train_decoder(model, play, param("prm.decoder", DecoderTraining), where).save(
+        paths.DECODERS / name
+    )
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,20 @@
+"""Join every arm's scores, and judge the claims."""
+
+from worldloom.params import param
+from worldloom.recipes.prm import paths
+from worldloom.recipes.prm.results import OpenLoop, judge_claims, metrics
+from worldloom.stage import run
+from worldloom.store.folders import write_json
+
+
+def main() -> None:
+    found = OpenLoop.read(list(param("prm.arms", dict)), param("prm.seeds", list[int]))
+    judge_claims(found).write(paths.REPORTS)
+    found.results().to_parquet(paths.REPORTS / "results.parquet", index=False)
+    known = found.steps[(found.steps.arm == found.main) & (found.steps.group == "known")]
+    known.pivot_table("mse", "step", "condition").to_csv(paths.REPORTS / "horizon.csv")
+    write_json(paths.REPORTS / "metrics.json", metrics(found))
+
+
+if __name__ == "__main__":
+    run(main)

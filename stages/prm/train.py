@@ -1,0 +1,20 @@
+"""Train the world model of one arm and seed."""
+
+from worldloom.params import param
+from worldloom.prm.training import Arm, train_arm
+from worldloom.recipes.prm import paths
+from worldloom.stage import run
+from worldloom.store.folders import read_json
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+
+
+def main(arm: str, seed: str) -> None:
+    name, play = f"{arm}-{seed}", SequenceStore(paths.PLAY, "episodes")
+    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "train" / name)
+    train_arm(Arm(**read_json(paths.ARMS / f"{arm}.json")), play, where).save(paths.MODELS / name)
+
+
+if __name__ == "__main__":
+    run(main)

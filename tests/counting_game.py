@@ -1,0 +1,21 @@
+"""A Gymnasium environment whose frame is the sum of the actions so far. It ends at random."""
+
+import gymnasium
+import numpy as np
+
+
+class CountingGame(gymnasium.Env):
+    observation_space = gymnasium.spaces.Box(0, 255, (12, 12), np.uint8)
+    action_space = gymnasium.spaces.Discrete(3, start=1)
+
+    def reset(self, seed=None, options=None):
+        super().reset(seed=seed)
+        self.total, self.left = 0, self.np_random.integers(5, 40)
+        return np.zeros((12, 12), np.uint8), {}
+
+    def step(self, action):
+        self.total, self.left = self.total + action, self.left - 1
+        return np.full((12, 12), self.total, np.uint8), 0.0, bool(self.left == 0), False, {}
+
+
+gymnasium.register("Counting-v0", CountingGame)

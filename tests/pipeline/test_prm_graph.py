@@ -1,0 +1,35 @@
+"""The `prm` graph on the toy preset."""
+
+import pandas as pd
+import pytest
+from projects import dvc, read, run_example, set_params, toy_project
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    return toy_project(tmp_path_factory, "prm")
+
+
+def test_the_graph_ends_in_results_and_a_report(built):
+    reports = built / "reports/prm"
+    claims = [claim["id"] for claim in read(reports / "claims.json")]
+    assert claims == ["prm.beats_copy", "prm.uses_actions", "prm.generalises"]
+    metrics = read(reports / "metrics.json")
+    assert {"useful_horizon", "flattens_at"} <= set(metrics) & set(metrics["unseen"])
+    results = pd.read_parquet(reports / "results.parquet")
+    assert (len(results), len(results.model_changed_psnr[0])) == (2 * 4, 18)
+    assert ("COLLAPSED" in (reports / "index.html").read_text()) == metrics["arms"]["prm"][
+        "collapsed"
+    ]
+
+
+def test_the_python_example_in_the_docs(built, monkeypatch):
+    monkeypatch.chdir(built)
+    assert run_example("prm.md")["frames"].shape == (16, 32, 32, 3)
+
+
+def test_the_rssm_is_compared_on_known_games(built):
+    set_params(built, {"prm": {"arms": {"rssm": {"system": "rssm"}}}})
+    dvc(built, "repro", "prm_report")
+    assert read(built / "reports/prm/claims.json")[-1]["id"] == "prm.matches_rssm"
+    assert "unseen" not in read(built / "reports/prm/metrics.json")["arms"]["rssm"]

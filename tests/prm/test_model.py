@@ -1,0 +1,146 @@
+from itertools import count
+
+import numpy as np
+import pytest
+import torch
+from helpers import CPU
+
+import worldloom
+from worldloom.errors import WorldloomError
+from worldloom.prm.collapse import effective_rank, health
+from worldloom.prm.decoder import Decoder, DecoderConfig
+from worldloom.prm.losses import cosine_error, spread_terms
+from worldloom.prm.model import Prm, SavedPrmConfig
+from worldloom.prm.rssm import Rssm, SavedRssmConfig
+from worldloom.training.loop import Run, TrainConfig
+
+SHAPE = {
+    "encoder": {"channels": [8, 8, 16, 16, 16], "stem_stride": 1},
+    "size": (8, 8),
+    "actions": 3,
+}
+REMEDIES = {
+    "variance_weight": 2, "covariance_weight": 1, "inverse_weight": 0.3, "residual": True,
+    "keypoints": 4,
+}  # fmt: skip
+
+
+def prm(**changes):
+    settings = {"latent_dim": 16, "window": 6, "attention": "action_query", "stop_gradient": True}
+    transformer = {"layers": 2, "width": 32, "heads": 2, "mlp_dim": 64}
+    return Prm(
+        SavedPrmConfig(**SHAPE | settings | {"remedies": {}} | changes, transformer=transformer)
+    )
+
+
+def paddle(batch, steps):
+    """Frames, actions and games. A bar moves left, stays or moves right, and wraps round."""
+    actions = torch.randint(3, (batch, steps))
+    columns = (torch.randint(8, (batch, 1)) + (actions - 1).cumsum(1) - (actions - 1)) % 8
+    bars = 255 * (torch.arange(8) == columns[..., None])
+    return (
+        bars[:, :, None, :, None].expand(-1, -1, 8, -1, 3).byte(),
+        actions,
+        torch.zeros(batch, dtype=torch.long),
+    )
+
+
+def fit(model, make_batch, steps, tmp_path):
+    batches = (make_batch() for _ in count())
+    config = TrainConfig(
+        steps=steps, batch_size=1, lr=8e-3, optimizer="muon", validations=1, validation_batches=2
+    )
+    return Run(CPU, 0, tmp_path / "curves").train(model, (batches, batches), config)
+
+
+@pytest.mark.parametrize("attention", ["action_query", "self"])
+@pytest.mark.parametrize("changed", [0, 1], ids=["frame", "action"])
+def test_a_later_frame_or_action_leaves_earlier_outputs_unchanged(attention, changed):
+    model, inputs = prm(attention=attention), list(paddle(2, 6)[:2])
+    before = model(model.encoder(inputs[0]), inputs[1])
+    inputs[changed] = inputs[changed].clone()
+    inputs[changed][:, 3] = 1 + inputs[changed][:, 3].remainder(2) if changed else 99
+    after = model(model.encoder(inputs[0]), inputs[1])
+    assert torch.equal(after[:, :3], before[:, :3])
+    assert not torch.allclose(after[:, 3], before[:, 3])
+
+
+@pytest.mark.parametrize("attention", ["action_query", "self"])
+def test_the_cached_rollout_equals_the_plain_one_past_the_window(attention):
+    model, (frames, actions, _) = prm(attention=attention).eval(), paddle(2, 14)
+    states = model.encode(frames[:, :1])
+    for step in range(1, 15):
+        states = torch.cat([states, model(states, actions[:, :step])[:, -1:]], 1)
+    torch.testing.assert_close(
+        model.rollout(frames[:, 0], actions), states[:, 1:], atol=1e-4, rtol=0
+    )
+    with pytest.raises(WorldloomError, match="whole actions from 0 to 2"):
+        model.rollout(frames[:, 0], actions + 3)
+
+
+@pytest.mark.parametrize("stop_gradient", [True, False])
+def test_no_gradient_reaches_the_target(stop_gradient):
+    model, latents = prm(stop_gradient=stop_gradient), torch.randn(2, 6, 16, requires_grad=True)
+    model.encoder.forward = lambda frames: latents
+    model.loss(*paddle(2, 6))[0].backward()
+    # The last latent is only ever a target.
+    assert latents.grad[:, -1].any() == (not stop_gradient)
+    assert latents.grad[:, 0].any()
+
+
+def test_the_losses_by_hand():
+    assert cosine_error(torch.tensor([3.0, 0]), torch.tensor([1.0, 1])).item() == pytest.approx(
+        1 - 0.5**0.5
+    )
+    moving = [[0.1, 0.3], [-0.1, -0.3]]
+    latents = torch.tensor([moving, moving, [[5.0, -5.0]] * 2])  # the second game never changes
+    variance, covariance = spread_terms(latents, torch.tensor([7, 7, 2]), min_std=0.4)
+    assert variance.item() == pytest.approx((0.3 + 0.1 + 0.4 + 0.4) / 4, abs=1e-3)
+    assert covariance.item() == pytest.approx(1)
+
+
+def test_a_constant_encoder_is_flagged_and_so_is_one_that_only_names_the_game():
+    rng, model = np.random.default_rng(0), prm()
+    torch.nn.init.zeros_(model.encoder.project.weight)
+    assert health({"a": model.encode(paddle(1, 40)[0][0]).numpy()}).collapsed
+    assert health(
+        {game: rng.normal(size=8) + 0.01 * rng.normal(size=(50, 8)) for game in "ab"}
+    ).collapsed
+    healthy = health({game: rng.normal(size=(500, 8)) for game in "ab"})
+    assert not healthy.collapsed
+    assert (healthy.spread, healthy.within_game_share) == pytest.approx((1, 1), abs=0.01)
+    assert effective_rank(np.diag([2.0, 2.0, 0])) == pytest.approx(2)
+
+
+@pytest.mark.parametrize("attention", ["action_query", "self"])
+def test_with_the_remedies_it_learns_to_follow_actions(tmp_path, attention):
+    model = prm(remedies=REMEDIES, attention=attention)
+    fit(model, lambda: paddle(12, 6), 200, tmp_path)
+    model.save(tmp_path / "model")
+    model, (frames, actions, _) = worldloom.load_model(tmp_path / "model"), paddle(50, 4)
+    latents = model.encode(frames)
+    error = cosine_error(model.rollout(frames[:, 0], actions[:, :3])[:, -1], latents[:, 3]).mean()
+    assert error < 0.3 * cosine_error(latents[:, 0], latents[:, 3]).mean()
+    assert not health({"a": latents.flatten(0, 1).numpy()}).collapsed
+
+
+def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):
+    sizes = {"deterministic_dim": 32, "stochastic_dim": 8, "channels": 16}
+    model = Rssm(SavedRssmConfig(**SHAPE, **sizes, kl_weight=0.3, free_nats=0.1, games=["a"]))
+    frames, actions, _ = paddle(50, 4)
+    assert not torch.equal(model.observe(frames, actions), model.observe(frames, actions))
+    fit(model, lambda: paddle(16, 5), 400, tmp_path)
+    assert torch.equal(model.observe(frames, actions), model.observe(frames, actions))
+    drawn = model.draw(model.imagine(model.observe(frames, actions)[:, 0], actions[:, :2])[:, -1])
+    assert (drawn.mean((1, 3)).argmax(1) == frames[:, 2, 0, :, 0].argmax(1)).float().mean() > 0.8
+
+
+def test_the_decoder_learns_to_draw_a_latent(tmp_path):
+    def batch():
+        frames, _, games = paddle(32, 1)
+        return frames[:, 0, 0, :, 0] / 255, games, frames[:, 0]
+
+    decoder = Decoder(DecoderConfig(channels=16, latent_dim=8, size=(8, 8), games=["a"]))
+    fit(decoder, batch, 300, tmp_path)
+    latents, _, frames = batch()
+    assert np.abs(decoder.decode(latents, "a") - frames.numpy().astype(int)).mean() < 8

@@ -1,0 +1,51 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from worldloom.prm.horizons import error_bound, flattening_step, growth_constants, useful_horizon
+from worldloom.prm.open_loop import pixel_scores
+from worldloom.recipes.prm.results import OpenLoop, judge_claims
+from worldloom.stats.bootstrap import Estimate
+
+
+def test_the_useful_horizon_stops_at_the_first_step_in_doubt():
+    assert useful_horizon([Estimate(-1, -2, high) for high in (-0.5, -0.1, 0.1, -0.5)]) == 2
+    assert useful_horizon([Estimate(-1, -2, -0.5)] * 4) == 4
+
+
+def test_the_flattening_step():
+    assert flattening_step(np.array([1, 5, 8.9, 9.1, 10, 10, 10, 10])) == 4
+
+
+def test_the_bound_by_hand():
+    assert growth_constants(
+        np.array([1, 2, 4]), np.array([1, 0.5, 0.7]), np.array([0, 1.5, 3.5])
+    ) == (1, 1.75)
+    assert error_bound(0.5, 2, 3).tolist() == [0.5, 1.5, 3.5]
+    assert error_bound(0.5, 1, 3).tolist() == [0.5, 1, 1.5]
+
+
+def test_changed_pixels_are_those_unlike_the_first_frame():
+    true = np.zeros((1, 3, 4, 4, 3), np.uint8)
+    true[0, 2, 0] = 51
+    scores = pixel_scores(0 * true[:, 1:], true)
+    np.testing.assert_allclose(scores["l1"], [0, 0.05], atol=1e-6)
+    np.testing.assert_allclose(scores["changed_l2"], [np.nan, 0.04], atol=1e-6)
+    assert scores["psnr"][1] == pytest.approx(20)
+
+
+@pytest.mark.parametrize(("collapsed", "verdict"), [(False, "supported"), (True, "inconclusive")])
+def test_a_collapsed_arm_wins_no_claim_however_low_its_error(collapsed, verdict):
+    rows = [
+        {"condition": condition, "cosine": error, "episode": episode, "step": step}
+        for condition, error in (("model", 0.0), ("copy", 1.0), ("shuffled", 1.0))
+        for episode in range(25)
+        for step in range(1, 6)
+    ]
+    about = {"arm": "prm_stable", "group": "known"}
+    steps = pd.DataFrame(rows).assign(**about, seed=0, spread=1.0, changed_l2=1.0)
+    claims = judge_claims(OpenLoop(steps, pd.DataFrame([about | {"collapsed": collapsed}])))
+    assert {c.id: c.verdict for c in claims.judged} == dict.fromkeys(
+        ["prm.beats_copy", "prm.uses_actions"], verdict
+    )
+    assert len(claims.left_out) == 4

@@ -1,0 +1,52 @@
+import numpy as np
+import pytest
+
+import worldloom
+from worldloom.errors import WorldloomError
+from worldloom.prm.training import sequences
+from worldloom.store.folders import digest
+from worldloom.store.sequences import SequenceStore
+from worldloom.worlds.games import Games, PlayConfig, write_play
+
+CONFIG = PlayConfig(
+    episodes={"train": 3, "validation": 1, "test": 1, "decoder": 1},
+    min_frames=10, max_frames=30, max_lead_in=8, size=(16, 16), sticky_actions=0,
+)  # fmt: skip
+
+
+def play(path, game, seed=0, **changes):
+    write_play(
+        path, Games(known=[game], other=[], unseen=[]), CONFIG.model_copy(update=changes), seed
+    )
+    return SequenceStore(path, "episodes")
+
+
+def test_any_environment_works_and_no_sequence_crosses_an_episodes_end(tmp_path):
+    store = play(tmp_path / "play", "counting_game:Counting-v0")
+    assert len({len(episode.frames) for episode in worldloom.open_episodes(store.path)}) > 1
+    windows = sequences(store, store.names(), 8, 100, np.random.default_rng(0))
+    for frames, actions, _ in (next(windows) for _ in range(200)):
+        assert np.diff(frames[:, 0, 0, 0].astype(int)).tolist() == (actions[:-1] + 1).tolist()
+
+
+def test_atari_has_18_actions_and_depends_on_the_seed_and_on_sticky_actions(tmp_path):
+    first, again = (play(tmp_path / name, "ALE/Breakout-v5") for name in "ab")
+    assert first.details["actions"] == 18
+    assert digest(first.path) == digest(again.path)
+    assert digest(first.path) != digest(play(tmp_path / "c", "ALE/Breakout-v5", seed=1).path)
+    assert digest(first.path) != digest(
+        play(tmp_path / "d", "ALE/Breakout-v5", sticky_actions=0.9).path
+    )
+
+
+@pytest.mark.parametrize(
+    ("game", "message"),
+    [
+        ("ALE/Alein-v5", "Did you mean: `Alien`"),
+        ("CartPole-v1", "not uint8 images"),
+        ("Pendulum-v1", "not Discrete"),
+    ],
+)
+def test_an_unusable_environment_is_named(tmp_path, game, message):
+    with pytest.raises(WorldloomError, match=f"{game}: .*{message}"):
+        play(tmp_path / "play", game)
