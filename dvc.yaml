@@ -117,6 +117,26 @@ stages:
         src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
         src/worldloom/training/windows.py]
 
+  reason_published:
+    foreach: ${reason.published_slots}
+    do:
+      cmd: PYTHONPATH=src python stages/reason/published.py ${key}
+      params: ["reason.published_slots.${key}"]
+      outs: ["data/reason/slots/${key}", "data/reason/encoders/${key}", "data/reason/grades/${key}.parquet"]
+      deps: [
+        data/reason/decoded/episodes, "${item}",
+        stages/reason/published.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/grade_slots.py,
+        src/worldloom/perception/grading.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
+        src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/sources/arrays.py, src/worldloom/sources/slot_pickles.py,
+        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+        src/worldloom/training/windows.py]
+
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
     foreach: ${reason.arms}
@@ -130,9 +150,9 @@ stages:
         src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
         src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-        src/worldloom/training/normaliser.py]
+        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -274,12 +294,14 @@ stages:
     deps: [
       data/plan/params_checked.json, "${plan.source}",
       stages/plan/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/decoding.py, src/worldloom/recipes/plan/paths.py, src/worldloom/sources/arrays.py,
-      src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py, src/worldloom/sources/frames.py,
-      src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py, src/worldloom/sources/pusht.py,
-      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/tables.py,
-      src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+      src/worldloom/recipes/plan/decoding.py, src/worldloom/recipes/plan/paths.py, src/worldloom/sources/agibot.py,
+      src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py, src/worldloom/sources/egodex.py,
+      src/worldloom/sources/epic.py, src/worldloom/sources/folders.py, src/worldloom/sources/frames.py,
+      src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py, src/worldloom/sources/lerobot.py,
+      src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
+      src/worldloom/sources/tables.py, src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py]
 
   plan_goals:
     cmd: PYTHONPATH=src python stages/plan/goals.py
@@ -527,17 +549,19 @@ stages:
     foreach: ${cdlam.sources}
     do:
       cmd: PYTHONPATH=src python stages/cdlam/decode.py ${key}
-      params: [seed, split, video, "cdlam.sources.${key}", cdlam.decode]
+      params: [seed, split, video, "cdlam.sources.${key}", cdlam.read, cdlam.decode]
       outs: ["data/cdlam/decoded/${key}"]
       deps: [
         data/cdlam/params_checked.json, "${item}",
         stages/cdlam/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-        src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py,
+        src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/agibot.py, src/worldloom/sources/arrays.py,
+        src/worldloom/sources/decoding.py, src/worldloom/sources/egodex.py, src/worldloom/sources/epic.py,
         src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
-        src/worldloom/sources/layouts.py, src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py,
-        src/worldloom/sources/splits.py, src/worldloom/sources/tables.py, src/worldloom/sources/truth.py,
-        src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
-        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+        src/worldloom/sources/layouts.py, src/worldloom/sources/lerobot.py, src/worldloom/sources/pusht.py,
+        src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/tables.py,
+        src/worldloom/sources/truth.py, src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py,
+        src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/store/sequences.py]
 
   cdlam_gather:
     cmd: PYTHONPATH=src python stages/cdlam/gather.py
@@ -546,8 +570,9 @@ stages:
     deps: [
       data/cdlam/decoded,
       stages/cdlam/gather.py, src/worldloom/cdlam/corpus.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py]
 
   cdlam_masks:
     cmd: PYTHONPATH=src python stages/cdlam/masks.py
@@ -894,6 +919,16 @@ stages:
       src/worldloom/report/pictures.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
       src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
       src/worldloom/store/video_files.py]
+
+  study:
+    foreach: ${studies}
+    do:
+      cmd: PYTHONPATH=src python stages/study.py ${key} ${item}
+      outs: ["reports/studies/${key}"]
+      deps: [
+        "reports/${item}/index.html", "reports/${item}/metrics.json", "reports/${item}/claims.json",
+        "reports/${item}/results.parquet",
+        stages/study.py, src/worldloom/errors.py, src/worldloom/stage.py, src/worldloom/store/folders.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py

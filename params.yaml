@@ -1,6 +1,7 @@
 # Every number of the pipeline. Change one with `dvc exp run -S key=value`, or many with
 # `worldloom preset NAME`. docs/params.md has the optional keys.
 preset: small  # a label for the reports
+studies: {}  # by name, a recipe whose results are also kept in reports/studies/NAME
 seed: 0  # fixes the data, the splits and the encoders
 
 split:  # shares of the videos, where the source has no splits of its own
@@ -47,6 +48,7 @@ reason:
     min_frames: 16  # a shorter video is an error
     skip_bad: false  # true lists unusable videos in the report and goes on
 
+  published_slots: {}  # slot stores by name, to use as encoders; see docs/paper.md
   encoder: videosaur  # the one used by the controls, and by arms that name none
   encoders:
     videosaur:
@@ -160,9 +162,10 @@ plan:
   report_videos: 6
 
 cdlam:
-  sources:  # a name for each folder of videos; give your own by absolute path
+  sources:  # a name for each data set or folder of videos; give your own by absolute path
     human: data/cdlam/world/human
     robot: data/cdlam/world/robot
+  read: {}  # by source, such as {robot: {camera: wrist, action_key: action}}
   actions:
     source: null  # the source for Stage 3; null takes the one that has actions
     kind: absolute  # targets, whose differences are the commands; or relative

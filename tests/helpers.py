@@ -3,8 +3,10 @@
 import os
 import subprocess
 import sys
+from fractions import Fraction
 from pathlib import Path
 
+import av
 import cv2
 import numpy as np
 
@@ -77,3 +79,20 @@ def sliding_patch(offsets, camera=None, size=(128, 160)):
             moved(ground, *shake, cv2.BORDER_REFLECT) * (1 - layer[..., 3:]) + layer[..., :3]
         )
     return np.stack(frames).astype(np.uint8)
+
+
+def encoded_video(path, numbers, codec, pixels="yuv420p", size=(64, 64), ticks=None):
+    """Frames of grey level 10 times each number, at `ticks` tenths of a second."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with av.open(path, "w") as container:
+        stream = container.add_stream(codec, 10, {"g": "4"})
+        (stream.height, stream.width), stream.pix_fmt = size, pixels
+        if pixels == "gray":  # grey is full range, and FFmpeg's own command says so in the file
+            stream.color_range = av.video.reformatter.ColorRange.JPEG
+        for tick, number in zip(ticks or range(len(numbers)), numbers, strict=True):
+            frame = av.VideoFrame.from_ndarray(
+                np.full((*size, 3), 10 * number, np.uint8), format="rgb24"
+            )
+            frame.pts, frame.time_base = tick, Fraction(1, 10)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())

@@ -56,24 +56,55 @@ def preset(name: Annotated[str, typer.Argument(help=PRESETS)]) -> None:
     print("\n".join(apply_preset(PARAMS_FILE, name)) or f"{PARAMS_FILE} already is {name}.")
 
 
+Source = Annotated[
+    Path, typer.Argument(metavar="SRC", help="A video, a folder of videos, or a data set.")
+]
+Camera = Annotated[str | None, typer.Option(metavar="NAME", help="Default: the data set's first.")]
+ActionKey = Annotated[str | None, typer.Option(metavar="NAME", help="LeRobot's column of actions.")]
+
+
 @app.command()
 def ingest(
-    source: Annotated[Path, typer.Argument(metavar="SRC", help="A video, or a folder of videos.")],
-    out: Annotated[Path, typer.Argument(metavar="OUT", help="The episode store to write.")],
+    source: Source,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The store to write.")],
     size: Annotated[str | None, typer.Option(metavar="HxW", help="Default: native.")] = None,
     skip_bad: Annotated[bool, typer.Option("--skip-bad", help="List bad files and go on.")] = False,
+    camera: Camera = None,
+    action_key: ActionKey = None,
     decoder: DecoderName = DecoderName.pyav,
 ) -> None:
-    """Decode videos into an episode store, for worldloom.open_episodes."""
+    """Decode a source into an episode store, or convert a pickle of published slots."""
     from worldloom.sources import ingest as ingesting
     from worldloom.sources.layouts import read_source
+    from worldloom.sources.recordings import ReadOptions
+    from worldloom.sources.slot_pickles import convert_slots
 
-    source, out = source.expanduser(), out.expanduser()
-    videos = read_source(source)
+    source, out, shape = source.expanduser(), out.expanduser(), _parse_size(size) if size else None
     ingesting.check_target(source, out)
-    shape = _parse_size(size) if size else None
+    if source.suffix.lower() in (".pkl", ".pickle"):
+        return print(f"Wrote the slots of {convert_slots(source, out)} video(s) to {out}.")
+    videos = read_source(source, ReadOptions(camera=camera, action_key=action_key))
     skipped = ingesting.ingest(videos, out, size=shape, decoder=decoder.value, skip_bad=skip_bad)
     print(f"Wrote {len(videos) - len(skipped)} episode(s) to {out}.")
+
+
+@app.command()
+def inspect(
+    source: Source,
+    sheet: Annotated[
+        Path | None, typer.Option(metavar="PNG", help="Default: contact-sheet.png, outside SRC.")
+    ] = None,
+    camera: Camera = None,
+    action_key: ActionKey = None,
+) -> None:
+    """Print what a source holds, and draw a contact sheet of it."""
+    from worldloom.recipes import inspection
+    from worldloom.sources.layouts import read_source
+    from worldloom.sources.recordings import ReadOptions
+
+    source = source.expanduser()
+    recordings = read_source(source, ReadOptions(camera=camera, action_key=action_key))
+    print("\n".join(inspection.inspect(recordings, inspection.sheet_path(source, sheet))))
 
 
 @app.command()

@@ -7,6 +7,7 @@ from worldloom.recipes.cdlam import paths
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
+from worldloom.sources.recordings import ReadOptions
 from worldloom.sources.splits import SplitConfig, split_recordings
 from worldloom.sources.truth import write_truth
 from worldloom.sources.video import VideoConfig
@@ -16,7 +17,8 @@ from worldloom.store.sequences import SequenceStore
 
 
 def main(source: str) -> None:
-    recordings = read_source(Path(param(f"cdlam.sources.{source}", str)))
+    choices = param("cdlam.read", dict[str, ReadOptions]).get(source)
+    recordings = read_source(Path(param(f"cdlam.sources.{source}", str)), choices)
     splits = split_recordings(recordings, param("split", SplitConfig), param("seed", int))
     options = param("cdlam.decode", DecodeConfig).model_dump()
     with staged(paths.DECODED / source) as folder:

@@ -5,6 +5,7 @@ from worldloom.params import param, resolve_arm
 from worldloom.recipes.reason.paths import ARMS, SLOTS
 from worldloom.stage import run
 from worldloom.store.folders import digest, write_json
+from worldloom.store.sequences import SequenceStore
 
 
 def main(name: str) -> None:
@@ -16,6 +17,8 @@ def main(name: str) -> None:
     }
     overrides = param(f"reason.arms.{name}", dict)
     arm = resolve_arm(Arm, defaults, overrides, f"reason.arms.{name}")
+    slots = SequenceStore(SLOTS / arm.encoder, "slots")
+    arm.require_slots(name, slots.sequence(slots.names()[0], "slots").shape[1])
     write_json(
         ARMS / f"{name}.json", {"arm": arm.model_dump(), "slots": digest(SLOTS / arm.encoder)}
     )

@@ -3,7 +3,6 @@
 import pandas as pd
 
 from worldloom.params import param
-from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.recipes.reason import paths, report
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.report.page import claims_part, data_part, write_page
@@ -18,12 +17,8 @@ def main() -> None:
     arms = {name: read_json(paths.ARMS / f"{name}.json")["arm"] for name in names}
     encoder = arms[main_arm(names, "cjepa")]["encoder"]
     episodes = SequenceStore(paths.EPISODES, "episodes")
-    videos = report.slot_videos(
-        SlotEncoder.load(paths.ENCODERS / encoder),
-        episodes,
-        SequenceStore(paths.SLOTS / encoder, "slots"),
-        param("reason.report_videos", int),
-    )
+    slots, count = SequenceStore(paths.SLOTS / encoder, "slots"), param("reason.report_videos", int)
+    videos = report.slot_videos(paths.ENCODERS / encoder, episodes, slots, count)
     encoders = sorted({arm["encoder"] for arm in arms.values()})
     grades = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in encoders}
     results = pd.read_parquet(paths.REPORTS / "results.parquet")

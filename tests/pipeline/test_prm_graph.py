@@ -29,7 +29,7 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
 
 
 def test_the_rssm_is_compared_on_known_games(built):
-    set_params(built, {"prm": {"arms": {"rssm": {"system": "rssm"}}}})
-    dvc(built, "repro", "prm_report")
-    assert read(built / "reports/prm/claims.json")[-1]["id"] == "prm.matches_rssm"
+    set_params(built, {"studies": {"mine": "prm"}, "prm": {"arms": {"rssm": {"system": "rssm"}}}})
+    dvc(built, "repro", "study")
+    assert read(built / "reports/studies/mine/claims.json")[-1]["id"] == "prm.matches_rssm"
     assert "unseen" not in read(built / "reports/prm/metrics.json")["arms"]["rssm"]

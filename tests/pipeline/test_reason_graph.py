@@ -1,5 +1,6 @@
 """The `reason` graph and DVC's experiments. The tests of one project run in order."""
 
+import pickle
 import shutil
 
 import numpy as np
@@ -133,14 +134,25 @@ def fresh(tmp_path):
     return tmp_path / "demo"
 
 
-def test_an_installed_project_runs_on_videos_without_questions(fresh):
+def test_an_installed_project_runs_on_published_slots_of_videos_without_questions(fresh):
     assert "src/" not in (fresh / "dvc.yaml").read_text()
+    slots = {f"<b>{index}.mp4": np.random.rand(20 + index, 3, 8) for index in range(4)}
+    (fresh.parent / "slots.pkl").write_bytes(pickle.dumps({"train": slots}))
+    command("worldloom", "ingest", "slots.pkl", "slots", cwd=fresh.parent)
+    published = {"published_slots": {"theirs": str(fresh.parent / "slots")}, "encoder": "theirs"}
+    set_params(fresh, {"reason": {"encoders": None}})
+    set_params(fresh, {"reason": published | {"encoders": {}}})
     dvc(fresh, "repro", "reason_report")
     page = (fresh / "reports/reason/index.html").read_text()
     assert "There is no VQA for this source. videos has no question files." in page
     assert "<b>" not in page
     assert [c["id"] for c in read(fresh / "reports/reason/claims.json")] == ["reason.beats_copy"]
     assert "fg_ari" not in read(fresh / "reports/reason/metrics.json")
+    cached = {path.read_bytes() for path in fresh.glob(".dvc/cache/files/*/*/*")}
+    assert cached
+    assert (fresh.parent / "videos/<b>0.mp4").read_bytes() not in cached
+    numbered_video(fresh.parent / "videos/<b>0.mp4", 20, size=(16, 16), fps=6)
+    assert "reason_decode" in ran(dvc(fresh, "repro", "reason_decode"))
 
 
 @pytest.mark.parametrize("fault", ["truncated", "empty", "misspelt", "too many"])

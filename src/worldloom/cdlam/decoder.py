@@ -38,8 +38,10 @@ class Decoder(nn.Module):
         noisy: bool,
     ) -> None:
         super().__init__()
-        self.layers = config.layers and MotionLayers(config.layers, size, latent_dim)
-        self.painter = config.painter and Painter(config.painter, size, latent_dim, frames, noisy)
+        self.layers = MotionLayers(config.layers, size, latent_dim) if config.layers else None
+        self.painter = (
+            Painter(config.painter, size, latent_dim, frames, noisy) if config.painter else None
+        )
 
     def draft(self, frame: Tensor, latents: Tensor, drawn: Tensor | None = None) -> Tensor:
         if self.layers:

@@ -3,7 +3,8 @@
 from worldloom.cjepa.action_predictor import ActionPredictorConfig
 from worldloom.cjepa.masking import MaskConfig
 from worldloom.cjepa.predictor import PredictorConfig
-from worldloom.params import Name, Section
+from worldloom.errors import WorldloomError
+from worldloom.params import PARAMS_FILE, Name, Section
 from worldloom.training.loop import TrainConfig
 
 
@@ -12,6 +13,13 @@ class Arm(Section):
     mask: MaskConfig
     predictor: PredictorConfig
     train: TrainConfig
+
+    def require_slots(self, name: str, slots: int) -> None:
+        if self.mask.num_slots >= slots:
+            raise WorldloomError(
+                f"{PARAMS_FILE}: mask.num_slots is {self.mask.num_slots} for arm {name}, and must "
+                f"be below the {slots} slots of encoder {self.encoder}"
+            )
 
 
 class ActionArm(Arm):

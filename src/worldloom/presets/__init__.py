@@ -13,7 +13,8 @@ FOLDER = Path(__file__).parent
 DEFAULTS = "small"
 # What describes the user's data and machine, rather than the size of the experiment.
 KEPT = (
-    "source", "sources", "actions", "prompts", "backbone.model", "sam.model", "verbs.model",
+    "source", "sources", "read", "published_slots", "actions",
+    "prompts", "backbone.model", "sam.model", "verbs.model",
     "skip_bad", "video.decoder", "hardware.*",
 )  # fmt: skip
 

@@ -1,4 +1,5 @@
 # PRM's comparisons and ablations, on top of the small preset.
+studies: {prm: prm}
 prm:
   arms:
     no_stop_gradient:  # the published model, less its stop-gradient

@@ -1,12 +1,12 @@
 """The top level of params.yaml."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt
 
 from worldloom.errors import WorldloomError
-from worldloom.params import PARAMS_FILE, Section
+from worldloom.params import PARAMS_FILE, Name, Section
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
 from worldloom.training.hardware import Hardware
@@ -25,6 +25,7 @@ class SharedParams(Section):
     """Each recipe narrows its own sections, so that it is not held up by another's."""
 
     preset: str
+    studies: dict[Name, Literal["reason", "plan", "cdlam", "prm"]]
     seed: NonNegativeInt
     split: SplitConfig
     video: VideoConfig

@@ -62,3 +62,14 @@ def read_npy(path: Path) -> np.ndarray:
         return np.load(path, allow_pickle=False).astype(np.float32)
     except (ValueError, EOFError, AttributeError) as error:
         raise WorldloomError(f"{path}: not a NumPy array of numbers ({error})") from None
+
+
+def open_hdf5(path: Path) -> Any:
+    import h5py
+    import hdf5plugin  # noqa: F401 (registers the Blosc filter)
+
+    require_file(path)
+    try:
+        return h5py.File(path, "r", rdcc_nbytes=64 << 20)
+    except OSError as error:
+        raise WorldloomError(f"{path}: is truncated or not HDF5 ({error})") from None

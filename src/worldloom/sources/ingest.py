@@ -24,13 +24,13 @@ def check_target(source: Path, out: Path) -> None:
     manifest = read_json(out / MANIFEST) if (out / MANIFEST).is_file() else {}
     own = {MANIFEST, *manifest.get("files", ())}
     present = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()}
-    if manifest.get("kind") != "episodes" or present - own - {".DS_Store"}:
+    if manifest.get("kind") not in ("episodes", "slots") or present - own - {".DS_Store"}:
         raise WorldloomError(
-            f"{out}: holds files that are not an episode store's, so it will not be replaced"
+            f"{out}: holds files that are not a worldloom store's, so it will not be replaced"
         )
 
 
-def _checked_actions(actions: Rows, frames: int, stride: int) -> dict[str, np.ndarray]:
+def checked_actions(actions: Rows, frames: int, stride: int) -> dict[str, np.ndarray]:
     """The command at each kept frame and, at a stride, the sum of those until the next."""
     rows = np.asarray(actions.read(), np.float32)
     rows = rows[:, None] if rows.ndim == 1 else rows
@@ -39,6 +39,8 @@ def _checked_actions(actions: Rows, frames: int, stride: int) -> dict[str, np.nd
     if not np.isfinite(rows).all():
         row = np.isfinite(rows).all(1).argmin()
         raise WorldloomError(f"{actions.path}: the action at frame {row} is NaN or infinite")
+    if actions.spare and 0 < len(rows) - frames * stride <= actions.spare:
+        rows = rows[: frames * stride]
     if len(rows[::stride]) != frames:
         video = f"about {frames * stride}" if stride > 1 else frames
         raise WorldloomError(
@@ -75,9 +77,7 @@ def _add(
                 f"{recording.path}: too short: {length} frames at {record['fps']:.3g} a second, "
                 f"and the models' windows need {min_frames}"
             )
-        actions = recording.actions and _checked_actions(
-            recording.actions, length, record["stride"]
-        )
+        actions = recording.actions and checked_actions(recording.actions, length, record["stride"])
     except WorldloomError:
         writer.drop_last()
         raise

@@ -6,7 +6,7 @@ x and y, the block's x, y and angle, then the pusher's velocity.
 
 import math
 from collections.abc import Iterator
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,8 +14,8 @@ import numpy as np
 import zarr
 
 from worldloom.errors import WorldloomError
-from worldloom.sources.arrays import read_pickle, read_tensor, require_file
-from worldloom.sources.recordings import Recording, Rows, StoredFrames
+from worldloom.sources.arrays import open_hdf5, read_pickle, read_tensor, require_file
+from worldloom.sources.recordings import ReadOptions, Recording, Rows, StoredFrames
 from worldloom.store.pusht import pusher_velocities
 
 FPS = 10
@@ -52,7 +52,7 @@ def _zarr_array(folder: Path) -> zarr.Array:
     return array
 
 
-def read_diffusion_policy(store: Path) -> dict[str, Recording]:
+def read_diffusion_policy(store: Path, options: ReadOptions) -> dict[str, Recording]:
     """Its actions are absolute, and it has no velocities; those follow from the actions."""
     images = _zarr_array(store / "data/img")
     ends, states, targets = (
@@ -80,7 +80,7 @@ def read_diffusion_policy(store: Path) -> dict[str, Recording]:
     }
 
 
-def read_dino_wm(folder: Path) -> dict[str, Recording]:
+def read_dino_wm(folder: Path, options: ReadOptions) -> dict[str, Recording]:
     """One folder, such as `train`. Rows past an episode's length are padding."""
     lengths = [int(length) for length in read_pickle(folder / "seq_lengths.pkl")]
     states, velocities, actions = (
@@ -106,19 +106,12 @@ def read_dino_wm(folder: Path) -> dict[str, Recording]:
     }
 
 
-@cache
-def open_hdf5(path: Path) -> Any:
-    import h5py
-    import hdf5plugin  # noqa: F401 (registers the Blosc filter)
-
-    require_file(path)
-    try:
-        return h5py.File(path, "r", rdcc_nbytes=64 << 20)
-    except OSError as error:
-        raise WorldloomError(f"{path}: is truncated or not HDF5 ({error})") from None
+def is_stable_worldmodel(path: Path) -> bool:
+    with open_hdf5(path) as file:
+        return "ep_len" in file
 
 
-def read_stable_worldmodel(path: Path) -> dict[str, Recording]:
+def read_stable_worldmodel(path: Path, options: ReadOptions) -> dict[str, Recording]:
     """Its actions are in hundreds of pixels, and an episode's last, never taken, may be NaN."""
     file = open_hdf5(path)
     if lacking := [

@@ -33,9 +33,12 @@ def split_episodes(names: Iterable[str], shares: Mapping[str, float], seed: int)
 def split_recordings(
     recordings: Mapping[str, Recording], config: SplitConfig, seed: int
 ) -> dict[str, str]:
-    """A data set's own test split is kept, and the validation split comes out of the rest."""
-    tested = {name: "test" for name, found in recordings.items() if found.split == "test"}
-    if len(tested) in (0, len(recordings)):
-        return split_episodes(recordings, config.model_dump(), seed)
-    others = (name for name in recordings if name not in tested)
-    return split_episodes(others, {"validation": config.validation}, seed) | tested
+    """Clips of one take stay together. A data set's own test split is kept, if there is another."""
+    takes = {name: found.group or name for name, found in recordings.items()}
+    tested = {takes[name]: "test" for name, found in recordings.items() if found.split == "test"}
+    others = set(takes.values()) - set(tested)
+    if tested and others:
+        splits = split_episodes(others, {"validation": config.validation}, seed) | tested
+    else:
+        splits = split_episodes(set(takes.values()), config.model_dump(), seed)
+    return {name: splits[take] for name, take in takes.items()}

@@ -97,3 +97,13 @@ def write_table(table: pd.DataFrame, out: TextIO) -> None:
     writer = csv.writer(out, lineterminator="\n")
     for row in (table.columns, *table.itertuples(index=False)):
         writer.writerow(f"'{cell}" if formula.match(cell) else cell for cell in map(str, row))
+
+
+def seconds(text: str, where: str) -> float | None:
+    """From 3.5, 3,5 or 00:00:03.5."""
+    if not text:
+        return None
+    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)\s*s?", text):
+        raise WorldloomError(f"{where}: {text!r} is not a time. Write seconds, or HH:MM:SS.ss")
+    parts = text.removesuffix("s").replace(",", ".").split(":")
+    return sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))

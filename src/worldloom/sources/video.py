@@ -13,6 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
+from worldloom.sources.recordings import VideoSpan
 
 Decoder = Literal["pyav", "decord"]
 
@@ -76,6 +77,36 @@ def _require_whole(path: Path, info: VideoInfo, frames: int, end: float) -> None
         raise _unreadable(path, f"it ends after {frames} frames, before its header says")
 
 
+def _upright(frame: av.VideoFrame, to_rgb: VideoReformatter) -> np.ndarray:
+    pixels = to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
+    return np.rot90(pixels, round(frame.rotation / 90))
+
+
+def span_frames(span: VideoSpan, stride: int) -> Iterator[np.ndarray]:
+    """Every `stride`-th frame of a span. A frame counts from half its duration before its time."""
+    slack, to_rgb, count = 0.5 / probe(span.path).fps, VideoReformatter(), 0
+    try:
+        with av.open(span.path.absolute(), metadata_errors="replace") as container:
+            stream = container.streams.video[0]
+            origin, tick = stream.start_time or 0, float(stream.time_base or 1)
+            container.seek(origin + int(max(0, span.start - slack) / tick), stream=stream)
+            for frame in container.decode(stream):
+                seconds = ((frame.pts or 0) - origin) * tick + slack
+                if count == span.frames or (span.stop is not None and seconds > span.stop):
+                    break
+                if seconds > span.start:
+                    if count % stride == 0:
+                        yield _upright(frame, to_rgb)
+                    count += 1
+    except av.FFmpegError as error:
+        raise _unreadable(span.path, error.strerror) from None
+    if count < (span.frames or 1):
+        raise WorldloomError(
+            f"{span.path}: has {count} frames from {span.start:.2f} s on, where an episode needs "
+            f"{span.frames or 'some'}"
+        )
+
+
 def _pyav_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndarray]:
     to_rgb = VideoReformatter()
     packets, decoded, end = 0, 0, 0.0
@@ -92,8 +123,7 @@ def _pyav_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndarra
                 packets += packet.size > 0
                 for frame in stream.decode(packet):
                     if decoded % stride == 0:
-                        pixels = to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
-                        yield np.rot90(pixels, round(frame.rotation / 90))
+                        yield _upright(frame, to_rgb)
                     decoded += 1
     except av.FFmpegError as error:
         raise _unreadable(path, error.strerror) from None

@@ -1,6 +1,5 @@
 """A folder of videos, with an optional captions.csv and a `<video>.actions.npy` beside each."""
 
-import re
 import unicodedata
 from collections import defaultdict
 from collections.abc import Mapping
@@ -11,17 +10,7 @@ from worldloom.errors import WorldloomError
 from worldloom.sources.arrays import read_npy
 from worldloom.sources.folders import find_files, find_videos
 from worldloom.sources.recordings import Recording, Rows, Segment
-from worldloom.sources.tables import column, read_table
-
-
-def _seconds(text: str, where: str) -> float | None:
-    """From 3.5, 3,5 or 00:00:03.5."""
-    if not text:
-        return None
-    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)\s*s?", text):
-        raise WorldloomError(f"{where}: {text!r} is not a time. Write seconds, or HH:MM:SS.ss")
-    parts = text.removesuffix("s").replace(",", ".").split(":")
-    return sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))
+from worldloom.sources.tables import column, read_table, seconds
 
 
 def _spelling(name: str) -> str:
@@ -54,7 +43,7 @@ def _read_captions(path: Path, videos: Mapping[str, Path]) -> dict[str, list[Seg
         if caption and not names:
             absent.append(video)
         elif caption:
-            segment = Segment(caption, _seconds(start, where) or 0, _seconds(stop or end, where))
+            segment = Segment(caption, seconds(start, where) or 0, seconds(stop or end, where))
             if segment.stop is not None and segment.stop < segment.start:
                 raise WorldloomError(f"{where}: stops at {stop or end}, before its start {start}")
             segments[names[0]].append(segment)

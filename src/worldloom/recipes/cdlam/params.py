@@ -14,6 +14,7 @@ from worldloom.params import Name, Section, resolve_arm
 from worldloom.perception.verbs import VerbConfig
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
+from worldloom.sources.recordings import ReadOptions
 from worldloom.training.loop import TrainConfig
 from worldloom.worlds.tabletop.dataset import TabletopConfig
 
@@ -30,6 +31,7 @@ class EvalConfig(Section):
 
 class CdlamSection(Section):
     sources: dict[Name, str] = Field(min_length=1)
+    read: dict[Name, ReadOptions]
     actions: ActionsConfig
     seeds: Seeds
     arms: dict[Name, dict[str, Any]] = Field(min_length=1)
@@ -65,6 +67,8 @@ class CdlamParams(SharedParams):
             raise ValueError(
                 f"cdlam.actions.source is {cdlam.actions.source}, not one of cdlam.sources"
             )
+        if unknown := set(cdlam.read) - set(cdlam.sources):
+            raise ValueError(f"cdlam.read.{unknown.pop()}: not one of cdlam.sources")
         for patch in (lam.patch, *lam.decoder.patches, *acwm.decoder.patches):
             if any(side % patch for side in cdlam.frame_size):
                 raise ValueError(

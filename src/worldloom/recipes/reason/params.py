@@ -26,6 +26,7 @@ class ReasonSection(Section):
     arms: dict[Name, dict[str, Any]] = Field(min_length=1)
     world: WorldConfig
     decode: DecodeConfig
+    published_slots: dict[Name, str]
     encoder: Name
     encoders: dict[Name, EncoderParams]
     predictor: PredictorConfig
@@ -51,8 +52,10 @@ class ReasonParams(SharedParams):
         if taken := set(arms) & set(RESERVED_ARMS):
             raise ValueError(f"reason.arms.{taken.pop()}: that name belongs to a control")
         for encoder in {reason.encoder, *(arm.encoder for arm in arms.values())}:
-            if encoder not in reason.encoders:
-                raise ValueError(f"encoder {encoder} is not in reason.encoders")
+            if encoder not in reason.encoders | reason.published_slots:
+                raise ValueError(
+                    f"encoder {encoder} is not in reason.encoders or reason.published_slots"
+                )
 
         needs = {
             f"reason.encoders.{name}": (encoder.model.clip_frames - 1) * encoder.features.frameskip
@@ -60,12 +63,8 @@ class ReasonParams(SharedParams):
             for name, encoder in reason.encoders.items()
         }
         for name, arm in arms.items():
-            slots = reason.encoders[arm.encoder].model.num_slots
-            if arm.mask.num_slots >= slots:
-                raise ValueError(
-                    f"mask.num_slots is {arm.mask.num_slots} for arm {name}, and must be below "
-                    f"the {slots} slots of encoder {arm.encoder}"
-                )
+            if arm.encoder in reason.encoders:
+                arm.require_slots(name, reason.encoders[arm.encoder].model.num_slots)
             rollout = arm.predictor.history_span + reason.rollout.frames
             needs[f"arm {name}"] = max(arm.predictor.window_span, rollout)
         for part, frames in needs.items():

@@ -1,6 +1,7 @@
 """The parts of the `reason` report."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -21,10 +22,12 @@ MAX_VIDEO_FRAMES = 160
 
 
 def slot_videos(
-    encoder: SlotEncoder, episodes: SequenceStore, slots: SequenceStore, count: int
+    checkpoint: Path, episodes: SequenceStore, slots: SequenceStore, count: int
 ) -> list[Figure]:
     """The first test videos, not chosen ones, beside their slot masks."""
-    figures = []
+    if (checkpoint / "skipped.json").is_file():
+        return []
+    encoder, figures = SlotEncoder.load(checkpoint), []
     for record in [record for record in episodes.records if record["split"] == "test"][:count]:
         frames = episodes.sequence(record["name"], "frames")[:MAX_VIDEO_FRAMES]
         found = slots.sequence(record["name"], "slots")[:MAX_VIDEO_FRAMES]
@@ -44,6 +47,8 @@ def slots_part(grades: Mapping[str, pd.DataFrame], videos: list[Figure]) -> Part
         if len(table)
     ]
     text = ["The first test videos, each beside its slot masks. One colour is one slot."]
+    if not videos:
+        return Part("Slots", ["Published slots come without their encoder, so they have no masks."])
     if not rows:
         text.append("The source has no true masks for these videos, so the slots are not graded.")
         return Part("Slots", text, figures=videos)

@@ -1,0 +1,50 @@
+"""EPIC-KITCHENS-100: a clip for each narration, cut by timestamp.
+
+Its frame numbers count extracted JPEGs at a rate of their own, so they do not index the videos.
+"""
+
+import re
+from pathlib import Path
+
+from worldloom.errors import WorldloomError
+from worldloom.sources.folders import VIDEO_SUFFIXES, find_files
+from worldloom.sources.recordings import ReadOptions, Recording, Segment, VideoSpan, note_absent
+from worldloom.sources.tables import column, read_table, seconds
+
+COLUMNS = ("narration_id", "video_id", "start_timestamp", "stop_timestamp")
+
+
+def is_clip_table(name: str) -> bool:
+    return bool(re.fullmatch(r"epic_100_(train|validation|test_timestamps)\.csv", name.lower()))
+
+
+def read_epic(source: Path, options: ReadOptions) -> dict[str, Recording]:
+    videos = {path.stem.upper(): path for path in find_files(source, VIDEO_SUFFIXES)}
+    clips, absent = [], set()
+    for path in (path for path in find_files(source, (".csv",)) if is_clip_table(path.name)):
+        table = read_table(path, COLUMNS)
+        for line, name, video, *times, narration in zip(
+            table.index, *(column(table, key) for key in (*COLUMNS, "narration")), strict=True
+        ):
+            if video.upper() not in videos:
+                absent.add(video)
+                continue
+            start, stop = (seconds(time, f"{path}: line {line}") for time in times)
+            if start is None or stop is None or stop <= start:
+                raise WorldloomError(
+                    f"{path}: line {line}: needs a start_timestamp before its stop_timestamp"
+                )
+            recording = Recording(
+                VideoSpan(videos[video.upper()], start, stop),
+                (Segment(narration),) if narration else (),
+                group=video, split="test" if "validation" in path.name.lower() else None,
+            )  # fmt: skip
+            clips.append((video, start, name, recording))
+    if not clips:
+        raise WorldloomError(
+            f"{source}: has EPIC-KITCHENS' tables but none of their videos, such as "
+            f"{min(absent, default='P01_01')}.MP4. "
+            "Name a folder that holds both."
+        )
+    note_absent(source, "video(s)", sorted(absent))
+    return {name: recording for *_, name, recording in sorted(clips, key=lambda clip: clip[:2])}

@@ -1,0 +1,26 @@
+"""Take published slots in the place of an encoder's."""
+
+from pathlib import Path
+
+import pandas as pd
+
+from worldloom.params import param
+from worldloom.perception.grade_slots import GRADES
+from worldloom.recipes.reason import paths
+from worldloom.sources.slot_pickles import match_slots
+from worldloom.stage import run
+from worldloom.store.folders import write_skipped
+from worldloom.store.sequences import SequenceStore
+
+
+def main(name: str) -> None:
+    published = SequenceStore(Path(param(f"reason.published_slots.{name}", str)), "slots")
+    match_slots(published, SequenceStore(paths.EPISODES, "episodes"), paths.SLOTS / name)
+    write_skipped(paths.ENCODERS / name, "These slots were published without their encoder.")
+    # With no encoder there are no slot masks to grade.
+    paths.GRADES.mkdir(parents=True, exist_ok=True)
+    pd.DataFrame(columns=["episode", "split", *GRADES]).to_parquet(paths.GRADES / f"{name}.parquet")
+
+
+if __name__ == "__main__":
+    run(main)

@@ -1,0 +1,165 @@
+"""Frame t of the whole set is grey level 10 t, and its action is (t, -t)."""
+
+import json
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import command, encoded_video, frame_numbers
+
+import worldloom
+from worldloom.errors import WorldloomError
+from worldloom.sources.ingest import ingest
+from worldloom.sources.layouts import read_source
+from worldloom.sources.recordings import ReadOptions
+from worldloom.store.folders import digest
+
+EPISODES = [range(7), range(7, 12), range(12, 21)]
+TASKS = ["open the box", "close the box"]
+
+
+def rows_of(episode):
+    times = EPISODES[episode]
+    return pd.DataFrame({
+        "action": [[t, -t] for t in times], "other": list(times), "episode_index": episode,
+        "timestamp": 0.13 * np.arange(len(times)), "task_index": [int(t >= 3) for t in times],
+    })  # fmt: skip
+
+
+def save(table, path):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    table.to_parquet(path)
+
+
+def write_info(root, cameras, kind="video"):
+    (root / "meta").mkdir(parents=True, exist_ok=True)
+    features = {camera: {"dtype": kind} for camera in cameras}
+    (root / "meta/info.json").write_text(
+        json.dumps({"fps": 10, "total_episodes": 99, "features": features})
+    )
+
+
+def v2(root, images=False):
+    write_info(
+        root, ["images.absent", "images.top", "images.wrist"], "image" if images else "video"
+    )
+    tasks = (json.dumps({"task_index": index, "task": task}) for index, task in enumerate(TASKS))
+    (root / "meta/tasks.jsonl").write_text("\n".join(tasks) + "\n\n")
+    for episode, times in enumerate(EPISODES):
+        rows, name = rows_of(episode), f"episode_{episode:06d}"
+        if images:
+            pngs = [
+                cv2.imencode(".png", np.full((8, 8, 3), 10 * t, np.uint8))[1].tobytes()
+                for t in times
+            ]
+            rows["images.top"], rows["images.wrist"] = (
+                [{"bytes": png, "path": None} for png in pngs],
+                pngs[::-1],
+            )
+        else:
+            encoded_video(root / f"videos/chunk-000/images.top/{name}.mp4", times, "libsvtav1")
+            encoded_video(root / f"videos/chunk-000/images.wrist/{name}.mp4", times[::-1], "mpeg4")
+        save(rows, root / f"data/chunk-000/{name}.parquet")
+
+
+def v2_images(root):
+    v2(root, images=True)
+
+
+def v3(root):
+    """Data and cameras roll over to new files at different episodes."""
+    write_info(root, ["images.top", "images.wrist"])
+    save(pd.DataFrame({"task_index": [0, 1]}, TASKS), root / "meta/tasks.parquet")
+    save(rows_of(0), root / "data/chunk-000/file-000.parquet")
+    save(
+        pd.concat([rows_of(1), rows_of(2)], ignore_index=True),
+        root / "data/chunk-000/file-001.parquet",
+    )
+    encoded_video(root / "video/images.top/chunk-000/file-000.mp4", range(12), "libsvtav1")
+    encoded_video(root / "video/images.top/chunk-001/file-000.mp4", range(12, 21), "libsvtav1")
+    encoded_video(
+        root / "video/images.wrist/chunk-000/file-000.mp4",
+        [t for e in EPISODES for t in e[::-1]],
+        "libx264",
+    )
+    about = {"episode_index": range(3)}
+    for camera, chunks, starts in (("top", [0, 0, 1], [0, 0.7, 0]), ("wrist", 0, [0, 0.7, 1.2])):
+        parts = {"chunk_index": chunks, "file_index": 0, "from_timestamp": starts}
+        about |= {f"videos/images.{camera}/{key}": value for key, value in parts.items()}
+    save(pd.DataFrame(about), root / "meta/episodes/chunk-000/file-000.parquet")
+
+
+def ingested(source, out, **options):
+    ingest(read_source(source, ReadOptions(**options)), out)
+    return worldloom.open_episodes(out)
+
+
+@pytest.mark.parametrize("write", [v2, v2_images, v3])
+def test_frame_t_meets_action_t_for_each_camera(tmp_path, write):
+    write(tmp_path / "in/owner/set")
+    before = digest(tmp_path / "in")
+    episodes = ingested(tmp_path / "in", tmp_path / "out")
+    assert [frame_numbers(e.frames) for e in episodes] == [list(times) for times in EPISODES]
+    assert [e.actions[:, 0].tolist() for e in episodes] == [list(times) for times in EPISODES]
+    assert [e.caption for e in episodes] == ["; ".join(TASKS), TASKS[1], TASKS[1]]
+    wrist = ingested(tmp_path / "in", tmp_path / "out", camera="Wrist", action_key="other")[1]
+    assert frame_numbers(wrist.frames)[::-1] == wrist.actions.ravel().tolist() == list(EPISODES[1])
+    assert digest(tmp_path / "in") == before
+    with pytest.raises(WorldloomError, match=r"no one camera is named side\. It has images\.top"):
+        read_source(tmp_path / "in", ReadOptions(camera="side"))
+
+
+def test_a_partial_download_gives_what_is_there_and_says_what_is_not(tmp_path, capsys):
+    v3(tmp_path / "in")
+    (tmp_path / "in/video/images.top/chunk-001/file-000.mp4").unlink()
+    (tmp_path / "in/data/chunk-000/file-000.parquet").unlink()
+    assert [e.name for e in ingested(tmp_path / "in", tmp_path / "out")] == ["episode_000001"]
+    assert (
+        "missing 2 episode(s) that it lists: episode_000000, episode_000002"
+        in capsys.readouterr().out
+    )
+
+
+@pytest.mark.parametrize("fault", ["pointer", "rows", "nan"])
+def test_one_bad_episode_is_named_or_skipped(tmp_path, fault):
+    v2(tmp_path / "in")
+    path = tmp_path / "in/data/chunk-000/episode_000001.parquet"
+    if fault == "pointer":
+        path.write_text("version https://git-lfs.github.com/spec/v1\n")
+    else:
+        save(rows_of(0) if fault == "rows" else rows_of(1).assign(action=np.nan), path)
+    cause = {
+        "pointer": "is a Git LFS pointer",
+        "rows": "has 7 actions, for 5 frames",
+        "nan": "NaN",
+    }[fault]
+    with pytest.raises(WorldloomError, match=f"episode_000001.parquet: .*{cause}"):
+        ingest(read_source(tmp_path / "in"), tmp_path / "out")
+    ingest(read_source(tmp_path / "in"), tmp_path / "out", skip_bad=True)
+    assert len(worldloom.open_episodes(tmp_path / "out")) == 2
+
+
+def test_inspect_summarises_and_keeps_its_sheet_out_of_the_source(tmp_path):
+    v3(tmp_path / "in")
+    printed = command("worldloom", "inspect", "in", cwd=tmp_path).stdout
+    for line in (
+        "episodes: 3",
+        "frames: 21, 5 to 9",
+        "images.top (read), images.wrist",
+        "1: -20 to 0",
+        "100% of captions",
+    ):
+        assert line in printed
+    assert cv2.imread(tmp_path / "contact-sheet.png").shape == (3 * 138, 6 * 160, 3)
+    command("worldloom", "inspect", ".", cwd=tmp_path / "in")
+    assert not list((tmp_path / "in").rglob("*.png"))
+
+
+def test_the_real_sample(samples, tmp_path):
+    ingest(read_source(samples / "lerobot-v2.0"), tmp_path / "out", size=(16, 16))
+    episodes = worldloom.open_episodes(tmp_path / "out")
+    assert [(len(e.frames), *e.actions.shape) for e in episodes] == [
+        (n, n, 44) for n in (416, 470, 470, 412, 328)
+    ]
+    assert episodes[3].caption == "pick the salt from the counter and place it in the plate"
