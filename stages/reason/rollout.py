@@ -15,7 +15,11 @@ def main(name: str, seed: str) -> None:
     config, hardware = param("reason.rollout", RolloutConfig), param("hardware", Hardware)
     slots = SequenceStore(SLOTS / read_json(ARMS / f"{name}.json")["arm"]["encoder"], "slots")
     predictor = Predictor.load(PREDICTORS / f"{name}-{seed}").to(hardware.torch_device())
-    asked_about = list(read_questions(QUESTIONS)[0].episode.unique())
+    asked_about = [
+        video
+        for video in read_questions(QUESTIONS)[0].episode.unique()
+        if slots.has(video, "slots")
+    ]
     with staged(ROLLOUTS / f"{name}-{seed}") as folder, hardware.autocast():
         horizon_errors(predictor, slots, config).to_parquet(folder / "errors.parquet", index=False)
         write_futures(predictor, slots, asked_about, config.frames, folder / "futures")

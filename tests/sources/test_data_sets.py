@@ -110,6 +110,7 @@ def test_epic_is_cut_by_timestamp_and_not_by_frame_number(tmp_path):
 
 def test_published_slots_are_matched_by_scene_at_the_decoded_rate(tmp_path):
     numbered_video(tmp_path / "in/video_00012.mp4", 12)
+    numbered_video(tmp_path / "in/video_10800.mp4", 12)
     ingested(tmp_path, max_fps=12.5)
     slots = np.arange(12.0)[:, None, None] * np.ones((7, 4))
     (tmp_path / "slots.pkl").write_bytes(

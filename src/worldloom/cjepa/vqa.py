@@ -141,6 +141,7 @@ def run_vqa(
 ) -> None:
     """Write `model` and `answers.parquet` under `out`, or `skipped.json` with the reason."""
     questions, unusable = read_questions(questions_path)
+    questions = questions[questions.episode.isin(slots.names())]  # published slots may lack a video
     with staged(out) as folder:
         if unusable:
             print(f"No question answering: {unusable}")

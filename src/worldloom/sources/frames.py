@@ -27,7 +27,7 @@ def frame_count(recording: Recording) -> int:
     """From headers where they say, and otherwise by reading the frames."""
     video = recording.video
     if isinstance(video, StoredFrames):
-        return sum(map(len, video.read()))
+        return video.length
     if isinstance(video, VideoSpan):
         return video.frames or round(((video.stop or 0) - video.start) * frame_rate(recording))
     return probe(video).frames or sum(1 for _ in video_frames(video))

@@ -230,7 +230,7 @@ def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
         video = (
             _video(videos[camera], camera, number, about, len(place[1]))
             if camera in videos
-            else StoredFrames(place[0], fps, partial(_images, root, place, camera))
+            else StoredFrames(place[0], fps, len(place[1]), partial(_images, root, place, camera))
         )
         if video is None:
             absent.append(name)

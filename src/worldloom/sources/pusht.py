@@ -71,7 +71,10 @@ def read_diffusion_policy(store: Path, options: ReadOptions) -> dict[str, Record
     return {
         str(number): Recording(
             StoredFrames(
-                store / "data/img", FPS, partial(_blocks, images, rows, store / "data/img")
+                store / "data/img",
+                FPS,
+                rows.stop - rows.start,
+                partial(_blocks, images, rows, store / "data/img"),
             ),
             actions=Rows(store / "data/action", partial(actions.__getitem__, rows)),
             states=Rows(store / "data/state", partial(full_states, rows)),
@@ -127,7 +130,9 @@ def read_stable_worldmodel(path: Path, options: ReadOptions) -> dict[str, Record
     starts = file["ep_offset"][:]
     return {
         str(number): Recording(
-            StoredFrames(path, FPS, partial(_blocks, file["pixels"], rows, path)),
+            StoredFrames(
+                path, FPS, rows.stop - rows.start, partial(_blocks, file["pixels"], rows, path)
+            ),
             actions=Rows(path, partial(actions, rows)),
             states=Rows(path, partial(_read, file["state"], rows, path)),
         )

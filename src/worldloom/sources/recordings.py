@@ -37,6 +37,7 @@ class StoredFrames:
 
     path: Path
     fps: float
+    length: int
     read: Callable[[], Iterator[np.ndarray]]
 
 

@@ -48,13 +48,16 @@ def _scene(name: str) -> int | str:
 def match_slots(published: SequenceStore, episodes: SequenceStore, out: Path) -> None:
     """Store the published slots of each decoded episode, under its name and at its frame rate."""
     names = {_scene(name): name for name in published.names()}
-    if lacking := [name for name in episodes.names() if _scene(name) not in names]:
+    records = [record for record in episodes.records if _scene(record["name"]) in names]
+    lacking = [name for name in episodes.names() if _scene(name) not in names]
+    if {record["split"] for record in records} != {record["split"] for record in episodes.records}:
         raise WorldloomError(
-            f"{published.path}: has no slots for {len(lacking)} of the videos, such as "
-            f"{lacking[0]}. Take those out of the source."
+            f"{published.path}: has no slots for a whole split of the videos, such as {lacking[0]}"
         )
+    if lacking:  # the SAVi file lacks one scene
+        print(f"{published.path}: has no slots for {len(lacking)} video(s), such as {lacking[0]}")
     with write_sequences(out, "slots") as writer:
-        for record in progress(episodes.records, "matching slots", "video"):
+        for record in progress(records, "matching slots", "video"):
             slots = published.sequence(names[_scene(record["name"])], "slots")[:: record["stride"]]
             if len(slots) != (frames := len(episodes.sequence(record["name"], "frames"))):
                 raise WorldloomError(
