@@ -174,6 +174,19 @@ def verbs(
     tables.write_table(rows, sys.stdout)
 
 
+@app.command()
+def compare(
+    first: Annotated[
+        str, typer.Argument(metavar="A", help="An experiment, a Git revision, or workspace.")
+    ],
+    second: Annotated[str, typer.Argument(metavar="B", help="Another. Differences are B minus A.")],
+) -> None:
+    """Print paired differences between two DVC experiments, with 95% intervals."""
+    from worldloom.recipes.comparison import compare_revisions
+
+    print(compare_revisions(first, second))
+
+
 @app.command(hidden=True)
 def stage(script: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Run a packaged stage script. Projects made by `init` call this from dvc.yaml."""
