@@ -144,3 +144,11 @@ def test_the_decoder_learns_to_draw_a_latent(tmp_path):
     fit(decoder, batch, 300, tmp_path)
     latents, _, frames = batch()
     assert np.abs(decoder.decode(latents, "a") - frames.numpy().astype(int)).mean() < 8
+
+
+def test_gradients_in_bf16_stay_sound_where_a_stage_is_one_pixel_wide():
+    model = prm(size=(32, 32), encoder={"channels": [32, 32, 48, 64, 96], "stem_stride": 4})
+    for _ in range(3):
+        with torch.autocast("cpu", torch.bfloat16):
+            model.encoder(torch.randint(256, (128, 32, 32, 3))).mean().backward()
+    assert all(weight.grad.abs().max() < 100 for weight in model.encoder.parameters())

@@ -39,6 +39,9 @@ class Stage(nn.Module):
         self.shortcut = nn.Conv2d(inputs, outputs, 3, 2, 1)
 
     def forward(self, features: Tensor) -> Tensor:
+        if min(features.shape[2:]) == 1:
+            # oneDNN's bf16 gradient is garbage for a side of 1. More zeros change no output.
+            features = F.pad(features, (0, features.shape[3] == 1, 0, features.shape[2] == 1))
         body = self.body(features)
         return F.relu(
             self.shortcut(features)
