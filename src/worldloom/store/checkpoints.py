@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
+import torch
 from pydantic import BaseModel
 from safetensors.torch import load_model, save, save_model
 from torch import nn
@@ -44,6 +45,7 @@ class SavedModel(nn.Module):
         details = read_manifest(path, "checkpoint")
         if details["model"] != cls.model_name:
             raise WorldloomError(f"{path}: holds a {details['model']}, not a {cls.model_name}")
-        model = cls(cls.config_type.model_validate(details["config"]))
+        with torch.autocast("cpu", enabled=False):  # or a computed weight would be made in 16 bits
+            model = cls(cls.config_type.model_validate(details["config"]))
         load_model(model, path / WEIGHTS)
         return model.eval().requires_grad_(False)
