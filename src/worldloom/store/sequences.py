@@ -39,7 +39,11 @@ class _Appender:
             dtype=example.dtype,
             chunks=(chunk_rows, *row_shape),
             shards=(self.shard_rows, *row_shape),
-            compressors=BloscCodec(cname="zstd", clevel=1),
+            # Shuffling the bits of pixels makes them both larger and slower.
+            compressors=BloscCodec(
+                cname="zstd", clevel=1, shuffle="shuffle" if example.itemsize > 1 else "noshuffle"
+            ),
+            config={"write_empty_chunks": True},  # looking for empty ones is slow
         )
         self.rows = 0
         self.pending: list[np.ndarray] = []
