@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test install deps
+.PHONY: run test bench install deps
 
 # Build everything, or one recipe: make run RECIPE=reason
 run: $(INSTALLED)
@@ -14,6 +14,11 @@ test: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+
+# Each fast path against a plain baseline. It first builds the models and data that it times.
+bench: $(INSTALLED)
+	$(BIN)/dvc repro reason_slots plan_goals plan_train@cjepa-0 cdlam_decode@robot
+	$(BIN)/python benchmarks/speed.py $(ONLY)
 
 install: $(INSTALLED)
 

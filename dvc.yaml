@@ -5,24 +5,28 @@ stages:
     params: [params.yaml: ]
     outs: [data/reason/params_checked.json]
     deps: [
-      stages/reason/params.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/aloe.py,
+      stages/reason/params.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/aloe.py,
       src/worldloom/cjepa/arms.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
       src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/vqa.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
-      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py,
+      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/params.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
+      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/params.py, src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/shared.py,
+      src/worldloom/resume.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/collisions/dataset.py, src/worldloom/worlds/collisions/drawing.py,
-      src/worldloom/worlds/collisions/physics.py, src/worldloom/worlds/collisions/programs.py,
-      src/worldloom/worlds/collisions/questions.py]
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/collisions/dataset.py,
+      src/worldloom/worlds/collisions/drawing.py, src/worldloom/worlds/collisions/physics.py,
+      src/worldloom/worlds/collisions/programs.py, src/worldloom/worlds/collisions/questions.py]
 
   reason_data:
     cmd: PYTHONPATH=src python stages/reason/data.py
@@ -30,9 +34,9 @@ stages:
     outs: [data/reason/world]
     deps: [
       data/reason/params_checked.json,
-      stages/reason/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/video_files.py, src/worldloom/worlds/collisions/dataset.py,
+      stages/reason/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/video_files.py, src/worldloom/worlds/collisions/dataset.py,
       src/worldloom/worlds/collisions/drawing.py, src/worldloom/worlds/collisions/physics.py,
       src/worldloom/worlds/collisions/programs.py, src/worldloom/worlds/collisions/questions.py]
 
@@ -42,12 +46,13 @@ stages:
     outs: [data/reason/decoded]
     deps: [
       data/reason/params_checked.json, "${reason.source}",
-      stages/reason/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/sources/clevrer.py, src/worldloom/sources/decoding.py,
+      stages/reason/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
+      src/worldloom/sources/clevrer.py, src/worldloom/sources/decoding.py, src/worldloom/sources/events.py,
       src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py]
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/questions.py, src/worldloom/store/sequences.py]
 
   reason_features:
     foreach: ${reason.encoders}
@@ -58,28 +63,33 @@ stages:
       deps: [
         data/reason/decoded/episodes,
         stages/reason/features.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
+        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
+        src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
+        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
 
   reason_encoder:
     foreach: ${reason.encoders}
     do:
       cmd: PYTHONPATH=src python stages/reason/encoder.py ${key}
-      params: [seed, hardware, "reason.encoders.${key}.model", "reason.encoders.${key}.train"]
+      params: [seed, hardware, "reason.encoders.${key}"]
       outs: ["data/reason/encoders/${key}"]
       plots: ["reports/reason/curves/encoder/${key}/plots/metrics"]
       deps: [
-        "data/reason/features/${key}",
-        stages/reason/encoder.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+        data/reason/decoded/episodes, "data/reason/features/${key}",
+        stages/reason/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -89,53 +99,67 @@ stages:
       outs: ["data/reason/slots/${key}"]
       deps: [
         data/reason/decoded/episodes, "data/reason/encoders/${key}",
-        stages/reason/slots.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/extraction.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-        src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+        stages/reason/slots.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+        src/worldloom/perception/extraction.py, src/worldloom/perception/features.py,
+        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
     do:
       cmd: PYTHONPATH=src python stages/reason/grade.py ${key}
-      outs: ["data/reason/grades/${key}.parquet"]
+      outs: ["data/reason/grades/${key}.parquet", "data/reason/objects/${key}"]
       deps: [
         data/reason/decoded/truth, "data/reason/encoders/${key}", "data/reason/slots/${key}",
-        stages/reason/grade.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-        src/worldloom/perception/grade_slots.py, src/worldloom/perception/grading.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+        stages/reason/grade.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/grade_slots.py,
+        src/worldloom/perception/grading.py, src/worldloom/perception/patch_tokens.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_published:
     foreach: ${reason.published_slots}
     do:
       cmd: PYTHONPATH=src python stages/reason/published.py ${key}
       params: ["reason.published_slots.${key}"]
-      outs: ["data/reason/slots/${key}", "data/reason/encoders/${key}", "data/reason/grades/${key}.parquet"]
+      outs: ["data/reason/slots/${key}", "data/reason/encoders/${key}", "data/reason/grades/${key}.parquet",
+        "data/reason/objects/${key}"]
       deps: [
         data/reason/decoded/episodes, "${item}",
         stages/reason/published.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
         src/worldloom/perception/features.py, src/worldloom/perception/grade_slots.py,
-        src/worldloom/perception/grading.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-        src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/sources/arrays.py, src/worldloom/sources/slot_pickles.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/perception/grading.py, src/worldloom/perception/patch_tokens.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/sources/arrays.py,
+        src/worldloom/sources/folders.py, src/worldloom/sources/slot_pickles.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
@@ -146,13 +170,14 @@ stages:
       outs: ["data/reason/arms/${key}.json"]
       deps: [
         data/reason/slots, data/reason/grades,
-        stages/reason/arm.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
+        stages/reason/arm.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py,
         src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
+        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -162,14 +187,17 @@ stages:
     plots: ["reports/reason/curves/train/${item.arm}-${item.seed}/plots/metrics"]
     deps: [
       "data/reason/arms/${item.arm}.json",
-      stages/reason/train.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
-      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      stages/reason/train.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py,
+      src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
+      src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/perception/savi.py, src/worldloom/perception/slot_attention.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_rollout:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -177,13 +205,15 @@ stages:
     params: [hardware, reason.rollout]
     outs: ["data/reason/rollouts/${item.arm}-${item.seed}"]
     deps: [
-      data/reason/decoded/questions, "data/reason/arms/${item.arm}.json",
+      data/reason/decoded/questions, data/reason/objects, "data/reason/arms/${item.arm}.json",
       "data/reason/predictors/${item.arm}-${item.seed}",
-      stages/reason/rollout.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/cjepa/rollout.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/normaliser.py]
+      stages/reason/rollout.py, src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/interventions.py,
+      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/rollout.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/sharing.py]
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -195,11 +225,12 @@ stages:
       data/reason/decoded/questions, "data/reason/arms/${item.arm}.json",
       "data/reason/rollouts/${item.arm}-${item.seed}/futures",
       stages/reason/vqa.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/vqa.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
+      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
@@ -211,11 +242,12 @@ stages:
       data/reason/decoded/questions, "data/reason/slots/${reason.encoder}",
       "data/reason/grades/${reason.encoder}.parquet",
       stages/reason/vqa.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/vqa.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/stage.py,
+      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/reason/eval.py
@@ -226,9 +258,10 @@ stages:
     deps: [
       data/reason/decoded/questions, data/reason/grades, data/reason/arms, data/reason/rollouts, data/reason/vqa,
       stages/reason/eval.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/results.py, src/worldloom/recipes/runs.py,
-      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/store/folders.py, src/worldloom/store/questions.py]
+      src/worldloom/processes.py, src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/stats/ranks.py, src/worldloom/store/folders.py,
+      src/worldloom/store/questions.py]
 
   reason_report:
     cmd: PYTHONPATH=src python stages/reason/report.py
@@ -239,41 +272,50 @@ stages:
       data/reason/rollouts, reports/reason/results.parquet, reports/reason/claims.json,
       reports/reason/claims_left_out.json,
       stages/reason/report.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
       src/worldloom/perception/features.py, src/worldloom/perception/grade_slots.py,
-      src/worldloom/perception/grading.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-      src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/report.py,
-      src/worldloom/recipes/reason/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
-      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
+      src/worldloom/perception/grading.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/causal_report.py, src/worldloom/recipes/reason/paths.py,
+      src/worldloom/recipes/reason/report.py, src/worldloom/recipes/reason/results.py, src/worldloom/recipes/runs.py,
+      src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/stats/ranks.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_params:
     cmd: PYTHONPATH=src python stages/plan/params.py
     params: [params.yaml: ]
     outs: [data/plan/params_checked.json]
     deps: [
-      stages/plan/params.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
+      stages/plan/params.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py,
       src/worldloom/cjepa/cem.py, src/worldloom/cjepa/controller.py, src/worldloom/cjepa/egocentric.py,
       src/worldloom/cjepa/masking.py, src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py,
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
       src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-      src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/params.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py,
+      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/params.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/recipes/shared.py,
+      src/worldloom/resume.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
       src/worldloom/worlds/pusht/simulator.py]
 
   plan_data:
@@ -282,10 +324,11 @@ stages:
     outs: [data/plan/world]
     deps: [
       data/plan/params_checked.json,
-      stages/plan/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/pusht.py, src/worldloom/store/video_files.py, src/worldloom/worlds/pusht/collector.py,
-      src/worldloom/worlds/pusht/dataset.py, src/worldloom/worlds/pusht/simulator.py]
+      stages/plan/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/video_files.py,
+      src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
+      src/worldloom/worlds/pusht/simulator.py]
 
   plan_decode:
     cmd: PYTHONPATH=src python stages/plan/decode.py
@@ -293,14 +336,15 @@ stages:
     outs: [data/plan/decoded]
     deps: [
       data/plan/params_checked.json, "${plan.source}",
-      stages/plan/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/decoding.py, src/worldloom/recipes/plan/paths.py, src/worldloom/sources/agibot.py,
-      src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py, src/worldloom/sources/egodex.py,
-      src/worldloom/sources/epic.py, src/worldloom/sources/folders.py, src/worldloom/sources/frames.py,
-      src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py, src/worldloom/sources/lerobot.py,
-      src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
-      src/worldloom/sources/tables.py, src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      stages/plan/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/plan/decoding.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/resume.py, src/worldloom/sources/agibot.py, src/worldloom/sources/arrays.py,
+      src/worldloom/sources/decoding.py, src/worldloom/sources/egodex.py, src/worldloom/sources/epic.py,
+      src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
+      src/worldloom/sources/layouts.py, src/worldloom/sources/lerobot.py, src/worldloom/sources/pusht.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/tables.py,
+      src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
       src/worldloom/store/sequences.py]
 
   plan_goals:
@@ -309,9 +353,10 @@ stages:
     outs: [data/plan/goals]
     deps: [
       data/plan/decoded/truth,
-      stages/plan/goals.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/recipes/plan/goals.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+      stages/plan/goals.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py]
 
   plan_features:
     foreach: ${plan.encoders}
@@ -321,16 +366,11 @@ stages:
       outs: ["data/plan/features/${key}"]
       deps: [
         data/plan/decoded/episodes,
-        stages/plan/features.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/plan/encoders.py,
-        src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+        stages/plan/features.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
+        src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
 
   plan_encoder:
     foreach: ${plan.encoders}
@@ -343,14 +383,17 @@ stages:
         data/plan/decoded/episodes, "data/plan/features/${key}",
         stages/plan/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
         src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/plan/encoders.py,
-        src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_slots:
     foreach: ${plan.encoders}
@@ -362,31 +405,28 @@ stages:
         data/plan/decoded/episodes, "data/plan/encoders/${key}",
         stages/plan/slots.py, src/worldloom/errors.py, src/worldloom/params.py,
         src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/extraction.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-        src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-        src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+        src/worldloom/perception/extraction.py, src/worldloom/perception/features.py,
+        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_state:
     cmd: PYTHONPATH=src python stages/plan/state.py
     outs: [data/plan/slots/state]
     deps: [
       data/plan/decoded/truth,
-      stages/plan/state.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-      src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-      src/worldloom/training/windows.py]
+      stages/plan/state.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/resume.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py]
 
   plan_grade:
     foreach: ${plan.encoders}
@@ -397,28 +437,35 @@ stages:
         data/plan/decoded, "data/plan/encoders/${key}", "data/plan/slots/${key}",
         stages/plan/grade.py, src/worldloom/errors.py, src/worldloom/params.py,
         src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-        src/worldloom/perception/grading.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-        src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-        src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/paths.py,
-        src/worldloom/recipes/plan/probe.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/grading.py,
+        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py, src/worldloom/resume.py,
+        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
         src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/windows.py]
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/plan/arm.py
-    params: [mask, plan.encoder, plan.predictor, plan.train, plan.arms]
+    params: [mask, plan.encoder, plan.predictor, plan.train, plan.planner, plan.arms]
     outs: [data/plan/arms]
     deps: [
       data/plan/slots, data/plan/grades,
-      stages/plan/arm.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
-      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
+      stages/plan/arm.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/cem.py,
+      src/worldloom/cjepa/controller.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
+      src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/pusht.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py]
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   plan_train:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
@@ -428,36 +475,43 @@ stages:
     plots: ["reports/plan/curves/train/${item.arm}-${item.seed}/plots/metrics"]
     deps: [
       data/plan/decoded/controls, "data/plan/arms/${item.arm}.json",
-      stages/plan/train.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/arms.py,
-      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/cjepa/train_action_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/stage.py,
+      stages/plan/train.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/action_predictor.py,
+      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/dino_wm.py, src/worldloom/cjepa/egocentric.py,
+      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/train_action_predictor.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
       src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_trials:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
     cmd: PYTHONPATH=src python stages/plan/trials.py ${item.arm} ${item.seed}
-    params: [hardware, plan.decode.size, plan.planner, plan.budget, plan.efforts]
+    params: [hardware, plan.decode.size, plan.budget, plan.efforts]
     outs: ["data/plan/trials/${item.arm}-${item.seed}"]
     deps: [
-      data/plan/goals, "data/plan/arms/${item.arm}.json", "data/plan/predictors/${item.arm}-${item.seed}",
-      stages/plan/trials.py, src/worldloom/cjepa/action_predictor.py, src/worldloom/cjepa/cem.py,
-      src/worldloom/cjepa/controller.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
+      data/plan/goals, "data/plan/arms/${item.arm}.json", "data/plan/arms/${item.arm}.planner.json",
+      "data/plan/predictors/${item.arm}-${item.seed}",
+      stages/plan/trials.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/action_predictor.py,
+      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/cem.py, src/worldloom/cjepa/controller.py,
+      src/worldloom/cjepa/dino_wm.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
       src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py, src/worldloom/errors.py,
       src/worldloom/params.py, src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/features.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py,
+      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+      src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/videosaur.py, src/worldloom/progress.py, src/worldloom/recipes/plan/acting.py,
-      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
-      src/worldloom/recipes/plan/trials.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/acting.py, src/worldloom/recipes/plan/ceiling.py, src/worldloom/recipes/plan/goals.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/recipes/plan/trials.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/pusht/foresight.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_floors:
     foreach: ${plan.seeds}
@@ -467,10 +521,11 @@ stages:
       outs: ["data/plan/trials/random-${item}", "data/plan/trials/no_action-${item}"]
       deps: [
         data/plan/goals, data/plan/decoded/controls,
-        stages/plan/floors.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-        src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/trials.py,
-        src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/worlds/pusht/simulator.py]
+        stages/plan/floors.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+        src/worldloom/progress.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
+        src/worldloom/recipes/plan/trials.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
+        src/worldloom/worlds/pusht/simulator.py]
 
   plan_eval:
     cmd: PYTHONPATH=src python stages/plan/eval.py
@@ -479,10 +534,11 @@ stages:
     metrics: [reports/plan/metrics.json]
     deps: [
       data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials,
-      stages/plan/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/recipes/plan/goals.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/results.py, src/worldloom/recipes/runs.py,
-      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+      stages/plan/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
 
   plan_report:
     cmd: PYTHONPATH=src python stages/plan/report.py
@@ -494,17 +550,21 @@ stages:
       reports/plan/claims_left_out.json,
       stages/plan/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
       src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/grading.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/slot_attention.py,
-      src/worldloom/perception/slot_encoder.py, src/worldloom/perception/videosaur.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/encoders.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
-      src/worldloom/recipes/plan/probe.py, src/worldloom/recipes/plan/report.py, src/worldloom/recipes/plan/results.py,
-      src/worldloom/recipes/runs.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
-      src/worldloom/report/pictures.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/stats/wilson.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/grading.py,
+      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
+      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py,
+      src/worldloom/recipes/plan/report.py, src/worldloom/recipes/plan/results.py, src/worldloom/recipes/runs.py,
+      src/worldloom/recipes/scores.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
+      src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/wilson.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+      src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
       src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
 
   cdlam_params:
@@ -513,23 +573,25 @@ stages:
     outs: [data/cdlam/params_checked.json]
     deps: [
       stages/cdlam/params.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/audit.py,
-      src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
-      src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/fdce.py,
-      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/mask_labels.py,
-      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/scoring.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/flow.py,
-      src/worldloom/perception/foreground.py, src/worldloom/perception/main_verb.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py, src/worldloom/perception/tracker.py,
-      src/worldloom/perception/verbs.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/params.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/decoding.py,
-      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/clustered_primitives.py,
+      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/mask_labels.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/scoring.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/grading.py,
+      src/worldloom/perception/main_verb.py, src/worldloom/perception/masks.py, src/worldloom/perception/motion.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py,
+      src/worldloom/perception/tracker.py, src/worldloom/perception/verbs.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/params.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/recipes/shared.py, src/worldloom/resume.py, src/worldloom/sources/decoding.py,
+      src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
+      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
       src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
       src/worldloom/worlds/tabletop/sprites.py]
 
@@ -539,9 +601,9 @@ stages:
     outs: [data/cdlam/world]
     deps: [
       data/cdlam/params_checked.json,
-      stages/cdlam/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/video_files.py, src/worldloom/worlds/tabletop/dataset.py,
+      stages/cdlam/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/video_files.py, src/worldloom/worlds/tabletop/dataset.py,
       src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
       src/worldloom/worlds/tabletop/sprites.py]
 
@@ -553,14 +615,15 @@ stages:
       outs: ["data/cdlam/decoded/${key}"]
       deps: [
         data/cdlam/params_checked.json, "${item}",
-        stages/cdlam/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-        src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/agibot.py, src/worldloom/sources/arrays.py,
-        src/worldloom/sources/decoding.py, src/worldloom/sources/egodex.py, src/worldloom/sources/epic.py,
-        src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
-        src/worldloom/sources/layouts.py, src/worldloom/sources/lerobot.py, src/worldloom/sources/pusht.py,
-        src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/tables.py,
-        src/worldloom/sources/truth.py, src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py,
-        src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        stages/cdlam/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+        src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py,
+        src/worldloom/sources/agibot.py, src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py,
+        src/worldloom/sources/egodex.py, src/worldloom/sources/epic.py, src/worldloom/sources/folders.py,
+        src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py,
+        src/worldloom/sources/lerobot.py, src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py,
+        src/worldloom/sources/splits.py, src/worldloom/sources/tables.py, src/worldloom/sources/truth.py,
+        src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
         src/worldloom/store/sequences.py]
 
   cdlam_gather:
@@ -570,7 +633,8 @@ stages:
     deps: [
       data/cdlam/decoded,
       stages/cdlam/gather.py, src/worldloom/cdlam/corpus.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/recordings.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py]
 
@@ -583,8 +647,9 @@ stages:
       stages/cdlam/masks.py, src/worldloom/cdlam/mask_labels.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/masks.py,
       src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py, src/worldloom/perception/sam2.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
 
   cdlam_verbs:
     cmd: PYTHONPATH=src python stages/cdlam/verbs.py
@@ -594,8 +659,9 @@ stages:
       data/cdlam/videos,
       stages/cdlam/verbs.py, src/worldloom/cdlam/verb_labels.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/main_verb.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/primitives.py, src/worldloom/perception/verbs.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/perception/primitives.py, src/worldloom/perception/verbs.py, src/worldloom/processes.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
 
   cdlam_clips:
     cmd: PYTHONPATH=src python stages/cdlam/clips.py
@@ -605,8 +671,9 @@ stages:
       data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
       stages/cdlam/clips.py, src/worldloom/cdlam/clips.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
-      src/worldloom/perception/tracker.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/perception/tracker.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
 
   cdlam_pretrain:
     foreach: ${cdlam.seeds}
@@ -618,30 +685,34 @@ stages:
       deps: [
         data/cdlam/videos,
         stages/cdlam/pretrain.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-        src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-        src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-        src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py,
-        src/worldloom/params.py, src/worldloom/perception/primitives.py, src/worldloom/progress.py,
-        src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-        src/worldloom/training/normaliser.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+        src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+        src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+        src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+        src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/cdlam/arm.py
-    params: [cdlam.arms, cdlam.lam, cdlam.acwm, cdlam.bridge, cdlam.adapt]
+    params: [cdlam.arms, cdlam.lam, cdlam.acwm, cdlam.bridge, cdlam.adapt, cdlam.curve, cdlam.pretrain.acwm]
     outs: [data/cdlam/arms]
     deps: [
       data/cdlam/params_checked.json,
       stages/cdlam/arm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -652,15 +723,17 @@ stages:
     deps: [
       data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, "data/cdlam/pretrained/${item.seed}/lam",
       "data/cdlam/arms/${item.arm}/lam.json",
-      stages/cdlam/lam.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+      stages/cdlam/lam.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
+      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -671,8 +744,9 @@ stages:
       data/cdlam/videos, data/cdlam/verbs, "data/cdlam/lams/${item.arm}-${item.seed}",
       stages/cdlam/audit.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
       src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/perception/primitives.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/params.py, src/worldloom/perception/grading.py, src/worldloom/perception/primitives.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
       src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
 
@@ -684,14 +758,16 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/lams/${item.arm}-${item.seed}",
       stages/cdlam/latents.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -700,17 +776,19 @@ stages:
     outs: ["data/cdlam/acwms/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/acwm/${item.arm}-${item.seed}/plots/metrics"]
     deps: [
-      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}/acwm",
-      "data/cdlam/arms/${item.arm}/acwm.json",
-      stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}",
+      "data/cdlam/arms/${item.arm}/pretrain_acwm.json", "data/cdlam/arms/${item.arm}/acwm.json",
+      stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
+      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_bridge:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -721,10 +799,11 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/bridge.json",
       stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/loop.py, src/worldloom/training/muon.py,
-      src/worldloom/training/normaliser.py]
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -734,16 +813,18 @@ stages:
     plots: ["reports/cdlam/curves/adapt/${item.arm}-${item.seed}/plots/metrics"]
     deps: [
       data/cdlam/videos, "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
-      "data/cdlam/arms/${item.arm}/adapt.json",
-      stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+      "data/cdlam/arms/${item.arm}/adapt.json", "data/cdlam/arms/${item.arm}/curve.json",
+      stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
+      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_rollout:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -753,14 +834,16 @@ stages:
     deps: [
       data/cdlam/videos, data/cdlam/clips, "data/cdlam/latents/${item.arm}-${item.seed}",
       "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
-      "data/cdlam/adapted/${item.arm}-${item.seed}",
+      "data/cdlam/adapted/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/curve.json",
       stages/cdlam/rollout.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
       src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py,
       src/worldloom/cdlam/painter.py, src/worldloom/cdlam/rollouts.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/normaliser.py, src/worldloom/training/pixels.py]
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py]
 
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -772,9 +855,30 @@ stages:
       stages/cdlam/fdce.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
       src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/scoring.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
-      src/worldloom/perception/tracker.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/stage.py, src/worldloom/stats/image_scores.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py]
+      src/worldloom/perception/tracker.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/stats/image_scores.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+
+  cdlam_policies:
+    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
+    cmd: PYTHONPATH=src python stages/cdlam/policies.py ${item.arm} ${item.seed}
+    params: [seed, hardware, cdlam.sources, cdlam.actions.kind, cdlam.world, cdlam.eval.frames, cdlam.eval.policy_scenes]
+    outs: ["data/cdlam/policies/${item.arm}-${item.seed}"]
+    deps: [
+      data/cdlam/videos, "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}",
+      stages/cdlam/policies.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/policy_ranking.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/flow.py, src/worldloom/perception/tracker.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py,
+      src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/video.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/policies.py,
+      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/cdlam/eval.py
@@ -782,11 +886,12 @@ stages:
     outs: [reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
     metrics: [reports/cdlam/metrics.json]
     deps: [
-      data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores,
-      stages/cdlam/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py]
+      data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores, data/cdlam/lams, data/cdlam/adapted,
+      data/cdlam/policies,
+      stages/cdlam/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/stats/ranks.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
 
   cdlam_report:
     cmd: PYTHONPATH=src python stages/cdlam/report.py
@@ -794,15 +899,15 @@ stages:
     outs: [reports/cdlam/index.html]
     deps: [
       data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips, data/cdlam/rollouts, data/cdlam/scores,
-      reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
+      data/cdlam/policies, reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
       stages/cdlam/report.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py, src/worldloom/errors.py,
       src/worldloom/params.py, src/worldloom/perception/flow.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/primitives.py, src/worldloom/perception/tracker.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/report.py,
+      src/worldloom/perception/primitives.py, src/worldloom/perception/tracker.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/report.py,
       src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
-      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
+      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/ranks.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
 
   prm_params:
     cmd: PYTHONPATH=src python stages/prm/params.py
@@ -813,13 +918,14 @@ stages:
       src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
       src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/open_loop.py,
       src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/progress.py, src/worldloom/recipes/prm/params.py, src/worldloom/recipes/prm/paths.py,
-      src/worldloom/recipes/shared.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/params.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/shared.py, src/worldloom/resume.py,
+      src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
       src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/games.py]
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/games.py]
 
   prm_data:
     cmd: PYTHONPATH=src python stages/prm/data.py
@@ -827,9 +933,9 @@ stages:
     outs: [data/prm/play]
     deps: [
       data/prm/params_checked.json,
-      stages/prm/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/progress.py,
-      src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/worlds/games.py]
+      stages/prm/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/worlds/games.py]
 
   prm_arm:
     cmd: PYTHONPATH=src python stages/prm/arm.py
@@ -840,10 +946,12 @@ stages:
       stages/prm/arm.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/drawing.py,
       src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
       src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -856,10 +964,12 @@ stages:
       stages/prm/train.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/drawing.py,
       src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
       src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/muon.py, src/worldloom/training/pixels.py, src/worldloom/training/windows.py]
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   prm_decoder:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -872,11 +982,12 @@ stages:
       stages/prm/decoder.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/decoder.py,
       src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py,
       src/worldloom/prm/model.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
-      src/worldloom/prm/training.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -889,11 +1000,12 @@ stages:
       src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
       src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/open_loop.py,
       src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/stage.py,
-      src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/muon.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/prm/eval.py
@@ -903,9 +1015,9 @@ stages:
     deps: [
       data/prm/rollouts,
       stages/prm/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/horizons.py,
-      src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/results.py, src/worldloom/recipes/runs.py,
-      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/store/folders.py]
+      src/worldloom/processes.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/store/folders.py]
 
   prm_report:
     cmd: PYTHONPATH=src python stages/prm/report.py
@@ -914,34 +1026,42 @@ stages:
     deps: [
       data/prm/rollouts, reports/prm/claims.json, reports/prm/claims_left_out.json,
       stages/prm/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/horizons.py,
-      src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/report.py, src/worldloom/recipes/prm/results.py,
-      src/worldloom/recipes/runs.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
-      src/worldloom/report/pictures.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/video_files.py]
+      src/worldloom/processes.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/report.py,
+      src/worldloom/recipes/prm/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
+      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
 
   study:
     foreach: ${studies}
     do:
       cmd: PYTHONPATH=src python stages/study.py ${key} ${item}
+      params: [preset]
       outs: ["reports/studies/${key}"]
       deps: [
         "reports/${item}/index.html", "reports/${item}/metrics.json", "reports/${item}/claims.json",
         "reports/${item}/results.parquet",
-        stages/study.py, src/worldloom/errors.py, src/worldloom/stage.py, src/worldloom/store/folders.py]
+        stages/study.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+        src/worldloom/recipes/papers.yaml, src/worldloom/recipes/scores.py, src/worldloom/recipes/studies.py,
+        src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
+        src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/video_files.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py
-    params: [preset]
+    params: [preset, studies]
     outs: [reports/index.html]
     deps: [
       reports/prm/index.html, reports/prm/claims.json, reports/prm/claims_left_out.json, reports/reason/index.html,
       reports/reason/claims.json, reports/reason/claims_left_out.json, reports/plan/index.html,
       reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.html, reports/cdlam/claims.json,
       reports/cdlam/claims_left_out.json,
-      stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/report/page.html,
-      src/worldloom/report/page.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/recipes/papers.yaml, src/worldloom/recipes/scores.py, src/worldloom/recipes/studies.py,
+      src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
 
 plots:
   - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], title: Slot error against horizon, template: linear}

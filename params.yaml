@@ -1,7 +1,7 @@
 # Every number of the pipeline. Change one with `dvc exp run -S key=value`, or many with
 # `worldloom preset NAME`. docs/params.md has the optional keys.
 preset: small  # a label for the reports
-studies: {}  # by name, a recipe whose results are also kept in reports/studies/NAME
+studies: {}  # by name, the recipe of each study; its page and results go to reports/studies/NAME
 seed: 0  # fixes the data, the splits and the encoders
 
 split:  # shares of the videos, where the source has no splits of its own
@@ -16,6 +16,8 @@ hardware:
   precision: auto  # bf16, fp16 or fp32; auto takes 16 bits where the hardware has them
   cache_mb: 1024  # training data held in memory at once
 
+processes: 1  # that share each training and extraction stage; see docs/performance.md
+
 mask:  # the history that C-JEPA hides in training
   num_slots: 1  # objects hidden; the token and tube strategies hide as many tokens
   strategy: object  # object, token or tube
@@ -26,7 +28,7 @@ mask:  # the history that C-JEPA hides in training
 reason:
   source: data/reason/world  # or the absolute path of CLEVRER, or of any folder of videos
   seeds: [0]  # training seeds; the masking claim needs 3
-  arms:  # each may override encoder, mask, predictor and train
+  arms:  # each may override encoder, mask, predictor and train, and set system and image_loss
     cjepa: {}
     oc_jepa:
       mask: {num_slots: 0}
@@ -108,7 +110,7 @@ reason:
 plan:
   source: data/plan/world  # or the absolute path of a published Push-T set
   seeds: [0]
-  arms:  # each may override encoder, mask, predictor and train
+  arms:  # each may override encoder, mask, predictor, train and planner, and set system
     cjepa: {}
     oc_jepa:
       mask: {num_slots: 0}
@@ -128,7 +130,7 @@ plan:
     skip_bad: false
 
   encoder: colours  # for arms that name none
-  encoders:  # each has a colours block, or features, model and train as in reason.encoders
+  encoders:  # each has a colours block or a patches block, or is as in reason.encoders
     colours:
       colours:
         num_slots: 4
@@ -170,7 +172,7 @@ cdlam:
     source: null  # the source for Stage 3; null takes the one that has actions
     kind: absolute  # targets, whose differences are the commands; or relative
   seeds: [0]
-  arms:  # each may override lam, acwm, bridge and adapt
+  arms:  # each may override lam, acwm, bridge, adapt, curve, and pretrain.acwm as pretrain_acwm
     cdlam: {}
     baseline:  # the same data and steps, on pretraining's objective
       lam:
@@ -240,6 +242,8 @@ cdlam:
       zero_weight: 1
       zero_margin: 0.02
     sampler: {labelled_share: 0.75, videos_per_verb: 3, pairs_per_video: 1}
+    data_share: 1  # of the training videos that have masks
+    clusters: null  # a number takes that many clusters of the latents as primitives, not captions
     train: {steps: 400, batch_size: 24, lr: 1.0e-3, optimizer: muon}
   acwm: {steps: 400, batch_size: 16, lr: 1.5e-3, optimizer: muon}  # Stage 2
   bridge:  # Stage 3
@@ -247,6 +251,7 @@ cdlam:
     pairs_per_video: 48
     train: {steps: 600, batch_size: 256, lr: 5.0e-3}
   adapt: {steps: 300, batch_size: 16, lr: 1.0e-3, optimizer: muon}
+  curve: []  # numbers of steps for shorter adaptations, which are scored too
 
   audit:
     pairs_per_video: 12
@@ -254,6 +259,7 @@ cdlam:
   eval:
     frames: 12  # generated after each test clip's first
     lpips: false  # needs the lpips extra
+    policy_scenes: 40  # in which scripted policies are ranked, with the built-in robot
   report_videos: 6
 
 prm:

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from worldloom.params import param
+from worldloom.recipes.studies import read_papers
 from worldloom.report.page import Part, claims_part, write_page
 from worldloom.stage import run
 
@@ -15,9 +16,12 @@ RECIPES = {
 
 
 def main() -> None:
-    claims = claims_part(*(Path("reports", recipe) for recipe in RECIPES))
+    claims = claims_part(
+        *(Path("reports", recipe) for recipe in RECIPES), papers=read_papers().claims
+    )
     links = {f"{recipe}: {about}": f"{recipe}/index.html" for recipe, about in RECIPES.items()}
-    parts = [claims, Part("Recipes", [], links=links)]
+    links |= {f"Study: {name}": f"studies/{name}/index.html" for name in param("studies", dict)}
+    parts = [claims, Part("Reports", [], links=links)]
     write_page(Path("reports/index.html"), "worldloom", param("preset", str), parts)
 
 

@@ -1,18 +1,36 @@
-"""Keep a study's results where a later preset will not replace them."""
+"""Write a study's page, and keep its results where a later preset will not replace them."""
 
 import shutil
+from dataclasses import asdict
 from pathlib import Path
 
-from worldloom.stage import run
-from worldloom.store.folders import staged
+import pandas as pd
 
-KEPT = ("index.html", "metrics.json", "claims.json", "results.parquet")
+from worldloom.params import param
+from worldloom.recipes.studies import study_parts
+from worldloom.report.page import write_page
+from worldloom.stage import run
+from worldloom.stats.claims import Claims
+from worldloom.store.folders import read_json, staged, write_json
+
+KEPT = {
+    "index.html": "recipe.html",
+    "metrics.json": "metrics.json",
+    "results.parquet": "results.parquet",
+}
 
 
 def main(name: str, recipe: str) -> None:
+    reports, claims = Path("reports", recipe), Claims()
+    parts = study_parts(name, pd.read_parquet(reports / "results.parquet"), claims)
     with staged(Path("reports/studies", name)) as folder:
-        for file in KEPT:
-            shutil.copyfile(Path("reports", recipe, file), folder / file)
+        for file, kept in KEPT.items():
+            shutil.copyfile(reports / file, folder / kept)
+        write_json(
+            folder / "claims.json",
+            [*read_json(reports / "claims.json"), *map(asdict, claims.judged)],
+        )
+        write_page(folder / "index.html", f"Study: {name}", param("preset", str), parts)
 
 
 if __name__ == "__main__":

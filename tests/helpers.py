@@ -10,6 +10,8 @@ import av
 import cv2
 import numpy as np
 
+from worldloom.perception.savi import Savi, SaviConfig
+from worldloom.sources.video import in_blocks, video_frames
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.store.video_files import write_video
 from worldloom.training.hardware import Hardware
@@ -96,3 +98,16 @@ def encoded_video(path, numbers, codec, pixels="yuv420p", size=(64, 64), ticks=N
             frame.pts, frame.time_base = tick, Fraction(1, 10)
             container.mux(stream.encode(frame))
         container.mux(stream.encode())
+
+
+def small_savi(**changes):
+    settings = {
+        "num_slots": 3, "slot_dim": 32, "image_size": 16, "clip_frames": 2, "iterations": 2,
+        "channels": 16, "encoder_kernels": [3], "encoder_stride": 1, "decoder_kernel": 1,
+        "decoder_strides": [1], "kl_weight": 1e-4, "clustering_start": True,
+    }  # fmt: skip
+    return Savi(SaviConfig(**settings | changes))
+
+
+def decode(path, size=None, stride=1, decoder="pyav"):
+    return in_blocks(video_frames(path, stride, decoder), size)

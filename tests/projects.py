@@ -2,12 +2,14 @@
 
 import json
 import re
+import shutil
 import sys
 from functools import cache
 
 from helpers import ROOT, command
 
 from worldloom.params import overlaid, read_yaml
+from worldloom.store.folders import digest
 
 
 def dvc(project, *words, check=True, env=None):
@@ -75,3 +77,32 @@ def run_example(page):
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)[1], names)
     return names
+
+
+def study_block(name, recipe):
+    return read_yaml(ROOT / f"src/worldloom/presets/study-{name}.yaml")[recipe]
+
+
+def assert_same_in_two_processes(project, script, output, *arguments):
+    """Rerun an extraction stage in parts of two items, in one process and then in two."""
+    wrapper = project.parent / "in_pairs.py"
+    wrapper.write_text(
+        "import runpy, worldloom.stage, worldloom.store.parts\n"
+        "worldloom.store.parts.MIN_ITEMS = 2\n"
+        f"main = runpy.run_path({str(ROOT / 'stages' / script)!r})['main']\n"
+        "worldloom.stage.run(main, shared=True)\n"
+    )
+    params, kept = (
+        (project / "params.yaml").read_text(),
+        (project / output).rename(project.parent / "kept"),
+    )
+    digests = []
+    for processes in (1, 2):
+        set_params(project, {"processes": processes})
+        command(sys.executable, wrapper, *arguments, cwd=project, env={"OMP_NUM_THREADS": "1"})
+        assert list((project / output).rglob("part1"))
+        digests.append(digest(project / output))
+        shutil.rmtree(project / output)
+    kept.rename(project / output)
+    (project / "params.yaml").write_text(params)
+    assert digests[0] == digests[1]

@@ -8,9 +8,12 @@ from typing import Annotated
 
 import typer
 
-from worldloom.errors import WorldloomError
+from worldloom.errors import WorldloomError, describe
 
-PRESETS = "toy, small, paper or study-prm."
+PRESETS = (
+    "toy, small, paper, study-masking, study-predictors, study-planning, study-debiasing, "
+    "study-efficiency or study-prm."
+)
 
 app = typer.Typer(
     help="From video to trained and evaluated world models.",
@@ -199,7 +202,5 @@ def main() -> None:
     sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
     try:
         app()
-    except WorldloomError as error:
-        sys.exit(f"error: {error}")
-    except OSError as error:
-        sys.exit(f"error: {error.filename or 'disk'}: {error.strerror or error}")
+    except (WorldloomError, OSError) as error:
+        sys.exit(f"error: {describe(error)}")

@@ -3,3 +3,10 @@
 
 class WorldloomError(Exception):
     """A problem that the user can fix. The message names the file or key, and the cause."""
+
+
+def describe(error: WorldloomError | OSError) -> str:
+    """One line. A failed write, as on a full disk, often names no file."""
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename or 'cannot write or read a file'}: {error.strerror}"
+    return str(error)

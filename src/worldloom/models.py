@@ -9,20 +9,27 @@ from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.lam import Lam
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.aloe import Aloe
+from worldloom.cjepa.autoregressive import Autoregressive
+from worldloom.cjepa.dino_wm import DinoWm
 from worldloom.cjepa.predictor import Predictor
-from worldloom.errors import WorldloomError
 from worldloom.perception.colour_slots import ColourSlots
+from worldloom.perception.patch_tokens import PatchTokens
+from worldloom.perception.savi import Savi
 from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.prm.decoder import Decoder
 from worldloom.prm.model import Prm
 from worldloom.prm.rssm import RssmPerGame
-from worldloom.store.checkpoints import SavedModel, saved_model_name
+from worldloom.store.checkpoints import SavedModel, load_one_of
 
 MODELS: tuple[type[SavedModel], ...] = (
     SlotEncoder,
+    Savi,
     ColourSlots,
+    PatchTokens,
     Predictor,
     ActionPredictor,
+    Autoregressive,
+    DinoWm,
     Aloe,
     Lam,
     Acwm,
@@ -38,9 +45,4 @@ def load_model(path: str | PathLike[str]) -> Any:
 
     It is a torch module on the CPU, in evaluation mode, with gradients off.
     """
-    folder = Path(path).expanduser()
-    name = saved_model_name(folder)
-    for model in MODELS:
-        if model.model_name == name:
-            return model.load(folder)
-    raise WorldloomError(f"{folder}: holds a {name}, which this worldloom does not know")
+    return load_one_of(Path(path).expanduser(), *MODELS)

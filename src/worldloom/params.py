@@ -1,14 +1,16 @@
 """Reading params.yaml into typed sections."""
 
 from collections.abc import Mapping
-from functools import reduce
+from copy import deepcopy
+from functools import lru_cache, reduce
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, overload
 
 from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from worldloom.errors import WorldloomError
+from worldloom.resume import note
 
 PARAMS_FILE = Path("params.yaml")
 
@@ -24,10 +26,15 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
+@lru_cache(4)
+def _parsed(text: bytes) -> Any:
+    return YAML(typ="safe", pure=True).load(text)
+
+
 def read_yaml(path: Path) -> Any:
     """Parse YAML 1.2, as DVC does, so that `1e-5` is a number."""
     try:
-        return YAML(typ="safe", pure=True).load(path)
+        return deepcopy(_parsed(path.read_bytes()))
     except FileNotFoundError:
         raise WorldloomError(f"{path}: no such file. Run this in a project's folder.") from None
     except YAMLError as error:
@@ -44,7 +51,8 @@ def validate(kind: type[T], value: Any, key: str = "") -> T:
 
 
 def _describe(problem: Mapping[str, Any], key: str) -> str:
-    path = ".".join(str(part) for part in (key, *problem["loc"]) if part != "")
+    # A part in brackets names one of a union's kinds, and is no key.
+    path = ".".join(str(part) for part in (key, *problem["loc"]) if str(part)[:1] not in "(")
     if problem["type"] == "extra_forbidden":
         return f"unknown key {path}"
     if problem["type"] == "missing":
@@ -54,13 +62,24 @@ def _describe(problem: Mapping[str, Any], key: str) -> str:
     return f"{path} is {problem['input']!r}: {problem['msg'].lower()}"
 
 
-def param(key: str, kind: type[T]) -> T:
-    """The value at a dotted key of params.yaml. A stage declares each such key in dvc.yaml."""
+def machine_param(key: str, kind: type[T]) -> T:
+    """A value that says how work is done, and on which no result depends."""
     try:
         value = reduce(lambda block, part: block[part], key.split("."), read_yaml(PARAMS_FILE))
     except (KeyError, TypeError):
         raise WorldloomError(f"{PARAMS_FILE}: missing key {key}") from None
     return validate(kind, value, key)
+
+
+@overload
+def param(key: str, kind: type[T]) -> T: ...
+@overload
+def param(key: str, kind: Any) -> Any: ...  # a union
+def param(key: str, kind: Any) -> Any:
+    """The value at a dotted key of params.yaml. A stage declares each such key in dvc.yaml."""
+    value = machine_param(key, kind)
+    note((key, value))
+    return value
 
 
 def overlaid(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,10 @@
 """Stage 2: go on training the world model, on one arm's latents."""
 
+from dataclasses import replace
+
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.training import train_acwm
+from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.training import AcwmPretraining, new_acwm, train_acwm
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths
 from worldloom.stage import run
@@ -12,21 +15,25 @@ from worldloom.training.loop import Run, TrainConfig
 
 
 def main(arm: str, seed: str) -> None:
-    name = f"{arm}-{seed}"
+    name, pretrained = f"{arm}-{seed}", paths.PRETRAINED / seed
     videos = SequenceStore(paths.VIDEOS, "episodes")
+    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "acwm" / name)
+    if own := read_json(paths.ARMS / arm / "pretrain_acwm.json"):
+        config = AcwmPretraining(**own)
+        acwm = new_acwm(config, Lam.load(pretrained / "lam"), where.seed)
+        pretraining = replace(where, curves=where.curves / "plots/metrics/pretrain")
+        train_acwm(
+            acwm,
+            Joined(videos, SequenceStore(pretrained / "latents", "latents")),
+            config.train,
+            pretraining,
+        )
+    else:
+        acwm = Acwm.load(pretrained / "acwm")
     data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
-    acwm, config = (
-        Acwm.load(paths.PRETRAINED / seed / "acwm"),
-        TrainConfig(**read_json(paths.ARMS / arm / "acwm.json")),
-    )
-    train_acwm(
-        acwm,
-        data,
-        config,
-        Run(param("hardware", Hardware), int(seed), paths.CURVES / "acwm" / name),
-    )
+    train_acwm(acwm, data, TrainConfig(**read_json(paths.ARMS / arm / "acwm.json")), where)
     acwm.save(paths.ACWMS / name)
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

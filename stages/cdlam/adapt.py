@@ -1,12 +1,14 @@
 """Stage 3: adapt the world model to the robot's commands, through the frozen bridge."""
 
+from dataclasses import replace
+
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.training import adapt_acwm
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths
 from worldloom.stage import run
-from worldloom.store.folders import read_json, write_skipped
+from worldloom.store.folders import read_json, staged, write_json, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run, TrainConfig
@@ -18,16 +20,34 @@ def main(arm: str, seed: str) -> None:
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "adapt" / name)
     if not videos.details["robot"]:
         return write_skipped(paths.ADAPTED / name, paths.NO_STAGE_3, where.curves)
-    acwm, bridge = Acwm.load(paths.ACWMS / name), Bridge.load(paths.BRIDGES / name / "model")
-    adapt_acwm(
-        acwm,
-        bridge,
-        Joined(videos),
-        TrainConfig(**read_json(paths.ARMS / arm / "adapt.json")),
-        where,
-    )
-    acwm.save(paths.ADAPTED / name)
+    bridge = Bridge.load(paths.BRIDGES / name / "model")
+    config = TrainConfig(**read_json(paths.ARMS / arm / "adapt.json"))
+
+    def adapted(steps: int, run: Run) -> Acwm:
+        acwm = Acwm.load(paths.ACWMS / name)
+        if steps:
+            adapt_acwm(
+                acwm, bridge, Joined(videos), config.model_copy(update={"steps": steps}), run
+            )
+        return acwm
+
+    with staged(paths.ADAPTED / name) as folder:
+        (acwm := adapted(config.steps, where)).save(folder)
+        training = Joined(videos).having("commands", "train")
+        windows = sum(
+            len(videos.sequence(video, "frames")) - acwm.config.frames for video in training
+        )
+        effort = {
+            "acwm_weights": sum(weight.numel() for weight in acwm.parameters()),
+            "adapt_steps": config.steps,
+            "adapt_epochs": config.steps * config.batch_size / windows,
+        }
+        write_json(folder / "effort.json", effort)
+        # Each point of the curve gets a whole schedule of its own, as the last one does.
+        for steps in read_json(paths.ARMS / arm / "curve.json"):
+            shorter = replace(where, curves=where.curves / f"plots/metrics/{steps}_steps")
+            adapted(steps, shorter).save(folder / f"after_{steps}")
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

@@ -13,11 +13,16 @@ def main() -> None:
         "acwm": param("cdlam.acwm", dict),
         "bridge": param("cdlam.bridge", dict),
         "adapt": param("cdlam.adapt", dict),
+        "pretrain_acwm": param("cdlam.pretrain.acwm", dict),
+        "curve": param("cdlam.curve", list),
     }
     with staged(paths.ARMS) as folder:
         for name, overrides in param("cdlam.arms", dict).items():
-            for part, config in resolve_arm(Arm, defaults, overrides, f"cdlam.arms.{name}"):
-                write_json(folder / name / f"{part}.json", config.model_dump())
+            arm = resolve_arm(Arm, defaults, overrides, f"cdlam.arms.{name}").model_dump()
+            if not overrides.get("pretrain_acwm"):
+                arm["pretrain_acwm"] = None  # it starts from the shared one
+            for part, config in arm.items():
+                write_json(folder / name / f"{part}.json", config)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from pathlib import Path
 
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths
+from worldloom.resume import note_files
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
@@ -18,7 +19,9 @@ from worldloom.store.sequences import SequenceStore
 
 def main(source: str) -> None:
     choices = param("cdlam.read", dict[str, ReadOptions]).get(source)
-    recordings = read_source(Path(param(f"cdlam.sources.{source}", str)), choices)
+    path = Path(param(f"cdlam.sources.{source}", str))
+    recordings = read_source(path, choices)
+    note_files(path)
     splits = split_recordings(recordings, param("split", SplitConfig), param("seed", int))
     options = param("cdlam.decode", DecodeConfig).model_dump()
     with staged(paths.DECODED / source) as folder:
@@ -28,4 +31,4 @@ def main(source: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

@@ -1,11 +1,11 @@
 """Stage 1: fine-tune the LAM on one arm's objective."""
 
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.training import Debiasing, debias_lam
+from worldloom.cdlam.training import Debiasing, debias_lam, debiasing_videos
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths
 from worldloom.stage import run
-from worldloom.store.folders import read_json
+from worldloom.store.folders import read_json, staged, write_json
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
@@ -25,8 +25,15 @@ def main(arm: str, seed: str) -> None:
     debias_lam(
         lam, data, config, Run(param("hardware", Hardware), int(seed), paths.CURVES / "lam" / name)
     )
-    lam.save(paths.LAMS / name)
+    pairs = sum(
+        len(data.sequence(video, "masks")) - 1
+        for video in debiasing_videos(data, config, int(seed))
+    )
+    with staged(paths.LAMS / name) as folder:
+        lam.save(folder)
+        epochs = config.train.steps * config.train.batch_size / pairs
+        write_json(folder / "effort.json", {"debiasing_pairs": pairs, "debiasing_epochs": epochs})
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

@@ -33,4 +33,4 @@ def main(seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

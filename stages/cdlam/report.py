@@ -4,6 +4,7 @@ import pandas as pd
 
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths, report
+from worldloom.recipes.cdlam.results import read_outcomes
 from worldloom.report.page import claims_part, data_part, write_page
 from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
@@ -17,12 +18,14 @@ def main() -> None:
     )
     videos, clips = SequenceStore(paths.VIDEOS, "episodes"), SequenceStore(paths.CLIPS, "clips")
     pairs = SequenceStore(paths.VERBS, "primitives").details["pairs"]
+    seeds = param("cdlam.seeds", list[int])
     parts = [
         claims_part(paths.REPORTS),
-        report.rollout_part(results, clips, arms, param("cdlam.seeds", list[int])[0], count),
+        report.rollout_part(results, clips, arms, seeds[0], count),
         report.stage_part(results, arms, 2),
         report.stage_part(results, arms, 3),
         report.breakdown_part(results, arms),
+        report.policies_part(results, read_outcomes(arms, seeds), arms),
         report.audit_part(results, arms, param("cdlam.audit.shift_pixels", float)),
         report.labels_part(results, videos, SequenceStore(paths.MASKS, "masks"), pairs, count),
         data_part(videos),

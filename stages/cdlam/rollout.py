@@ -8,6 +8,7 @@ from worldloom.cdlam.rollouts import Driver, write_rollouts
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths
 from worldloom.stage import run
+from worldloom.store.folders import read_json
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 
@@ -18,15 +19,14 @@ def main(arm: str, seed: str) -> None:
     data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
     hardware = param("hardware", Hardware)
     device = hardware.torch_device()
-    drivers: dict[int, Driver] = {
-        2: (Acwm.load(paths.ACWMS / name).to(device), "latents", torch.from_numpy)
+    drivers: dict[tuple[int, int | None], Driver] = {
+        (2, None): (Acwm.load(paths.ACWMS / name).to(device), "latents", torch.from_numpy)
     }
     if videos.details["robot"]:
-        drivers[3] = (
-            Acwm.load(paths.ADAPTED / name).to(device),
-            "commands",
-            Bridge.load(paths.BRIDGES / name / "model"),
-        )
+        bridge = Bridge.load(paths.BRIDGES / name / "model")
+        for steps in (None, *read_json(paths.ARMS / arm / "curve.json")):
+            checkpoint = paths.ADAPTED / name / ("" if steps is None else f"after_{steps}")
+            drivers[3, steps] = Acwm.load(checkpoint).to(device), "commands", bridge
     with hardware.autocast():
         write_rollouts(drivers, data, SequenceStore(paths.CLIPS, "clips"), paths.ROLLOUTS / name)
 

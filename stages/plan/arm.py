@@ -1,8 +1,8 @@
-"""Resolve each arm. DVC retrains an arm only if its file changes."""
+"""Resolve each arm. DVC retrains an arm only if its file changes, and not for its planner."""
 
-from worldloom.cjepa.arms import ActionArm
 from worldloom.params import param, resolve_arm
 from worldloom.recipes.plan import paths
+from worldloom.recipes.plan.arms import PlanningArm
 from worldloom.stage import run
 from worldloom.store.folders import digest, staged, write_json
 
@@ -13,13 +13,18 @@ def main() -> None:
         "mask": param("mask", dict),
         "predictor": param("plan.predictor", dict),
         "train": param("plan.train", dict),
+        "planner": param("plan.planner", dict),
     }
     with staged(paths.ARMS) as folder:
         for name, overrides in param("plan.arms", dict).items():
-            arm = resolve_arm(ActionArm, defaults, overrides, f"plan.arms.{name}")
+            arm = resolve_arm(PlanningArm, defaults, overrides, f"plan.arms.{name}")
+            write_json(folder / f"{name}.planner.json", arm.planner.model_dump())
             write_json(
                 folder / f"{name}.json",
-                {"arm": arm.model_dump(), "slots": digest(paths.SLOTS / arm.encoder)},
+                {
+                    "arm": arm.model_dump(exclude={"planner"}),
+                    "slots": digest(paths.SLOTS / arm.encoder),
+                },
             )
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from worldloom.params import param
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.decoding import split_play, write_controls
+from worldloom.resume import note_files
 from worldloom.sources.decoding import FramesConfig
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
@@ -21,6 +22,7 @@ def main() -> None:
         param("plan.decode", FramesConfig).model_dump(),
     )
     recordings = read_source(source)
+    note_files(source)
     splits = split_play(source, recordings, param("split", SplitConfig), param("seed", int))
     with staged(paths.EPISODES.parent) as folder:
         frames, controls, truth = (
@@ -37,4 +39,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

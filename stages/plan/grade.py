@@ -1,7 +1,7 @@
 """Probe one encoder's slots for the poses, before anything trains on them."""
 
+from worldloom.perception.encoders import load_encoder
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.encoders import load_encoder
 from worldloom.recipes.plan.probe import ERRORS, grade_poses
 from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore

@@ -3,8 +3,8 @@
 import pandas as pd
 
 from worldloom.params import param
+from worldloom.perception.encoders import load_encoder
 from worldloom.recipes.plan import paths, report
-from worldloom.recipes.plan.encoders import load_encoder
 from worldloom.recipes.plan.goals import read_goals
 from worldloom.recipes.plan.results import pixel_arm, read_trials
 from worldloom.report.page import claims_part, data_part, write_page

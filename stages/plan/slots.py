@@ -1,9 +1,9 @@
 """Extract every video's slots with one frozen encoder."""
 
 from worldloom.params import param
+from worldloom.perception.encoders import load_encoder
 from worldloom.perception.extraction import extract_slots
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.encoders import load_encoder
 from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
@@ -18,4 +18,4 @@ def main(encoder: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

@@ -5,7 +5,7 @@ from worldloom.cjepa.train_action_predictor import train_action_predictor
 from worldloom.params import param
 from worldloom.recipes.plan import paths
 from worldloom.stage import run
-from worldloom.store.folders import read_json
+from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
@@ -18,8 +18,10 @@ def main(name: str, seed: str) -> None:
         SequenceStore(paths.CONTROLS, "controls"),
     )
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
+    if arm.system == "simulator":
+        return write_skipped(paths.PREDICTORS / f"{name}-{seed}", "It has no model.", where.curves)
     train_action_predictor(arm, slots, controls, where).save(paths.PREDICTORS / f"{name}-{seed}")
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

@@ -1,33 +1,44 @@
 """Plan towards every goal with one arm's predictor."""
 
+import pandas as pd
+
 from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.controller import PlannerConfig
+from worldloom.cjepa.dino_wm import DinoWm
 from worldloom.params import param
+from worldloom.perception.encoders import load_encoder
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.acting import try_planner
-from worldloom.recipes.plan.encoders import load_encoder
+from worldloom.recipes.plan.acting import Agent, at_effort
 from worldloom.recipes.plan.goals import read_goals
 from worldloom.stage import run
+from worldloom.store.checkpoints import load_one_of
 from worldloom.store.folders import read_json, staged
 from worldloom.training.hardware import Hardware
 
 
 def main(name: str, seed: str) -> None:
-    hardware, encoder = (
+    arm, hardware = (
+        ActionArm(**read_json(paths.ARMS / f"{name}.json")["arm"]),
         param("hardware", Hardware),
-        read_json(paths.ARMS / f"{name}.json")["arm"]["encoder"],
     )
-    device = hardware.torch_device()
+    planner = PlannerConfig(**read_json(paths.ARMS / f"{name}.planner.json"))
+    device, checkpoint = hardware.torch_device(), paths.PREDICTORS / f"{name}-{seed}"
+    agent = Agent(
+        None
+        if arm.system == "simulator"
+        else load_one_of(checkpoint, ActionPredictor, DinoWm).to(device),
+        None
+        if arm.encoder == paths.STATE
+        else load_encoder(paths.ENCODERS / arm.encoder).to(device),
+        param("plan.decode.size", tuple[int, int]),
+        arm.predictor.frameskip,
+    )
+    goals, budget = read_goals(paths.GOALS)[0], param("plan.budget", int)
     with staged(paths.TRIALS / f"{name}-{seed}") as folder, hardware.autocast():
-        try_planner(
-            ActionPredictor.load(paths.PREDICTORS / f"{name}-{seed}").to(device),
-            None if encoder == paths.STATE else load_encoder(paths.ENCODERS / encoder).to(device),
-            param("plan.decode.size", tuple[int, int]),
-            read_goals(paths.GOALS)[0],
-            param("plan.planner", PlannerConfig),
-            param("plan.budget", int),
-            param("plan.efforts", list[float]),
-            int(seed),
+        pd.concat(
+            agent.trials(goals, at_effort(planner, effort), budget, int(seed)).assign(effort=effort)
+            for effort in (1.0, *param("plan.efforts", list[float]))
         ).to_parquet(folder / "trials.parquet", index=False)
 
 

@@ -20,4 +20,4 @@ def main(arm: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

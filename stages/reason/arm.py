@@ -1,6 +1,6 @@
 """Resolve one arm. DVC retrains the arm only if the file written here changes."""
 
-from worldloom.cjepa.arms import Arm
+from worldloom.cjepa.arms import SlotArm
 from worldloom.params import param, resolve_arm
 from worldloom.recipes.reason.paths import ARMS, SLOTS
 from worldloom.stage import run
@@ -16,7 +16,7 @@ def main(name: str) -> None:
         "train": param("reason.train", dict),
     }
     overrides = param(f"reason.arms.{name}", dict)
-    arm = resolve_arm(Arm, defaults, overrides, f"reason.arms.{name}")
+    arm = resolve_arm(SlotArm, defaults, overrides, f"reason.arms.{name}")
     slots = SequenceStore(SLOTS / arm.encoder, "slots")
     arm.require_slots(name, slots.sequence(slots.names()[0], "slots").shape[1])
     write_json(

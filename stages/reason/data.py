@@ -5,7 +5,7 @@ from pathlib import Path
 from worldloom.params import param
 from worldloom.recipes.reason.paths import WORLD
 from worldloom.stage import run
-from worldloom.store.folders import staged, write_json
+from worldloom.store.folders import staged, write_skipped
 from worldloom.worlds.collisions.dataset import WorldConfig, write_world
 
 
@@ -14,7 +14,7 @@ def main() -> None:
         if Path(param("reason.source", str)) == WORLD:
             write_world(folder, param("reason.world", WorldConfig), param("seed", int))
         else:
-            write_json(folder / "skipped.json", {"reason": "reason.source names other data."})
+            write_skipped(folder, "reason.source names other data.")
 
 
 if __name__ == "__main__":

@@ -1,9 +1,10 @@
-"""Read the source: frames and questions for the models, and true masks kept apart for grading."""
+"""Read the source: frames and questions for the models, and the truth kept apart for grading."""
 
 from pathlib import Path
 
 from worldloom.params import param
 from worldloom.recipes.reason.paths import EPISODES, QUESTIONS, TRUTH
+from worldloom.resume import note_files
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
@@ -18,6 +19,7 @@ from worldloom.store.sequences import SequenceStore
 
 def main() -> None:
     source = ClevrerSource(Path(param("reason.source", str)))
+    note_files(source.source)
     splits = source.splits(param("split", SplitConfig), param("seed", int))
     options = param("reason.decode", DecodeConfig).model_dump()
     with staged(EPISODES.parent) as folder:
@@ -27,8 +29,8 @@ def main() -> None:
         episodes = SequenceStore(folder / EPISODES.name, "episodes")
         kept = {name: splits[name] for name in episodes.names()}
         write_questions(folder / QUESTIONS.name, *source.usable_questions(kept))
-        source.write_masks(episodes, folder / TRUTH.name)
+        source.write_truth(episodes, folder / TRUTH.name)
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

@@ -1,24 +1,22 @@
-"""Train one slot encoder."""
+"""Fit one encoder."""
 
 from worldloom.params import param
-from worldloom.perception.slot_encoder import train_encoder
-from worldloom.perception.videosaur import VideoSaurConfig
-from worldloom.recipes.reason.paths import CURVES, ENCODERS, FEATURES
+from worldloom.perception.encoders import SegmenterParams, fit_encoder
+from worldloom.recipes.reason import paths
 from worldloom.stage import run
+from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import TrainConfig
+from worldloom.training.loop import Run
 
 
-def main(encoder: str) -> None:
-    train_encoder(
-        FEATURES / encoder,
-        param(f"reason.encoders.{encoder}.model", VideoSaurConfig),
-        param(f"reason.encoders.{encoder}.train", TrainConfig),
-        param("hardware", Hardware),
-        param("seed", int),
-        CURVES / "encoder" / encoder,
-    ).save(ENCODERS / encoder)
+def main(name: str) -> None:
+    config, episodes = (
+        param(f"reason.encoders.{name}", SegmenterParams),
+        SequenceStore(paths.EPISODES, "episodes"),
+    )
+    where = Run(param("hardware", Hardware), param("seed", int), paths.CURVES / "encoder" / name)
+    fit_encoder(config, episodes, paths.FEATURES / name, where).save(paths.ENCODERS / name)
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

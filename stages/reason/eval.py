@@ -8,16 +8,19 @@ from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, GRADES, QUESTIONS, REPORTS, ROLLOUTS, VQA
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.stage import run
-from worldloom.store.folders import read_json, staged, write_json
+from worldloom.store.folders import read_json, staged, write_json, write_skipped
 from worldloom.store.questions import read_questions
 
 
 def main() -> None:
     arms, seeds = list(param("reason.arms", dict)), param("reason.seeds", list[int])
     arm, (questions, no_vqa) = main_arm(arms, "cjepa"), read_questions(QUESTIONS)
-    errors = read_runs(ROLLOUTS, "errors.parquet", arms, seeds)
+    errors, influences, removals = (
+        read_runs(ROLLOUTS, f"{table}.parquet", arms, seeds)
+        for table in ("errors", "influences", "removals")
+    )
     answers = None if no_vqa else read_runs(VQA, "answers.parquet", [*arms, *CONTROLS], seeds)
-    results = scoring.results_table(errors, questions, answers)
+    results = scoring.results_table(errors, influences, removals, questions, answers)
     claims = scoring.judge_claims(results, arm, no_vqa)
     grades = pd.read_parquet(
         GRADES / f"{read_json(ARMS / f'{arm}.json')['arm']['encoder']}.parquet"
@@ -25,7 +28,7 @@ def main() -> None:
 
     with staged(REPORTS / "submissions") as folder:
         if answers is None:
-            write_json(folder / "skipped.json", {"reason": no_vqa})
+            write_skipped(folder, str(no_vqa))
         else:
             withheld = questions[questions.split == "unanswered"]
             for (name, seed), given in answers[answers.arm.isin(arms)].groupby(["arm", "seed"]):

@@ -4,19 +4,23 @@ from worldloom.params import param
 from worldloom.perception.features import FeatureConfig, cache_features
 from worldloom.recipes.reason.paths import EPISODES, FEATURES
 from worldloom.stage import run
+from worldloom.store.folders import write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 
 
 def main(encoder: str) -> None:
+    config = param(f"reason.encoders.{encoder}.features", FeatureConfig | None)
+    if not config:
+        return write_skipped(FEATURES / encoder, "This encoder trains on no features.")
     cache_features(
         SequenceStore(EPISODES, "episodes"),
         FEATURES / encoder,
-        param(f"reason.encoders.{encoder}.features", FeatureConfig),
+        config,
         param("hardware", Hardware),
         param("seed", int),
     )
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

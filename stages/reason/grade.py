@@ -1,15 +1,16 @@
 """Grade one encoder's slots against true masks, before anything trains on them."""
 
+from worldloom.perception.encoders import load_segmenter
 from worldloom.perception.grade_slots import grade_slots
-from worldloom.perception.slot_encoder import SlotEncoder
-from worldloom.recipes.reason.paths import ENCODERS, GRADES, SLOTS, TRUTH
+from worldloom.recipes.reason.paths import ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
 from worldloom.stage import run
-from worldloom.store.sequences import SequenceStore
+from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def main(encoder: str) -> None:
     slots, truth = SequenceStore(SLOTS / encoder, "slots"), SequenceStore(TRUTH, "masks")
-    grades = grade_slots(SlotEncoder.load(ENCODERS / encoder), slots, truth)
+    with write_sequences(OBJECTS / encoder, "objects") as objects:
+        grades = grade_slots(load_segmenter(ENCODERS / encoder), slots, truth, objects)
     GRADES.mkdir(parents=True, exist_ok=True)
     grades.to_parquet(GRADES / f"{encoder}.parquet", index=False)
     validation = grades.fg_ari[grades.split == "validation"]

@@ -10,7 +10,7 @@ from worldloom.recipes.reason import paths
 from worldloom.sources.slot_pickles import match_slots
 from worldloom.stage import run
 from worldloom.store.folders import write_skipped
-from worldloom.store.sequences import SequenceStore
+from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def main(name: str) -> None:
@@ -18,6 +18,8 @@ def main(name: str) -> None:
     match_slots(published, SequenceStore(paths.EPISODES, "episodes"), paths.SLOTS / name)
     write_skipped(paths.ENCODERS / name, "These slots were published without their encoder.")
     # With no encoder there are no slot masks to grade.
+    with write_sequences(paths.OBJECTS / name, "objects"):
+        pass
     paths.GRADES.mkdir(parents=True, exist_ok=True)
     pd.DataFrame(columns=["episode", "split", *GRADES]).to_parquet(paths.GRADES / f"{name}.parquet")
 

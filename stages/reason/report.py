@@ -4,6 +4,7 @@ import pandas as pd
 
 from worldloom.params import param
 from worldloom.recipes.reason import paths, report
+from worldloom.recipes.reason.causal_report import causal_part
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.report.page import claims_part, data_part, write_page
 from worldloom.stage import run
@@ -22,11 +23,17 @@ def main() -> None:
     encoders = sorted({arm["encoder"] for arm in arms.values()})
     grades = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in encoders}
     results = pd.read_parquet(paths.REPORTS / "results.parquet")
+    edges = pd.read_parquet(
+        paths.ROLLOUTS / f"{main_arm(names, 'cjepa')}-{seeds[0]}/influences.parquet"
+    )
     parts = [
         claims_part(paths.REPORTS),
         report.slots_part(grades, videos),
         report.prediction_part(
             results, read_runs(paths.ROLLOUTS, "errors.parquet", names, seeds), arms
+        ),
+        causal_part(
+            results, names, edges, episodes, SequenceStore(paths.TRUTH, "masks"), count // 2
         ),
         report.vqa_part(results, names, read_questions(paths.QUESTIONS)[1]),
         data_part(episodes),

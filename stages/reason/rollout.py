@@ -1,10 +1,13 @@
 """Measure one predictor's error, and roll the videos that have questions on past their end."""
 
+from worldloom.cjepa.autoregressive import Autoregressive
+from worldloom.cjepa.interventions import influences, removal_errors
 from worldloom.cjepa.predictor import Predictor
 from worldloom.cjepa.rollout import RolloutConfig, horizon_errors, write_futures
 from worldloom.params import param
-from worldloom.recipes.reason.paths import ARMS, PREDICTORS, QUESTIONS, ROLLOUTS, SLOTS
+from worldloom.recipes.reason import paths
 from worldloom.stage import run
+from worldloom.store.checkpoints import load_one_of
 from worldloom.store.folders import read_json, staged
 from worldloom.store.questions import read_questions
 from worldloom.store.sequences import SequenceStore
@@ -13,16 +16,22 @@ from worldloom.training.hardware import Hardware
 
 def main(name: str, seed: str) -> None:
     config, hardware = param("reason.rollout", RolloutConfig), param("hardware", Hardware)
-    slots = SequenceStore(SLOTS / read_json(ARMS / f"{name}.json")["arm"]["encoder"], "slots")
-    predictor = Predictor.load(PREDICTORS / f"{name}-{seed}").to(hardware.torch_device())
-    asked_about = [
-        video
-        for video in read_questions(QUESTIONS)[0].episode.unique()
-        if slots.has(video, "slots")
-    ]
-    with staged(ROLLOUTS / f"{name}-{seed}") as folder, hardware.autocast():
-        horizon_errors(predictor, slots, config).to_parquet(folder / "errors.parquet", index=False)
-        write_futures(predictor, slots, asked_about, config.frames, folder / "futures")
+    encoder = read_json(paths.ARMS / f"{name}.json")["arm"]["encoder"]
+    slots = SequenceStore(paths.SLOTS / encoder, "slots")
+    objects = SequenceStore(paths.OBJECTS / encoder, "objects")
+    predictor = load_one_of(paths.PREDICTORS / f"{name}-{seed}", Predictor, Autoregressive)
+    predictor.to(hardware.torch_device())
+    videos = read_questions(paths.QUESTIONS)[0].episode.unique()
+    asked_about = [video for video in videos if slots.has(video, "slots")]
+    with staged(paths.ROLLOUTS / f"{name}-{seed}") as folder:
+        # In 32 bits: an influence is a small difference between two predictions.
+        influences(predictor, slots, objects).to_parquet(folder / "influences.parquet")
+        with hardware.autocast():
+            removal_errors(predictor, slots, objects, config.frames).to_parquet(
+                folder / "removals.parquet"
+            )
+            horizon_errors(predictor, slots, config).to_parquet(folder / "errors.parquet")
+            write_futures(predictor, slots, asked_about, config.frames, folder / "futures")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ from worldloom.stage import run
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
 
 
 def main(name: str, seed: str, encoder: str = "") -> None:
@@ -20,13 +21,11 @@ def main(name: str, seed: str, encoder: str = "") -> None:
         SequenceStore(SLOTS / encoder, "slots"),
         futures,
         param("reason.vqa", VqaConfig),
+        Run(param("hardware", Hardware), int(seed), CURVES / f"vqa/{name}-{seed}"),
+        VQA / f"{name}-{seed}",
         sees_video=name != "question_only",
-        hardware=param("hardware", Hardware),
-        seed=int(seed),
-        out=VQA / f"{name}-{seed}",
-        curves=CURVES / f"vqa/{name}-{seed}",
     )
 
 
 if __name__ == "__main__":
-    run(main)
+    run(main, shared=True)

@@ -3,14 +3,13 @@ import json
 import cv2
 import numpy as np
 import pytest
-from helpers import command, sliding_patch
+from helpers import command, decode, sliding_patch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import worldloom
 from worldloom.errors import WorldloomError
 from worldloom.recipes.cdlam.score_videos import score
-from worldloom.sources.video import decode
 from worldloom.store.video_files import write_video
 
 

@@ -10,9 +10,11 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import worldloom
-from worldloom.cjepa.action_predictor import ActionPredictor, SavedActionPredictorConfig
+from worldloom.cjepa.action_model import SavedActionModelConfig
+from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.cem import Cem
-from worldloom.cjepa.controller import Controller, PlannerConfig
+from worldloom.cjepa.controller import Controller, GoalCost, PlannerConfig
+from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
 from worldloom.cjepa.matching import least_assignment, matched_error
 from worldloom.cjepa.train_action_predictor import action_windows
 from worldloom.errors import WorldloomError
@@ -83,7 +85,9 @@ def predictor(**changes):
         "normalise": True, "residual": True, "slot_dim": 5, "mask": {"num_slots": 1},
         "transformer": {"layers": 2, "width": 32, "heads": 2, "mlp_dim": 64},
     }  # fmt: skip
-    return ActionPredictor(SavedActionPredictorConfig(**settings | changes))
+    if "tokens" in changes:
+        return DinoWm(SavedDinoWmConfig(**settings | changes))
+    return ActionPredictor(SavedActionModelConfig(**settings | changes))
 
 
 def windows(batch):
@@ -96,7 +100,9 @@ def windows(batch):
     return slots, torch.nn.functional.pad(position, (0, 2)), actions
 
 
-@pytest.mark.parametrize("changes", [{"egocentric": True}, {"conditioning": "concatenated"}])
+@pytest.mark.parametrize(
+    "changes", [{"egocentric": True}, {"conditioning": "concatenated"}, {"tokens": 3}]
+)
 def test_it_learns_what_actions_do_and_keeps_its_normalisers(tmp_path, changes):
     model, batches = predictor(**changes), (windows(32) for _ in count())
     model.fit_normalisers(*windows(500))
@@ -110,9 +116,30 @@ def test_it_learns_what_actions_do_and_keeps_its_normalisers(tmp_path, changes):
         assert (predicted[:, 0] - true[:, 2]).square().mean() < 0.25 * true.diff(
             dim=1
         ).square().mean()
-    torch.testing.assert_close(
-        model(seen[0].flip(2), *seen[1:])[0], next_slots.flip(2), atol=1e-4, rtol=0
-    )
+    if "tokens" not in changes:  # DINO-WM has a code for each token's place
+        torch.testing.assert_close(
+            model(seen[0].flip(2), *seen[1:])[0], next_slots.flip(2), atol=1e-4, rtol=0
+        )
+
+
+def test_dino_wm_as_published_is_causal_by_frame_and_has_no_outer_layers():
+    shape = {"layers": 2, "width": 25, "heads": 2, "head_dim": 8, "mlp_dim": 16}
+    model, tokens = predictor(tokens=3, residual=False, transformer=shape), torch.randn(1, 2, 3, 25)
+    assert not [*model.embed.parameters(), *model.head.parameters()]
+    changed = tokens.clone()
+    changed[0, 1, 2, 0] += 1
+    moved = (model._successors(changed) != model._successors(tokens)).any(3)
+    assert moved.tolist() == [[[False] * 3, [True] * 3]]
+
+
+def test_patches_are_compared_by_place_and_slots_by_matching():
+    goal, felt = torch.tensor([[[0.0], [2.0]]]), torch.zeros(1, 4)
+    config = SimpleNamespace(path_weight=0, proprio_weight=0)
+    swapped = goal.flip(1)[:, None, None], felt[:, None, None]
+    costs = [
+        GoalCost(goal, felt, felt + 1, config, by_place)(*swapped) for by_place in (True, False)
+    ]
+    assert costs == [4, 0]
 
 
 def test_the_egocentric_view_makes_it_the_same_in_every_direction():
@@ -142,8 +169,14 @@ def test_another_frameskip_or_history_is_refused():
 class PointMass:
     """A perfect model of one slot that moves by its actions."""
 
-    config = SimpleNamespace(history=2, frameskip=2, encoder_id="mine")
-    time_codes, proprio_normaliser = torch.zeros(1), SimpleNamespace(std=torch.ones(4))
+    config = SimpleNamespace(
+        history=2,
+        frameskip=2,
+        encoder_id="mine",
+        by_place=False,
+        transformer=SimpleNamespace(mlp_dim=4096),
+    )
+    proprio_normaliser = SimpleNamespace(std=torch.ones(4))
 
     def __call__(self, slots, proprio, actions):
         return slots[:, -1:] + actions[:, -1].view(-1, 1, 2, 2).sum(2, keepdim=True), proprio[

@@ -4,11 +4,12 @@ import torch
 from helpers import CPU, store_of
 
 import worldloom
-from worldloom.cjepa.arms import Arm
+from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.masking import draw_masks
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig, horizon_errors
 from worldloom.cjepa.train_predictor import train_predictor
+from worldloom.training.loop import Run
 
 SHAPE = {
     "history": 3,
@@ -97,8 +98,11 @@ def test_rollout_refuses_too_short_a_history():
         predictor(frameskip=2).rollout(np.zeros((5, 4, 8), np.float32), 4)
 
 
-@pytest.mark.parametrize("residual", [False, True])
-def test_it_learns_to_beat_copying_and_survives_saving(tmp_path, residual):
+@pytest.mark.parametrize(
+    ("system", "residual"),
+    [("cjepa", False), ("cjepa", True), ("slotformer", False), ("ocvp_seq", True)],
+)
+def test_it_learns_to_beat_copying_and_survives_saving(tmp_path, system, residual):
     rng = np.random.default_rng(0)
 
     def rotating():
@@ -108,13 +112,14 @@ def test_it_learns_to_beat_copying_and_survives_saving(tmp_path, residual):
 
     videos = {split: [rotating() for _ in range(40)] for split in ("train", "validation", "test")}
     slots = store_of(tmp_path / "slots", "slots", videos)
-    arm = Arm(
+    arm = SlotArm(
+        system=system,
         encoder="any",
         mask={"num_slots": 1},
         predictor=SHAPE | {"normalise": True, "residual": residual},
         train={"steps": 200, "batch_size": 16, "lr": 5e-3},
     )
-    train_predictor(arm, slots, CPU, 0, tmp_path / "curves").save(tmp_path / "model")
+    train_predictor(arm, slots, Run(CPU, 0, tmp_path / "curves")).save(tmp_path / "model")
     model = worldloom.load_model(tmp_path / "model")
     errors = horizon_errors(model, slots, RolloutConfig(frames=4, starts=2))
     assert errors.error.mean() < 0.3 * errors.copy_error.mean()

@@ -8,6 +8,7 @@ import worldloom
 from worldloom.cjepa.vqa import QuestionSet, VqaConfig, build_aloe, run_vqa
 from worldloom.cjepa.vqa_scores import KEY, count_right, submission
 from worldloom.store.questions import COLUMNS, write_questions
+from worldloom.training.loop import Run
 
 CONFIG = VqaConfig(
     model={
@@ -103,8 +104,7 @@ def test_aloe_learns_what_it_can_see_and_no_more(tmp_path, task, sees_video, rol
     write_questions(tmp_path / "questions", questions, None)
     run_vqa(
         tmp_path / "questions", slots, futures if rolled_out else None, CONFIG,
-        sees_video=sees_video, hardware=CPU, seed=0,
-        out=tmp_path / "out", curves=tmp_path / "curves",
+        Run(CPU, 0, tmp_path / "curves"), tmp_path / "out", sees_video,
     )  # fmt: skip
     answers = pd.read_parquet(tmp_path / "out/answers.parquet")
     right = count_right(questions[questions.split == "test"], answers).mean()

@@ -12,7 +12,7 @@ from worldloom.perception.duplicate_slots import DuplicateConfig, distinct_slots
 from worldloom.perception.features import coherent_basis, next_frame_affinity
 from worldloom.perception.relinking import relink
 from worldloom.perception.videosaur import VideoSaur, VideoSaurConfig, similarity_targets
-from worldloom.training.loop import TrainConfig, train
+from worldloom.training.loop import Run, TrainConfig
 
 SMALL = read_yaml(ROOT / "src/worldloom/presets/small.yaml")["reason"]["encoders"]["videosaur"]
 AS_PUBLISHED = {
@@ -65,7 +65,7 @@ def test_loss_of_a_silent_decoder():
 def test_a_video_in_two_parts_gives_the_same_slots(changes):
     model, features, noise = videosaur(**changes), blocks(2)[0], torch.randn(2, 4, 32)
     whole = model(features, noise=noise)
-    torch.testing.assert_close(model(features[:, 1:], whole[:, 0], noise), whole[:, 1:])
+    torch.testing.assert_close(model(features[:, 1:], noise, whole[:, 0]), whole[:, 1:])
 
 
 @pytest.mark.parametrize(("changes", "min_ari"), [({}, 0.8), (AS_PUBLISHED, None)])
@@ -78,13 +78,15 @@ def test_it_learns(tmp_path, changes, min_ari):
         videosaur(**changes),
         TrainConfig(steps=200 if min_ari else 500, batch_size=8, lr=5e-3, validations=1),
     )
-    best = train(
-        model, batches(), batches(), config, hardware=CPU, seed=0, label="", curves=tmp_path
-    )
+    best = Run(CPU, 0, tmp_path).train(model, (batches(), batches()), config)
     features, labels = blocks(20)
     assert best["reconstruction"] < 0.9 * features.var((0, 1)).mean()
     if min_ari:
-        assigned = model.decoder.masks(model(features).flatten(0, 1)).argmax(1).view_as(labels)
+        assigned = (
+            model.decoder.masks(model(features, torch.randn(20, 4, 32)).flatten(0, 1))
+            .argmax(1)
+            .view_as(labels)
+        )
         pairs = zip(labels.numpy(), assigned.numpy(), strict=True)
         assert (
             np.mean([grading.video_fg_ari(grading.overlaps(*pair, 4)) for pair in pairs]) > min_ari

@@ -2,7 +2,7 @@
 
 import pandas as pd
 import pytest
-from projects import dvc, read, run_example, set_params, toy_project
+from projects import assert_same_in_two_processes, dvc, read, run_example, set_params, toy_project
 
 
 @pytest.fixture(scope="module")
@@ -22,13 +22,19 @@ def claims_in(project):
 
 def test_the_graph_ends_in_results_and_a_report(built):
     judged, left_out = claims_in(built)
-    assert judged >= {"beats_still", "follows_actions", "zero_action", "debiasing_lowers_fdce"}
+    assert judged >= {
+        "beats_still",
+        "follows_actions",
+        "zero_action",
+        "debiasing_lowers_fdce",
+        "ranks_policies",
+    }
     assert left_out <= {"transfer"}  # the one test clip of the robot has no other to borrow from
     metrics = read(built / "reports/cdlam/metrics.json")
     assert metrics["mask_iou"] > 0.3
     assert metrics["zero_response"] != metrics["arms"]["baseline"]["zero_response"]
     results = pd.read_parquet(built / "reports/cdlam/results.parquet")
-    assert results.groupby("arm").size().to_dict() == {"baseline": 2, "cdlam": 2}
+    assert results.groupby("arm").size().to_dict() == {"baseline": 4, "cdlam": 4}  # clips, scenes
     assert (built / "reports/cdlam/index.html").read_text().count("data:video/mp4") == 3
 
 
@@ -36,6 +42,18 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
     monkeypatch.chdir(built)
     names = run_example("cdlam.md")
     assert names["replayed"].shape == names["commanded"].shape == (23, 32, 32, 3)
+
+
+def test_the_toy_arms_cover_a_curve_and_a_deeper_world_model(built):
+    results = pd.read_parquet(built / "reports/cdlam/results.parquet").groupby("arm")
+    assert results.after_0_psnr.count().to_dict() == {"baseline": 0, "cdlam": 1}
+    assert results.acwm_weights.first().idxmax() == "baseline"
+    # 10 steps of 4, over 4 videos of 24 frames, with 21 windows each
+    assert results.adapt_epochs.first().tolist() == pytest.approx([40 / 84] * 2)
+
+
+def test_two_processes_make_the_same_masks(built):
+    assert_same_in_two_processes(built, "cdlam/masks.py", "data/cdlam/masks")
 
 
 def test_a_folder_without_actions_leaves_stage_3_out_and_says_so(built):
@@ -50,7 +68,7 @@ def test_a_folder_without_actions_leaves_stage_3_out_and_says_so(built):
     dvc(built, "repro", "cdlam_report")
     judged, left_out = claims_in(built)
     assert judged == {"beats_still"}
-    assert left_out >= {"follows_actions", "zero_action"}
+    assert left_out >= {"follows_actions", "zero_action", "ranks_policies"}
     page = (built / "reports/cdlam/index.html").read_text()
     assert "No source has actions, so Stage 3 is left out." in page
     assert "<b>" not in page

@@ -13,8 +13,9 @@ STAGES = {name: s.get("do", s) for name, s in read_yaml(ROOT / "dvc.yaml")["stag
 
 # A package imports only from lower layers, and from itself.
 LAYERS = [
-    {"errors", "progress", "graph"},
-    {"params", "stage"},
+    {"errors", "graph", "resume"},
+    {"params", "processes"},
+    {"progress", "stage"},
     {"store"},
     {"training", "stats", "presets"},
     {"perception", "worlds", "sources", "report"},

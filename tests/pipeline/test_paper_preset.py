@@ -9,7 +9,8 @@ import torch
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
 from worldloom.cdlam.objective import LamObjective
-from worldloom.cjepa.action_predictor import ActionPredictor, SavedActionPredictorConfig
+from worldloom.cjepa.action_model import SavedActionModelConfig
+from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.params import read_yaml
 from worldloom.presets import write_preset
 from worldloom.prm.model import Prm, SavedPrmConfig
@@ -41,7 +42,7 @@ def assert_steps(model, *batch, lr=1e-3):
 
 def test_plan(params):
     arm = PlanParams(**params).arm("cjepa")
-    config = SavedActionPredictorConfig(
+    config = SavedActionModelConfig(
         **arm.predictor.model_dump(), slot_dim=128, mask=arm.mask, encoder_id=""
     )
     assert_steps(

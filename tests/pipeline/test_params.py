@@ -81,6 +81,12 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
         ({"mask": {"num_slots": 7}}, "mask.num_slots is 7 for arm cjepa, and must be below the 7"),
         ({"mask": {"strategy": "random"}}, "mask.strategy is 'random'"),
         ({"reason": {"train": {"lr": -1}}}, "reason.train.lr is -1"),
+        ({"reason": {"arms": {"a": {"image_loss": {"weight": 1}}}}}, "image_loss needs SAVi"),
+        (
+            {"reason": {"encoders": {"videosaur": {"model": {"slots": 1}}}}},
+            "unknown key reason.encoders.videosaur.model.slots",
+        ),
+        ({"processes": 0}, "processes is 0"),
         ({"reason": {"encoder": "savi"}}, "encoder savi is not in reason.encoders"),
         ({"reason": {"predictor": {"history": 30}}}, "raise reason.decode.min_frames"),
     ],

@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from projects import dvc, read, run_example, set_params, toy_project
+from helpers import command
+from projects import dvc, ran, read, run_example, set_params, study_block, toy_project
 
 import worldloom
 from worldloom.params import read_yaml
@@ -36,12 +37,46 @@ def test_the_gymnasium_loop_in_the_docs(built, monkeypatch):
     assert not np.array_equal(names["seen"]["pixels"], names["goal"]["pixels"])
 
 
+def test_a_second_clone_pulls_from_a_folder_and_reruns_nothing(built):
+    dvc(built, "remote", "add", "--default", "shelf", built.parent / "shelf")
+    dvc(built, "push", "--with-deps", "plan_report")
+    for words in ("add --all", "commit --message built", "clone . ../clone"):
+        command("git", *words.split(), cwd=built)
+    clone = built.parent / "clone"
+    dvc(clone, "pull", "--with-deps", "plan_report")
+    assert ran(dvc(clone, "repro", "plan_report")) == set()
+    assert read(clone / "reports/plan/metrics.json") == read(built / "reports/plan/metrics.json")
+
+
+def test_dino_wm_and_the_true_simulator_run_as_arms(built):
+    study, before = study_block("planning", "plan"), (built / "params.yaml").read_text()
+    arms = {name: study["arms"][name] for name in ("dino_wm", "oc_dino_wm", "simulator")}
+    set_params(
+        built,
+        {
+            "plan": {
+                "encoders": {"patches": study["encoders"]["patches"]},
+                "arms": arms,
+                "efforts": [],
+            }
+        },
+    )
+    dvc(built, "repro", *(f"plan_trials@{arm}-0" for arm in arms))
+    (built / "params.yaml").write_text(before)
+    trials = [pd.read_parquet(built / f"data/plan/trials/{arm}-0/trials.parquet") for arm in arms]
+    assert [(table.tokens[0], table.candidates[0]) for table in trials] == [
+        ("16 x 32", 128),
+        ("4 x 8", 16),
+        ("", 16),
+    ]
+
+
 def test_videosaur_can_be_the_encoder_and_a_mismatch_is_refused(built):
     videosaur = read_yaml(built / "params.yaml")["reason"]["encoders"]["videosaur"]
     arm = {"encoder": "videosaur", "predictor": {"egocentric": False}}
-    set_params(built, {"plan": {"encoders": {"videosaur": videosaur}, "arms": {"patches": arm}}})
-    dvc(built, "repro", "plan_trials@patches-0")
-    predictor = worldloom.load_model(built / "data/plan/predictors/patches-0")
+    set_params(built, {"plan": {"encoders": {"videosaur": videosaur}, "arms": {"learned": arm}}})
+    dvc(built, "repro", "plan_trials@learned-0")
+    predictor = worldloom.load_model(built / "data/plan/predictors/learned-0")
     frame = np.zeros((96, 96, 3), np.uint8)
     with pytest.raises(worldloom.WorldloomError, match="another encoder"):
         worldloom.Planner(

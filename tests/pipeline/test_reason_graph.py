@@ -7,7 +7,15 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import ROOT, command, numbered_video
-from projects import dvc, ran, read, run_example, set_params
+from projects import (
+    assert_same_in_two_processes,
+    dvc,
+    ran,
+    read,
+    run_example,
+    set_params,
+    study_block,
+)
 
 import worldloom
 
@@ -52,6 +60,7 @@ def test_the_graph_ends_in_results_and_a_report(built):
     claims = read(reports / "claims.json")
     assert {claim["id"].removeprefix("reason.") for claim in claims} == {
         "beats_copy", "uses_video", "masking_helps_counterfactual", "rollout_helps",
+        "influence_finds_collisions", "counterfactual_rollout",
     }  # fmt: skip
     assert {claim["verdict"] for claim in claims} == {"inconclusive"}  # four test videos
     assert -1 <= read(reports / "metrics.json")["fg_ari"] <= 1
@@ -67,7 +76,7 @@ def test_the_graph_ends_in_results_and_a_report(built):
     ]
     page = (reports / "index.html").read_text()
     assert "numbers mean nothing" in page
-    assert page.count("data:video/mp4") == 2
+    assert page.count("data:video/mp4") == 3
     assert "horizon" in dvc(built, "plots", "show", "--json").stdout
 
 
@@ -99,7 +108,6 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
         module.write("# edited\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
         "reason_grade@videosaur",
-        "reason_report",
     }
 
 
@@ -120,6 +128,37 @@ def test_training_again_gives_the_same_weights(project):
     before = weights.read_bytes()
     assert ran(dvc(project, "repro", "--force", "--single-item", "reason_train@cjepa-0"))
     assert weights.read_bytes() == before
+
+
+@pytest.mark.parametrize(
+    ("stage", "output"),
+    [("decode", "decoded"), ("features", "features/videosaur"), ("slots", "slots/videosaur")],
+)
+def test_two_processes_extract_the_same_arrays(built, stage, output):
+    assert_same_in_two_processes(
+        built, f"reason/{stage}.py", f"data/reason/{output}", *output.split("/")[1:]
+    )
+
+
+def test_savi_and_the_baseline_predictors_run_as_arms(project):
+    study = study_block("predictors", "reason")
+    study["encoders"]["savi"]["train"]["steps"] = 10
+    arms = {
+        name: study["arms"][name] | {"encoder": "savi"}
+        for name in ("slotformer", "ocvp_seq_no_images")
+    }
+    set_params(project, {"reason": {"encoders": study["encoders"], "arms": arms}})
+    dvc(project, "repro", "reason_rollout@slotformer-0", "reason_train@ocvp_seq_no_images-0")
+    assert (
+        project / "reports/reason/curves/train/slotformer-0/plots/metrics/train/image.tsv"
+    ).is_file()
+    slots = worldloom.load_model(project / "data/reason/encoders/savi").encode(
+        np.zeros((8, 20, 20, 3), np.uint8)
+    )
+    for arm in arms:
+        assert worldloom.load_model(project / f"data/reason/predictors/{arm}-0").rollout(
+            slots, 3
+        ).shape == (3, 7, 32)
 
 
 @pytest.fixture
@@ -147,6 +186,7 @@ def test_an_installed_project_runs_on_published_slots_of_videos_without_question
     assert "There is no VQA for this source. videos has no question files." in page
     assert "<b>" not in page
     assert [c["id"] for c in read(fresh / "reports/reason/claims.json")] == ["reason.beats_copy"]
+    assert "reason.counterfactual_rollout is left out" in page
     assert "fg_ari" not in read(fresh / "reports/reason/metrics.json")
     cached = {path.read_bytes() for path in fresh.glob(".dvc/cache/files/*/*/*")}
     assert cached

@@ -1,9 +1,11 @@
 import re
 
+import pandas as pd
 from helpers import command
 
-from worldloom.report.page import Figure, Part, Table, write_page
-from worldloom.stats.claims import Claims
+from worldloom.recipes.studies import read_papers
+from worldloom.report.page import Figure, Part, Table, claims_part, write_page
+from worldloom.stats.claims import Claims, Scores
 
 HOSTILE = '"><script>alert(1)</script>{{ 7 * 7 }}'
 
@@ -20,8 +22,26 @@ def test_the_joined_page_lists_every_recipes_claims(tmp_path):
     recipes = ["reason", "plan", "cdlam", "prm"]
     for recipe in recipes:
         Claims(left_out={f"{recipe}.claim": "No data."}).write(tmp_path / "reports" / recipe)
-    (tmp_path / "params.yaml").write_text("preset: toy")
+    (tmp_path / "params.yaml").write_text("{preset: toy, studies: {masking: reason}}")
     command("worldloom", "stage", "report", cwd=tmp_path)
     page = (tmp_path / "reports/index.html").read_text()
     assert re.findall(r"(\w+)\.claim is left out", page) == recipes
     assert re.findall(r'href="(\w+)/index.html"', page) == recipes
+    assert 'href="studies/masking/index.html"' in page
+
+
+def test_a_claim_stands_beside_the_papers_figure(tmp_path):
+    sides = (
+        Scores(name, pd.DataFrame([value] * 20), pd.Series([1] * 20))
+        for name, value in (("a", 3), ("b", 1))
+    )
+    (claims := Claims()).add("plan.masking_helps", "success", "higher", *sides)
+    claims.write(tmp_path)
+    (row,) = claims_part(tmp_path, papers=read_papers().claims).tables[0].rows
+    assert row[2:7] == [
+        "88.67% against 76.00%",
+        "3 (a)",
+        "1 (b)",
+        "+2.000 [+2.000, +2.000]",
+        "supported",
+    ]

@@ -1,3 +1,4 @@
+from copy import deepcopy
 from itertools import islice, repeat
 
 import numpy as np
@@ -7,10 +8,11 @@ import torch
 from helpers import CPU, store_of
 
 from worldloom.errors import WorldloomError
+from worldloom.store.sequences import Joined
 from worldloom.training.hardware import Hardware
 from worldloom.training.layers import Transformer, TransformerConfig
-from worldloom.training.loop import TrainConfig, train
-from worldloom.training.muon import Muon, orthogonalised
+from worldloom.training.loop import Learner, Run, TrainConfig
+from worldloom.training.optimiser import Optimiser, orthogonalised
 from worldloom.training.windows import pools, window_batches
 
 
@@ -29,9 +31,7 @@ class Level(torch.nn.Linear):
 def fit(folder, target, validation_target, hardware=CPU):
     model, config = Level(), TrainConfig(steps=60, batch_size=1, lr=0.1, validations=30)
     batches = (repeat((torch.tensor(value),)) for value in (target, validation_target))
-    return model, train(
-        model, *batches, config, hardware=hardware, seed=0, label="level", curves=folder
-    )
+    return model, Run(hardware, 0, folder).train(model, batches, config)
 
 
 def test_the_best_checkpoint_is_kept_and_curves_are_written(tmp_path):
@@ -46,7 +46,7 @@ def test_the_best_checkpoint_is_kept_and_curves_are_written(tmp_path):
     ("targets", "when"), [((np.nan, 1.0), "at step 1"), ((1.0, np.inf), "on validation")]
 )
 def test_a_non_finite_loss_stops_training(tmp_path, targets, when):
-    with pytest.raises(WorldloomError, match=f"level: the loss became .* {when}"):
+    with pytest.raises(WorldloomError, match=f"{tmp_path.name}: the loss became .* {when}"):
         fit(tmp_path, *targets)
 
 
@@ -72,8 +72,10 @@ def test_computing_some_outputs_equals_computing_all():
 def test_a_pass_holds_every_window_once_and_none_crosses_episodes(tmp_path):
     videos = {"train": [np.arange(6), 100 + np.arange(7)], "test": [200 + np.arange(9)]}
     store = store_of(tmp_path / "store", "slots", videos)
-    options = {"frames": 3, "frameskip": 2, "batch_size": 5, "cache_mb": 1, "seed": 0}
-    (batch,) = next(window_batches(store, "train", ["slots"], **options))
+    config = TrainConfig(steps=1, batch_size=5, lr=1)
+    (batch,) = next(
+        next(window_batches(Joined(store), ["slots"], 3, 2, config, Run(CPU, 0, tmp_path)))
+    )
     assert sorted(batch.tolist()) == [[t, t + 2, t + 4] for t in (0, 1, 100, 101, 102)]
 
 
@@ -95,10 +97,35 @@ def test_orthogonalising_keeps_directions_and_evens_out_their_sizes():
 
 def test_muon_fits_both_matrices_and_biases():
     layer, inputs = torch.nn.Linear(16, 16), torch.randn(64, 16)
-    optimizer = Muon(layer, 0.02, 0)
+    optimizer = Optimiser(layer, muon=True, weight_decay=0)
     for _ in range(300):
         optimizer.zero_grad()
         (layer(inputs) - inputs - 1).square().mean().backward()
-        optimizer.step()
+        optimizer.step(0.02)
     assert torch.allclose(layer.weight, torch.eye(16), atol=0.05)
     assert torch.allclose(layer.bias, torch.ones(16), atol=0.05)
+
+
+def test_without_muon_it_is_torchs_adamw():
+    ours, inputs = torch.nn.Linear(16, 16), torch.randn(8, 16)
+    theirs = deepcopy(ours)
+    optimiser = Optimiser(ours, muon=False, weight_decay=0.1)
+    reference = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1)
+    for _ in range(5):
+        for layer in (ours, theirs):
+            layer.zero_grad()
+            layer(inputs).square().mean().backward()
+        optimiser.step(0.01)
+        reference.step()
+    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
+
+
+def test_a_gradient_scaler_unscales_and_skips_an_overflow():
+    learner = Learner(Level(), TrainConfig(steps=1, batch_size=1, lr=1, clip=None), CPU)
+    learner.scaler = torch.GradScaler("cpu")  # as fp16 on a GPU has
+    learner.step((torch.tensor(1e36),), 0.1)
+    assert learner.model.weight.item() == 0
+    learner.step((torch.tensor(3.0),), 0.1)
+    assert (learner.model.weight.grad.item(), learner.model.weight.item()) == pytest.approx(
+        (-6, 0.1)
+    )

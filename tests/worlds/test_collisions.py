@@ -4,9 +4,9 @@ from collections import Counter
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import decode
 
 from worldloom.sources.clevrer import ClevrerSource, read_masks
-from worldloom.sources.video import decode
 from worldloom.store.folders import digest
 from worldloom.worlds.collisions.dataset import WorldConfig, write_world
 from worldloom.worlds.collisions.drawing import RGB
@@ -108,7 +108,7 @@ def test_video_masks_and_annotations_agree(world):
     assert len(source.mask_files) == 4
     for name, mask_file in source.mask_files.items():
         frames = np.concatenate(list(decode(source.videos[name])))
-        labels = read_masks(mask_file, 1, 32, (64, 64))
+        labels, _ = read_masks(mask_file, 1, 32, (64, 64))
         assert (
             (np.abs(frames - np.array([62, 62, 68])).max(-1) > 25) == (labels > 0)
         ).mean() > 0.95

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor
 
@@ -12,6 +13,7 @@ from worldloom.errors import WorldloomError
 from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.pixels import checked_frames, to_frames, to_pixels
+from worldloom.training.sharing import by_rows
 
 MOTION_WEIGHT = 0.1
 # The velocity is found by dividing by the noise level, so training stays above this one.
@@ -73,19 +75,25 @@ class Acwm(SavedModel):
             latents = latents * (
                 torch.rand(len(latents), 1, 1, device=device) >= config.latent_dropout
             )
-        first, future, drawn = to_pixels(frames[:, 0]), frames[:, 1:], None
+        first, future = to_pixels(frames[:, 0]), frames[:, 1:]
         if config.drawn_frames and not config.decoder.painter:
             drawn = torch.rand(future.shape[:2], device=device).argsort(1)[:, : config.drawn_frames]
             future = future[torch.arange(len(future), device=device)[:, None], drawn]
-        draft, future = self.decoder.draft(first, latents, drawn), to_pixels(future)
+            return F.mse_loss(
+                by_rows(self.decoder.draft, first, latents, drawn), to_pixels(future)
+            ), {}
+        future = to_pixels(future)
         if not self.flows:
-            return (self.decoder.finish(draft, latents) - future).square().mean(), {}
+            return F.mse_loss(by_rows(self.decoder, first, latents), future), {}
         level = self._shifted(torch.randn(len(frames), device=device).sigmoid()).clamp(
             min=MIN_LEVEL
         )
         clean, noise = 2 * future - 1, torch.randn_like(future)
         noisy = clean.lerp(noise, level.view(-1, 1, 1, 1, 1))
-        return velocity_error(self._velocity(draft, latents, noisy, level), clean - noise), {}
+        predicted = by_rows(
+            self._velocity, by_rows(self.decoder.draft, first, latents), latents, noisy, level
+        )
+        return velocity_error(predicted, clean - noise), {}
 
     def forward(
         self, frame: Tensor, latents: Tensor, generator: torch.Generator | None = None

@@ -1,7 +1,9 @@
 """Arms: named overrides of Stage 1 (`lam`), Stage 2 (`acwm`) and Stage 3 (`bridge`, `adapt`)."""
 
+from pydantic import NonNegativeInt
+
 from worldloom.cdlam.bridge import BridgeTraining
-from worldloom.cdlam.training import Debiasing
+from worldloom.cdlam.training import AcwmPretraining, Debiasing
 from worldloom.params import Section
 from worldloom.training.loop import TrainConfig
 
@@ -11,3 +13,5 @@ class Arm(Section):
     acwm: TrainConfig
     bridge: BridgeTraining
     adapt: TrainConfig
+    pretrain_acwm: AcwmPretraining
+    curve: list[NonNegativeInt]

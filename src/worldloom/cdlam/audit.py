@@ -11,6 +11,7 @@ from torch import Tensor
 
 from worldloom.cdlam.lam import Lam
 from worldloom.params import Section
+from worldloom.perception.grading import LinearProbe
 from worldloom.perception.primitives import UNLABELLED
 from worldloom.progress import progress
 from worldloom.store.sequences import Joined
@@ -68,16 +69,49 @@ def verb_cosines(
     return pd.DataFrame({"preservation": same, "shortcut_leakage": other - same}, list(latents))
 
 
+def _pairs(data: Joined, name: str, count: int) -> tuple[np.ndarray, Tensor, Tensor]:
+    """Evenly spread steps of a video, and the pixels before and after each."""
+    frames = data.sequence(name, "frames")[:]
+    starts = np.unique(np.linspace(0, len(frames) - 2, count).astype(int))
+    first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
+    return starts, first, second
+
+
+def embodiment_probe(
+    fitting: Mapping[str, np.ndarray], scored: Mapping[str, np.ndarray]
+) -> pd.Series:
+    """By `scored` video, the share of its latents (n, Z) whose source a linear probe names.
+
+    Videos are named `<source>/<name>`. Each source counts alike in the fit, so chance is one over
+    their number. With a single source there is nothing to name, and the shares are NaN.
+    """
+    source = {name: name.partition("/")[0] for name in (*fitting, *scored)}
+    sources = sorted({source[name] for name in fitting})
+    if len(sources) < 2:
+        return pd.Series(np.nan, list(scored))
+    groups = [
+        np.concatenate([z for name, z in fitting.items() if source[name] == one]) for one in sources
+    ]
+    spread, probe = (
+        np.concatenate(groups).std(0) + 1e-8,
+        LinearProbe(groups[0].shape[1], len(sources)),
+    )
+    for latents, target in zip(groups, np.eye(len(sources)), strict=True):
+        probe.add(latents / spread, np.tile(target, (len(latents), 1)), 1 / len(latents))
+    return pd.Series({
+        name: np.mean(np.take(sources, probe.predict(z / spread).argmax(1)) == source[name])
+        for name, z in scored.items()
+    })  # fmt: skip
+
+
 def audit(lam: Lam, data: Joined, config: AuditConfig) -> pd.DataFrame:
-    """MEASURES for each test video, and the `participation_ratio` of all of them.
+    """MEASURES and `embodiment` for each test video, and the `participation_ratio` of all of them.
 
     A response is the median, over the video's pairs, of ‖μ(o, probe)‖ / ‖μ(o, o')‖.
     """
     rows, latents, primitives, step = {}, {}, {}, config.shift_pixels
     for name in progress(data.having("frames", "test"), "auditing", "video"):
-        frames = data.sequence(name, "frames")[:]
-        starts = np.unique(np.linspace(0, len(frames) - 2, config.pairs_per_video).astype(int))
-        first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
+        starts, first, second = _pairs(data, name, config.pairs_per_video)
         probes = [second, first, shifted(first, step, 0), shifted(first, 0, step)]
         real, *probed = lam.between(first.repeat(4, 1, 1, 1), torch.cat(probes)).cpu().chunk(4)
         responses = [np.median(z.norm(dim=1) / (real.norm(dim=1) + 1e-8)) for z in probed]
@@ -86,5 +120,10 @@ def audit(lam: Lam, data: Joined, config: AuditConfig) -> pd.DataFrame:
     table = pd.DataFrame(list(rows.values()), list(rows), MEASURES[:4], dtype=float).join(
         verb_cosines(latents, primitives)
     )
+    fitting = {
+        name: lam.between(*_pairs(data, name, config.pairs_per_video)[1:]).cpu().numpy()
+        for name in data.having("frames", "validation")
+    }
+    table["embodiment"] = embodiment_probe(fitting, latents)
     table["participation_ratio"] = participation_ratio(np.concatenate(list(latents.values())))
     return table.rename_axis("episode").reset_index()

@@ -14,6 +14,7 @@ class Condition:
     scale: float = 1
     donor: bool = False
     shuffled: bool = False
+    adapted_for: int | None = None  # steps, if not all of them
 
 
 CONDITIONS = {
@@ -26,3 +27,8 @@ CONDITIONS = {
     "halved": Condition(3, scale=0.5),
     "doubled": Condition(3, scale=2),
 }
+
+
+def with_curve(curve: list[int]) -> dict[str, Condition]:
+    """CONDITIONS, and the recorded commands after each shorter adaptation."""
+    return CONDITIONS | {f"after_{steps}": Condition(3, adapted_for=steps) for steps in curve}

@@ -34,7 +34,10 @@ def _commands(store: SequenceStore, name: str, kind: str) -> np.ndarray:
 def _robot(sources: Mapping[str, SequenceStore], wanted: str | None) -> str | None:
     """The source that Stage 3 trains on."""
     shapes = {
-        source: {row["name"]: row.get("actions.array") for row in store.records}
+        source: {
+            row["name"]: (row.get("actions.array") or "").rpartition("/")[2]
+            for row in store.records
+        }
         for source, store in sources.items()
     }
     robots = [source for source, found in shapes.items() if any(found.values())]
@@ -47,10 +50,7 @@ def _robot(sources: Mapping[str, SequenceStore], wanted: str | None) -> str | No
     robot = wanted or next(iter(robots), None)
     examples = {shape: name for name, shape in shapes.get(robot or "", {}).items()}
     if len(examples) > 1:
-        found = (
-            f"{name} has {(shape or 'no').removeprefix('actions/')}"
-            for shape, name in examples.items()
-        )
+        found = (f"{name} has {shape or 'no'}" for shape, name in examples.items())
         raise WorldloomError(
             f"source {robot}: its videos' actions differ: {', '.join(found)} values"
         )

@@ -1,7 +1,7 @@
 """Foreground masks for as many videos as the budget allows."""
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatchcase
 from itertools import islice, zip_longest
 from pathlib import Path
@@ -14,8 +14,9 @@ from worldloom.params import Section
 from worldloom.perception.foreground import foreground_masks
 from worldloom.perception.masks import resized_masks
 from worldloom.perception.sam2 import Prompt, Sam2, Sam2Config
-from worldloom.progress import progress
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.progress import Bar
+from worldloom.store.parts import write_in_parts
+from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
 
 VALIDATION_SHARE = 0.1  # of the budget, on top of it
@@ -94,14 +95,14 @@ def write_masks(
         for masks in foreground_masks(
             frames, sam, config.keyframe_every, prompts.get(f"{source}/{name}")
         ):
-            bar.update(len(masks))
             yield resized_masks(masks, size)
 
-    with (
-        write_sequences(out, "masks") as writer,
-        progress((), "SAM 2 masks", "frame", sum(chosen.values())) as bar,
-    ):
-        for source, store in sources.items():
-            for name in store.names():
-                if (source, name) in chosen:
-                    writer.add({"name": f"{source}/{name}"}, masks=blocks(source, name))
+    def write(writer: SequenceWriter, videos: Sequence[tuple[str, str]], bar: Bar) -> None:
+        for source, name in videos:
+            writer.add({"name": f"{source}/{name}"}, masks=blocks(source, name))
+            bar.update()
+
+    everything = ((source, name) for source, store in sources.items() for name in store.names())
+    write_in_parts(
+        out, "masks", [video for video in everything if video in chosen], write, "SAM 2 masks"
+    )

@@ -9,7 +9,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from worldloom.params import Section
-from worldloom.training.layers import Transformer, TransformerConfig
+from worldloom.training.layers import Block, Transformer, TransformerConfig
 
 CELL = 8  # pixels a side of a token
 # What a unit of output is, in half frames: a change of x and of y, by x, by y and by itself.
@@ -21,6 +21,11 @@ class LayersConfig(Section):
     moving: PositiveInt  # layers over the background
     channels: PositiveInt
     transformer: TransformerConfig
+
+    def can_start_from(self, other: "LayersConfig") -> bool:
+        depth = min(self.transformer.layers, other.transformer.layers)
+        shallow = self.transformer.model_copy(update={"layers": depth})
+        return self.model_copy(update={"transformer": shallow}) == other
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -59,6 +64,13 @@ class MotionLayers(nn.Module):
         self.steer_directly = nn.Linear(latent_dim, 6 * self.layers + 1, bias=False)
         for weight in self.steer.parameters():
             nn.init.zeros_(weight)
+
+    def start_from(self, other: "MotionLayers") -> None:
+        """Take the weights of a decoder with no more blocks. The rest start by changing nothing."""
+        for block in self.transformer.blocks:
+            assert isinstance(block, Block)
+            block.start_as_identity()
+        self.load_state_dict(self.state_dict() | other.state_dict())
 
     def _read(self, frame: Tensor, latents: Tensor) -> tuple[Tensor, Tensor]:
         """Each layer's opacity and what it hides (B, moving + 3, H, W), and each step's motion."""

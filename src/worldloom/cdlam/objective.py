@@ -11,6 +11,7 @@ from worldloom.cdlam import losses
 from worldloom.cdlam.lam import Lam
 from worldloom.params import Section
 from worldloom.training.pixels import to_pixels
+from worldloom.training.sharing import by_rows
 
 SCALE_MEMORY = 0.95
 PROJECTION_WIDTH = 128
@@ -66,7 +67,9 @@ class LamObjective(nn.Module):
         config, (first, second) = self.config, to_pixels(frames).unbind(1)
         mask, primitives, episodes = labels or (torch.empty(0),) * 3
         still = first[::PAIRS_PER_STILL_PAIR] if config.zero_weight else first[:0]
-        means, log_variances = self.lam(torch.cat([first, still]), torch.cat([second, still]))
+        means, log_variances = by_rows(
+            self.lam, torch.cat([first, still]), torch.cat([second, still])
+        )
         mean, log_variance = means[: len(first)], log_variances[: len(first)]
         if self.training:
             memory = SCALE_MEMORY if self.step else 0
@@ -74,7 +77,7 @@ class LamObjective(nn.Module):
             self.step += 1
 
         sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        predicted = self.lam.decoder(first, sample[:, None])[:, 0]
+        predicted = by_rows(self.lam.decoder, first, sample[:, None])[:, 0]
         terms = {
             "reconstruction": self._reconstruction(predicted, first, second, mask),
             "kl": losses.free_bits_kl(mean, log_variance, config.free_bits),

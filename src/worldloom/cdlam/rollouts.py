@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.conditions import CONDITIONS
+from worldloom.cdlam.conditions import with_curve
 from worldloom.progress import progress
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 
@@ -15,17 +15,22 @@ Driver = tuple[Acwm, str, Callable]
 
 
 def write_rollouts(
-    drivers: Mapping[int, Driver], data: Joined, clips: SequenceStore, out: Path
+    drivers: Mapping[tuple[int, int | None], Driver], data: Joined, clips: SequenceStore, out: Path
 ) -> None:
-    """Store a video (T, H, W, 3) for each clip and condition. Its first frame is the true one."""
+    """Store a video (T, H, W, 3) for each clip and condition. Its first frame is the true one.
+
+    `drivers` are by stage, and by the steps of a shorter adaptation.
+    """
+    curve = [steps for _, steps in drivers if steps is not None]
     starts = {clip["name"]: clip["start"] for clip in clips.records}
     with write_sequences(out, "rollouts") as writer:
+        writer.details["curve"] = curve
         for number, clip in enumerate(progress(clips.records, "rolling out", "clip")):
             frames = clips.sequence(clip["name"], "frames")[:]
             videos: dict[str, np.ndarray] = {}
             # The same shuffle, and the same noise, for every arm.
             order = np.random.default_rng(number).permutation(len(frames) - 1)
-            for stage, (acwm, sequence, to_latents) in drivers.items():
+            for (stage, steps), (acwm, sequence, to_latents) in drivers.items():
                 if not (donor := clip[f"donor_stage{stage}"]):
                     continue
                 own, lent = (
@@ -34,8 +39,9 @@ def write_rollouts(
                 )
                 actions = {
                     name: c.scale * (lent if c.donor else own[order] if c.shuffled else own)
-                    for name, c in CONDITIONS.items()
-                    if c.stage == stage and not (c.donor and donor == clip["name"])
+                    for name, c in with_curve(curve).items()
+                    if (c.stage, c.adapted_for) == (stage, steps)
+                    and not (c.donor and donor == clip["name"])
                 }
                 first = frames[:1].repeat(len(actions), 0)
                 future = acwm.rollout(first, to_latents(np.stack(list(actions.values()))), number)

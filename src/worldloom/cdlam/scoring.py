@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from worldloom.cdlam.clips import SEEDED_IN, follow
-from worldloom.cdlam.conditions import CONDITIONS, Condition
+from worldloom.cdlam.conditions import Condition, with_curve
 from worldloom.cdlam.fdce import fdce_or_nan
 from worldloom.errors import WorldloomError
 from worldloom.progress import progress
@@ -69,6 +69,7 @@ def write_scores(
 ) -> None:
     """Write `tracks`, and `scores.parquet`: a row a clip and condition, with NaN where there is
     no usable track. The conditions `still_stage2` and `still_stage3` repeat the first frame."""
+    conditions = with_curve(rollouts.details["curve"])
     seeds = {
         name: tracks[0]
         for name, tracks in zip(
@@ -78,7 +79,7 @@ def write_scores(
 
     def tracked(name: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
         videos = {
-            key: rollouts.sequence(name, key)[:] for key in CONDITIONS if rollouts.has(name, key)
+            key: rollouts.sequence(name, key)[:] for key in conditions if rollouts.has(name, key)
         }
         return {key: (video, follow(video, seeds[name])) for key, video in videos.items()}
 
@@ -89,11 +90,11 @@ def write_scores(
             clips.sequence(clip["name"], key)[:] for key in ("frames", "masks", "tracks")
         )
         stills = {
-            f"still_stage{CONDITIONS[key].stage}": (_frozen(frames), _frozen(true_tracks))
+            f"still_stage{conditions[key].stage}": (_frozen(frames), _frozen(true_tracks))
             for key in found
         }
         for key, (video, tracks) in (found | stills).items():
-            condition = CONDITIONS.get(key, Condition(0))
+            condition = conditions.get(key, Condition(0))
             row = {
                 "episode": clip["name"],
                 "condition": key,

@@ -1,24 +1,28 @@
 """Training the LAM and the ACWM on stores, at each of CD-LAM's stages."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
+from copy import deepcopy
 from pathlib import Path
 
 import numpy as np
 import torch
+from pydantic import Field
 
 from worldloom.cdlam.acwm import Acwm, AcwmConfig, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge
+from worldloom.cdlam.clustered_primitives import Clusters
 from worldloom.cdlam.lam import Lam, LamConfig, SavedLamConfig
 from worldloom.cdlam.objective import LamObjective, ObjectiveConfig
 from worldloom.cdlam.sampler import SamplerConfig, balanced_pairs
 from worldloom.params import Section
-from worldloom.progress import progress
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.progress import Bar
+from worldloom.store.parts import write_in_parts
+from worldloom.store.sequences import Joined, SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Batch, Run, TrainConfig
-from worldloom.training.windows import in_batches, pools, windows
+from worldloom.training.windows import in_batches, pools, window_batches
 
-SPLITS = ("train", "validation")
 FRAMES_AT_ONCE = 256
 
 
@@ -37,21 +41,9 @@ class AcwmPretraining(Section):
 class Debiasing(Section):
     objective: ObjectiveConfig
     sampler: SamplerConfig
+    data_share: float = Field(gt=0, le=1)
+    clusters: int | None = Field(ge=2, le=127)
     train: TrainConfig
-
-
-def _windows(
-    data: Joined, sequences: list[str], frames: int, config: TrainConfig, run: Run
-) -> list[Iterator[Batch]]:
-    """Training and validation batches, from the videos that have the last of the sequences."""
-    found = []
-    for split in SPLITS:
-        rng = np.random.default_rng(run.seed)
-        episodes = pools(
-            data, data.having(sequences[-1], split), sequences, run.hardware.cache_mb, rng
-        )
-        found.append(in_batches(windows(episodes, frames, 1, rng), config.batch_size))
-    return found
 
 
 def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam:
@@ -59,31 +51,46 @@ def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam
     torch.manual_seed(run.seed)
     lam = Lam(SavedLamConfig(**config.model.model_dump(), size=videos.details["size"]))
     objective = LamObjective(lam, ObjectiveConfig(kl_weight=config.kl_weight), config.train.steps)
-    run.train(objective, _windows(Joined(videos), ["frames"], 2, config.train, run), config.train)
+    run.train(
+        objective, window_batches(Joined(videos), ["frames"], 2, 1, config.train, run), config.train
+    )
     return lam
 
 
-def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
-    """Stage 1, on the frames that have masks. Arms with one seed see the same batches."""
+def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:
+    """The training videos of Stage 1. A smaller share's are among a larger one's."""
+    names = data.having("masks", "train")
+    order = np.random.default_rng(seed).permutation(len(names))
+    return [names[index] for index in np.sort(order[: math.ceil(config.data_share * len(names))])]
 
-    def batches(split: str) -> Iterator[Batch]:
+
+def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
+    """Stage 1, on the frames that have masks. Arms with the same labels see the same batches."""
+    training = debiasing_videos(data, config, run.seed)
+    clusters = (
+        Clusters(deepcopy(lam), data, training, config.clusters, run.seed)
+        if config.clusters
+        else None
+    )
+
+    def batches(names: list[str]) -> Iterator[Batch]:
         rng, size = np.random.default_rng(run.seed), config.train.batch_size
-        sequences = ["frames", "masks", "primitives"]
-        episodes = pools(data, data.having("masks", split), sequences, run.hardware.cache_mb, rng)
-        return in_batches(balanced_pairs(episodes, config.sampler, size, rng), size)
+        sequences = ["frames", "masks", *([] if clusters else ["primitives"])]
+        episodes = pools(data, names, sequences, run.hardware.cache_mb, rng)
+        labelled = clusters.labelled(episodes) if clusters else episodes
+        return in_batches(balanced_pairs(labelled, config.sampler, size, rng), size)
 
     torch.manual_seed(run.seed)
     objective = LamObjective(lam.requires_grad_(), config.objective, config.train.steps)
-    run.train(objective, map(batches, SPLITS), config.train)
+    run.train(objective, map(batches, (training, data.having("masks", "validation"))), config.train)
 
 
 def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardware) -> None:
     """Store latents (T, Z). Row t leads from frame t to t + 1; the last is a still pair's."""
     lam.to(hardware.torch_device())
-    names = videos.names()
-    with write_sequences(out, "latents") as writer, hardware.autocast():
-        pairs = zip(names, videos.read_many(names, "frames"), strict=True)
-        for name, frames in progress(pairs, "latent actions", "video", len(names)):
+
+    def write(writer: SequenceWriter, names: Sequence[str], bar: Bar) -> None:
+        for name, frames in zip(names, videos.read_many(names, "frames"), strict=True):
             rows = np.minimum(np.arange(len(frames) + 1), len(frames) - 1)
             blocks = (
                 frames[rows[t : t + FRAMES_AT_ONCE + 1]]
@@ -92,6 +99,10 @@ def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardwa
             writer.add(
                 {"name": name}, latents=(lam.encode(block).cpu().numpy() for block in blocks)
             )
+            bar.update()
+
+    with hardware.autocast():
+        write_in_parts(out, "latents", videos.names(), write, "latent actions")
     lam.cpu()
 
 
@@ -100,13 +111,13 @@ def new_acwm(config: AcwmPretraining, lam: Lam, seed: int) -> Acwm:
     shape = lam.config.model_dump(include={"size", "latent_dim"})
     acwm = Acwm(SavedAcwmConfig(**config.model.model_dump(), **shape))
     if config.start_from_lam and acwm.decoder.layers and lam.decoder.layers:
-        acwm.decoder.layers.load_state_dict(lam.decoder.layers.state_dict())
+        acwm.decoder.layers.start_from(lam.decoder.layers)
     return acwm
 
 
 def train_acwm(acwm: Acwm, data: Joined, config: TrainConfig, run: Run) -> None:
     """Pretraining or Stage 2: on frames and the latents extracted from them."""
-    batches = _windows(data, ["frames", "latents"], acwm.config.frames + 1, config, run)
+    batches = window_batches(data, ["frames", "latents"], acwm.config.frames + 1, 1, config, run)
     run.train(acwm.requires_grad_(), batches, config)
 
 
@@ -115,6 +126,8 @@ def adapt_acwm(acwm: Acwm, bridge: Bridge, data: Joined, config: TrainConfig, ru
     acwm.config = acwm.config.model_copy(update={"latent_dropout": 0.0})
     training, validation = (
         ((frames, bridge(commands)) for frames, commands in batches)
-        for batches in _windows(data, ["frames", "commands"], acwm.config.frames + 1, config, run)
+        for batches in window_batches(
+            data, ["frames", "commands"], acwm.config.frames + 1, 1, config, run
+        )
     )
     run.train(acwm.requires_grad_(), (training, validation), config)

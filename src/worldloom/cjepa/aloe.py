@@ -12,6 +12,7 @@ from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.layers import Transformer, TransformerConfig, mlp
 from worldloom.training.normaliser import Normaliser
+from worldloom.training.sharing import by_rows
 
 PAD, UNKNOWN, FIRST_WORD = 0, 1, 2
 # The columns of an encoded text.
@@ -108,7 +109,7 @@ class Aloe(SavedModel):
 
         `target` (B,) is an answer's index, or for a choice whether it is correct.
         """
-        answers, choices = self(slots, text)
+        answers, choices = by_rows(self, slots, text)
         by_answer = F.cross_entropy(
             answers, torch.where(is_choice, -1, target), reduction="sum", ignore_index=-1
         )

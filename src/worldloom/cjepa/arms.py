@@ -1,6 +1,10 @@
-"""Arms: named overrides of the encoder, the mask, the predictor and its training."""
+"""Arms: named overrides of the encoder, the system, the mask, the predictor and its training."""
 
-from worldloom.cjepa.action_predictor import ActionPredictorConfig
+from typing import Any, Literal
+
+from pydantic import Field, PositiveFloat, model_validator
+
+from worldloom.cjepa.action_model import ActionModelConfig
 from worldloom.cjepa.masking import MaskConfig
 from worldloom.cjepa.predictor import PredictorConfig
 from worldloom.errors import WorldloomError
@@ -11,8 +15,14 @@ from worldloom.training.loop import TrainConfig
 class Arm(Section):
     encoder: Name
     mask: MaskConfig
-    predictor: PredictorConfig
     train: TrainConfig
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_cjepa_masks(cls, values: Any) -> Any:
+        """So that a baseline is shown as it is, and is not retrained when the mask changes."""
+        masks = not isinstance(values, dict) or values.get("system", "cjepa") == "cjepa"
+        return values if masks else values | {"mask": {"num_slots": 0}}
 
     def require_slots(self, name: str, slots: int) -> None:
         if self.mask.num_slots >= slots:
@@ -22,5 +32,19 @@ class Arm(Section):
             )
 
 
+class ImageLoss(Section):
+    weight: PositiveFloat
+    share: float = Field(default=1, gt=0, le=1)  # of the predicted frames that are drawn
+
+
+class SlotArm(Arm):
+    system: Literal["cjepa", "slotformer", "ocvp_seq"] = "cjepa"
+    predictor: PredictorConfig
+    image_loss: ImageLoss | None = None
+
+
 class ActionArm(Arm):
-    predictor: ActionPredictorConfig
+    """`simulator` has no model: it plans on the true dynamics."""
+
+    system: Literal["cjepa", "dino_wm", "simulator"] = "cjepa"
+    predictor: ActionModelConfig

@@ -10,15 +10,18 @@ import torch
 from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
-from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.cem import Cem, Solver
+from worldloom.cjepa.action_model import ActionModel
+from worldloom.cjepa.cem import Cem, Objective, Solver
 from worldloom.cjepa.matching import matched_error
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
 
 # Observations (episodes, T, ...) to slots (episodes, T, N, D) that keep their order through T.
 Perceive = Callable[[Any], Tensor]
-CPU_ROWS = 512  # candidates in one call of the predictor, few enough to stay in the cache
+CPU_VALUES = (
+    1 << 20
+)  # in the widest layer of one call of the predictor, so that it stays in the cache
+GPU_FACTOR = 512  # a GPU takes this many times as much, which is 1 GB
 
 
 class PlannerConfig(Section):
@@ -50,10 +53,15 @@ class GoalCost:
     proprio: Tensor
     proprio_std: Tensor
     config: PlannerConfig
+    by_place: bool  # compare tokens index by index
 
     def __call__(self, slots: Tensor, proprio: Tensor) -> Tensor:
-        errors = matched_error(
-            slots if self.config.path_weight else slots[:, :, -1:], self.slots[:, None, None]
+        slots, goal = (
+            slots if self.config.path_weight else slots[:, :, -1:],
+            self.slots[:, None, None],
+        )
+        errors = (
+            (slots - goal).square().mean((-2, -1)) if self.by_place else matched_error(slots, goal)
         )
         felt = ((proprio[:, :, -1] - self.proprio[:, None]) / self.proprio_std).square().mean(-1)
         return (
@@ -64,7 +72,7 @@ class GoalCost:
 
 
 def imagine(
-    predictor: ActionPredictor, slots: Tensor, proprio: Tensor, actions: Tensor
+    predictor: ActionModel, slots: Tensor, proprio: Tensor, actions: Tensor
 ) -> tuple[Tensor, Tensor]:
     """The slots and proprioception that follow a history, under its action blocks and more."""
     past = slots.shape[1]
@@ -74,66 +82,50 @@ def imagine(
     return slots[:, past:], proprio[:, past:]
 
 
-class Controller:
+class RecedingHorizon:
     """Call `next_block` at every `frameskip`-th step, and take the actions that it returns."""
 
     def __init__(
-        self, predictor: ActionPredictor, perceive: Perceive, encoder_id: str,
+        self,
         config: PlannerConfig,
-        goals: np.ndarray, goal_proprio: np.ndarray, seed: int,
-    ) -> None:  # fmt: skip
-        if encoder_id != predictor.config.encoder_id:
-            raise WorldloomError("this predictor was trained on the slots of another encoder")
-        self.predictor, self.perceive, self.config = predictor, perceive, config
+        history: int,
+        frameskip: int,
+        episodes: int,
+        device: torch.device,
+        seed: int,
+    ) -> None:
+        self.config, self.steps, self.device = config, frameskip, device
         self.solver: Solver = config.cem
-        self.goals, self.goal_proprio = goals, self._tensor(goal_proprio)
         self.generator = torch.Generator().manual_seed(seed)
-        self.steps = predictor.config.frameskip
-        self.plan = self._tensor(
-            np.zeros((len(goals), 0, 1 if config.hold_actions else self.steps, 2))
+        self.plan = torch.zeros(
+            episodes, 0, 1 if config.hold_actions else frameskip, 2, device=device
         )
+        self.taken = torch.zeros(episodes, history - 1, 2 * frameskip, device=device)
         self.blocks_done, self.seconds = 0, 0.0
         self.costs: list[np.ndarray] = []  # that each plan expected
         self.seen: list[tuple[np.ndarray, np.ndarray]] = []
-        self.taken = self._tensor(
-            np.zeros((len(goals), predictor.config.history - 1, 2 * self.steps))
-        )
+
+    def objective(self) -> Objective:
+        """The cost of plans that start from what was `seen` last."""
+        raise NotImplementedError
 
     def _tensor(self, values: np.ndarray | Tensor) -> Tensor:
-        return torch.as_tensor(values).to(self.predictor.time_codes)
+        return torch.as_tensor(values).to(self.device, torch.float32)
 
     def _blocks(self, plans: Tensor) -> Tensor:
         return plans.expand(*plans.shape[:-2], self.steps, 2).flatten(-2)
 
     def _replan(self) -> None:
-        config = self.config
-        observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
-        # The goal follows the history, so that its slots start from the present ones.
-        slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
-        cost: Cost = GoalCost(
-            slots[:, -1], self.goal_proprio, self.predictor.proprio_normaliser.std, config
-        )
-        history = slots[:, :-1], self._tensor(felt), self.taken
-
-        def objective(plans: Tensor) -> Tensor:
-            past, proprio, taken = (part.repeat_interleave(plans.shape[1], 0) for part in history)
-            actions = torch.cat([taken, self._blocks(plans).flatten(0, 1)], 1)
-            size = CPU_ROWS if plans.is_cpu else len(actions)
-            chunks = zip(past.split(size), proprio.split(size), actions.split(size), strict=True)
-            futures = zip(*(imagine(self.predictor, *chunk) for chunk in chunks), strict=True)
-            return cost(*(torch.cat(part).unflatten(0, plans.shape[:2]) for part in futures))
-
-        horizon = (
-            self.plan.shape[1] if config.shrink_horizon and self.plan.shape[1] else config.horizon
-        )
-        start = torch.nn.functional.pad(self.plan, (0, 0, 0, 0, 0, horizon - self.plan.shape[1]))
-        self.plan, costs = self.solver.solve(objective, start, self.generator)
+        left = self.plan.shape[1]
+        horizon = left if self.config.shrink_horizon and left else self.config.horizon
+        start = torch.nn.functional.pad(self.plan, (0, 0, 0, 0, 0, horizon - left))
+        self.plan, costs = self.solver.solve(self.objective(), start, self.generator)
         self.costs.append(costs.cpu().numpy())
 
     @torch.inference_mode()
     def next_block(self, observations: np.ndarray, proprio: np.ndarray) -> np.ndarray:
         """Actions (episodes, frameskip, 2), for observations and proprioception (episodes, 4)."""
-        history = self.predictor.config.history
+        history = self.taken.shape[1] + 1
         self.seen = (
             [*self.seen[1:], (observations, proprio)]
             if self.seen
@@ -145,7 +137,49 @@ class Controller:
             self.seconds += time.perf_counter() - began
         block, self.plan = self._blocks(self.plan[:, :1]), self.plan[:, 1:]
         self.taken, self.blocks_done = (
-            torch.cat([self.taken[:, 1:], block], 1),
+            torch.cat([self.taken, block], 1)[:, 1:],
             self.blocks_done + 1,
         )
         return block.view(len(block), -1, 2).cpu().numpy()
+
+
+class Controller(RecedingHorizon):
+    """Plans with a learned model."""
+
+    def __init__(
+        self, predictor: ActionModel, perceive: Perceive, encoder_id: str, config: PlannerConfig,
+        goals: np.ndarray, goal_proprio: np.ndarray, seed: int,
+    ) -> None:  # fmt: skip
+        shape, device = predictor.config, predictor.proprio_normaliser.std.device
+        if encoder_id != shape.encoder_id:
+            raise WorldloomError("this predictor was trained on the slots of another encoder")
+        super().__init__(config, shape.history, shape.frameskip, len(goals), device, seed)
+        self.predictor, self.perceive = predictor, perceive
+        self.goals, self.goal_proprio = goals, self._tensor(goal_proprio)
+
+    def objective(self) -> Objective:
+        observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
+        # The goal follows the history, so that its slots start from the present ones.
+        slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
+        history, shape = (slots[:, :-1], self._tensor(felt), self.taken), self.predictor.config
+        std = self.predictor.proprio_normaliser.std
+        at_once = max(
+            1, CPU_VALUES // (slots.shape[1] * slots.shape[2] * shape.transformer.mlp_dim)
+        )
+
+        def costs(plans: Tensor) -> Tensor:
+            blocks, found = self._blocks(plans).flatten(0, 1), []
+            episodes = torch.arange(len(plans), device=self.device).repeat_interleave(
+                plans.shape[1]
+            )
+            size = at_once if plans.is_cpu else at_once * GPU_FACTOR
+            for own, planned in zip(episodes.split(size), blocks.split(size), strict=True):
+                past, proprio, taken = (part[own] for part in history)
+                futures = imagine(self.predictor, past, proprio, torch.cat([taken, planned], 1))
+                cost: Cost = GoalCost(
+                    slots[own, -1], self.goal_proprio[own], std, self.config, shape.by_place
+                )
+                found.append(cost(*(part[:, None] for part in futures)))
+            return torch.cat(found).view(plans.shape[:2])
+
+        return costs

@@ -1,5 +1,7 @@
 """The C-JEPA predictor: a bidirectional transformer that fills in hidden and future slots."""
 
+from functools import partial
+
 import numpy as np
 import torch
 from pydantic import Field, PositiveInt
@@ -11,6 +13,7 @@ from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.layers import Transformer, TransformerConfig
 from worldloom.training.normaliser import Normaliser
+from worldloom.training.sharing import by_rows
 
 
 class PredictorConfig(Section):
@@ -37,17 +40,59 @@ class SavedPredictorConfig(PredictorConfig):
     mask: MaskConfig
 
 
-class SlotFiller(SavedModel):
-    """What predictors with and without actions share.
+class SlotModel(SavedModel):
+    def __init__(self, config: SavedPredictorConfig) -> None:
+        super().__init__()
+        self.config = config
+        self.normaliser = Normaliser(config.slot_dim)
+
+
+class SlotPredictor(SlotModel):
+    """Called on slots (B, history, N, D), `frameskip` frames apart, it gives (B, future, N, D).
+
+    A second argument (B, history, N) says which of the slots it may not see.
+    """
+
+    config: SavedPredictorConfig
+
+    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """For slots (B, history + future, N, D): the normalised future, and the loss's terms."""
+        raise NotImplementedError
+
+    def loss(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        terms = self.errors(window)[1]
+        return torch.stack(list(terms.values())).sum(), terms
+
+    @torch.no_grad()
+    def rollout(self, slots: Tensor | np.ndarray, frames: int) -> Tensor:
+        """The `frames` frames (..., frames, N, D) that follow consecutive slots (..., T, N, D).
+
+        With frameskip k, each of the k interleaved streams of frames is rolled out by itself.
+        """
+        slots = torch.as_tensor(slots).to(self.normaliser.mean)
+        past, skip, span = self.config.history, self.config.frameskip, self.config.history_span
+        if slots.ndim < 3 or slots.shape[-3] < span or slots.shape[-1] != self.config.slot_dim:
+            raise WorldloomError(
+                f"rollout needs slots shaped (..., at least {span} frames, slots, "
+                f"{self.config.slot_dim}), not {tuple(slots.shape)}"
+            )
+        recent = slots[..., -span:, :, :].reshape(-1, past, skip, *slots.shape[-2:])
+        streams = recent.transpose(1, 2).flatten(0, 1)
+        while (streams.shape[1] - past) * skip < frames:
+            streams = torch.cat([streams, self(streams[:, -past:])], 1)
+        interleaved = streams[:, past:].unflatten(0, (-1, skip)).transpose(1, 2).flatten(1, 2)
+        return interleaved[:, :frames].reshape(*slots.shape[:-3], frames, *slots.shape[-2:])
+
+
+class SlotFiller(SlotModel):
+    """What C-JEPA's predictors with and without actions share.
 
     There is no code for a slot's index, so permuting the slots permutes the output.
     """
 
     def __init__(self, config: SavedPredictorConfig) -> None:
-        super().__init__()
-        self.config = config
+        super().__init__(config)
         slot_dim, width = config.slot_dim, config.transformer.width
-        self.normaliser = Normaliser(slot_dim)
         self.embed = nn.Identity() if slot_dim == width else nn.Linear(slot_dim, width)
         self.anchor = nn.Linear(slot_dim, width)
         self.mask_token = nn.Parameter(0.02 * torch.randn(width))
@@ -87,46 +132,25 @@ class SlotFiller(SavedModel):
         return {"history": history, "future": errors[:, past - first :].mean()}
 
 
-class Predictor(SlotFiller):
+class Predictor(SlotFiller, SlotPredictor):
     model_name = "cjepa_predictor"
     config_type = SavedPredictorConfig
-    config: SavedPredictorConfig
 
     def _fill(self, history: Tensor, hidden: Tensor, first: int) -> Tensor:
         tokens = self.tokens(history, hidden).flatten(1, 2)
         states = self.transformer(tokens, outputs=slice(first * history.shape[2], None))
         return self.decoded(states, history, hidden, first)
 
-    def loss(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """MSE on hidden history plus MSE on the future, for slots (B, history + future, N, D)."""
+    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """MSE on the hidden history, and MSE on the future."""
         window, past = self.normaliser(window), self.config.history
         hidden = draw_masks(self.config.mask, len(window), past, window.shape[2]).to(window.device)
         first = 1 if self.config.mask.num_slots else past
-        terms = self.slot_errors(self._fill(window[:, :past], hidden, first), window, hidden, first)
-        return terms["history"] + terms["future"], terms
+        filled = by_rows(partial(self._fill, first=first), window[:, :past], hidden)
+        return filled[:, past - first :], self.slot_errors(filled, window, hidden, first)
 
-    def forward(self, history: Tensor) -> Tensor:
-        """Slots (B, history, N, D), `frameskip` frames apart, to the next (B, future, N, D)."""
-        nothing = history.new_zeros(history.shape[:3], dtype=torch.bool)
-        future = self._fill(self.normaliser(history), nothing, self.config.history)
+    def forward(self, history: Tensor, hidden: Tensor | None = None) -> Tensor:
+        if hidden is None:
+            hidden = history.new_zeros(history.shape[:3], dtype=torch.bool)
+        future = self._fill(self.normaliser(history), hidden, self.config.history)
         return self.normaliser.restore(future)
-
-    @torch.no_grad()
-    def rollout(self, slots: Tensor | np.ndarray, frames: int) -> Tensor:
-        """The `frames` frames (..., frames, N, D) that follow consecutive slots (..., T, N, D).
-
-        With frameskip k, each of the k interleaved streams of frames is rolled out by itself.
-        """
-        slots = torch.as_tensor(slots).to(self.time_codes)
-        past, skip, span = self.config.history, self.config.frameskip, self.config.history_span
-        if slots.ndim < 3 or slots.shape[-3] < span or slots.shape[-1] != self.config.slot_dim:
-            raise WorldloomError(
-                f"rollout needs slots shaped (..., at least {span} frames, slots, "
-                f"{self.config.slot_dim}), not {tuple(slots.shape)}"
-            )
-        recent = slots[..., -span:, :, :].reshape(-1, past, skip, *slots.shape[-2:])
-        streams = recent.transpose(1, 2).flatten(0, 1)
-        while (streams.shape[1] - past) * skip < frames:
-            streams = torch.cat([streams, self(streams[:, -past:])], 1)
-        interleaved = streams[:, past:].unflatten(0, (-1, skip)).transpose(1, 2).flatten(1, 2)
-        return interleaved[:, :frames].reshape(*slots.shape[:-3], frames, *slots.shape[-2:])

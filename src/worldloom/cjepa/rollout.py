@@ -7,7 +7,7 @@ import pandas as pd
 import torch
 from pydantic import PositiveInt
 
-from worldloom.cjepa.predictor import Predictor
+from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.params import Section
 from worldloom.progress import progress
 from worldloom.store.sequences import SequenceStore, write_sequences
@@ -21,7 +21,7 @@ class RolloutConfig(Section):
 
 
 def write_futures(
-    predictor: Predictor, slots: SequenceStore, names: list[str], frames: int, out: Path
+    predictor: SlotPredictor, slots: SequenceStore, names: list[str], frames: int, out: Path
 ) -> None:
     """Store, for each named episode, the `frames` predicted frames after its end."""
     span = predictor.config.history_span
@@ -34,7 +34,7 @@ def write_futures(
 
 
 def horizon_errors(
-    predictor: Predictor, slots: SequenceStore, config: RolloutConfig
+    predictor: SlotPredictor, slots: SequenceStore, config: RolloutConfig
 ) -> pd.DataFrame:
     """Slot MSE by test episode and horizon, for the predictor and for repeating the last slots.
 

@@ -1,19 +1,22 @@
 """Training one arm's action-conditioned predictor on stored slots."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
 
-from worldloom.cjepa.action_predictor import ActionPredictor, SavedActionPredictorConfig
+from worldloom.cjepa.action_model import ActionModel, SavedActionModelConfig
+from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.arms import ActionArm
+from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
 from worldloom.errors import WorldloomError
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Batch, Run
 from worldloom.training.windows import Pool, pools
 
 SEQUENCES = ["slots", "proprio", "actions"]
-FITTING_WINDOWS = 8192
+FITTING_WINDOWS, FITTING_BYTES = 8192, 64 << 20
 
 
 def action_windows(
@@ -43,7 +46,7 @@ def action_windows(
 
 def train_action_predictor(
     arm: ActionArm, slots: SequenceStore, controls: SequenceStore, run: Run
-) -> ActionPredictor:
+) -> ActionModel:
     """Arms with one seed see the same windows."""
     data, steps = Joined(controls, slots), controls.details["steps_per_frame"]
     skip, frames = arm.predictor.frameskip // steps, arm.predictor.history + 1
@@ -63,15 +66,20 @@ def train_action_predictor(
             rng,
         )
 
-    sample = next(batches("train", FITTING_WINDOWS))
+    frame_bytes = slots.sequence(slots.names()[0], "slots")[0].nbytes
+    sample = next(
+        batches("train", min(FITTING_WINDOWS, max(2, FITTING_BYTES // frames // frame_bytes)))
+    )
     torch.manual_seed(run.seed)
-    predictor = ActionPredictor(
-        SavedActionPredictorConfig(
-            **arm.predictor.model_dump(),
-            slot_dim=sample[0].shape[-1],
-            mask=arm.mask,
-            encoder_id=slots.details["encoder_id"],
-        )
+    shape: dict[str, Any] = (
+        arm.predictor.model_dump()
+        | slots.details
+        | {"slot_dim": sample[0].shape[-1], "mask": arm.mask}
+    )
+    predictor: ActionModel = (
+        DinoWm(SavedDinoWmConfig(**shape, tokens=sample[0].shape[2]))
+        if arm.system == "dino_wm"
+        else ActionPredictor(SavedActionModelConfig(**shape))
     )
     predictor.fit_normalisers(*sample)
     run.train(

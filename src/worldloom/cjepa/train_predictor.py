@@ -1,37 +1,74 @@
 """Training one arm's predictor on stored slots."""
 
 from pathlib import Path
+from typing import Any
 
 import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
 
-from worldloom.cjepa.arms import Arm
-from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
-from worldloom.store.sequences import SequenceStore
-from worldloom.training.hardware import Hardware
-from worldloom.training.loop import train
+from worldloom.cjepa.arms import ImageLoss, SlotArm
+from worldloom.cjepa.autoregressive import Autoregressive, SavedAutoregressiveConfig
+from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig, SlotPredictor
+from worldloom.perception.savi import Savi
+from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.loop import Run
+from worldloom.training.pixels import to_pixels
+from worldloom.training.resizing import Resized
+from worldloom.training.sharing import by_rows
 from worldloom.training.windows import window_batches
 
 
+class WithImageLoss(nn.Module):
+    """A predictor's loss, plus the error of a frozen SAVi's drawing of the predicted slots."""
+
+    def __init__(self, predictor: SlotPredictor, savi: Savi, config: ImageLoss) -> None:
+        super().__init__()
+        self.predictor, self.config = predictor, config
+        self.decoder = savi.decoder.requires_grad_(False)
+
+    def loss(self, frames: Tensor, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """For frames (B, history + future, S, S, 3) uint8, and their slots."""
+        future, terms = self.predictor.errors(window)
+        steps = future.shape[0] * future.shape[1]
+        drawn = torch.randperm(steps, device=window.device)[
+            : max(1, round(self.config.share * steps))
+        ]
+        slots = self.predictor.normaliser.restore(future.flatten(0, 1)[drawn])
+        true = frames[:, -future.shape[1] :].flatten(0, 1)[drawn]
+        image = F.mse_loss(by_rows(self.decoder, slots), 2 * to_pixels(true) - 1)
+        return sum(terms.values(), self.config.weight * image), terms | {"image": image}
+
+
+def new_predictor(arm: SlotArm, slot_dim: int) -> SlotPredictor:
+    shape: dict[str, Any] = arm.predictor.model_dump() | {"slot_dim": slot_dim, "mask": arm.mask}
+    if arm.system == "cjepa":
+        return Predictor(SavedPredictorConfig(**shape))
+    return Autoregressive(SavedAutoregressiveConfig(**shape, system=arm.system))
+
+
 def train_predictor(
-    arm: Arm, slots: SequenceStore, hardware: Hardware, seed: int, curves: Path
-) -> Predictor:
-    """Arms with one seed start from the same weights and see the same batches."""
-    slot_dim = slots.sequence(slots.names()[0], "slots").shape[-1]
-    config = SavedPredictorConfig(**arm.predictor.model_dump(), slot_dim=slot_dim, mask=arm.mask)
-    torch.manual_seed(seed)
-    predictor = Predictor(config)
+    arm: SlotArm, slots: SequenceStore, run: Run, episodes: Path = Path(), encoder: Path = Path()
+) -> SlotPredictor:
+    """Arms with one seed see the same batches, and start from the same weights if they can.
+
+    Only an image loss reads the `episodes` and the `encoder`.
+    """
+    torch.manual_seed(run.seed)
+    predictor = new_predictor(arm, slots.sequence(slots.names()[0], "slots").shape[-1])
+    config = predictor.config
     if config.normalise:
         predictor.normaliser.fit(slots.read_many(slots.names("train"), "slots"))
-    training, validation = (
-        window_batches(
-            slots, split, ["slots"], frames=config.history + config.future,
-            frameskip=config.frameskip, batch_size=arm.train.batch_size,
-            cache_mb=hardware.cache_mb, seed=seed,
-        )
-        for split in ("train", "validation")
-    )  # fmt: skip
-    train(
-        predictor, training, validation, arm.train,
-        hardware=hardware, seed=seed, label=f"predictor {curves.name}", curves=curves,
-    )  # fmt: skip
+    objective: nn.Module = predictor
+    data, sequences = Joined(slots), ["slots"]
+    if arm.image_loss:
+        savi = Savi.load(encoder)
+        objective, sequences = WithImageLoss(predictor, savi, arm.image_loss), ["frames", "slots"]
+        data = Resized(savi.config.image_size, slots, SequenceStore(episodes, "episodes"))
+    frames = config.history + config.future
+    run.train(
+        objective,
+        window_batches(data, sequences, frames, config.frameskip, arm.train, run),
+        arm.train,
+    )
     return predictor

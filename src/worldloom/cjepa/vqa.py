@@ -14,8 +14,7 @@ from worldloom.progress import progress
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions
 from worldloom.store.sequences import SequenceStore
-from worldloom.training.hardware import Hardware
-from worldloom.training.loop import TrainConfig, train
+from worldloom.training.loop import Run, TrainConfig
 from worldloom.training.windows import in_batches, pools
 
 ANSWER_BATCH = 256
@@ -132,12 +131,9 @@ def run_vqa(
     slots: SequenceStore,
     futures: SequenceStore | None,
     config: VqaConfig,
-    *,
-    sees_video: bool,
-    hardware: Hardware,
-    seed: int,
+    run: Run,
     out: Path,
-    curves: Path,
+    sees_video: bool = True,
 ) -> None:
     """Write `model` and `answers.parquet` under `out`, or `skipped.json` with the reason."""
     questions, unusable = read_questions(questions_path)
@@ -145,33 +141,30 @@ def run_vqa(
     with staged(out) as folder:
         if unusable:
             print(f"No question answering: {unusable}")
-            write_skipped(folder, unusable, curves)
+            write_skipped(folder, unusable, run.curves)
             return
 
-        torch.manual_seed(seed)
+        torch.manual_seed(run.seed)
         slot_shape = slots.sequence(slots.names()[0], "slots").shape[1:]
         model = build_aloe(config.model, questions, slot_shape, sees_video)
         if config.model.normalise:
             model.normaliser.fit(slots.read_many(slots.names("train"), "slots"))
-        training, validation = (
+        batches = (
             in_batches(
                 QuestionSet(model, questions[questions.split == split], slots, futures).shuffled(
-                    hardware.cache_mb, seed, config.shuffle_slots
+                    run.hardware.cache_mb, run.seed, config.shuffle_slots
                 ),
                 config.train.batch_size,
             )
             for split in ("train", "validation")
         )
-        train(
-            model, training, validation, config.train,
-            hardware=hardware, seed=seed, label=f"ALOE {out.name}", curves=curves,
-        )  # fmt: skip
+        run.train(model, batches, config.train)
         model.save(folder / "model")
 
         held_out = questions[questions.split.isin(["test", "unanswered"])]
-        with hardware.autocast():
+        with run.hardware.autocast():
             given = QuestionSet(
-                model.to(hardware.torch_device()), held_out, slots, futures
+                model.to(run.hardware.torch_device()), held_out, slots, futures
             ).answers()
         answers = held_out[["scene_index", "question_id", "choice_id"]].assign(given=given)
         answers.to_parquet(folder / "answers.parquet", index=False)

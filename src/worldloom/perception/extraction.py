@@ -1,14 +1,13 @@
 """Running a frozen encoder over every episode."""
 
-from collections.abc import Iterator
+from collections.abc import Sequence
 from itertools import groupby, islice
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from worldloom.progress import progress
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.progress import Bar
+from worldloom.store.parts import write_in_parts
+from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
 
 # Slot attention runs frame by frame, so it is only fast on several videos at once.
@@ -16,19 +15,19 @@ VIDEOS_AT_ONCE = 16
 
 
 def extract_slots(encoder: Any, episodes: SequenceStore, out: Path, hardware: Hardware) -> None:
-    """Store each episode's slots (T, N, D) float32, from the encoder's `encode_together`."""
+    """Store each episode's slots (T, N, D), from the encoder's `encode_together`."""
+    details = {"encoder_id": encoder.fingerprint(), "by_place": getattr(encoder, "by_place", False)}
     encoder.to(hardware.torch_device())
-    videos = (episodes.sequence(name, "frames") for name in episodes.names())
 
-    def encoded() -> Iterator[np.ndarray]:
-        for _, same_length in groupby(videos, len):
+    def write(writer: SequenceWriter, records: Sequence[dict[str, Any]], bar: Bar) -> None:
+        writer.details.update(details)
+        videos = ((record, episodes.sequence(record["name"], "frames")) for record in records)
+        for _, same_length in groupby(videos, lambda video: len(video[1])):
             while batch := list(islice(same_length, VIDEOS_AT_ONCE)):
                 with hardware.autocast():
-                    slots = encoder.encode_together(batch)
-                yield from slots.cpu().numpy()
+                    found = encoder.encode_together([frames for _, frames in batch])
+                for (record, _), slots in zip(batch, found.cpu().numpy(), strict=True):
+                    writer.add({key: record[key] for key in ("name", "split", "fps")}, slots=slots)
+                bar.update(len(batch))
 
-    with write_sequences(out, "slots") as writer:
-        writer.details["encoder_id"] = encoder.fingerprint()
-        found = progress(encoded(), "extracting slots", "video", len(episodes.records))
-        for slots, record in zip(found, episodes.records, strict=True):
-            writer.add({key: record[key] for key in ("name", "split", "fps")}, slots=slots)
+    write_in_parts(out, "slots", episodes.records, write, "extracting slots")

@@ -1,5 +1,6 @@
 """The patch features that a slot encoder reads, and the cache of them that it trains on."""
 
+from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Literal
@@ -13,10 +14,11 @@ from torch import Tensor
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
 from worldloom.perception.dinov2 import BackboneConfig, Dinov2
-from worldloom.progress import progress
+from worldloom.progress import Bar
 from worldloom.store.checkpoints import SavedModel
 from worldloom.store.folders import staged
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.store.parts import write_in_parts
+from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
 
 FITTING_FRAMES = 384
@@ -110,29 +112,40 @@ def next_frame_affinity(vectors: Tensor) -> Tensor:
 
 
 @torch.no_grad()
+def sample_features(
+    episodes: SequenceStore,
+    config: BackboneConfig,
+    axes: int | None,
+    hardware: Hardware,
+    rng: np.random.Generator,
+) -> Tensor:
+    """The backbone's features (n, P, C) of random training frames, enough to fit `axes` to."""
+    backbone, device = Dinov2(config), hardware.torch_device()
+    if (axes or 0) > backbone.width:
+        raise WorldloomError(f"{axes} axes are more than the {backbone.width} of {config.model}")
+    names = np.resize(rng.permutation(episodes.names("train")), FITTING_FRAMES if axes else 1)
+    videos = (episodes.sequence(name, "frames") for name in names)
+    frames = torch.from_numpy(np.stack([video[rng.integers(len(video))] for video in videos]))
+    with hardware.autocast():
+        return torch.cat(
+            [backbone.to(device)(block.to(device))[0].cpu() for block in frames.split(32)]
+        )
+
+
 def _fitted_features(
     episodes: SequenceStore, config: FeatureConfig, hardware: Hardware, rng: np.random.Generator
 ) -> PatchFeatures:
-    backbone, device = Dinov2(config.backbone), hardware.torch_device()
-    if (config.coherent_axes or 0) > backbone.width:
-        raise WorldloomError(
-            f"coherent_axes is above the {backbone.width} of {config.backbone.model}"
+    sample = sample_features(episodes, config.backbone, config.coherent_axes, hardware, rng)
+    model = PatchFeatures(
+        PatchFeaturesConfig(
+            backbone=config.backbone,
+            backbone_width=sample.shape[2],
+            coherent_axes=config.coherent_axes,
         )
-    shape = PatchFeaturesConfig(
-        backbone=config.backbone, backbone_width=backbone.width, coherent_axes=config.coherent_axes
     )
-    model = PatchFeatures(shape)
-    vars(model)["backbone"] = backbone.to(device)
     if config.coherent_axes:
-        names = np.resize(rng.permutation(episodes.names("train")), FITTING_FRAMES)
-        videos = (episodes.sequence(name, "frames") for name in names)
-        frames = torch.from_numpy(np.stack([video[rng.integers(len(video))] for video in videos]))
-        with hardware.autocast():
-            features = torch.cat(
-                [backbone(block.to(device))[0].cpu() for block in frames.split(32)]
-            )
-        model.fit(features)
-    return model.to(device)
+        model.fit(sample)
+    return model.to(hardware.torch_device())
 
 
 def cache_features(
@@ -148,19 +161,31 @@ def cache_features(
         for name in np.resize(rng.permutation(episodes.names(split)), count)
     ]
     span = (config.frames - 1) * config.frameskip + 1
-    with staged(out) as folder, write_sequences(folder / "clips", "features") as writer:
-        model.save(folder / "model")
-        for number, (name, split) in enumerate(progress(chosen, "DINOv2 features", "clip")):
+    clips = [
+        (
+            number,
+            name,
+            split,
+            rng.integers(max(1, len(episodes.sequence(name, "frames")) - span + 1)),
+            config.flip and rng.random() < 0.5,
+        )
+        for number, (name, split) in enumerate(chosen)
+    ]
+
+    def write(writer: SequenceWriter, some: Sequence[tuple], bar: Bar) -> None:
+        for number, name, split, start, flip in some:
             video = episodes.sequence(name, "frames")
-            start = rng.integers(max(1, len(video) - span + 1))
             frames = torch.from_numpy(video[start : start + span : config.frameskip])
             with torch.no_grad(), hardware.autocast():
-                features, keys = model(
-                    frames.flip(2) if config.flip and rng.random() < 0.5 else frames
-                )
+                features, keys = model(frames.flip(2) if flip else frames)
             affinity = next_frame_affinity(keys if config.affinity == "keys" else features)
             writer.add(
                 {"name": f"{number}/{name}", "split": split},
                 features=features.half().cpu().numpy(),
                 affinity=affinity.half().cpu().numpy(),
             )
+            bar.update()
+
+    with staged(out) as folder:
+        model.save(folder / "model")
+        write_in_parts(folder / "clips", "features", clips, write, "DINOv2 features")

@@ -40,9 +40,13 @@ def _well_visible(counts: np.ndarray) -> np.ndarray:
 
 def identity_swaps(counts: np.ndarray) -> float:
     """The mean number of times that an object passes from one slot to another."""
-    owners, visible = counts.argmax(2), _well_visible(counts)
-    changes = [np.count_nonzero(np.diff(o[v])) for o, v in zip(owners.T, visible.T, strict=True)]
+    changes = [np.count_nonzero(np.diff(slots[slots >= 0])) for slots in owners(counts).T]
     return float(np.mean(changes))
+
+
+def owners(counts: np.ndarray) -> np.ndarray:
+    """(T, objects): the slot with most of each object, or -1 where too little of it shows."""
+    return np.where(_well_visible(counts), counts.argmax(2), -1).astype(np.int16)
 
 
 def probe_pairs(
@@ -71,15 +75,18 @@ class LinearProbe:
     def _with_bias(inputs: np.ndarray) -> np.ndarray:
         return np.pad(inputs.astype(float), ((0, 0), (0, 1)), constant_values=1)
 
-    def add(self, inputs: np.ndarray, targets: np.ndarray) -> None:
+    def add(self, inputs: np.ndarray, targets: np.ndarray, weight: float = 1) -> None:
         design = self._with_bias(inputs)
-        self._gram += design.T @ design
-        self._cross += design.T @ targets
+        self._gram += weight * design.T @ design
+        self._cross += weight * design.T @ targets
 
     @property
     def mean_target(self) -> np.ndarray:
         return self._cross[-1] / self._gram[-1, -1]
 
+    def weights(self) -> np.ndarray:
+        """(inputs + 1, outputs). The last row is the bias."""
+        return np.linalg.solve(self._gram + RIDGE * np.eye(len(self._gram)), self._cross)
+
     def predict(self, inputs: np.ndarray) -> np.ndarray:
-        penalty = RIDGE * np.eye(len(self._gram))
-        return self._with_bias(inputs) @ np.linalg.solve(self._gram + penalty, self._cross)
+        return self._with_bias(inputs) @ self.weights()

@@ -1,9 +1,23 @@
-"""Slot attention (Locatello et al., 2020), as VideoSAUR uses it: a GRU update and no MLP."""
+"""Slot attention (Locatello et al., 2020), with a GRU update and no MLP."""
 
+import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor, nn
 
 SWITCHED_OFF = -1e4  # a logit that no softmax picks
+POSITION_FREQUENCY = 4.0  # the spread of a Fourier code's frequencies, in radians a frame width
+
+
+def fourier_code(places: Tensor, frequencies: Tensor) -> Tensor:
+    """(P, 2 k) for places (P, 2) in frame widths, and standard normal `frequencies` (2, k)."""
+    phases = places @ (POSITION_FREQUENCY * frequencies)
+    return torch.cat([phases.sin(), phases.cos()], 1) / 2
+
+
+def largest_share(masks: Tensor, size: tuple[int, int]) -> np.ndarray:
+    """Each pixel's slot (T, *size) uint8, from soft masks (T, N, h, w)."""
+    return F.interpolate(masks, size, mode="bilinear").max(1).indices.byte().cpu().numpy()
 
 
 class SlotAttention(nn.Module):

@@ -1,27 +1,25 @@
 """A trained encoder from pixels to object slots."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from pydantic import model_validator
 from torch import Tensor
 
 from worldloom.params import Section
 from worldloom.perception.features import FeatureConfig, PatchFeatures, PatchFeaturesConfig
 from worldloom.perception.relinking import relink
+from worldloom.perception.slot_attention import largest_share
 from worldloom.perception.videosaur import VideoSaur, VideoSaurConfig
 from worldloom.store.checkpoints import SavedModel
-from worldloom.store.episodes import require_frames
-from worldloom.store.sequences import LazySequence, SequenceStore
-from worldloom.training.hardware import Hardware
-from worldloom.training.loop import TrainConfig, train
+from worldloom.store.episodes import Frames, require_frames
+from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.loop import Run, TrainConfig
 from worldloom.training.windows import window_batches
 
-Frames = np.ndarray | LazySequence
 BLOCK_FRAMES = 32
 
 
@@ -35,6 +33,15 @@ class EncoderParams(Section):
         if self.model.clip_frames > self.features.frames:
             raise ValueError("model.clip_frames is above features.frames")
         return self
+
+    @property
+    def num_slots(self) -> int:
+        return self.model.num_slots
+
+    @property
+    def clip_span(self) -> int:
+        """Video frames from the first to the last of a training clip."""
+        return (self.model.clip_frames - 1) * self.features.frameskip + 1
 
 
 class SlotEncoderConfig(Section):
@@ -66,7 +73,7 @@ class SlotEncoder(SavedModel):
             features = torch.stack([self.features(torch.from_numpy(p))[0] for p in pixels])
             previous = blocks[-1][:, -1] if blocks else None
             blocks.append(
-                self.videosaur(features, previous, self.noise.expand(len(videos), -1, -1))
+                self.videosaur(features, self.noise.expand(len(videos), -1, -1), previous)
             )
         slots, min_cosine = torch.cat(blocks, 1), self.config.model.relink_cosine
         if min_cosine is None:
@@ -85,39 +92,20 @@ class SlotEncoder(SavedModel):
         """For slots (T, N, D), the slot (T, H, W) uint8 to which the decoder gives each pixel."""
         grid = self.config.features.backbone.grid
 
-        def blocks() -> Iterator[Tensor]:
-            for block in torch.as_tensor(slots).to(self.noise).split(BLOCK_FRAMES):
-                shares = self.videosaur.decoder.masks(block).unflatten(2, (grid, grid))
-                yield F.interpolate(shares, size, mode="bilinear").max(1).indices.byte().cpu()
-
-        return torch.cat(list(blocks())).numpy()
+        blocks = torch.as_tensor(slots).to(self.noise).split(BLOCK_FRAMES)
+        masks = (self.videosaur.decoder.masks(block).unflatten(2, (grid, grid)) for block in blocks)
+        return np.concatenate([largest_share(block, size) for block in masks])
 
 
-def train_encoder(
-    cache: Path,
-    model: VideoSaurConfig,
-    config: TrainConfig,
-    hardware: Hardware,
-    seed: int,
-    curves: Path,
-) -> SlotEncoder:
+def train_encoder(cache: Path, config: EncoderParams, run: Run) -> SlotEncoder:
     """Train on the clips that `cache_features` wrote."""
-    clips, features = (
-        SequenceStore(cache / "clips", "features"),
-        PatchFeatures.load(cache / "model"),
-    )
-    torch.manual_seed(seed)
-    encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=model))
+    clips = Joined(SequenceStore(cache / "clips", "features"))
+    features = PatchFeatures.load(cache / "model")
+    torch.manual_seed(run.seed)
+    encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=config.model))
     encoder.features = features
-    training, validation = (
-        window_batches(
-            clips, split, ["features", "affinity"], frames=model.clip_frames, frameskip=1,
-            batch_size=config.batch_size, cache_mb=hardware.cache_mb, seed=seed,
-        )
-        for split in ("train", "validation")
-    )  # fmt: skip
-    train(
-        encoder.videosaur, training, validation, config,
-        hardware=hardware, seed=seed, label="VideoSAUR", curves=curves,
-    )  # fmt: skip
+    batches = window_batches(
+        clips, ["features", "affinity"], config.model.clip_frames, 1, config.train, run
+    )
+    run.train(encoder.videosaur, batches, config.train)
     return encoder.eval()

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from worldloom.params import Section
 from worldloom.perception.duplicate_slots import DuplicateConfig, distinct_slots
-from worldloom.perception.slot_attention import SWITCHED_OFF, SlotAttention
+from worldloom.perception.slot_attention import SWITCHED_OFF, SlotAttention, fourier_code
 from worldloom.training.layers import Block, TransformerConfig, mlp
+from worldloom.training.sharing import by_rows
 
 HEADS = 4
-POSITION_FREQUENCY = 4.0  # the spread of the Fourier code's frequencies, in radians a frame width
 
 
 class VideoSaurConfig(Section):
@@ -93,8 +93,7 @@ class VideoSaur(nn.Module):
     def _start_as_clustering(self) -> None:
         """Begin as k-means on looks and place, with a decoder that draws slots where they are."""
         width = self.config.slot_dim
-        phases = self.centres @ (POSITION_FREQUENCY * torch.randn(2, width // 2))
-        code = torch.cat([phases.sin(), phases.cos()], 1) / 2
+        code = fourier_code(self.centres, torch.randn(2, width // 2))
         self.project = _PlacedFeatures(self.feature_dim, code)
         self.attention.start_as_clustering()
         self.decoder.positions.copy_(code)
@@ -119,18 +118,12 @@ class VideoSaur(nn.Module):
                 )
         return self.attention(slots, keys, values, active) * active[..., None]
 
-    def forward(
-        self, features: Tensor, previous: Tensor | None = None, noise: Tensor | None = None
-    ) -> Tensor:
+    def forward(self, features: Tensor, noise: Tensor, previous: Tensor | None = None) -> Tensor:
         """Features (B, T, P, C) to slots (B, T, N, D).
 
         `previous` (B, N, D) continues a video. Other slots, and dropped ones, start from `noise`.
         """
         config = self.config
-        if noise is None:
-            noise = torch.randn(
-                len(features), config.num_slots, config.slot_dim, device=features.device
-            )
         fresh = self.initial_mean + self.initial_log_std.exp() * noise
         parts = features, *self.attention.keys_and_values(self.project(features))
         found = []
@@ -148,8 +141,12 @@ class VideoSaur(nn.Module):
     def loss(self, features: Tensor, affinity: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For clips of features (B, T, P, C), and their cosines to the next frame (B, T, P, P)."""
         features = features.float()
+        noise = torch.randn(
+            len(features), self.config.num_slots, self.config.slot_dim, device=features.device
+        )
+        slots = by_rows(self, features, noise)
         outputs = (
-            self.decoder(self(features).flatten(0, 1)).float().unflatten(0, features.shape[:2])
+            by_rows(self.decoder, slots.flatten(0, 1)).float().unflatten(0, features.shape[:2])
         )
         drawn, destinations = outputs.split([self.feature_dim, affinity.shape[-1]], -1)
         reconstruction = F.mse_loss(drawn, features)

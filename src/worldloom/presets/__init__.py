@@ -15,7 +15,7 @@ DEFAULTS = "small"
 KEPT = (
     "source", "sources", "read", "published_slots", "actions",
     "prompts", "backbone.model", "sam.model", "verbs.model",
-    "skip_bad", "video.decoder", "hardware.*",
+    "skip_bad", "video.decoder", "hardware.*", "processes",
 )  # fmt: skip
 
 

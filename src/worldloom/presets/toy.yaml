@@ -24,6 +24,13 @@ reason:
   report_videos: 2
 
 cdlam:
+  arms:
+    cdlam:
+      lam: {clusters: 3, data_share: 0.5}
+      curve: [0, 2]
+    baseline:
+      pretrain_acwm:
+        model: {decoder: {layers: {transformer: {layers: 2}}}}
   world:
     videos: {human: 6, robot: 6}
     size: 64
@@ -51,6 +58,7 @@ cdlam:
   adapt: {steps: 10, batch_size: 4, validations: 2, validation_batches: 1}
   eval:
     frames: 4
+    policy_scenes: 2
   report_videos: 2
 
 plan:

@@ -15,6 +15,7 @@ from worldloom.progress import progress
 from worldloom.store.checkpoints import SavedModel
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.loop import Batch, Run, TrainConfig
+from worldloom.training.sharing import by_rows
 
 
 class DecoderTraining(Section):
@@ -57,7 +58,7 @@ class Decoder(SavedModel):
     def loss(
         self, latents: Tensor, games: Tensor, frames: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        return (self(latents, games) - frames / 255).square().mean(), {}
+        return (by_rows(self, latents, games) - frames / 255).square().mean(), {}
 
     @torch.no_grad()
     def decode(self, latents: Tensor | np.ndarray, game: str) -> np.ndarray:

@@ -14,6 +14,7 @@ from worldloom.prm.predictor import Attention, Cache, Dynamics
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.layers import TransformerConfig, mlp
 from worldloom.training.pixels import checked_frames
+from worldloom.training.sharing import by_rows
 
 
 class Remedies(Section):
@@ -91,10 +92,12 @@ class Prm(SavedModel):
         self, frames: Tensor, actions: Tensor, games: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """For frames (B, T, H, W, 3), the actions (B, T) taken at them, and games' numbers (B,)."""
-        latents, remedies = self.encoder(frames), self.config.remedies
+        latents, remedies = by_rows(self.encoder, frames), self.config.remedies
         targets = latents.detach() if self.config.stop_gradient else latents
         terms = {
-            "cosine": cosine_error(self(latents[:, :-1], actions[:, :-1]), targets[:, 1:]).mean()
+            "cosine": cosine_error(
+                by_rows(self, latents[:, :-1], actions[:, :-1]), targets[:, 1:]
+            ).mean()
         }
         with torch.autocast(frames.device.type, enabled=False):
             terms["variance"], terms["covariance"] = spread_terms(latents, games, remedies.min_std)
@@ -142,7 +145,7 @@ class RolloutObjective(nn.Module):
         self, latents: Tensor, actions: Tensor, games: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         errors = cosine_error(
-            self.prm.imagine(latents[:, 0], actions[:, :-1]), latents[:, 1:]
+            by_rows(self.prm.imagine, latents[:, 0], actions[:, :-1]), latents[:, 1:]
         ).mean(0)
         # Early steps count for more: late ones are mostly noise that no model could foresee.
         weights = torch.arange(1, len(errors) + 1, device=errors.device) ** -0.5

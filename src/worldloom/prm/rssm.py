@@ -11,6 +11,7 @@ from worldloom.prm.drawing import Drawer
 from worldloom.prm.encoder import EncoderConfig, ImageEncoder
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.layers import mlp
+from worldloom.training.sharing import by_rows
 
 MIN_STD = 0.1
 # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
@@ -61,7 +62,7 @@ class Rssm(nn.Module):
 
     def _filter(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """States (B, T, D), and the outputs that define each one's posterior."""
-        seen, states, beliefs = self.encoder(frames), list[Tensor](), []
+        seen, states, beliefs = by_rows(self.encoder, frames), list[Tensor](), []
         with torch.autocast(frames.device.type, enabled=False):
             for step, embedding in enumerate(seen.unbind(1)):
                 memory = self._advance(states[-1], actions[:, step - 1]) if step else 0 * embedding
@@ -102,7 +103,9 @@ class Rssm(nn.Module):
                 .clamp(min=self.config.free_nats)
             )
 
-        errors = self.background + self.draw(states.flatten(0, 1)) - frames.flatten(0, 1) / 255
+        errors = (
+            self.background + by_rows(self.draw, states.flatten(0, 1)) - frames.flatten(0, 1) / 255
+        )
         terms = {
             "reconstruction": errors.square().sum((1, 2, 3)).mean() / 2,
             "kl": KL_BALANCE * kl(posterior.detach(), prior)

@@ -13,7 +13,8 @@ from worldloom.params import Section
 from worldloom.prm.model import Prm, PrmConfig, RolloutObjective, SavedPrmConfig
 from worldloom.prm.rssm import RssmConfig, RssmPerGame, SavedRssmConfig
 from worldloom.progress import progress
-from worldloom.store.checkpoints import saved_model_name
+from worldloom.store.checkpoints import load_one_of
+from worldloom.store.folders import SCRATCH
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Batch, Run, TrainConfig
@@ -33,7 +34,7 @@ class Arm(Section):
 
 
 def load_world_model(path: Path) -> WorldModel:
-    return Prm.load(path) if saved_model_name(path) == Prm.model_name else RssmPerGame.load(path)
+    return load_one_of(path, Prm, RssmPerGame)
 
 
 def episodes_by_game(play: SequenceStore, *splits: str) -> dict[str, list[str]]:
@@ -119,7 +120,7 @@ def train_arm(arm: Arm, play: SequenceStore, run: Run) -> WorldModel:
         prm = Prm(SavedPrmConfig(**arm.model.model_dump(), **shape))
         run.train(prm, batches(list(training)), arm.train)
         if arm.refit:
-            with TemporaryDirectory() as folder:
+            with TemporaryDirectory(SCRATCH) as folder:
                 latents = _encoded(prm, play, Path(folder, "latents"), run.hardware)
                 refitting = replace(run, curves=run.curves / "plots/metrics/refit")
                 refitting.train(

@@ -9,7 +9,8 @@ from dvc.exceptions import DvcException
 from ruamel.yaml import YAML
 
 from worldloom.errors import WorldloomError
-from worldloom.stats.claims import Better, Claims, Scores
+from worldloom.recipes.scores import scores_of
+from worldloom.stats.claims import Better, Claims
 
 # The output that fixes each recipe's test items. Names alone would not: seeds reuse them.
 TEST_DATA = {
@@ -24,11 +25,14 @@ SCORES: dict[str, Better] = {
     "predictive_per_question": "higher",
     "counterfactual_per_question": "higher",
     "overall": "higher",
+    "influence_auroc": "higher",
+    "edited_error": "lower",
     "strict_any": "higher",
     "block_any": "higher",
     "recorded_fdce": "lower",
     "own_fdce": "lower",
     "zero_response": "lower",
+    "rank_correlation": "higher",
     "model_changed_l2": "lower",
 }
 VERDICTS = {"supported": "B is better", "refuted": "A is better", "inconclusive": "inconclusive"}
@@ -53,17 +57,6 @@ def _results(revision: str) -> dict[str, tuple[pd.DataFrame, str | None]]:
         raise WorldloomError(f"{revision}: {error}") from None
 
 
-def _scores(results: pd.DataFrame, arm: str, score: str) -> Scores:
-    if f"{score}_right" in results:
-        return Scores.of(results, arm, f"{score}_right", per=f"{score}_total")
-    if score not in results:
-        return Scores.of(results.head(0), arm, score)
-    # A row may hold a list by step, and an episode several rows.
-    rows = results[["arm", "seed", "episode", score]].explode(score).astype({score: float})
-    totals = rows.groupby(["arm", "seed", "episode"])[score].agg(["sum", "count"]).reset_index()
-    return Scores.of(totals, arm, "sum", per="count")
-
-
 def _rows(recipe: str, first: pd.DataFrame, second: pd.DataFrame) -> Iterator[dict[str, object]]:
     seeds = list(set(first.seed) & set(second.seed))
     if not seeds:
@@ -71,7 +64,9 @@ def _rows(recipe: str, first: pd.DataFrame, second: pd.DataFrame) -> Iterator[di
     first, second, claims = first[first.seed.isin(seeds)], second[second.seed.isin(seeds)], Claims()
     for arm in first.arm[first.arm.isin(second.arm)].unique():
         for score, better in SCORES.items():
-            claims.add(arm, score, better, _scores(second, arm, score), _scores(first, arm, score))
+            claims.add(
+                arm, score, better, scores_of(second, arm, score), scores_of(first, arm, score)
+            )
     for claim in claims.judged:
         interval = "" if claim.low is None else f"[{claim.low:+.3g}, {claim.high:+.3g}]"
         yield {

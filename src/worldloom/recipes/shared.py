@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, Field, NonNegativeInt
+from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
 from worldloom.errors import WorldloomError
 from worldloom.params import PARAMS_FILE, Name, Section
@@ -30,6 +30,7 @@ class SharedParams(Section):
     split: SplitConfig
     video: VideoConfig
     hardware: Hardware
+    processes: PositiveInt
     mask: Any
     reason: Any
     plan: Any

@@ -1,6 +1,7 @@
 """Self-contained HTML pages. Every value is escaped, so users' text stays text."""
 
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import Scores
+from worldloom.stats.claims import ONE_SEED, Scores
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 
@@ -66,36 +67,40 @@ def data_part(episodes: SequenceStore) -> Part:
     return Part("Data", [], tables)
 
 
-def claims_part(*recipe_folders: Path) -> Part:
-    """The claims that these recipes' `eval` stages wrote."""
-    header = [
-        "claim",
-        "verdict",
-        "metric",
-        "treatment",
-        "control",
-        "difference",
-        "episodes",
-        "seeds",
-        "note",
-    ]
+def claims_part(*recipe_folders: Path, papers: Mapping[str, str] | None = None) -> Part:
+    """The claims that these recipes' `eval` stages wrote, beside what the `papers` report."""
     rows, text = [], ["Each claim is a paired comparison on test episodes, with a 95% interval."]
+    left_out: dict[str, str] = {}
     for folder in recipe_folders:
+        left_out |= read_json(folder / "claims_left_out.json")
         for claim in read_json(folder / "claims.json"):
-            sides = [claim["treatment"], claim["control"]]
-            rows.append([
-                claim["id"],
-                claim["verdict"],
-                f"{claim['metric']} ({claim['better']} is better)",
-                *(f"{side['name']}: {side['value']:.3g}" for side in sides),
-                with_interval(Estimate(claim["difference"], claim["low"], claim["high"]), "+.3f"),
-                claim["n"],
-                claim["seeds"],
-                claim["note"],
-            ])  # fmt: skip
-        left_out = read_json(folder / "claims_left_out.json")
-        text += [f"{name} is left out. {reason}" for name, reason in left_out.items()]
-    return Part("Claims", text, [Table(header, rows)])
+            ours, control = (
+                f"{claim[side]['value']:.3g} ({claim[side]['name']})"
+                for side in ("treatment", "control")
+            )
+            difference = Estimate(claim["difference"], claim["low"], claim["high"])
+            rows.append({
+                "claim": claim["id"],
+                "metric": f"{claim['metric']} ({claim['better']} is better)",
+                **({"in the paper": papers.get(claim["id"], "not tested")} if papers else {}),
+                "ours": ours,
+                "control": control,
+                "difference": with_interval(difference, "+.3f"),
+                "verdict": claim["verdict"],
+                "episodes": claim["n"],
+                "seeds": claim["seeds"],
+                "note": claim["note"].replace(ONE_SEED, "").strip(),
+            })  # fmt: skip
+    if any(row["seeds"] == 1 for row in rows):
+        text.append("With one seed, training variance is not covered.")
+    if papers:
+        text.append(
+            "The papers' data and scale differ from ours, so their figures and ours are not alike."
+        )
+    text += [f"{name} is left out. {reason}" for name, reason in left_out.items()]
+    return Part(
+        "Claims", text, [Table(list(rows[0]), [list(row.values()) for row in rows])] if rows else []
+    )
 
 
 def write_page(path: Path, title: str, preset: str, parts: list[Part]) -> None:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from worldloom.errors import WorldloomError
+from worldloom.sources.folders import require_file
 
 # All that a pickle of NumPy arrays calls.
 _ARRAY_PARTS = {
@@ -24,14 +25,6 @@ class _ArraysOnly(pickle.Unpickler):
         if name not in _ARRAY_PARTS.get(module, ()):
             raise pickle.UnpicklingError(f"it would run {module}.{name}")
         return super().find_class(module, name)
-
-
-def require_file(path: Path) -> None:
-    if not path.is_file():
-        raise WorldloomError(f"{path}: no such file")
-    with path.open("rb") as file:
-        if file.read(23) == b"version https://git-lfs":
-            raise WorldloomError(f"{path}: is a Git LFS pointer, not the file. Run `git lfs pull`.")
 
 
 def read_pickle(path: Path) -> Any:

@@ -12,6 +12,7 @@ from pycocotools import mask as coco
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
 
 from worldloom.errors import WorldloomError
+from worldloom.sources.events import Looks, looks_of, read_events
 from worldloom.sources.folders import find_files, find_videos
 from worldloom.sources.splits import SplitConfig, split_episodes
 from worldloom.store.folders import read_json
@@ -93,12 +94,20 @@ class ClevrerSource:
             if (number := _scene_number(path, r"video_(\d+)|(\d+)_pixels")) is not None:
                 self._episodes.setdefault(number, []).append(name)
         self.mask_files: dict[str, Path] = {}
+        self._annotations: dict[str, Path] = {}
+        self._reruns: dict[str, Path] = {}
         self._question_files: list[Path] = []
-        for path in find_files(source, [".json"]):
-            if (number := _scene_number(path, r"proposal_(\d+)")) is not None:
-                self.mask_files |= dict.fromkeys(self._episodes.get(number, ()), path)
-            elif path.stem.lower() in SPLIT_WORDS or "question" in (
-                path.relative_to(source).as_posix().lower()
+        kinds = {
+            "proposal": self.mask_files,
+            "annotation": self._annotations,
+            "without": self._reruns,
+        }
+        for path in find_files(source, [".json", ".npy"]):
+            if match := re.fullmatch(rf"({'|'.join(kinds)})_(\d+)", path.stem.lower()):
+                kinds[match[1]].update(dict.fromkeys(self._episodes.get(int(match[2]), ()), path))
+            elif path.suffix.lower() == ".json" and (
+                path.stem.lower() in SPLIT_WORDS
+                or "question" in path.relative_to(source).as_posix().lower()
             ):
                 self._question_files.append(path)
         self._questions_found = 0
@@ -165,36 +174,39 @@ class ClevrerSource:
             f"No {' or '.join(lacking)} video has answered questions." if lacking else None,
         )
 
-    def write_masks(self, episodes: SequenceStore, out: Path) -> None:
-        """Store the held-out episodes' masks, at the size and rate of their decoded frames."""
+    def write_truth(self, episodes: SequenceStore, out: Path) -> None:
+        """Store the held-out episodes' masks and events, at the size and rate of their frames."""
         with write_sequences(out, "masks") as writer:
             for record in episodes.records:
                 name = record["name"]
                 if name in self.mask_files and record["split"] in ("validation", "test"):
                     frames, height, width, _ = episodes.sequence(name, "frames").shape
-                    masks = read_masks(
+                    masks, objects = read_masks(
                         self.mask_files[name], record["stride"], frames, (height, width)
                     )
                     writer.add({"name": name}, masks=masks)
+                    if objects and name in self._annotations:
+                        files = self._annotations[name], self._reruns.get(name)
+                        writer.extend_last(
+                            {}, **read_events(*files, objects, record["stride"], frames)
+                        )
 
 
-def read_masks(path: Path, stride: int, frames: int, size: tuple[int, int]) -> np.ndarray:
-    """A proposal file as labels (frames, H, W) uint8, with 0 for the background.
-
-    Proposals have no ids, so an object is known by its colour, material and shape.
-    """
+def read_masks(
+    path: Path, stride: int, frames: int, size: tuple[int, int]
+) -> tuple[np.ndarray, list[Looks]]:
+    """A proposal file as labels (frames, H, W) uint8, and the objects that 1 and up stand for."""
     labels = np.zeros((frames, *size), np.uint8)
-    identities: dict[tuple[str, str, str], int] = {}
+    identities: dict[Looks, int] = {}
     try:
         proposals = read_json(path)["frames"][::stride]
         if len(proposals) != frames:
             raise WorldloomError(f"{path}: has masks for {len(proposals)} frames of {frames}")
         for frame, proposal in zip(labels, proposals, strict=True):
             for found in proposal["objects"]:
-                looks = found["color"], found["material"], found["shape"]
                 mask = np.ascontiguousarray(coco.decode(found["mask"]))
                 mask = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-                frame[mask > 0] = identities.setdefault(looks, len(identities) + 1)
+                frame[mask > 0] = identities.setdefault(looks_of(found), len(identities) + 1)
     except (KeyError, TypeError, ValueError) as error:
         raise WorldloomError(f"{path}: not a CLEVRER proposal file ({error!r})") from None
-    return labels
+    return labels, list(identities)

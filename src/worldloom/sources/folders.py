@@ -42,3 +42,11 @@ def find_videos(source: Path) -> dict[str, Path]:
     stems = {path: path.relative_to(source).with_suffix("").as_posix() for path in videos}
     uses = Counter(stems.values())
     return {stem if uses[stem] == 1 else stem + path.suffix: path for path, stem in stems.items()}
+
+
+def require_file(path: Path) -> None:
+    if not path.is_file():
+        raise WorldloomError(f"{path}: no such file")
+    with path.open("rb") as file:
+        if file.read(23) == b"version https://git-lfs":
+            raise WorldloomError(f"{path}: is a Git LFS pointer, not the file. Run `git lfs pull`.")

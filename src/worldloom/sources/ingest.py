@@ -7,12 +7,13 @@ from typing import Any
 import numpy as np
 
 from worldloom.errors import WorldloomError
-from worldloom.progress import progress
+from worldloom.progress import Bar
 from worldloom.sources.frames import frame_rate, open_frames
 from worldloom.sources.recordings import Recording, Rows, Segment
 from worldloom.sources.video import Decoder, in_blocks
-from worldloom.store.folders import MANIFEST, read_json
-from worldloom.store.sequences import SequenceWriter, write_sequences
+from worldloom.store.folders import MANIFEST, read_json, read_manifest, staged
+from worldloom.store.parts import write_in_parts
+from worldloom.store.sequences import SequenceWriter
 
 
 def check_target(source: Path, out: Path) -> None:
@@ -99,12 +100,12 @@ def ingest(
 
     `max_fps` keeps every k-th frame, for the whole k that comes nearest to that rate.
     """
-    skipped: dict[str, str] = {}
+    unreadable: dict[str, str] = {}
 
-    def skip(name: str, error: WorldloomError) -> None:
+    def cause(error: WorldloomError) -> str:
         if not skip_bad:
             raise error
-        skipped[name] = str(error)
+        return str(error)
 
     # Headers first: most bad files show here, before the long work.
     rates = {}
@@ -112,10 +113,11 @@ def ingest(
         try:
             rates[name] = frame_rate(recording)
         except WorldloomError as error:
-            skip(name, error)
+            unreadable[name] = cause(error)
 
-    with write_sequences(out, "episodes") as writer:
-        for name in progress(rates, "decoding", "video"):
+    def write(writer: SequenceWriter, names: Sequence[str], bar: Bar) -> None:
+        writer.details["skipped"] = dict(unreadable)
+        for name in names:
             stride = max(1, round(rates[name] / max_fps)) if max_fps else 1
             record: dict[str, Any] = {"name": name, "fps": rates[name] / stride, "stride": stride}
             try:
@@ -123,7 +125,12 @@ def ingest(
                 record["split"] = (splits or {}).get(name)
                 _add(writer, record, videos[name], in_blocks(frames, size), min_frames)
             except WorldloomError as error:
-                skip(name, error)
+                writer.details["skipped"][name] = cause(error)
+            bar.update()
+
+    with staged(out) as folder:
+        write_in_parts(folder, "episodes", list(rates), write, "decoding")
+        skipped: dict[str, str] = read_manifest(folder, "episodes")["skipped"]
         if len(skipped) == len(videos):
             raise WorldloomError(
                 f"no video could be used. The first: {next(iter(skipped.values()))}"
@@ -133,7 +140,6 @@ def ingest(
                 raise WorldloomError(
                     f"every {split} video was skipped: {'; '.join(skipped.values())}"
                 )
-        writer.details["skipped"] = skipped
-    for cause in skipped.values():
-        print(f"skipped {cause}")
+    for reason in skipped.values():
+        print(f"skipped {reason}")
     return skipped

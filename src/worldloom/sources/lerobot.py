@@ -18,8 +18,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from worldloom.errors import WorldloomError
-from worldloom.sources.arrays import require_file
-from worldloom.sources.folders import VIDEO_SUFFIXES, find_files
+from worldloom.sources.folders import VIDEO_SUFFIXES, find_files, require_file
 from worldloom.sources.recordings import (
     ReadOptions,
     Recording,

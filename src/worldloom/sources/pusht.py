@@ -14,7 +14,8 @@ import numpy as np
 import zarr
 
 from worldloom.errors import WorldloomError
-from worldloom.sources.arrays import open_hdf5, read_pickle, read_tensor, require_file
+from worldloom.sources.arrays import open_hdf5, read_pickle, read_tensor
+from worldloom.sources.folders import require_file
 from worldloom.sources.recordings import ReadOptions, Recording, Rows, StoredFrames
 from worldloom.store.pusht import pusher_velocities
 

@@ -13,6 +13,7 @@ from av.video.reformatter import VideoReformatter
 
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
+from worldloom.sources.folders import require_file
 from worldloom.sources.recordings import VideoSpan
 
 Decoder = Literal["pyav", "decord"]
@@ -42,10 +43,7 @@ def _unreadable(path: Path, cause: object) -> WorldloomError:
 def probe(path: Path) -> VideoInfo:
     """Read the header, and refuse a file that is no video or is past the limits."""
     try:
-        with path.open("rb") as file:
-            start = file.read(64)
-        if start.startswith(b"version https://git-lfs"):
-            raise WorldloomError(f"{path}: is a Git LFS pointer, not a video. Run `git lfs pull`.")
+        require_file(path)
         # An absolute path keeps FFmpeg from reading a name such as "take:1.mp4" as a protocol.
         with av.open(path.absolute(), metadata_errors="replace") as container:
             if not container.streams.video:
@@ -175,9 +173,3 @@ def in_blocks(frames: Iterator[np.ndarray], size: tuple[int, int] | None) -> Ite
         size = size or (first.shape[0], first.shape[1])
         others = islice(frames, BLOCK_BYTES // (3 * size[0] * size[1]))
         yield np.stack([resized(first, size), *(resized(frame, size) for frame in others)])
-
-
-def decode(
-    path: Path, size: tuple[int, int] | None = None, stride: int = 1, decoder: Decoder = "pyav"
-) -> Iterator[np.ndarray]:
-    return in_blocks(video_frames(path, stride, decoder), size)

@@ -11,6 +11,7 @@ from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.store.folders import write_json
 
 MIN_EPISODES = 20
+ONE_SEED = "Training variance is not covered."
 
 Better = Literal["lower", "higher"]
 
@@ -63,9 +64,18 @@ class Claim:
 
 
 def judge(
-    id: str, metric: str, better: Better, treatment: Scores, control: Scores, min_seeds: int = 1
+    id: str,
+    metric: str,
+    better: Better,
+    treatment: Scores,
+    control: Scores,
+    min_seeds: int = 1,
+    doubt: str = "",
 ) -> Claim:
-    """Compare two systems that were scored on the same episodes with the same seeds."""
+    """Compare two systems that were scored on the same episodes with the same seeds.
+
+    A `doubt`, such as a collapsed model, makes the claim inconclusive.
+    """
     differences = treatment.values - control.values
     if differences.isna().any(axis=None):
         raise ValueError(f"{id}: {treatment.name} and {control.name} are not paired")
@@ -75,12 +85,14 @@ def judge(
     signs = np.sign([difference.low or 0, difference.high or 0]) * (1 if better == "higher" else -1)
 
     verdict: Literal["supported", "refuted", "inconclusive"] = "inconclusive"
-    if episodes < MIN_EPISODES:
+    if doubt:
+        note = doubt
+    elif episodes < MIN_EPISODES:
         note = f"A verdict needs {MIN_EPISODES} held-out episodes."
     elif seeds < min_seeds:
         note = f"A verdict needs {min_seeds} training seeds."
     else:
-        note = "Training variance is not covered." if seeds == 1 else ""
+        note = ONE_SEED if seeds == 1 else ""
         verdict = "supported" if min(signs) > 0 else "refuted" if max(signs) < 0 else verdict
     return Claim(
         id, metric, better, sides[0], sides[1],
@@ -114,17 +126,13 @@ class Claims:
         min_seeds: int = 1,
         doubt: str = "",
     ) -> None:
-        """Judge on the episodes that both sides have a score for, and note any others.
-
-        A `doubt`, such as a collapsed model, makes the claim inconclusive.
-        """
+        """Judge on the episodes that both sides have a score for, and note any others."""
         treatment, control, unscored = _paired(treatment, control)
         lacking = [scores.name for scores in (treatment, control) if scores.values.empty]
         if lacking:
             self.left_out[id] = f"There is no {metric} for {' or '.join(lacking)}."
         else:
-            claim = judge(id, metric, better, treatment, control, min_seeds)
-            claim = replace(claim, verdict="inconclusive", note=doubt) if doubt else claim
+            claim = judge(id, metric, better, treatment, control, min_seeds, doubt)
             note = f" {unscored} more episode(s) lack a score on one side." if unscored else ""
             self.judged.append(replace(claim, note=(claim.note + note).strip()))
 

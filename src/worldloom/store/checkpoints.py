@@ -6,8 +6,8 @@ from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import BaseModel
-from safetensors.torch import load_model, save, save_model
-from torch import nn
+from safetensors.torch import load_model, save
+from torch import Tensor, nn
 
 from worldloom.errors import WorldloomError
 from worldloom.store.folders import read_manifest, staged, write_manifest
@@ -15,8 +15,13 @@ from worldloom.store.folders import read_manifest, staged, write_manifest
 WEIGHTS = "model.safetensors"
 
 
-def saved_model_name(path: Path) -> str:
-    return str(read_manifest(path, "checkpoint")["model"])
+def _serialised(tensors: dict[str, Tensor]) -> bytes:
+    return save({name: value.to("cpu", copy=True).contiguous() for name, value in tensors.items()})
+
+
+def write_tensors(path: Path, tensors: dict[str, Tensor]) -> None:
+    """Python does the writing, so that a full disk is an OSError."""
+    path.write_bytes(_serialised(tensors))
 
 
 class SavedModel(nn.Module):
@@ -28,24 +33,31 @@ class SavedModel(nn.Module):
 
     def save(self, path: Path) -> None:
         with staged(path) as folder:
-            save_model(self, str(folder / WEIGHTS))
+            write_tensors(folder / WEIGHTS, self.state_dict())
             config = self.config.model_dump(mode="json")
             write_manifest(folder, "checkpoint", {"model": self.model_name, "config": config})
 
     def fingerprint(self) -> str:
         """A hash of the weights, by which what was made with them is matched to them."""
-        weights = {
-            name: value.cpu().contiguous().clone() for name, value in self.state_dict().items()
-        }
-        return hashlib.sha256(save(weights)).hexdigest()[:16]
+        return hashlib.sha256(_serialised(self.state_dict())).hexdigest()[:16]
 
     @classmethod
     def load(cls, path: Path) -> Self:
         """The model on the CPU, in evaluation mode, with gradients off."""
-        details = read_manifest(path, "checkpoint")
+        details = read_manifest(path, "checkpoint", verify=True)
         if details["model"] != cls.model_name:
             raise WorldloomError(f"{path}: holds a {details['model']}, not a {cls.model_name}")
         with torch.autocast("cpu", enabled=False):  # or a computed weight would be made in 16 bits
             model = cls(cls.config_type.model_validate(details["config"]))
         load_model(model, path / WEIGHTS)
         return model.eval().requires_grad_(False)
+
+
+def load_one_of(path: Path, *models: type[SavedModel]) -> Any:
+    name = read_manifest(path, "checkpoint")["model"]
+    for model in models:
+        if model.model_name == name:
+            return model.load(path)
+    raise WorldloomError(
+        f"{path}: holds a {name}, and this needs one of {', '.join(m.model_name for m in models)}"
+    )

@@ -9,6 +9,8 @@ import numpy as np
 from worldloom.errors import WorldloomError
 from worldloom.store.sequences import LazySequence, SequenceStore
 
+Frames = np.ndarray | LazySequence
+
 
 @dataclass(frozen=True, eq=False)
 class Episode:
@@ -34,7 +36,7 @@ def open_episodes(path: str | PathLike[str]) -> list[Episode]:
     ]
 
 
-def require_frames(frames: np.ndarray | LazySequence) -> None:
+def require_frames(frames: Frames) -> None:
     if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not len(frames):
         raise WorldloomError(
             f"frames must be (T, H, W, 3) uint8, not {frames.shape} {frames.dtype}"

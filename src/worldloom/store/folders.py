@@ -1,29 +1,49 @@
 """Output folders that appear whole or not at all, and that say what they hold."""
 
+import glob
 import hashlib
 import json
+import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
+from worldloom import processes, resume
 from worldloom.errors import WorldloomError
 
 MANIFEST = "worldloom.json"
 FORMAT_VERSION = 1
+SCRATCH = ".partial"  # ends the name of a folder that is still being written
+
+
+def _is_private(path: Path) -> bool:
+    """Whether no other process writes this path."""
+    return any(parent.suffix == SCRATCH for parent in path.parents) or path.is_relative_to(
+        resume.ROOT.resolve()
+    )
 
 
 @contextmanager
 def staged(path: Path) -> Iterator[Path]:
-    """Yield an empty folder that replaces `path` only if the block succeeds."""
-    path = path.resolve()
+    """Yield an empty folder that replaces `path` only if the block succeeds.
+
+    Of the processes that share a stage, only the first keeps its folder.
+    """
+    path, rank = path.resolve(), processes.rank()
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(".partial", f".{path.name}.", path.parent) as scratch:
+    prefix = f".{path.name}.{rank}."
+    if resume.FOLDER in os.environ:  # a stage holds a lock, so these are a killed run's
+        for left in path.parent.glob(f"{glob.escape(prefix)}*{SCRATCH}"):
+            shutil.rmtree(left, ignore_errors=True)
+    with tempfile.TemporaryDirectory(SCRATCH, prefix, path.parent) as scratch:
         folder = Path(scratch, "new")
         folder.mkdir()
         yield folder
+        if rank and not _is_private(path):
+            return
         if path == Path.cwd() and not any(path.iterdir()):  # keep the shell's folder
             for child in folder.iterdir():
                 shutil.move(child, path)
@@ -33,14 +53,27 @@ def staged(path: Path) -> Iterator[Path]:
         folder.rename(path)
 
 
+def fresh_progress(label: str) -> Path | None:
+    """`resume.progress_folder`, once what other params, inputs or code left beside it is gone."""
+    folder = resume.progress_folder(label)
+    if folder:
+        folder.mkdir(parents=True, exist_ok=True)
+        for stale in set(folder.parent.iterdir()) - {folder}:
+            shutil.rmtree(stale, ignore_errors=True)
+    return folder
+
+
 def write_json(path: Path, value: Any) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps(value, indent=2, allow_nan=False) + "\n", encoding="utf-8")
 
 
 def read_json(path: Path) -> Any:
+    content = path.read_bytes()
+    if not path.is_relative_to(resume.ROOT):  # progress is no input of its own
+        resume.note(content)
     try:
-        return json.loads(path.read_bytes())
+        return json.loads(content)
     except ValueError as error:
         raise WorldloomError(f"{path}: not valid JSON: {error}") from None
 
@@ -49,22 +82,47 @@ def _files(folder: Path) -> list[Path]:
     return sorted(path for path in folder.rglob("*") if path.is_file())
 
 
-def write_manifest(folder: Path, kind: str, details: dict[str, Any]) -> None:
-    """Record the folder's kind, its format version and the size of each file in it."""
-    sizes = {path.relative_to(folder).as_posix(): path.stat().st_size for path in _files(folder)}
-    manifest = {"kind": kind, "format_version": FORMAT_VERSION, "details": details, "files": sizes}
+def _checksum(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def write_manifest(
+    folder: Path, kind: str, details: dict[str, Any], checksums: Mapping[str, str] | None = None
+) -> None:
+    """Record the folder's kind, its format version, and the size and checksum of each file.
+
+    `checksums` are those that are already known.
+    """
+    files, known = (
+        {path.relative_to(folder).as_posix(): path for path in _files(folder)},
+        checksums or {},
+    )
+    manifest = {
+        "kind": kind,
+        "format_version": FORMAT_VERSION,
+        "details": details,
+        "files": {name: path.stat().st_size for name, path in files.items()},
+        "checksums": {name: known.get(name) or _checksum(path) for name, path in files.items()},
+    }
     write_json(folder / MANIFEST, manifest)
 
 
-def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
+def read_manifest(folder: Path, kind: str, verify: bool = False) -> dict[str, Any]:
     """The details given to `write_manifest`, once every file is found whole.
 
     Zarr reads a missing chunk as zeros, so this check is what makes an unfinished copy an error.
+    `verify` also reads each file, to compare its checksum.
     """
     if not (folder / MANIFEST).is_file():
         cause = f"it has no {MANIFEST}" if folder.exists() else "no such folder"
         raise WorldloomError(f"{folder}: not a worldloom {kind} store: {cause}")
     manifest = read_json(folder / MANIFEST)
+    if not (
+        isinstance(manifest, dict)
+        and manifest.keys() >= {"kind", "format_version", "details", "files"}
+    ):
+        raise WorldloomError(f"{folder / MANIFEST}: damaged: it is not a store's manifest")
     if manifest["kind"] != kind:
         raise WorldloomError(f"{folder}: is a {manifest['kind']} store, not a {kind} store")
     if manifest["format_version"] > FORMAT_VERSION:
@@ -78,20 +136,27 @@ def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
             raise WorldloomError(f"{path}: missing, so the store is incomplete")
         if path.stat().st_size != size:
             raise WorldloomError(f"{path}: damaged: {path.stat().st_size} bytes, not {size}")
+        if (
+            verify
+            and (recorded := manifest.get("checksums", {}).get(name))
+            and recorded != _checksum(path)
+        ):
+            raise WorldloomError(f"{path}: damaged: its checksum has changed")
     return dict(manifest["details"])
 
 
 def digest(folder: Path) -> str:
     """A hash of the contents of every file in the folder."""
-    combined = hashlib.sha256()
-    for path in _files(folder):
-        with path.open("rb") as file:
-            combined.update(hashlib.file_digest(file, "sha256").digest())
-    return combined.hexdigest()
+    return hashlib.sha256("".join(map(_checksum, _files(folder))).encode()).hexdigest()
+
+
+def write_no_curves(curves: Path) -> None:
+    """The folder that DVC expects of a training stage, where nothing was trained."""
+    (curves / "plots/metrics").mkdir(parents=True, exist_ok=True)
 
 
 def write_skipped(folder: Path, reason: str, curves: Path | None = None) -> None:
-    """The output of a stage that the data rules out, and the empty `curves` that DVC expects."""
+    """The output of a stage that the data rules out."""
     write_json(folder / "skipped.json", {"reason": reason})
     if curves:
-        (curves / "plots/metrics").mkdir(parents=True, exist_ok=True)
+        write_no_curves(curves)

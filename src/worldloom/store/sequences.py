@@ -1,6 +1,7 @@
 """Per-episode sequences (frames, features, slots, masks) in sharded Zarr, indexed in Parquet.
 
-Sequences of one name and row shape lie end to end in the array `arrays.zarr/<name>/<shape>`.
+Sequences of one name and row shape lie end to end in the array `arrays.zarr/<name>/<shape>`, or
+for a store written in parts, in `arrays.zarr/part<n>/<name>/<shape>`.
 `episodes.parquet` has one row per episode; its columns `<name>.array`, `<name>.start` and
 `<name>.stop` say where each sequence is.
 """
@@ -19,6 +20,7 @@ from zarr.codecs import BloscCodec
 from worldloom.errors import WorldloomError
 from worldloom.store.folders import read_manifest, staged, write_manifest
 
+ARRAYS, INDEX = "arrays.zarr", "episodes.parquet"
 CHUNK_BYTES = 1 << 20
 CHUNKS_PER_SHARD = 64
 READ_BYTES = 16 << 20
@@ -63,12 +65,18 @@ class _Appender:
             self.pending = []
 
 
+def write_index(folder: Path, records: list[dict[str, Any]]) -> None:
+    columns = dict.fromkeys(column for record in records for column in record)
+    table = pa.table({column: [row.get(column) for row in records] for column in columns})
+    pq.write_table(table, folder / INDEX)
+
+
 class SequenceWriter:
     """Adds episodes to a store. Get one from `write_sequences`."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._group = zarr.open_group(folder / "arrays.zarr", mode="w")
+        self._group = zarr.open_group(folder / ARRAYS, mode="w")
         self._appenders: dict[str, _Appender] = {}
         self._records: list[dict[str, Any]] = []
         self.details: dict[str, Any] = {}
@@ -111,9 +119,7 @@ class SequenceWriter:
     def _finish(self, kind: str) -> None:
         for appender in self._appenders.values():
             appender.flush()
-        columns = dict.fromkeys(column for record in self._records for column in record)
-        table = pa.table({column: [row.get(column) for row in self._records] for column in columns})
-        pq.write_table(table, self._folder / "episodes.parquet")
+        write_index(self._folder, self._records)
         write_manifest(self._folder, kind, self.details)
 
 
@@ -177,10 +183,10 @@ def _read_together(run: list[LazySequence]) -> list[np.ndarray]:
 class SequenceStore:
     """A finished store. `records` holds each episode's row of the index, `name` included."""
 
-    def __init__(self, path: Path, kind: str) -> None:
+    def __init__(self, path: Path, kind: str, verify: bool = False) -> None:
         self.path = path
-        self.details = read_manifest(path, kind)
-        self.records: list[dict[str, Any]] = pq.read_table(path / "episodes.parquet").to_pylist()
+        self.details = read_manifest(path, kind, verify)
+        self.records: list[dict[str, Any]] = pq.read_table(path / INDEX).to_pylist()
         self._by_name = {record["name"]: record for record in self.records}
         self._arrays: dict[str, zarr.Array] = {}
 
@@ -195,7 +201,7 @@ class SequenceStore:
         record = self._by_name[episode]
         array = record[f"{sequence}.array"]
         if array not in self._arrays:
-            self._arrays[array] = zarr.open_array(self.path / "arrays.zarr" / array, mode="r")
+            self._arrays[array] = zarr.open_array(self.path / ARRAYS / array, mode="r")
         return LazySequence(
             self._arrays[array], record[f"{sequence}.start"], record[f"{sequence}.stop"]
         )
@@ -229,6 +235,10 @@ class Joined:
 
     def sequence(self, episode: str, sequence: str) -> LazySequence:
         return self._holding(sequence).sequence(episode, sequence)
+
+    def nbytes(self, episode: str, sequence: str) -> int:
+        """The memory that `read_many` needs for it."""
+        return self.sequence(episode, sequence).nbytes
 
     def read_many(self, episodes: Iterable[str], sequence: str) -> Iterator[np.ndarray]:
         return self._holding(sequence).read_many(episodes, sequence)

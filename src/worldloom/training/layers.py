@@ -95,6 +95,8 @@ class Block(nn.Module):
         pairs = self.key_value(normed if context is None else context)
         key, value = pairs.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         dropout = self.dropout if self.training else 0.0
+        if allowed is not None and allowed.shape[-2] > 1:
+            allowed = allowed[..., outputs, :]
         mixed = attention(query, key, value, allowed, dropout)
         tokens = tokens[:, outputs] + F.dropout(self.out(mixed.transpose(1, 2).flatten(2)), dropout)
         return tokens + F.dropout(self.mlp(tokens), dropout)

@@ -1,9 +1,9 @@
 """The one training loop. A model is called on a batch, and returns its loss and what to log."""
 
 import math
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, field
+from itertools import islice
 from pathlib import Path
 from typing import Any, Literal
 
@@ -11,14 +11,16 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from worldloom import processes
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
 from worldloom.progress import progress
 from worldloom.training.hardware import Hardware
-from worldloom.training.muon import Muon
+from worldloom.training.optimiser import Optimiser
+from worldloom.training.sharing import average_gradients
+from worldloom.training.snapshots import Snapshots
 
 Batch = tuple[Tensor, ...]
-Loss = tuple[Tensor, dict[str, Tensor]]
 
 
 class TrainConfig(Section):
@@ -45,41 +47,27 @@ class TrainConfig(Section):
         return self.final_lr_share + (1 - self.final_lr_share) * (1 + math.cos(math.pi * done)) / 2
 
 
-class _Objective(nn.Module):
-    """Runs `model.loss` as a forward pass, which is what Accelerate wraps and autocasts."""
+@dataclass
+class _History:
+    """How far a run has come: its logs since the last validation, and a row for each validation."""
 
-    def __init__(self, model: Any) -> None:
-        super().__init__()
-        self.model = model
+    step: int = 0
+    sums: dict[str, float] = field(default_factory=dict)
+    rows: list[dict[str, float]] = field(default_factory=list)
 
-    def forward(self, *batch: Tensor) -> Loss:
-        loss, logs = self.model.loss(*batch)
-        return loss, {"loss": loss.detach()} | {key: value.detach() for key, value in logs.items()}
+    def add(self, logs: dict[str, float]) -> None:
+        self.step += 1
+        self.sums = {key: self.sums.get(key, 0.0) + value for key, value in logs.items()}
 
+    def validated(self, scores: dict[str, float]) -> None:
+        steps = self.step - (self.rows[-1]["step"] if self.rows else 0)
+        row = {f"train/{key}": total / steps for key, total in self.sums.items()}
+        row |= {f"validation/{key}": value for key, value in scores.items()}
+        self.rows.append({"step": self.step} | row)
+        self.sums = {}
 
-def _optimizer(model: nn.Module, config: TrainConfig) -> torch.optim.Optimizer:
-    if config.optimizer == "muon":
-        return Muon(model, config.lr, config.weight_decay)
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    return torch.optim.AdamW(weights, config.lr, weight_decay=config.weight_decay, fused=True)
-
-
-def _means(logs: Sequence[dict[str, Tensor]]) -> dict[str, float]:
-    values = defaultdict(list)
-    for entry in logs:
-        for key, value in entry.items():
-            values[key].append(value.float())
-    return {key: torch.stack(series).mean().item() for key, series in values.items()}
-
-
-def _validate(objective: nn.Module, batches: Sequence[Batch], device: Any) -> dict[str, float]:
-    """Masks and noise are drawn alike each time, so that a lower loss means a better model."""
-    objective.eval()
-    with torch.no_grad():
-        torch.manual_seed(0)
-        logs = [objective(*(part.to(device) for part in batch))[1] for batch in batches]
-    objective.train()
-    return _means(logs)
+    def best(self) -> dict[str, float]:
+        return min(self.rows, key=lambda row: row["validation/loss"])
 
 
 def _require_finite(loss: float, label: str, when: str) -> None:
@@ -90,78 +78,77 @@ def _require_finite(loss: float, label: str, when: str) -> None:
         )
 
 
-def train(
-    model: nn.Module,
-    batches: Iterator[Batch],
-    validation_batches: Iterator[Batch],
-    config: TrainConfig,
-    *,
-    hardware: Hardware,
-    seed: int,
-    label: str,
-    curves: Path,
-    criterion: str = "loss",
-) -> dict[str, float]:
-    """Minimise `model.loss(*batch)`, and leave the model at its best validation `criterion`.
+class Learner:
+    """A model with a `loss` method, on its device and with its optimiser."""
 
-    Returns that checkpoint's validation logs and step. DVCLive curves go to the folder `curves`.
-    """
-    # Imported here so that reading a config does not pay for them.
-    from accelerate import Accelerator
-    from accelerate.state import AcceleratorState
-    from dvclive import Live
+    def __init__(self, model: Any, config: TrainConfig, hardware: Hardware) -> None:
+        torch.set_flush_denormal(True)  # sharp softmaxes make denormals, which are slow on a CPU
+        self.device, self.config, self.autocast = (
+            hardware.torch_device(),
+            config,
+            hardware.autocast(),
+        )
+        self.model = model.to(self.device).train()
+        self.optimiser: Any = Optimiser(model, config.optimizer == "muon", config.weight_decay)
+        self.scaler = torch.GradScaler(
+            self.device.type, enabled=hardware.resolved_precision() == "fp16"
+        )
 
-    # Accelerate keeps its first settings for the whole process unless told to forget them.
-    AcceleratorState._reset_state(reset_partial_state=True)
-    precision = hardware.resolved_precision()
-    accelerator = Accelerator(
-        cpu=hardware.torch_device().type == "cpu",
-        mixed_precision="no" if precision == "fp32" else precision,
-    )
-    torch.set_flush_denormal(True)  # sharp softmaxes make denormals, which are slow on a CPU
-    model.to(accelerator.device).train()
-    weights = [weight for weight in model.parameters() if weight.requires_grad]
-    objective, optimizer = accelerator.prepare(_Objective(model), _optimizer(model, config))
-    held_out = [next(validation_batches) for _ in range(config.validation_batches)]
-    checks = {
-        math.ceil(config.steps * (n + 1) / config.validations) for n in range(config.validations)
-    }
-    best: dict[str, float] = {}
-    best_weights: dict[str, Tensor] = {}
-    recent = []
+    def _loss(self, batch: Batch) -> tuple[Tensor, dict[str, float]]:
+        with self.autocast:
+            loss, terms = self.model.loss(*(part.to(self.device) for part in batch))
+        values = torch.stack([value.detach().float() for value in (loss, *terms.values())])
+        return loss, dict(zip(("loss", *terms), values.tolist(), strict=True))
 
-    live = Live(str(curves), dvcyaml=None, save_dvc_exp=False)
-    with progress(range(1, config.steps + 1), label, "step") as bar:
-        for step in bar:
-            torch.manual_seed(seed * 1_000_003 + step)
-            for group in optimizer.param_groups:
-                group["lr"] = config.lr * config.lr_share(step - 1)
-            loss, logs = objective(*(part.to(accelerator.device) for part in next(batches)))
-            _require_finite(loss.item(), label, f"at step {step}")
-            accelerator.backward(loss)
-            if config.clip:
-                accelerator.clip_grad_norm_(weights, config.clip)
-            optimizer.step()
-            optimizer.zero_grad()
-            recent.append(logs)
-            if step not in checks:
-                continue
+    def step(self, batch: Batch, lr: float) -> dict[str, float]:
+        """Update the model, and return the batch's logs. The gradients stay until the next step."""
+        self.optimiser.zero_grad()
+        loss, logs = self._loss(batch)
+        self.scaler.scale(loss).backward()
+        average_gradients(self.optimiser.weights)
+        self.scaler.unscale_(self.optimiser)
+        if self.config.clip:
+            nn.utils.clip_grad_norm_(
+                self.optimiser.weights,
+                self.config.clip,
+                foreach=True if self.device.type == "cpu" else None,
+            )
+        self.scaler.step(self.optimiser, lr)
+        self.scaler.update()
+        return logs
 
-            scores = _validate(objective, held_out, accelerator.device)
-            _require_finite(scores["loss"], label, f"on validation data at step {step}")
-            live.step = step
-            for split, values in (("train", _means(recent)), ("validation", scores)):
-                for key, value in values.items():
-                    live.log_metric(f"{split}/{key}", value)
-            recent.clear()
-            bar.set_postfix({f"validation {criterion}": scores[criterion]}, refresh=False)
-            if not best or scores[criterion] < best[criterion]:
-                best = scores | {"step": step}
-                best_weights = {k: v.to("cpu", copy=True) for k, v in model.state_dict().items()}
-    live.make_summary()
-    model.load_state_dict(best_weights)
-    model.cpu().eval()
-    return best
+    @torch.no_grad()
+    def validate(self, batches: Sequence[Batch]) -> dict[str, float]:
+        """Masks and noise are drawn alike each time, so that a lower loss means a better model."""
+        self.model.eval()
+        torch.manual_seed(0)
+        logs = [self._loss(batch)[1] for batch in batches]
+        self.model.train()
+        return {key: sum(entry[key] for entry in logs) / len(logs) for key in logs[0]}
+
+
+class _Curves:
+    """DVCLive's files, which the first process writes."""
+
+    def __init__(self, folder: Path) -> None:
+        from dvclive import Live  # here, so that reading a config does not pay for it
+
+        self.live = (
+            None if processes.rank() else Live(str(folder), dvcyaml=None, save_dvc_exp=False)
+        )
+
+    def log(self, rows: Iterable[dict[str, float]]) -> None:
+        if not self.live:
+            return
+        for row in rows:
+            self.live.step = int(row["step"])
+            for key in [key for key in row if key != "step"]:
+                self.live.log_metric(key, row[key])
+
+
+def _seed(value: int, device: torch.device) -> None:
+    # torch.manual_seed also queues the seed for every kind of GPU, which is slow.
+    (torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed)(value)
 
 
 @dataclass(frozen=True)
@@ -175,9 +162,64 @@ class Run:
     def train(
         self, model: nn.Module, batches: Iterable[Iterator[Batch]], config: TrainConfig
     ) -> dict[str, float]:
-        """`train`, on `batches`: first the training ones, then the validation ones."""
+        """Minimise `model.loss(*batch)`, and leave the model at its best validation loss.
+
+        `batches` are the training ones, then the validation ones. Both must come out the same on
+        every run, and not draw on torch's generator. Returns the best step and its validation logs.
+        """
         (training, validation), label = batches, f"{self.curves.parent.name} {self.curves.name}"
-        return train(
-            model, training, validation, config,
-            hardware=self.hardware, seed=self.seed, label=label, curves=self.curves,
-        )  # fmt: skip
+        learner, curves = Learner(model, config, self.hardware), _Curves(self.curves)
+        held_out = list(islice(validation, config.validation_batches))
+        checks = {
+            math.ceil(config.steps * (n + 1) / config.validations)
+            for n in range(config.validations)
+        }
+        snapshots, history, best = Snapshots(str(self.curves)), _History(), dict[str, Tensor]()
+        if saved := snapshots.load():
+            details, groups = saved
+            history, best = _History(**details["history"]), groups["best"]
+            model.load_state_dict(groups["model"])
+            learner.scaler.load_state_dict(details["scaler"])
+            for key, value in learner.optimiser.state.items():
+                value.copy_(groups["optimiser"][key])
+            curves.log(history.rows)
+            print(f"{label}: resuming after step {history.step} of {config.steps}")
+            if history.step < config.steps:
+                for _ in progress(range(history.step), "passing over used batches", "batch"):
+                    next(training)
+
+        with progress(range(history.step + 1, config.steps + 1), label, "step") as bar:
+            for step in bar:
+                _seed(self.seed * 1_000_003 + step, learner.device)
+                logs = learner.step(next(training), config.lr * config.lr_share(step - 1))
+                _require_finite(logs["loss"], label, f"at step {step}")
+                history.add(logs)
+                if step in checks:
+                    scores = learner.validate(held_out)
+                    _require_finite(scores["loss"], label, f"on validation data at step {step}")
+                    history.validated(scores)
+                    curves.log(history.rows[-1:])
+                    bar.set_postfix({"validation loss": scores["loss"]}, refresh=False)
+                    if history.best()["step"] == step:
+                        best = {k: v.to("cpu", copy=True) for k, v in model.state_dict().items()}
+                if snapshots.is_due() or step == config.steps:
+                    snapshots.save(
+                        step,
+                        {"history": asdict(history), "scaler": learner.scaler.state_dict()},
+                        {
+                            "model": model.state_dict(),
+                            "best": best,
+                            "optimiser": learner.optimiser.state,
+                        },
+                    )
+        learner.optimiser.zero_grad()
+        model.load_state_dict(best)
+        model.cpu().eval()
+        torch.manual_seed(
+            self.seed
+        )  # a resumed run has drawn less, and what follows must not see that
+        return {
+            key.removeprefix("validation/"): value
+            for key, value in history.best().items()
+            if not key.startswith("train/")
+        }

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 
 from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.loop import Batch, Run, TrainConfig
 
 # name -> that episode's sequences, each (T, ...)
 Pool = dict[str, list[np.ndarray]]
@@ -19,7 +20,8 @@ def pools(
     rng: np.random.Generator,
 ) -> Iterator[Pool]:
     """Endless groups of whole episodes that fit the cache. Each pass regroups them at random."""
-    sizes = [sum(store.sequence(name, key).nbytes for key in sequences) for name in names]
+    store = store if isinstance(store, Joined) else Joined(store)
+    sizes = [sum(store.nbytes(name, key) for key in sequences) for name in names]
     groups = min(len(names), max(1, -(-sum(sizes) // (cache_mb << 20))))
     pool: Pool = {}
     while True:
@@ -32,7 +34,7 @@ def pools(
             yield pool
 
 
-def in_batches(items: Iterator[list[np.ndarray]], size: int) -> Iterator[tuple[torch.Tensor, ...]]:
+def in_batches(items: Iterator[list[np.ndarray]], size: int) -> Iterator[Batch]:
     """Stack each `size` items, part by part."""
     while True:
         parts = zip(*[next(items) for _ in range(size)], strict=True)
@@ -56,17 +58,20 @@ def windows(
 
 
 def window_batches(
-    store: SequenceStore,
-    split: str,
+    data: Joined,
     sequences: Sequence[str],
-    *,
     frames: int,
     frameskip: int,
-    batch_size: int,
-    cache_mb: int,
-    seed: int,
-) -> Iterator[tuple[torch.Tensor, ...]]:
-    """Endless batches of windows from one split: a tensor (B, frames, ...) for each sequence."""
-    rng = np.random.default_rng(seed)
-    episodes = pools(store, store.names(split), sequences, cache_mb, rng)
-    return in_batches(windows(episodes, frames, frameskip, rng), batch_size)
+    config: TrainConfig,
+    run: Run,
+) -> Iterator[Iterator[Batch]]:
+    """Endless training batches, then validation ones: a tensor (B, frames, ...) a sequence.
+
+    They come from the episodes that have the last of the sequences.
+    """
+    for split in ("train", "validation"):
+        rng = np.random.default_rng(run.seed)
+        episodes = pools(
+            data, data.having(sequences[-1], split), sequences, run.hardware.cache_mb, rng
+        )
+        yield in_batches(windows(episodes, frames, frameskip, rng), config.batch_size)

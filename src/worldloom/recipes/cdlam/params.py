@@ -2,7 +2,7 @@
 
 from typing import Any, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from worldloom.cdlam.arms import Arm
 from worldloom.cdlam.audit import AuditConfig
@@ -27,6 +27,7 @@ class Pretraining(Section):
 class EvalConfig(Section):
     frames: int = Field(ge=2)
     lpips: bool
+    policy_scenes: NonNegativeInt
 
 
 class CdlamSection(Section):
@@ -45,6 +46,7 @@ class CdlamSection(Section):
     acwm: TrainConfig
     bridge: BridgeTraining
     adapt: TrainConfig
+    curve: list[NonNegativeInt]
     audit: AuditConfig
     eval: EvalConfig
     report_videos: PositiveInt
@@ -55,33 +57,42 @@ class CdlamParams(SharedParams):
 
     def arm(self, name: str) -> Arm:
         defaults = self.cdlam.model_dump(include=set(Arm.model_fields))
+        defaults["pretrain_acwm"] = self.cdlam.pretrain.acwm.model_dump()
         return resolve_arm(Arm, defaults, self.cdlam.arms[name], f"cdlam.arms.{name}")
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         cdlam = self.cdlam
-        lam, acwm = cdlam.pretrain.lam.model, cdlam.pretrain.acwm.model
-        for name in cdlam.arms:
-            self.arm(name)
         if cdlam.actions.source and cdlam.actions.source not in cdlam.sources:
             raise ValueError(
                 f"cdlam.actions.source is {cdlam.actions.source}, not one of cdlam.sources"
             )
         if unknown := set(cdlam.read) - set(cdlam.sources):
             raise ValueError(f"cdlam.read.{unknown.pop()}: not one of cdlam.sources")
-        for patch in (lam.patch, *lam.decoder.patches, *acwm.decoder.patches):
-            if any(side % patch for side in cdlam.frame_size):
+        lam = cdlam.pretrain.lam.model
+        for pretraining in (
+            cdlam.pretrain.acwm,
+            *(self.arm(name).pretrain_acwm for name in cdlam.arms),
+        ):
+            acwm = pretraining.model
+            for patch in (lam.patch, *lam.decoder.patches, *acwm.decoder.patches):
+                if any(side % patch for side in cdlam.frame_size):
+                    raise ValueError(
+                        f"cdlam.frame_size must be in multiples of the models' patch, {patch}"
+                    )
+            ours, theirs = acwm.decoder.layers, lam.decoder.layers
+            if pretraining.start_from_lam and not (
+                ours.can_start_from(theirs) if ours and theirs else ours == theirs
+            ):
                 raise ValueError(
-                    f"cdlam.frame_size must be in multiples of the models' patch, {patch}"
+                    "cdlam.pretrain.acwm.start_from_lam needs the same decoder.layers in both "
+                    "models, but for more transformer layers"
                 )
-        if cdlam.pretrain.acwm.start_from_lam and lam.decoder.layers != acwm.decoder.layers:
-            raise ValueError(
-                "cdlam.pretrain.acwm.start_from_lam needs the same decoder.layers in both models"
-            )
-        if (frames := max(acwm.frames, cdlam.eval.frames) + 1) > cdlam.decode.min_frames:
-            raise ValueError(
-                f"the world model needs videos of {frames} frames: raise cdlam.decode.min_frames"
-            )
+            if (frames := max(acwm.frames, cdlam.eval.frames) + 1) > cdlam.decode.min_frames:
+                raise ValueError(
+                    f"the world model needs videos of {frames} frames: raise "
+                    "cdlam.decode.min_frames"
+                )
         if (cdlam.masks.frames_per_video or frames) <= cdlam.eval.frames:
             raise ValueError("cdlam.masks.frames_per_video must be above cdlam.eval.frames")
         return self

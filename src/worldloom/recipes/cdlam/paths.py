@@ -18,9 +18,14 @@ ACWMS = DATA / "acwms"
 BRIDGES = DATA / "bridges"
 ADAPTED = DATA / "adapted"
 ROLLOUTS = DATA / "rollouts"
+POLICIES = DATA / "policies"
 SCORES = DATA / "scores"
 
 REPORTS = Path("reports/cdlam")
 CURVES = REPORTS / "curves"
 
+NO_POLICIES = (
+    "Ranking policies needs the built-in robot at its own frame rate, with absolute actions, and "
+    "cdlam.eval.policy_scenes above 0."
+)
 NO_STAGE_3 = "No source has actions, so Stage 3 is left out."

@@ -8,10 +8,11 @@ import pandas as pd
 
 from worldloom.cdlam.clips import SEEDED_IN
 from worldloom.cdlam.conditions import CONDITIONS
-from worldloom.recipes.cdlam.paths import NO_STAGE_3, ROLLOUTS, SCORES
+from worldloom.recipes.cdlam.paths import NO_POLICIES, NO_STAGE_3, ROLLOUTS, SCORES
 from worldloom.recipes.cdlam.results import has_stage_3, headline
 from worldloom.report.page import Figure, Part, Table, score_cell
 from worldloom.report.pictures import scatter_chart, side_by_side, tinted, with_tracks
+from worldloom.stats.ranks import rank_correlation
 from worldloom.store.sequences import SequenceStore
 
 CLIP_FPS = 5
@@ -22,6 +23,7 @@ AUDIT_ROWS = {
     "camera_shift_y": "response to a shift in y",
     "shortcut_leakage": "shortcut leakage",
     "preservation": "preservation",
+    "embodiment": "a probe's accuracy at naming the source",
     "bridge_r2": "bridge R²",
     "read_out_r2": "read-out R²",
 }
@@ -135,6 +137,40 @@ def audit_part(results: pd.DataFrame, arms: list[str], shift: float) -> Part:
         "and leakage is how far the cosine between different primitives in one video exceeds it."
     ]
     return Part("Latents", text, [Table(["", *arms], [row for row in rows if any(row[1:])])])
+
+
+def policies_part(results: pd.DataFrame, outcomes: pd.DataFrame | None, arms: list[str]) -> Part:
+    if outcomes is None:
+        return Part("Ranking policies", [NO_POLICIES])
+    means = outcomes.groupby(["arm", "skill"])[["true", "imagined"]].mean()
+    true = means.true[arms[0]]
+    rows = [["simulator", *(f"{distance:.3f}" for distance in true), "", "", ""]] + [
+        [
+            arm,
+            *(f"{distance:.3f}" for distance in means.imagined[arm]),
+            f"{rank_correlation(true, means.imagined[arm]):.2f}",
+            *(score_cell(results, arm, f"{kind}_correlation") for kind in ("rank", "other_scene")),
+        ]
+        for arm in arms
+    ]
+    header = [
+        "",
+        *(f"skill {skill:g}" for skill in true.index),
+        "rank correlation of these means",
+        "within a scene",
+        "with another scene's outcomes",
+    ]
+    points = {arm: outcomes[outcomes.arm == arm][["true", "imagined"]].to_numpy() for arm in arms}
+    chart = Figure(
+        scatter_chart(points, "in the simulator", "in the world model"),
+        "A point is a policy in a scene.",
+    )
+    text = [
+        "Scripted policies carry a block to the bowl. Those with less skill aim worse, and may let "
+        "go on the way. The outcome is the block's last distance from the bowl, in frame widths. "
+        "In the world model it is read by tracking the block."
+    ]
+    return Part("Ranking policies", text, [Table(header, rows)], [chart])
 
 
 def labels_part(

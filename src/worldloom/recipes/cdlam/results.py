@@ -4,17 +4,59 @@ from dataclasses import replace
 
 import pandas as pd
 
-from worldloom.recipes.cdlam.paths import AUDITS, BRIDGES, NO_STAGE_3, SCORES
+from worldloom.recipes.cdlam.paths import (
+    ADAPTED,
+    AUDITS,
+    BRIDGES,
+    LAMS,
+    NO_POLICIES,
+    NO_STAGE_3,
+    POLICIES,
+    SCORES,
+)
 from worldloom.recipes.runs import read_runs
 from worldloom.stats.claims import Claims, Scores
+from worldloom.stats.ranks import rank_correlation
+from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 
 KEY = ["arm", "seed", "episode"]
 GRADES = ["mask_iou", "tracker_error"]
 
 
+def read_outcomes(arms: list[str], seeds: list[int]) -> pd.DataFrame | None:
+    tried = (POLICIES / f"{arms[0]}-{seeds[0]}/outcomes.parquet").is_file()
+    return read_runs(POLICIES, "outcomes.parquet", arms, seeds) if tried else None
+
+
+def scene_correlations(outcomes: pd.DataFrame) -> pd.DataFrame:
+    """By arm, seed and scene, the `rank_correlation` of imagined and true outcomes over policies.
+
+    The `other_scene_correlation` gives a scene the outcomes that were imagined for the next. It is
+    how far knowing a policy's skill, and nothing of what it did, would go.
+    """
+    rows = []
+    for (arm, seed), run in outcomes.groupby(KEY[:2], sort=False):
+        scenes = [scene for _, scene in run.groupby("episode", sort=False)]
+        for scene, other in zip(scenes, scenes[1:] + scenes[:1], strict=True):
+            found = (rank_correlation(scene.true, given.imagined) for given in (scene, other))
+            rows.append([arm, seed, scene.episode.iloc[0], *found])
+    return pd.DataFrame(rows, columns=[*KEY, "rank_correlation", "other_scene_correlation"])
+
+
+def _efforts(arms: list[str], seeds: list[int], stage_3: bool) -> pd.DataFrame:
+    """How much data and training each run had."""
+    return pd.DataFrame(
+        {"arm": arm, "seed": seed}
+        | read_json(LAMS / f"{arm}-{seed}/effort.json")
+        | (read_json(ADAPTED / f"{arm}-{seed}/effort.json") if stage_3 else {})
+        for arm in arms
+        for seed in seeds
+    )
+
+
 def results_table(clips: SequenceStore, arms: list[str], seeds: list[int]) -> pd.DataFrame:
-    """One row for each arm, seed and test episode. Scores are in `<condition>_<score>`."""
+    """One row for each arm, seed and test episode or scene. Scores are in `<condition>_<score>`."""
     scores = read_runs(SCORES, "scores.parquet", arms, seeds)
     wide = scores.pivot(index=KEY, columns="condition")
     wide.columns = [f"{condition}_{score}" for score, condition in wide.columns]
@@ -25,7 +67,11 @@ def results_table(clips: SequenceStore, arms: list[str], seeds: list[int]) -> pd
         results = results.merge(read_runs(BRIDGES, "fit.parquet", arms, seeds), "left", KEY)
     about = pd.DataFrame(clips.records).set_index("name")
     about = about.assign(stage2=about.donor_stage2.notna(), stage3=about.donor_stage3.notna())
-    return results.join(about[["primitive", "stage2", "stage3", *GRADES]], on="episode")
+    results = results.join(about[["primitive", "stage2", "stage3", *GRADES]], on="episode")
+    if (outcomes := read_outcomes(arms, seeds)) is not None:
+        scenes = scene_correlations(outcomes).assign(stage2=False, stage3=False)
+        results = pd.concat([results, scenes], ignore_index=True)
+    return results.merge(_efforts(arms, seeds, has_stage_3(results)), "left", KEY[:2])
 
 
 def has_stage_3(results: pd.DataFrame) -> bool:
@@ -63,6 +109,19 @@ def judge_claims(results: pd.DataFrame, arm: str) -> Claims:
     transferred = "transferred_fdce" if stage == 3 else "own_transferred_fdce"
     against_baseline("transfer", transferred, f"{named} with another clip's actions")
     against_baseline("camera_shift", "camera_shift", "response to a camera shift")
+    if "rank_correlation" in results:
+        other = replace(
+            Scores.of(results, arm, "other_scene_correlation"), name="another scene's outcomes"
+        )
+        claims.add(
+            "cdlam.ranks_policies",
+            "rank correlation with the simulator",
+            "higher",
+            Scores.of(results, arm, "rank_correlation"),
+            other,
+        )
+    else:
+        claims.left_out["cdlam.ranks_policies"] = NO_POLICIES
     return claims
 
 
@@ -75,6 +134,8 @@ def metrics(results: pd.DataFrame, arms: list[str], main: str) -> dict[str, obje
         "shortcut_leakage",
         "participation_ratio",
         "bridge_r2",
+        "embodiment",
+        "rank_correlation",
     ]
     columns = {name: name for name in audited} | {
         "fdce": f"{condition}_fdce",

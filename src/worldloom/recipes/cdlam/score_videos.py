@@ -2,10 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from functools import cache
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -18,7 +16,7 @@ from worldloom.perception.masks import spread_points
 from worldloom.perception.tracker import track
 from worldloom.progress import progress
 from worldloom.sources.folders import find_files, find_videos
-from worldloom.sources.video import decode, native_size, probe
+from worldloom.sources.video import native_size, probe, video_frames
 from worldloom.stats.bootstrap import estimate
 from worldloom.stats.image_scores import psnr
 from worldloom.store.video_files import write_video
@@ -108,10 +106,6 @@ def _pairs(reference: Path, generated: Path) -> dict[str, tuple[Path, Path]]:
     return {name: (path, generations[name]) for name, path in references.items()}
 
 
-def _frames(video: Path) -> Iterator[np.ndarray]:
-    return chain.from_iterable(decode(video))
-
-
 def _require_alike(reference: Path, generated: Path) -> None:
     sizes = ["{1}x{0}".format(*native_size(video)) for video in (reference, generated)]
     if sizes[0] != sizes[1]:
@@ -120,9 +114,7 @@ def _require_alike(reference: Path, generated: Path) -> None:
             "in "
             "pixels, so bring them to the same size."
         )
-    lengths = [
-        sum(len(block) for block in decode(video, (2, 2))) for video in (reference, generated)
-    ]
+    lengths = [sum(1 for _ in video_frames(video)) for video in (reference, generated)]
     if lengths[0] != lengths[1] or lengths[0] < 2:
         raise WorldloomError(
             f"{reference} has {lengths[0]} frames and {generated} has {lengths[1]}. FDCE compares "
@@ -184,10 +176,13 @@ def _segmented(videos: tuple[Path, Path], model: str | None) -> list[np.ndarray]
     """Each video's first mask. One in which nothing moves borrows the other's."""
     from worldloom.perception.foreground import first_mask
 
-    reference = first_mask(_frames(videos[0]), _sam(model))
-    if reference.any() and psnr(next(_frames(videos[0])), next(_frames(videos[1]))) >= SAME_START:
+    reference = first_mask(video_frames(videos[0]), _sam(model))
+    if (
+        reference.any()
+        and psnr(next(video_frames(videos[0])), next(video_frames(videos[1]))) >= SAME_START
+    ):
         return [reference, reference]
-    generated = first_mask(_frames(videos[1]), _sam(model))
+    generated = first_mask(video_frames(videos[1]), _sam(model))
     return [
         reference if reference.any() else generated,
         generated if generated.any() else reference,
@@ -198,7 +193,7 @@ def _draw(videos: tuple[Path, Path], tracks: list[np.ndarray], out: Path) -> Non
     from worldloom.report.pictures import with_tracks
 
     panels = (
-        with_tracks(_frames(video), found) for video, found in zip(videos, tracks, strict=True)
+        with_tracks(video_frames(video), found) for video, found in zip(videos, tracks, strict=True)
     )
     write_video(
         out, (np.concatenate(pair, 1) for pair in zip(*panels, strict=True)), probe(videos[0]).fps
@@ -235,7 +230,7 @@ def score(
         )
         masks = _segmented(videos, sam) if given is None else [given, given]
         tracks = [
-            track(_frames(v), spread_points(m, POINTS)).seen()
+            track(video_frames(v), spread_points(m, POINTS)).seen()
             for v, m in zip(videos, masks, strict=True)
         ]
         if draw:

@@ -1,15 +1,18 @@
 """Trying one arm's planner on the goals, at each search effort."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
+from dataclasses import dataclass
 from math import ceil, sqrt
 
 import numpy as np
 import pandas as pd
 
-from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.controller import Controller, PlannerConfig
-from worldloom.recipes.plan.encoders import Encoder, state_slots
+from worldloom.cjepa.action_model import ActionModel
+from worldloom.cjepa.controller import Controller, PlannerConfig, RecedingHorizon
+from worldloom.perception.encoders import Encoder
+from worldloom.recipes.plan.ceiling import TrueController
 from worldloom.recipes.plan.paths import STATE
+from worldloom.recipes.plan.state import state_slots
 from worldloom.recipes.plan.trials import run_trials
 from worldloom.store.pusht import PROPRIO
 from worldloom.worlds.pusht.simulator import Simulator
@@ -27,32 +30,42 @@ def at_effort(config: PlannerConfig, effort: float) -> PlannerConfig:
     return config.model_copy(update={"cem": cem.model_copy(update=smaller)})
 
 
-def try_planner(
-    predictor: ActionPredictor, encoder: Encoder | None, size: tuple[int, int], goals: pd.DataFrame,
-    config: PlannerConfig, budget: int, efforts: Sequence[float], seed: int,
-) -> pd.DataFrame:  # fmt: skip
-    """With an `encoder`, the planner gets only frames of `size` and the pusher's own state."""
-    observe: Callable = Simulator(size).film if encoder else np.array
-    perceive: Callable = encoder.encode_together if encoder else state_slots
-    targets = np.stack(list(goals.goal))
+@dataclass(frozen=True)
+class Agent:
+    """With an `encoder`, it gets only frames of `size` and the pusher's own state.
 
-    def trials(effort: float) -> pd.DataFrame:
-        planner = at_effort(config, effort)
-        controller = Controller(
-            predictor, perceive, encoder.fingerprint() if encoder else STATE, planner,
-            observe(targets), targets[:, PROPRIO], seed,
-        )  # fmt: skip
+    Without a `predictor`, it plans on the true simulator.
+    """
+
+    predictor: ActionModel | None
+    encoder: Encoder | None
+    size: tuple[int, int]
+    frameskip: int
+
+    def trials(
+        self, goals: pd.DataFrame, config: PlannerConfig, budget: int, seed: int
+    ) -> pd.DataFrame:
+        observe: Callable = Simulator(self.size).film if self.encoder else np.array
+        perceive: Callable = self.encoder.encode_together if self.encoder else state_slots
+        targets, tokens = np.stack(list(goals.goal)), ""
+        controller: RecedingHorizon = TrueController(config, self.frameskip, targets, seed)
+        if self.predictor:
+            seen = observe(targets)
+            controller = Controller(
+                self.predictor, perceive, self.encoder.fingerprint() if self.encoder else STATE,
+                config, seen, targets[:, PROPRIO], seed,
+            )  # fmt: skip
+            tokens = "{} x {}".format(*perceive(seen[:1, None]).shape[2:])
+        candidates = config.cem.samples * config.cem.rounds
         table = run_trials(
             lambda states: controller.next_block(observe(states), states[:, PROPRIO]),
             goals,
             budget,
-            f"planning at effort {effort:g}",
+            f"planning with {candidates} candidates",
         )
         return table.assign(
-            effort=float(effort),
-            candidates=planner.cem.samples * planner.cem.rounds,
+            candidates=candidates,
+            tokens=tokens,
             expected_cost=controller.costs[0],
             seconds_per_plan=controller.seconds / len(controller.costs) / len(goals),
         )
-
-    return pd.concat([trials(effort) for effort in (1, *efforts)])

@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cjepa.action_model import ActionModel
 from worldloom.cjepa.controller import Controller, PlannerConfig
 from worldloom.errors import WorldloomError
 from worldloom.params import overlaid, read_yaml, validate
+from worldloom.perception.encoders import Encoder
 from worldloom.presets import DEFAULTS, FOLDER
-from worldloom.recipes.plan.encoders import Encoder
 from worldloom.store.episodes import require_frames
 from worldloom.store.pusht import ARENA
 
@@ -25,10 +25,10 @@ class Planner:
     """Steers gym-pusht to a goal image. `options` override the default `plan.planner` block."""
 
     def __init__(
-        self, predictor: ActionPredictor, encoder: Encoder, goal: np.ndarray, *,
+        self, predictor: ActionModel, encoder: Encoder, goal: np.ndarray, *,
         goal_position: ArrayLike | None = None, seed: int = 0, **options: Any,
     ) -> None:  # fmt: skip
-        if not (isinstance(predictor, ActionPredictor) and isinstance(encoder, Encoder)):
+        if not (isinstance(predictor, ActionModel) and isinstance(encoder, Encoder)):
             raise WorldloomError(
                 "Planner needs a predictor and then an encoder, from the plan recipe"
             )

@@ -4,15 +4,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.action_predictor import ActionPredictorConfig
-from worldloom.cjepa.arms import ActionArm
+from worldloom.cjepa.action_model import ActionModelConfig
 from worldloom.cjepa.controller import PlannerConfig
 from worldloom.cjepa.masking import MaskConfig
 from worldloom.cjepa.matching import MAX_SLOTS
 from worldloom.params import Name, Section, resolve_arm
-from worldloom.recipes.plan.encoders import STATE_SLOTS, AnyEncoderParams, ColourParams
+from worldloom.perception.encoders import AnyEncoderParams, ColourParams, PatchParams
+from worldloom.recipes.plan.arms import PlanningArm
 from worldloom.recipes.plan.goals import GoalsConfig
 from worldloom.recipes.plan.paths import FLOORS, STATE
+from worldloom.recipes.plan.state import STATE_SLOTS
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import FramesConfig
 from worldloom.training.loop import TrainConfig
@@ -27,7 +28,7 @@ class PlanSection(Section):
     decode: FramesConfig
     encoder: Name
     encoders: dict[Name, AnyEncoderParams] = Field(min_length=1)
-    predictor: ActionPredictorConfig
+    predictor: ActionModelConfig
     train: TrainConfig
     planner: PlannerConfig
     goals: GoalsConfig
@@ -40,10 +41,10 @@ class PlanParams(SharedParams):
     mask: MaskConfig
     plan: PlanSection
 
-    def arm(self, name: str) -> ActionArm:
-        defaults = self.plan.model_dump(include={"encoder", "predictor", "train"})
+    def arm(self, name: str) -> PlanningArm:
+        defaults = self.plan.model_dump(include={"encoder", "predictor", "train", "planner"})
         return resolve_arm(
-            ActionArm,
+            PlanningArm,
             defaults | {"mask": self.mask.model_dump()},
             self.plan.arms[name],
             f"plan.arms.{name}",
@@ -56,25 +57,26 @@ class PlanParams(SharedParams):
             raise ValueError(f"no encoder may be named {STATE}, and no arm {' or '.join(FLOORS)}")
         if 1 in plan.efforts or len(set(plan.efforts)) < len(plan.efforts):
             raise ValueError("plan.efforts lists efforts other than 1, each once")
-        slots = {STATE: STATE_SLOTS} | {
-            name: (found.colours if isinstance(found, ColourParams) else found.model).num_slots
-            for name, found in plan.encoders.items()
-        }
         for name, arm in ((name, self.arm(name)) for name in plan.arms):
-            if arm.encoder not in slots:
+            if arm.encoder not in (STATE, *plan.encoders):
                 raise ValueError(f"encoder {arm.encoder} is not in plan.encoders")
-            if not arm.mask.num_slots < slots[arm.encoder] <= MAX_SLOTS:
+            encoder = plan.encoders.get(arm.encoder)
+            slots = encoder.num_slots if encoder else STATE_SLOTS
+            arm.require_slots(name, slots)
+            if isinstance(encoder, PatchParams):
+                if arm.system != "dino_wm":
+                    raise ValueError(
+                        f"arm {name}: patches have no identity to anchor, so they need system: "
+                        "dino_wm"
+                    )
+            elif slots > MAX_SLOTS:
                 raise ValueError(
-                    f"mask.num_slots is {arm.mask.num_slots} for arm {name} of plan, and must be "
-                    "below "
-                    f"the {slots[arm.encoder]} slots of encoder {arm.encoder}, which may have up "
-                    f"to {MAX_SLOTS}"
+                    f"encoder {arm.encoder} has {slots} slots, and the planner matches up to "
+                    f"{MAX_SLOTS}"
                 )
-            if (
-                arm.predictor.egocentric
-                and arm.encoder != STATE
-                and not isinstance(plan.encoders[arm.encoder], ColourParams)
-            ):
+            if arm.system == "simulator" and encoder:
+                raise ValueError(f"arm {name}: system: simulator needs encoder: {STATE}")
+            if arm.predictor.egocentric and encoder and not isinstance(encoder, ColourParams):
                 raise ValueError(
                     f"arm {name}: predictor.egocentric needs geometric slots, and {arm.encoder}'s "
                     "are not"

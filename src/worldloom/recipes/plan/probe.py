@@ -5,15 +5,29 @@ from collections.abc import Iterator
 import numpy as np
 import pandas as pd
 
+from worldloom.perception.colour_slots import ColourSlots
+from worldloom.perception.encoders import Encoder
 from worldloom.perception.grading import LinearProbe
+from worldloom.perception.patch_tokens import PatchTokens
 from worldloom.progress import progress
-from worldloom.recipes.plan.encoders import Encoder, slot_labels
 from worldloom.store.pusht import ANGLE, ARENA, BLOCK, PUSHER, on_block, turn_between
 from worldloom.store.sequences import SequenceStore
 
 MAX_VIDEOS, FRAMES = 100, 16  # of a split, and of a video
+MAX_VALUES = 512  # that a probe reads, of all of a frame's patches
 ERRORS = ("block_error", "angle_error", "pusher_error")
 ON_THE_BLOCK = ((-40, 15), (0, 15), (40, 15), (0, 60), (0, 100))
+
+
+def slot_labels(encoder: Encoder, frames: np.ndarray, slots: np.ndarray) -> np.ndarray:
+    """Each pixel's slot, (T, H, W). A patch's pixels are those of its place."""
+    if isinstance(encoder, PatchTokens):
+        grid = encoder.config.backbone.grid
+        rows, columns = (np.arange(side) * grid // side for side in frames.shape[1:3])
+        return np.broadcast_to(rows[:, None] * grid + columns, frames.shape[:3])
+    if isinstance(encoder, ColourSlots):
+        return encoder.labels(frames)
+    return encoder.segment(slots, frames.shape[1:3])
 
 
 def _slot_at(labels: np.ndarray, slots: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -28,7 +42,8 @@ def grade_poses(
 ) -> pd.DataFrame:
     """For test videos, the ERRORS of linear probes that were fitted on validation videos.
 
-    Each probe reads the slot that covers its object. Errors are in the arena's pixels and degrees.
+    Each probe reads the slot that covers its object, or all patches. Errors
+    are in the arena's pixels and degrees.
     The `guess_` columns are those of always answering the mean.
     """
 
@@ -37,6 +52,10 @@ def grade_poses(
             states = truth.sequence(name, "states")[:]
             rows = np.unique(np.linspace(0, len(states) - 1, FRAMES).astype(int))
             states, found = states[rows], slots.sequence(name, "slots")[rows]
+            if isinstance(encoder, PatchTokens):
+                whole = found.reshape(len(found), -1)[:, :: -(-found[0].size // MAX_VALUES)]
+                yield name, states, whole, whole
+                continue
             labels = slot_labels(encoder, episodes.sequence(name, "frames")[rows], found)
             block = np.stack([on_block(states, point) for point in ON_THE_BLOCK], 1)
             yield (
@@ -54,9 +73,10 @@ def grade_poses(
         )
         return [next(distances), np.degrees(turn).mean(), next(distances)]
 
-    width = slots.sequence(slots.names()[0], "slots").shape[-1]
+    fitting = list(examples("validation"))
+    width = fitting[0][2].shape[1]
     pose, position = LinearProbe(width, 4), LinearProbe(width, 2)
-    for _, states, block, pusher in examples("validation"):
+    for _, states, block, pusher in fitting:
         pose.add(block, np.c_[states[:, BLOCK], np.cos(states[:, ANGLE]), np.sin(states[:, ANGLE])])
         position.add(pusher, states[:, PUSHER])
     rows = [

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from worldloom.recipes.plan.encoders import Encoder, slot_labels
-from worldloom.recipes.plan.probe import ERRORS
+from worldloom.perception.encoders import Encoder
+from worldloom.recipes.plan.probe import ERRORS, slot_labels
 from worldloom.recipes.plan.results import SUCCESSES, at_full_effort
 from worldloom.report.page import Figure, Part, Table, with_interval
 from worldloom.report.pictures import PANEL_HEIGHT, line_chart, side_by_side, tinted
@@ -39,10 +39,11 @@ def success_part(
             [
                 arms[name]["encoder"],
                 arms[name]["mask"]["num_slots"],
+                own.tokens.iloc[0],
                 f"{own.seconds_per_plan.mean():.3f}",
             ]
             if name in arms
-            else [""] * 3
+            else [""] * 4
         )
         rows.append(
             [
@@ -50,12 +51,13 @@ def success_part(
                 *about[:2],
                 *(_percent(own, column) for column in SUCCESSES),
                 _percent(own[own.block_must_move]),
-                about[2],
+                *about[2:],
             ]
         )
     header = [
         "arm", "encoder", "mask.num_slots", "strict, any step", "strict, last", "block, any step",
-        "block, last", "strict, any step, where the block must move", "seconds a plan",
+        "block, last", "strict, any step, where the block must move",
+        "tokens", "seconds a plan",
     ]  # fmt: skip
     goals = results.drop_duplicates("goal")
     text = [

@@ -4,7 +4,8 @@ import pandas as pd
 
 from worldloom.recipes.plan.paths import FLOORS, STATE, TRIALS
 from worldloom.recipes.runs import main_arm, read_runs
-from worldloom.stats.claims import Claims, Scores
+from worldloom.recipes.scores import scores_of
+from worldloom.stats.claims import Claims
 
 SUCCESSES = ("strict_any", "strict_last", "block_any", "block_last")
 
@@ -26,21 +27,18 @@ def pixel_arm(encoders: dict[str, str]) -> str | None:
 
 
 def _state_arm(encoders: dict[str, str]) -> str | None:
-    return next((arm for arm, encoder in encoders.items() if encoder == STATE), None)
+    arms = [arm for arm, encoder in encoders.items() if encoder == STATE]
+    return main_arm(arms, "state") if arms else None
 
 
 def judge_claims(results: pd.DataFrame, encoders: dict[str, str]) -> Claims:
-    # Goals of one episode are alike, so episodes are what is resampled.
-    by_episode = (
-        results.groupby(["arm", "seed", "episode"]).strict_any.agg(["sum", "count"]).reset_index()
-    )
     claims = Claims()
     for name, treatment, control in (
         ("state_beats_random", _state_arm(encoders) or "an arm on the state", "random"),
         ("pixels_beats_random", pixel_arm(encoders) or "an arm on pixels", "random"),
         ("masking_helps", "cjepa", "oc_jepa"),
     ):
-        sides = (Scores.of(by_episode, arm, "sum", per="count") for arm in (treatment, control))
+        sides = (scores_of(results, arm, "strict_any") for arm in (treatment, control))
         claims.add(f"plan.{name}", "strict success at any step", "higher", next(sides), next(sides))
     return claims
 

@@ -4,13 +4,13 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.arms import Arm
+from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.masking import MaskConfig
 from worldloom.cjepa.predictor import PredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig
 from worldloom.cjepa.vqa import VqaConfig
 from worldloom.params import Name, Section, resolve_arm
-from worldloom.perception.slot_encoder import EncoderParams
+from worldloom.perception.encoders import SaviParams, SegmenterParams
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
@@ -28,7 +28,7 @@ class ReasonSection(Section):
     decode: DecodeConfig
     published_slots: dict[Name, str]
     encoder: Name
-    encoders: dict[Name, EncoderParams]
+    encoders: dict[Name, SegmenterParams]
     predictor: PredictorConfig
     train: TrainConfig
     rollout: RolloutConfig
@@ -40,10 +40,10 @@ class ReasonParams(SharedParams):
     mask: MaskConfig
     reason: ReasonSection
 
-    def arm(self, name: str) -> Arm:
+    def arm(self, name: str) -> SlotArm:
         defaults = self.reason.model_dump(include={"encoder", "predictor", "train"})
         defaults["mask"] = self.mask.model_dump()
-        return resolve_arm(Arm, defaults, self.reason.arms[name], f"reason.arms.{name}")
+        return resolve_arm(SlotArm, defaults, self.reason.arms[name], f"reason.arms.{name}")
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -58,13 +58,16 @@ class ReasonParams(SharedParams):
                 )
 
         needs = {
-            f"reason.encoders.{name}": (encoder.model.clip_frames - 1) * encoder.features.frameskip
-            + 1
+            f"reason.encoders.{name}": encoder.clip_span
             for name, encoder in reason.encoders.items()
         }
         for name, arm in arms.items():
             if arm.encoder in reason.encoders:
-                arm.require_slots(name, reason.encoders[arm.encoder].model.num_slots)
+                arm.require_slots(name, reason.encoders[arm.encoder].num_slots)
+            if arm.image_loss and not isinstance(reason.encoders.get(arm.encoder), SaviParams):
+                raise ValueError(
+                    f"arm {name}: image_loss needs SAVi's decoder, and {arm.encoder} has none"
+                )
             rollout = arm.predictor.history_span + reason.rollout.frames
             needs[f"arm {name}"] = max(arm.predictor.window_span, rollout)
         for part, frames in needs.items():

@@ -7,8 +7,8 @@ from typing import Any
 import pandas as pd
 
 from worldloom.cjepa.vqa_scores import MEASURES
+from worldloom.perception.encoders import load_segmenter
 from worldloom.perception.grade_slots import GRADES
-from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.reason.results import accuracy
 from worldloom.recipes.runs import main_arm
@@ -27,7 +27,7 @@ def slot_videos(
     """The first test videos, not chosen ones, beside their slot masks."""
     if (checkpoint / "skipped.json").is_file():
         return []
-    encoder, figures = SlotEncoder.load(checkpoint), []
+    encoder, figures = load_segmenter(checkpoint), []
     for record in [record for record in episodes.records if record["split"] == "test"][:count]:
         frames = episodes.sequence(record["name"], "frames")[:MAX_VIDEO_FRAMES]
         found = slots.sequence(record["name"], "slots")[:MAX_VIDEO_FRAMES]
@@ -81,10 +81,27 @@ def prediction_part(
     ):
         scores = (Scores.of(results, name, column) for column in ("future_error", "copy_error"))
         mask = [arm["mask"][key] for key in ("num_slots", "strategy", "count")]
-        rows.append([name, arm["encoder"], *mask, *(with_interval(s.estimate()) for s in scores)])
+        rows.append(
+            [
+                name,
+                arm["system"],
+                arm["encoder"],
+                *mask,
+                *(with_interval(s.estimate()) for s in scores),
+            ]
+        )
         lines = charts.setdefault(arm["encoder"], {"copy last slots": curve(name, "copy_error")})
         lines[name] = curve(name, "error")
-    header = ["arm", "encoder", "mask.num_slots", "strategy", "count", "future error", "copying"]
+    header = [
+        "arm",
+        "system",
+        "encoder",
+        "mask.num_slots",
+        "strategy",
+        "count",
+        "future error",
+        "copying",
+    ]
     text = [
         "Mean squared error of the rolled-out slots on test videos, beside repeating the last "
         "observed slots. Errors can be compared only between arms on the same encoder."

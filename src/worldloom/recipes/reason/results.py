@@ -7,27 +7,52 @@ import pandas as pd
 from worldloom.cjepa.vqa_scores import MEASURES, count_right
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.runs import main_arm
-from worldloom.stats.claims import Claims, Scores
+from worldloom.stats.claims import Better, Claims, Scores
+from worldloom.stats.ranks import auroc
 
 # ALOE's training noise alone can open a gap between arms whose inputs are the same.
 SEEDS_FOR_MASKING_CLAIM = 3
+PREDICTION = [
+    "future_error",
+    "copy_error",
+    "influence_auroc",
+    "distance_auroc",
+    "edited_error",
+    "unedited_error",
+]
+NO_TRUTH = "It needs an encoder, and test videos with true masks and collisions."
 COUNTS = [f"{measure}_{part}" for measure in MEASURES for part in ("right", "total")]
 
 
 def results_table(
-    errors: pd.DataFrame, questions: pd.DataFrame, answers: pd.DataFrame | None
+    errors: pd.DataFrame,
+    influences: pd.DataFrame,
+    removals: pd.DataFrame,
+    questions: pd.DataFrame,
+    answers: pd.DataFrame | None,
 ) -> pd.DataFrame:
     """One row for each arm or control, seed and test episode."""
     key = ["arm", "seed", "episode"]
     results = errors.groupby(key, sort=False)[["error", "copy_error"]].mean()
     results = results.rename(columns={"error": "future_error"})
+    if len(influences):
+        for column, scores in (
+            ("influence", influences.influence),
+            ("distance", -influences.distance),
+        ):
+            videos = influences.assign(score=scores).groupby(key)[["score", "collide"]]
+            results[f"{column}_auroc"] = videos.apply(
+                lambda pairs: auroc(pairs.score, pairs.collide)
+            )
+    if len(removals):
+        results = results.join(removals.set_index(key).astype(float))
     if answers is not None:
         asked = questions[questions.split == "test"]
         counts = {
             run: count_right(asked, given) for run, given in answers.groupby(key[:2], sort=False)
         }
         results = results.join(pd.concat(counts, names=key), how="outer")
-    return results.reindex(columns=["future_error", "copy_error", *COUNTS]).reset_index()
+    return results.reindex(columns=[*PREDICTION, *COUNTS]).reset_index()
 
 
 def horizon_curves(errors: pd.DataFrame, arm: str) -> pd.DataFrame:
@@ -62,6 +87,37 @@ def judge_claims(results: pd.DataFrame, arm: str, no_vqa: str | None) -> Claims:
         claims.add(
             f"reason.{name}", " ".join([kind, "accuracy", *unit]), "higher", *sides, min_seeds
         )
+    interventions: list[tuple[str, str, Better, str, str, str]] = [
+        (
+            "influence_finds_collisions",
+            "AUROC for coming collisions",
+            "higher",
+            "influence_auroc",
+            "distance_auroc",
+            "distance alone",
+        ),
+        (
+            "counterfactual_rollout",
+            "pixels from the rerun",
+            "lower",
+            "edited_error",
+            "unedited_error",
+            "unedited rollout",
+        ),
+    ]
+    for name, metric, better, column, other, control in interventions:
+        if (found := Scores.of(results, arm, column)).values.empty:
+            claims.left_out[f"reason.{name}"] = (
+                NO_TRUTH + " It also needs a simulator's reruns." * (better == "lower")
+            )
+        else:
+            claims.add(
+                f"reason.{name}",
+                metric,
+                better,
+                found,
+                replace(Scores.of(results, arm, other), name=control),
+            )
     return claims
 
 
@@ -69,7 +125,7 @@ def metrics(results: pd.DataFrame, grades: pd.DataFrame, arms: list[str]) -> dic
     """Test figures: the slots' and the main arm's at the top level, other systems' below."""
 
     def of(arm: str) -> dict[str, float]:
-        scores = {name: Scores.of(results, arm, name) for name in ("future_error", "copy_error")}
+        scores = {name: Scores.of(results, arm, name) for name in PREDICTION}
         scores |= {measure: accuracy(results, arm, measure) for measure in MEASURES}
         return {name: s.estimate().value for name, s in scores.items() if not s.values.empty}
 

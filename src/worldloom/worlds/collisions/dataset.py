@@ -125,11 +125,14 @@ def _write_scene(
     _write(folder / annotation, _header(index) | _annotation(bodies, motion, config.frames))
     if split != "train":
         _write(folder / f"derender_proposals/proposal_{index:05d}.json", _proposals(bodies, labels))
+        (folder / "reruns").mkdir(exist_ok=True)
+        places = np.stack([rerun.poses[: config.frames, :, :2] for rerun in reruns], 1)
+        np.save(folder / f"reruns/without_{index:05d}.npy", places.astype(np.float32))
     return bodies, motion, reruns
 
 
 def write_world(folder: Path, config: WorldConfig, seed: int) -> None:
-    """Write videos, annotations and questions for each split, and masks for the held-out ones."""
+    """Write videos, annotations and questions for each split, and held-out masks and reruns."""
     first = 0
     for split_number, (split, count) in enumerate(config.videos):
         asking, *staging = np.random.default_rng([seed, split_number]).spawn(count + 1)

@@ -30,14 +30,19 @@ class TabletopConfig(Section):
     nuisance: Nuisance
 
 
+def random_colours(rng: np.random.Generator) -> tuple[dict[str, str], dict[str, Colour]]:
+    """For each thing, a colour's name and its value."""
+    names = dict(zip(("distractor", *LOOSE), rng.permutation(list(COLOURS)), strict=True))
+    return names, {thing: COLOURS[name] for thing, name in names.items()}
+
+
 def _write_episode(
     path: Path, body: Body, config: TabletopConfig, rng: np.random.Generator
 ) -> list[dict[str, Any]]:
     """Write the video, its truth and the robot's actions. Returns its rows of captions.csv."""
     script = Script(rng)
     skills = script.run(config.frames)
-    names = dict(zip(("distractor", *LOOSE), rng.permutation(list(COLOURS)), strict=True))
-    colours: dict[str, Colour] = {thing: COLOURS[name] for thing, name in names.items()}
+    names, colours = random_colours(rng)
     filmed = film(script.steps, body, colours, config.nuisance, config.size, rng)
     write_video(path, filmed.frames, config.fps)
     np.savez_compressed(

@@ -100,7 +100,7 @@ class Script:
         phase = 2 * np.pi * np.arange(1, frames + 1) / frames
         self._follow(np.stack(np.broadcast_arrays(*path(phase), 0), 1))
 
-    def _take(self, name: str) -> None:
+    def take(self, name: str) -> None:
         self._go(self.poses[name], grip=1)
         self.held = name
 
@@ -111,7 +111,7 @@ class Script:
     def perform(self, primitive: str) -> None:
         side = self.rng.choice([-1, 1])
         if primitive in ("open", "close"):
-            self._take("drawer")
+            self.take("drawer")
             y = DRAWER_SHUT + DRAWER_TRAVEL * (primitive == "open")
             self._carry(np.array([self.hand[0], y]))
         elif primitive == "stir":
@@ -119,20 +119,20 @@ class Script:
             for _ in range(2):
                 self._swing(8, lambda a: (0.045 * (1 - np.cos(a)), 0.045 * side * np.sin(a), 0))
         elif primitive == "wash_rinse":
-            self._take("sponge")
+            self.take("sponge")
             for _ in range(2):
                 self._swing(8, lambda a: (0.055 * side * np.sin(a), 0, 0))
             self._carry(self._free_spot())
         elif primitive == "pour":
-            self._take("cup")
+            self.take("cup")
             self._go(self.poses["bowl"] - [0.1 * side, 0, 0])
             self._swing(12, lambda a: (0, 0, 0.12 * side * (1 - np.cos(a))))
             self._carry(self._free_spot())
         elif primitive == "insert_remove":
-            self._take("cube")
+            self.take("cube")
             self._carry(self.poses["bowl"])
         else:
-            self._take("block")
+            self.take("block")
             self._carry(self.poses["cube"] if primitive == "stack_unstack" else self._free_spot())
 
     def run(self, frames: int) -> list[Done]:

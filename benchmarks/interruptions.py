@@ -1,0 +1,112 @@
+"""Kill `dvc repro` at seeded random moments, and check that it ends as an unbroken run does.
+
+    python benchmarks/interruptions.py [KILLS]
+
+It builds the toy graph twice in a temporary folder, with more videos and steps, so that most of the
+time is in extraction and training. The kills are SIGKILL and Ctrl-C by turns.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+from worldloom.params import overlaid, read_yaml
+from worldloom.project import create_project
+
+STEPS = {"steps": 200}
+# With each recipe's target, the last stage that trains. Later ones record how long they took.
+TARGETS = [
+    "reason_vqa@cjepa-0",
+    "plan_train@cjepa-0",
+    "cdlam_adapt@cdlam-0",
+    "prm_decoder@prm_stable-0",
+]
+LONGER = {
+    "reason": {
+        "world": {"videos": {"train": 100}},
+        "encoders": {"videosaur": {"features": {"videos": 100}, "train": {"steps": 400}}},
+        "train": {"steps": 1000},
+        "vqa": {"train": {"steps": 1000}},
+    },
+    "plan": {"world": {"episodes": 80}, "train": {"steps": 1000}},
+    "cdlam": {
+        "world": {"videos": {"human": 20, "robot": 20}},
+        "masks": {"budget": 28},
+        "pretrain": {"lam": {"train": STEPS}, "acwm": {"train": STEPS}},
+        "lam": {"train": STEPS},
+        "acwm": STEPS,
+        "adapt": STEPS,
+    },
+    "prm": {"train": STEPS, "refit": STEPS, "decoder": {"train": {"steps": 600}}},
+}
+
+
+def repro(
+    project: Path, target: str, seconds: float | None = None, how: int = 0
+) -> tuple[bool, str]:
+    """Whether it ended by itself before being sent `how` after `seconds`, and what it printed."""
+    with subprocess.Popen(
+        ["dvc", "repro", target], cwd=project, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
+        text=True, start_new_session=True, env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's `&` ignores it
+    ) as process:  # fmt: skip
+        try:
+            output = process.communicate(timeout=seconds)[0]
+        except subprocess.TimeoutExpired:
+            os.killpg(process.pid, how)
+            return False, process.communicate()[0]
+    if process.returncode:
+        sys.exit(f"`dvc repro {target}` failed:\n{output[-3000:]}")
+    return True, output
+
+
+def outputs(project: Path) -> dict[str, str]:
+    stages = read_yaml(project / "dvc.lock")["stages"].values()
+    return {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
+
+
+def main(folder: Path, kills: int) -> None:
+    whole, broken, rng, done, resumed = (
+        folder / "whole",
+        folder / "broken",
+        np.random.default_rng(0),
+        0,
+        0,
+    )
+    for project in (whole, broken):
+        create_project(project, "toy")
+        (project / "params.yaml").write_text(
+            json.dumps(overlaid(read_yaml(project / "params.yaml"), LONGER))
+        )
+    for target, share in zip(TARGETS, np.array_split(range(kills), len(TARGETS)), strict=True):
+        began = time.monotonic()
+        repro(whole, target)
+        # Each restart repeats some work, so waits that add up to the whole time find it running.
+        waits = (time.monotonic() - began) / max(1, len(share)) * rng.uniform(0.6, 1.4, len(share))
+        for number, wait in [*zip(share, waits, strict=True), (0, None)]:
+            how = signal.SIGINT if number % 2 else signal.SIGKILL
+            ended, output = repro(broken, target, wait, how)
+            resumed += len(re.findall(": resuming", output))
+            if not ended:
+                done += 1
+                stage = ["DVC's start", *re.findall("Running stage '(.*?)'", output)][-1]
+                print(f"{how.name} after {wait:.1f} s, in {stage}", flush=True)
+    expected, found = outputs(whole), outputs(broken)
+    differing = [path for path in expected if found.get(path) != expected[path]]
+    print(
+        f"{done} kills, {resumed} resumptions. {len(differing)} of {len(expected)} outputs differ."
+    )
+    sys.exit("\n".join(differing) or 0)
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 20)

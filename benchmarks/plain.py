@@ -1,0 +1,129 @@
+"""The plain ways that `speed.py` measures against. Tests check that they give the same answers."""
+
+from collections.abc import Iterator
+from copy import deepcopy
+from typing import Any
+
+import numpy as np
+import torch
+from scipy.optimize import linear_sum_assignment
+from torch import Tensor, nn
+
+from worldloom.cjepa.cem import Cem, Objective
+from worldloom.cjepa.controller import Controller, imagine
+from worldloom.perception.flow import grey
+from worldloom.perception.foreground import FLOW_SIDES, snapped
+from worldloom.perception.motion import Step, main_mover
+from worldloom.perception.pretrained import imagenet_pixels
+from worldloom.perception.relinking import relink
+from worldloom.perception.sam2 import Sam2
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.layers import Transformer
+
+
+class ReleaseBlock(nn.Module):
+    """A block with the weights of ours, on nn.MultiheadAttention that returns its attention."""
+
+    def __init__(self, block: Any) -> None:
+        super().__init__()
+        self.norm, self.mlp = block.norm, block.mlp
+        self.attention = nn.MultiheadAttention(
+            block.query.in_features, block.heads, batch_first=True
+        )
+        joined = {
+            f"in_proj_{part}": torch.cat(
+                [getattr(layer, part) for layer in (block.query, block.key_value)]
+            )
+            for part in ("weight", "bias")
+        }
+        self.attention.load_state_dict(joined | block.out.state_dict(prefix="out_proj."))
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        normed = self.norm(tokens)
+        tokens = tokens + self.attention(normed, normed, normed, need_weights=True)[0]
+        return tokens + self.mlp(tokens)
+
+
+class ReleaseTransformer(nn.Module):
+    """Every token goes through every layer."""
+
+    def __init__(self, ours: Transformer) -> None:
+        super().__init__()
+        self.layers = nn.Sequential(*map(ReleaseBlock, ours.blocks), ours.norm)
+
+    def forward(self, tokens: Tensor, outputs: slice) -> Tensor:
+        return self.layers(tokens)[:, outputs]
+
+
+def as_released(predictor: Any) -> Any:
+    copy = deepcopy(predictor)
+    copy.transformer = ReleaseTransformer(copy.transformer).train(predictor.training)
+    return copy
+
+
+class ReleaseController(Controller):
+    """For one episode: all candidates in one call, then SciPy's matching for each."""
+
+    def objective(self) -> Objective:
+        observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
+        slots = self.perceive(np.concatenate([observations, self.goals[:, None]], 1))
+
+        def costs(plans: Tensor) -> Tensor:
+            history = slots[:, :-1], self._tensor(felt), self.taken
+            past, proprio, taken = (part.repeat_interleave(plans.shape[1], 0) for part in history)
+            actions = torch.cat([taken, self._blocks(plans[0])], 1)
+            last = imagine(self.predictor, past, proprio, actions)[0][:, -1]
+            pairs = (last[:, :, None] - slots[0, -1]).square().mean(-1).numpy()
+            return torch.tensor([[table[linear_sum_assignment(table)].mean() for table in pairs]])
+
+        return costs
+
+
+class ColdStart:
+    """Plain CEM: each plan starts from nothing, keeps no candidate, and ends on its mean."""
+
+    def __init__(self, cem: Cem) -> None:
+        self.cem = cem
+
+    def solve(
+        self, objective: Objective, start: Tensor, generator: torch.Generator
+    ) -> tuple[Tensor, Tensor]:
+        cem, rows = self.cem, torch.arange(len(start))[:, None]
+        mean, std = torch.zeros_like(start), torch.full_like(start, cem.std)
+        for _ in range(cem.rounds):
+            noise = torch.randn(len(start), cem.samples, *start.shape[1:], generator=generator)
+            plans = (mean[:, None] + std[:, None] * noise).clamp(-cem.limit, cem.limit)
+            costs, order = objective(plans).topk(cem.elites, largest=False)
+            mean, std = plans[rows, order].mean(1), plans[rows, order].std(1)
+        return mean, costs[:, 0]
+
+
+def masks_of_every_frame(frames: np.ndarray, sam: Sam2, times: list[int]) -> np.ndarray:
+    """Each of these frames as a keyframe: prompted from its own motion, and given to SAM 2."""
+    greys = [grey(frame, *FLOW_SIDES) for frame in frames]
+    hints = (main_mover([Step(greys[t], greys[other]) for other in (t - 1, t + 1)]) for t in times)
+    return np.stack([snapped(sam, frames[t], hint) for t, hint in zip(times, hints, strict=True)])
+
+
+def windows_read_singly(
+    store: SequenceStore, frames: int, rng: np.random.Generator
+) -> Iterator[list[np.ndarray]]:
+    names = store.names("train")
+    while True:
+        video = store.sequence(names[rng.integers(len(names))], "slots")
+        start = rng.integers(len(video) - frames + 1)
+        yield [video[start : start + frames]]
+
+
+@torch.no_grad()
+def slots_of(encoder: Any, frames: np.ndarray) -> Tensor:
+    """One video through transformers' own DINOv2, and then through the slot encoder."""
+    patches, backbone = encoder.features, encoder.features.backbone
+    pixels = imagenet_pixels(torch.from_numpy(frames), backbone.config.image_size)
+    features = backbone.model(pixels).last_hidden_state[:, -(backbone.config.grid**2) :]
+    if patches.config.coherent_axes:
+        features = features - patches.centre
+        features = (features - features.median(1, keepdim=True).values) @ patches.basis
+    slots = encoder.videosaur(features[None], encoder.noise[None])[0]
+    min_cosine = encoder.config.model.relink_cosine
+    return slots if min_cosine is None else torch.from_numpy(relink(slots.numpy(), min_cosine))

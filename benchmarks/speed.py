@@ -1,0 +1,300 @@
+"""Each fast path against its plain baseline: python benchmarks/speed.py [NAME...]
+
+Run it in a project where the stages that `make bench` lists are built. It writes the ratios to
+reports/bench.json, and the figures behind them to reports/bench_details.json.
+"""
+
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import plain
+import torch
+
+import worldloom
+from worldloom.cjepa.action_model import SavedActionModelConfig
+from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cjepa.controller import Controller, PlannerConfig
+from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
+from worldloom.params import PARAMS_FILE, read_yaml
+from worldloom.perception.extraction import extract_slots
+from worldloom.perception.foreground import foreground_masks
+from worldloom.perception.masks import overlap, resized_masks
+from worldloom.perception.sam2 import Sam2, Sam2Config
+from worldloom.recipes.cdlam import paths as cdlam
+from worldloom.recipes.plan import paths as plan
+from worldloom.recipes.plan.goals import read_goals
+from worldloom.recipes.plan.trials import run_trials
+from worldloom.recipes.reason import paths as reason
+from worldloom.sources.folders import find_videos
+from worldloom.sources.ingest import ingest
+from worldloom.sources.recordings import Recording
+from worldloom.sources.video import in_blocks, video_frames
+from worldloom.store.folders import read_json, write_json
+from worldloom.store.pusht import PROPRIO
+from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Learner, Run, TrainConfig
+from worldloom.training.windows import in_batches, window_batches
+from worldloom.worlds.pusht.simulator import Simulator
+
+PARAMS = read_yaml(PARAMS_FILE)
+DEFAULT, FP32 = (
+    Hardware(**PARAMS["hardware"] | {"device": "cpu"}),
+    Hardware(device="cpu", precision="fp32"),
+)
+RELEASE: dict[str, Any] = {
+    "normalise": False, "residual": False, "slot_dim": 128,
+    "transformer": {"layers": 6, "width": 128, "heads": 16, "mlp_dim": 2048},
+}  # fmt: skip
+TIMED_ROUNDS = 3  # of a plan's 30, which all cost the same
+SEARCH_GOALS, SLOT_VIDEOS, MASK_VIDEOS = 30, 48, 6
+Figures = dict[str, Any]
+
+
+def seconds(work: Callable[[], object], repeats: int = 2) -> float:
+    """The quickest of some runs. The first also warms up."""
+    times = []
+    for _ in range(repeats):
+        began = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - began)
+    return min(times)
+
+
+def compared(baseline: float, ours: Callable[[Hardware], float], unit: str) -> Figures:
+    """From the seconds that each way takes, ours with the default precision and with fp32."""
+    fast, exact = ours(DEFAULT), ours(FP32)
+    return {
+        "ratio": baseline / fast,
+        "fp32_ratio": baseline / exact,
+        f"baseline_{unit}": baseline,
+        unit: fast,
+    }
+
+
+def bench_plan() -> Figures:
+    shape: dict[str, Any] = {
+        "history": 3,
+        "frameskip": 5,
+        "conditioning": "tokens",
+        "egocentric": False,
+        "single_frame_share": 0,
+        "mask": {"num_slots": 1},
+        "encoder_id": "",
+    }
+    predictor = (
+        ActionPredictor(SavedActionModelConfig(**RELEASE | shape)).eval().requires_grad_(False)
+    )
+    cem = {"samples": 300, "elites": 30, "rounds": TIMED_ROUNDS, "std": 1, "min_std": 0, "limit": 9}
+    config = PlannerConfig(
+        **PARAMS["plan"]["planner"] | {"horizon": 5, "hold_actions": False, "cem": cem}
+    )
+    now, goal = np.random.default_rng(0).standard_normal((2, 1, 4, 128), np.float32)
+
+    def one_plan(kind: type[Controller], model: Any, hardware: Hardware) -> float:
+        felt = np.zeros((1, 4))
+        with hardware.autocast():
+            took = seconds(
+                lambda: kind(model, torch.from_numpy, "", config, goal, felt, 0).next_block(
+                    now, felt
+                )
+            )
+        return took * 30 / TIMED_ROUNDS
+
+    baseline = one_plan(plain.ReleaseController, plain.as_released(predictor), FP32)
+    return compared(
+        baseline, lambda hardware: one_plan(Controller, predictor, hardware), "seconds_a_plan"
+    )
+
+
+def bench_plan_search() -> Figures:
+    """Ours doubles the default search until it reaches as many goals as plain CEM does."""
+    predictor = worldloom.load_model(plan.PREDICTORS / "cjepa-0")
+    encoder = worldloom.load_model(plan.ENCODERS / PARAMS["plan"]["encoder"])
+    goals, film = (
+        read_goals(plan.GOALS)[0][:SEARCH_GOALS],
+        Simulator(PARAMS["plan"]["decode"]["size"]).film,
+    )
+    targets, planner = np.stack(list(goals.goal)), PARAMS["plan"]["planner"]
+
+    def tried(search: dict[str, int], cold: bool) -> tuple[float, float]:
+        config = PlannerConfig(**planner | {"cem": planner["cem"] | search})
+        controller = Controller(
+            predictor,
+            encoder.encode_together,
+            encoder.fingerprint(),
+            config,
+            film(targets),
+            targets[:, PROPRIO],
+            0,
+        )
+        controller.solver = plain.ColdStart(config.cem) if cold else config.cem
+        with DEFAULT.autocast():
+            trials = run_trials(
+                lambda states: controller.next_block(film(states), states[:, PROPRIO]),
+                goals,
+                PARAMS["plan"]["budget"],
+                "planning",
+            )
+        return float(trials.strict_any.mean()), controller.seconds
+
+    wanted, baseline = tried({"samples": 300, "elites": 30, "rounds": 30}, cold=True)
+    for factor in (1, 2, 4, 8, 16, 32):
+        success, took = tried(
+            {key: factor * planner["cem"][key] for key in ("samples", "elites")}, cold=False
+        )
+        if success >= wanted:
+            break
+    return {
+        "ratio": baseline / took if success >= wanted else 0.0,
+        "baseline_success": wanted, "success": success,
+        "times_the_default_search": factor, "baseline_seconds": baseline, "seconds": took,
+    }  # fmt: skip
+
+
+def bench_train() -> Figures:
+    shape: dict[str, Any] = {"history": 6, "future": 10, "frameskip": 2, "mask": {"num_slots": 4}}
+    predictor, batch = (
+        Predictor(SavedPredictorConfig(**RELEASE | shape)),
+        torch.randn(32, 16, 7, 128),
+    )
+    released = plain.as_released(predictor)
+    optimiser = torch.optim.AdamW(released.parameters(), 1e-4)
+
+    def plain_step() -> None:
+        optimiser.zero_grad()
+        released.loss(batch)[0].backward()
+        optimiser.step()
+
+    def ours(hardware: Hardware) -> float:
+        learner = Learner(
+            predictor, TrainConfig(steps=1, batch_size=len(batch), lr=1e-4, clip=None), hardware
+        )
+        return seconds(lambda: learner.step((batch,), 1e-4), 4) / len(batch)
+
+    return compared(seconds(plain_step, 4) / len(batch), ours, "seconds_a_sample")
+
+
+def bench_slots() -> Figures:
+    encoder = worldloom.load_model(reason.ENCODERS / PARAMS["reason"]["encoder"])
+    videos = dict(islice(find_videos(Path(PARAMS["reason"]["source"])).items(), SLOT_VIDEOS))
+    size = tuple(PARAMS["reason"]["decode"]["size"])
+    frames = sum(1 for video in videos.values() for _ in video_frames(video))
+
+    def singly() -> None:
+        for video in videos.values():
+            plain.slots_of(encoder, np.concatenate(list(in_blocks(video_frames(video), size))))
+
+    def ours(hardware: Hardware) -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            ingest(
+                {name: Recording(video) for name, video in videos.items()},
+                Path(folder, "a"),
+                size=size,
+            )
+            extract_slots(
+                encoder, SequenceStore(Path(folder, "a"), "episodes"), Path(folder, "b"), hardware
+            )
+
+    baseline = seconds(singly)
+    return compared(
+        baseline / frames,
+        lambda hardware: seconds(lambda: ours(hardware)) / frames,
+        "seconds_a_frame",
+    )
+
+
+def bench_masks() -> Figures:
+    """The baseline masks two frames of each video, and true masks grade both on those."""
+    settings, times = PARAMS["cdlam"]["masks"], [7, 21]
+    episodes, truth = (
+        SequenceStore(cdlam.DECODED / "robot" / kind, kind) for kind in ("episodes", "truth")
+    )
+    names = episodes.names("validation")[:MASK_VIDEOS]
+    videos = [episodes.sequence(name, "frames")[: settings["frames_per_video"]] for name in names]
+    true = np.concatenate([truth.sequence(name, "masks")[times] for name in names])
+    ious = []
+
+    def graded(masker: Callable[[np.ndarray], np.ndarray], frames: int) -> float:
+        masker(videos[0])
+        began = time.perf_counter()
+        masks = np.concatenate([masker(video) for video in videos])
+        ious.append(float(overlap(resized_masks(masks, true.shape[1:]), true).mean()))
+        return (time.perf_counter() - began) / frames
+
+    def ours(hardware: Hardware) -> float:
+        sam = Sam2(Sam2Config(**settings["sam"]), hardware)
+        return graded(
+            lambda video: np.concatenate(
+                list(foreground_masks(video, sam, settings["keyframe_every"]))
+            )[times],
+            sum(map(len, videos)),
+        )
+
+    whole = Sam2(Sam2Config(**settings["sam"] | {"image_size": 1024}), FP32)
+    baseline = graded(lambda video: plain.masks_of_every_frame(video, whole, times), len(true))
+    return compared(baseline, ours, "seconds_a_frame") | {"baseline_iou": ious[0], "iou": ious[1]}
+
+
+def bench_loader() -> Figures:
+    """Over one training run's batches, with the time that filling the cache takes."""
+    store, shape = (
+        SequenceStore(reason.SLOTS / PARAMS["reason"]["encoder"], "slots"),
+        PARAMS["reason"]["predictor"],
+    )
+    config, frames = TrainConfig(**PARAMS["reason"]["train"]), shape["history"] + shape["future"]
+
+    def ours() -> Any:
+        return next(
+            window_batches(Joined(store), ["slots"], frames, 1, config, Run(DEFAULT, 0, Path()))
+        )
+
+    def a_batch(batches: Callable[[], Any], count: int) -> float:
+        return seconds(lambda: sum(1 for _ in islice(batches(), count))) / count
+
+    baseline = a_batch(
+        lambda: in_batches(
+            plain.windows_read_singly(store, frames, np.random.default_rng(0)), config.batch_size
+        ),
+        10,
+    )
+    waiting, batch = a_batch(ours, config.steps), next(ours())
+    predictor = Predictor(
+        SavedPredictorConfig(**shape, slot_dim=batch[0].shape[-1], mask=PARAMS["mask"])
+    )
+    learner = Learner(predictor, config, DEFAULT)
+    step = seconds(lambda: learner.step(batch, 1e-4), 20)
+    return {"ratio": baseline / waiting, "share_of_a_step_waiting": waiting / (waiting + step)}
+
+
+BENCHES = {
+    "plan": bench_plan,
+    "plan_search": bench_plan_search,
+    "train": bench_train,
+    "slots": bench_slots,
+    "masks": bench_masks,
+    "loader": bench_loader,
+}
+
+if __name__ == "__main__":
+    if unknown := set(sys.argv[1:]) - set(BENCHES):
+        sys.exit(f"error: no benchmark named {unknown.pop()}. Choose from {', '.join(BENCHES)}.")
+    details_file = Path("reports/bench_details.json")
+    details = read_json(details_file) if sys.argv[1:] and details_file.is_file() else {}
+    for name in sys.argv[1:] or BENCHES:
+        torch.manual_seed(0)
+        details[name] = figures = BENCHES[name]()
+        print(
+            f"{name}: " + ", ".join(f"{key} {value:.3g}" for key, value in figures.items()),
+            flush=True,
+        )
+        write_json(details_file, details)
+        write_json(
+            Path("reports/bench.json"), {key: found["ratio"] for key, found in details.items()}
+        )

@@ -1,0 +1,122 @@
+"""What predictors with actions share: their inputs' view, units and shapes."""
+
+from typing import Literal
+
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from worldloom.cjepa.egocentric import View
+from worldloom.cjepa.predictor import PredictorConfig, SavedPredictorConfig, SlotModel
+from worldloom.errors import WorldloomError
+from worldloom.training.normaliser import Normaliser
+
+PROPRIO_DIM = 4
+
+
+class ActionModelConfig(PredictorConfig):
+    future: Literal[1] = 1
+    conditioning: Literal["tokens", "concatenated"]
+    egocentric: bool
+    single_frame_share: float = Field(ge=0, le=1)
+
+
+class SavedActionModelConfig(ActionModelConfig, SavedPredictorConfig):
+    encoder_id: str
+    by_place: bool = False  # tokens are patches, and so are never reordered
+
+
+def as_first_frame(
+    slots: Tensor, proprio: Tensor, actions: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """A history (B, T, ...) as it is given when only its last frame was seen."""
+    earlier = torch.zeros_like(actions[:, :-1])
+    return (
+        slots[:, -1:].expand_as(slots),
+        proprio[:, -1:].expand_as(proprio),
+        torch.cat([earlier, actions[:, -1:]], 1),
+    )
+
+
+class ActionModel(SlotModel):
+    """Frame t's action block is the `frameskip` actions that lead from it to frame t + 1."""
+
+    config: SavedActionModelConfig
+
+    def __init__(self, config: SavedActionModelConfig) -> None:
+        super().__init__(config)
+        self.proprio_normaliser = Normaliser(PROPRIO_DIM)
+        self.action_normaliser = Normaliser(2 * config.frameskip)
+
+    def errors(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        """The loss's terms, for normalised windows."""
+        raise NotImplementedError
+
+    def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """From a normalised history, the next slots (B, 1, N, D) and proprioception (B, 4)."""
+        raise NotImplementedError
+
+    def _viewed(
+        self, slots: Tensor, proprio: Tensor, actions: Tensor
+    ) -> tuple[View | None, tuple[Tensor, ...]]:
+        if not self.config.egocentric:
+            return None, (slots, proprio, actions)
+        now = self.config.history - 1
+        view = View(proprio[:, now, :2], actions[:, now])
+        return view, view.enter(slots, proprio, actions)
+
+    def _normalised(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
+        return (
+            self.normaliser(slots),
+            self.proprio_normaliser(proprio),
+            self.action_normaliser(actions),
+        )
+
+    def fit_normalisers(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> None:
+        """To sample windows, shaped as for `loss`."""
+        slots, proprio, actions = self._viewed(slots, proprio, actions)[1]
+        if self.config.normalise:
+            self.normaliser.fit([slots.numpy()])
+        self.proprio_normaliser.fit([proprio.numpy()])
+        self.action_normaliser.fit([actions[:, :-1].numpy()])
+
+    def loss(
+        self, slots: Tensor, proprio: Tensor, actions: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """For windows of history + 1 frames: (B, T, N, D), (B, T, 4) and blocks (B, T, 2 k)."""
+        past, parts = self.config.history, [part.clone() for part in (slots, proprio, actions)]
+        # A plan starts from one frame, so some windows do too. Batches are in random order.
+        short = round(self.config.single_frame_share * len(slots))
+        for part, seen in zip(
+            parts,
+            as_first_frame(*(p[:short, :past] for p in (slots, proprio, actions))),
+            strict=True,
+        ):
+            part[:short, :past] = seen
+        terms = self.errors(*self._normalised(*self._viewed(*parts)[1]))
+        return torch.stack(list(terms.values())).sum(), terms
+
+    def forward(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The next slots (B, 1, N, D) and proprioception (B, 1, 4), in the data's own units.
+
+        From slots (B, history, N, D), proprioception (B, history, 4) and action blocks
+        (B, history, 2 frameskip), of frames that are `frameskip` steps apart.
+        """
+        config = self.config
+        wanted = [
+            (config.history, width)
+            for width in (config.slot_dim, PROPRIO_DIM, 2 * config.frameskip)
+        ]
+        if [(part.shape[1], part.shape[-1]) for part in (slots, proprio, actions)] != wanted:
+            raise WorldloomError(
+                f"this predictor has history {config.history}, frameskip {config.frameskip} and "
+                f"slots of {config.slot_dim}, which do not fit "
+                f"{', '.join(str(tuple(p.shape)) for p in (slots, proprio, actions))}"
+            )
+        view, seen = self._viewed(slots, proprio, actions)
+        slots, proprio = self.advance(*self._normalised(*seen))
+        slots, proprio = (
+            self.normaliser.restore(slots),
+            self.proprio_normaliser.restore(proprio)[:, None],
+        )
+        return view.leave(slots, proprio) if view else (slots, proprio)

@@ -1,0 +1,94 @@
+"""SlotFormer and OCVP-Seq: baselines that predict one frame, and slide a window over their own."""
+
+import math
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
+from worldloom.training.layers import Block, Transformer
+from worldloom.training.sharing import by_rows
+
+
+class SavedAutoregressiveConfig(SavedPredictorConfig):
+    system: Literal["slotformer", "ocvp_seq"]
+
+
+def sinusoids(steps: int, width: int) -> Tensor:
+    """The time code (steps, width) of Vaswani et al."""
+    rates = torch.exp(-math.log(10_000) * torch.arange(0, width, 2) / width)
+    phases = torch.arange(steps)[:, None] * rates
+    return torch.stack([phases.sin(), phases.cos()], 2).flatten(1)[:, :width]
+
+
+class _AllTokens(nn.Module):
+    """SlotFormer: every slot of every frame sees every other."""
+
+    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+        super().__init__()
+        self.transformer = Transformer(config.transformer)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.transformer(tokens.flatten(1, 2), outputs=slice(-tokens.shape[2], None))
+
+
+class _SlotsThenFrames(nn.Module):
+    """OCVP-Seq: each layer attends across one frame's slots, then across one slot's frames."""
+
+    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+        super().__init__()
+        self.across_slots, self.across_frames = (
+            nn.ModuleList(Block(config.transformer) for _ in range(config.transformer.layers))
+            for _ in range(2)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        batch = len(tokens)
+        for among, along in zip(self.across_slots, self.across_frames, strict=True):
+            tokens = among(tokens.flatten(0, 1)).unflatten(0, (batch, -1)).transpose(1, 2)
+            needed = slice(-1 if along is self.across_frames[-1] else None, None)
+            tokens = (
+                along(tokens.flatten(0, 1), outputs=needed)
+                .unflatten(0, (batch, -1))
+                .transpose(1, 2)
+            )
+        return tokens[:, -1]
+
+
+class Autoregressive(SlotPredictor):
+    model_name = "autoregressive_predictor"
+    config_type = SavedAutoregressiveConfig
+
+    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+        super().__init__(config)
+        width = config.transformer.width
+        self.embed, self.head = nn.Linear(config.slot_dim, width), nn.Linear(width, config.slot_dim)
+        self.time_codes = nn.Buffer(sinusoids(config.history, width)[:, None])
+        self.mix = (_AllTokens if config.system == "slotformer" else _SlotsThenFrames)(config)
+        if config.residual:
+            for weight in self.head.parameters():
+                nn.init.zeros_(weight)
+
+    def _run_free(self, history: Tensor) -> Tensor:
+        """Normalised slots (B, history, N, D) to (B, future, N, D). Gradients cross every step."""
+        config, frames = self.config, list(history.unbind(1))
+        for _ in range(config.future):
+            tokens = self.embed(torch.stack(frames[-config.history :], 1)) + self.time_codes
+            output = self.head(
+                self.mix(F.dropout(tokens, config.transformer.dropout, self.training))
+            )
+            frames.append(frames[-1] + output if config.residual else output.float())
+        return torch.stack(frames[config.history :], 1)
+
+    def forward(self, history: Tensor, hidden: Tensor | None = None) -> Tensor:
+        """These have no mask token, so a `hidden` slot is given its first frame's value."""
+        if hidden is not None:
+            history = torch.where(hidden[..., None], history[:, :1], history)
+        return self.normaliser.restore(self._run_free(self.normaliser(history)))
+
+    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        window, past = self.normaliser(window), self.config.history
+        future = by_rows(self._run_free, window[:, :past])
+        return future, {"future": F.mse_loss(future, window[:, past:])}

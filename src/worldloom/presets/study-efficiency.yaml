@@ -1,0 +1,21 @@
+# CD-LAM against its data, its world model's size and its steps, on top of the small preset.
+studies: {efficiency: cdlam}
+
+cdlam:
+  arms:
+    cdlam:
+      curve: [0, 10, 30, 100]
+    baseline:
+      curve: [0, 10, 30, 100]
+    data_4:
+      lam: {data_share: 0.04}
+    data_20:
+      lam: {data_share: 0.2}
+    cdlam_large:
+      pretrain_acwm:
+        model: {decoder: {layers: {transformer: {layers: 4}}}}
+    baseline_large:
+      lam:
+        objective: {reconstruction: plain, contrast_weight: 0, free_bits: 0, zero_weight: 0}
+      pretrain_acwm:
+        model: {decoder: {layers: {transformer: {layers: 4}}}}

@@ -1,0 +1,183 @@
+# The papers' figures, and the tables of each study. Figures are from Nam et al. (arXiv 2602.11389),
+# Wei et al. (arXiv 2607.09185) and Song et al. (doi 10.19328/j.cnki.2096-8655.2026.01.018).
+
+claims:  # what the paper reports, as treatment against control
+  reason.masking_helps_counterfactual: 68.81% against 47.68%
+  plan.pixels_beats_random: 88.67%; no random control
+  plan.masking_helps: 88.67% against 76.00%
+  cdlam.debiasing_lowers_fdce: 8.24 against 12.63
+  cdlam.debiasing_lowers_stage2_fdce: 19.63 against 34.00
+  cdlam.zero_action: 5.03 against 10.71
+  cdlam.transfer: 22.55 against 24.36
+  cdlam.camera_shift: 0.156 against 0.555 in x; 0.110 against 0.545 in y
+  prm.generalises: flat after about 3 steps on unseen games, and 15 on known ones
+  prm.stop_gradient_prevents_collapse: collapses without it
+  prm.action_query_helps: better decoded frames after 5 steps
+  prm.matches_rssm: the curves match on known games
+
+columns:  # by the score's name in results.parquet
+  counterfactual_per_question: {title: counterfactual per question (%), better: higher, scale: 100, format: .1f}
+  counterfactual_per_option: {title: per option (%), better: higher, scale: 100, format: .1f}
+  overall: {title: average (%), better: higher, scale: 100, format: .1f}
+  future_error: {title: slot MSE, better: lower, format: .4f}
+  copy_error: {title: slot MSE of copying, better: lower, format: .4f}
+  influence_auroc: {title: AUROC of influence, better: higher, format: .2f}
+  edited_error: {title: pixels from the rerun, better: lower, format: .1f}
+  unedited_error: {title: the same without the edit, better: lower, format: .1f}
+  strict_any: {title: success (%), better: higher, scale: 100, format: .1f}
+  tokens: {title: tokens}
+  candidates: {title: candidates a plan, format: .0f}
+  seconds_per_plan: {title: seconds a plan, format: .3f}
+  recorded_fdce: {title: FDCE, better: lower, format: .3f}
+  own_fdce: {title: Stage 2 FDCE, better: lower, format: .2f}
+  zero_response: {title: still-pair response, better: lower, format: .3f}
+  camera_shift: {title: camera response, better: lower, format: .2f}
+  embodiment: {title: embodiment probe (%), better: lower, scale: 100, format: .0f}
+  rank_correlation: {title: policy ranks, better: higher, format: .2f}
+  debiasing_pairs: {title: frame pairs, format: .0f}
+  debiasing_epochs: {title: epochs, format: .1f}
+  acwm_weights: {title: weights, format: ",.0f"}
+
+studies:
+  masking:
+    differences: >-
+      The paper trains on CLEVRER's 10,000 videos, with a 6-layer predictor and 400 epochs of ALOE.
+      The built-in world has a few hundred videos, and each model trains for under a minute. Only
+      predictive questions see the predictor, so the slot error and the interventions say more about
+      it than the answers do.
+    tables:
+      - title: Masked slots, by ALOE's answers
+        control: oc_jepa
+        columns: [counterfactual_per_question, overall]
+        rows: &masked_slots
+          - {arm: oc_jepa, label: 0 of 7, paper: {counterfactual_per_question: "47.68", overall: "82.79"}}
+          - {arm: cjepa, label: 1 of 7, paper: {counterfactual_per_question: "49.67"}}
+          - {arm: masked_2, label: 2 of 7, paper: {counterfactual_per_question: "50.25"}}
+          - {arm: masked_3, label: 3 of 7, paper: {counterfactual_per_question: "63.60"}}
+          - {arm: masked_4, label: 4 of 7, paper: {counterfactual_per_question: "68.81", overall: "89.40"}}
+      - title: Masked slots, by prediction
+        control: oc_jepa
+        columns: &prediction [future_error, influence_auroc, edited_error, unedited_error]
+        rows: *masked_slots
+      - title: Kinds of mask, by ALOE's answers
+        text: >-
+          Each hides exactly as many tokens as 4 of 7 objects would. The paper's tubes hide fewer than
+          their label says. A fixed mask is drawn once for all of training, as in the release.
+        control: masked_4
+        columns: [counterfactual_per_question, overall]
+        rows: &kinds_of_mask
+          - {arm: masked_4, label: objects, paper: {counterfactual_per_question: "68.81"}}
+          - {arm: tokens, label: tokens, paper: {counterfactual_per_question: "68.88"}}
+          - {arm: tubes, label: tubes, paper: {counterfactual_per_question: "69.81"}}
+          - {arm: fixed, label: "objects, fixed"}
+      - title: Kinds of mask, by prediction
+        control: masked_4
+        columns: *prediction
+        rows: *kinds_of_mask
+
+  predictors:
+    differences: >-
+      The paper trains SAVi for 8 epochs of CLEVRER at 64 pixels, each predictor for 30, and ALOE for
+      400. Here SAVi is smaller and trains for minutes, and each other model for under a minute. All
+      predictors get the same windows, steps and optimiser.
+    tables:
+      - title: Predictors on SAVi, by ALOE's answers
+        control: oc_jepa
+        columns: [counterfactual_per_question, counterfactual_per_option, overall]
+        rows: &predictors
+          - {arm: slotformer, label: SlotFormer, paper: {overall: "79.44", counterfactual_per_option: "79.28", counterfactual_per_question: "47.29"}}
+          - {arm: slotformer_no_images, label: without reconstruction, control: slotformer, paper: {overall: "44.94", counterfactual_per_option: "55.62", counterfactual_per_question: "11.10"}}
+          - {arm: ocvp_seq, label: OCVP-Seq, paper: {overall: "83.11", counterfactual_per_option: "83.21", counterfactual_per_question: "56.06"}}
+          - {arm: ocvp_seq_no_images, label: without reconstruction, control: ocvp_seq, paper: {overall: "80.09", counterfactual_per_option: "77.46", counterfactual_per_question: "43.00"}}
+          - {arm: oc_jepa, label: OC-JEPA, paper: {overall: "77.28", counterfactual_per_option: "76.69", counterfactual_per_question: "41.10"}}
+          - {arm: cjepa, label: C-JEPA, paper: {overall: "83.88", counterfactual_per_option: "85.16", counterfactual_per_question: "60.19"}}
+      - title: Predictors on SAVi, by prediction
+        control: oc_jepa
+        columns: [future_error, copy_error, influence_auroc, edited_error, unedited_error]
+        rows: *predictors
+      - title: Masked slots on SAVi
+        control: oc_jepa
+        columns: [future_error, counterfactual_per_question]
+        rows:
+          - {arm: oc_jepa, label: 0 of 7, paper: {counterfactual_per_question: "41.10"}}
+          - {arm: masked_1, label: 1 of 7}
+          - {arm: cjepa, label: 2 of 7, paper: {counterfactual_per_question: "60.19"}}
+          - {arm: masked_3, label: 3 of 7}
+          - {arm: masked_4, label: 4 of 7, paper: {counterfactual_per_question: "34.06"}}
+
+  planning:
+    differences: >-
+      The paper plans towards goals from expert training episodes, on VideoSAUR's slots or 196 patches,
+      with 9,000 candidates a plan on a GPU. Here the goals come from held-out scripted play, and slots
+      are the geometry of colour masks, seen from the pusher. DINO-WM's patch grid, channels, DINOv2
+      blocks and search are all shrunk for a CPU, so its row says little about DINO-WM at full size.
+    tables:
+      - title: World models
+        text: The paper's 50 episodes take 673 seconds with C-JEPA, and 5,763 with DINO-WM.
+        control: cjepa
+        columns: [strict_any, tokens, candidates, seconds_per_plan]
+        rows:
+          - {arm: dino_wm, label: DINO-WM, paper: {strict_any: "91.33", tokens: 196 x 384}}
+          - {arm: dino_wm_registers, label: DINO-WM with registers, control: dino_wm, paper: {strict_any: "88.00", tokens: 196 x 384}}
+          - {arm: oc_dino_wm, label: OC-DINO-WM, paper: {strict_any: "60.67", tokens: 6 x 128}}
+          - {arm: oc_jepa, label: OC-JEPA, paper: {strict_any: "76.00", tokens: 6 x 128}}
+          - {arm: cjepa, label: C-JEPA, paper: {strict_any: "88.67", tokens: 6 x 128}}
+          - {arm: state, label: OC-JEPA on the true state}
+          - {arm: simulator, label: CEM on the true simulator}
+          - {arm: random, label: random actions}
+      - title: Conditioning
+        text: The paper finds tokens better than concatenation.
+        control: cjepa
+        columns: [strict_any, seconds_per_plan]
+        rows:
+          - {arm: cjepa, label: action tokens}
+          - {arm: concatenated, label: concatenated to the slots}
+      - title: Kinds of mask
+        control: cjepa
+        columns: [strict_any]
+        rows:
+          - {arm: cjepa, label: "objects, 1 of 4", paper: {strict_any: "88.67"}}
+          - {arm: tokens, label: "tokens, 1 of 4", paper: {strict_any: "84.67"}}
+          - {arm: tubes, label: "tubes, 1 of 4", paper: {strict_any: "55.33"}}
+
+  debiasing:
+    differences: &cdlam_differences >-
+      The paper fine-tunes a LAM of 710 million weights and a world model of 2 billion, on 100 hours of
+      real video, and measures FDCE at 480 by 640 pixels. Here both are about ten thousand times
+      smaller, and train on a simulated tabletop at 64 pixels.
+    tables:
+      - title: Objectives
+        text: >-
+          The paper measures this table under a protocol of its own. The embodiment probe is a linear
+          one that tells the hand's videos from the robot's by their latents; 50% is chance.
+        control: cdlam
+        columns: [recorded_fdce, own_fdce, zero_response, camera_shift, embodiment, rank_correlation]
+        rows:
+          - {arm: cdlam, label: all three, paper: {recorded_fdce: "17.23"}}
+          - {arm: no_weighting, label: without foreground weighting, paper: {recorded_fdce: "18.40"}}
+          - {arm: no_contrast, label: without the contrast, paper: {recorded_fdce: "19.07"}}
+          - {arm: no_zero, label: without the zero loss, paper: {recorded_fdce: "16.10", camera_shift: "0.637"}}
+          - {arm: weighting_only, label: foreground weighting alone}
+          - {arm: clustered, label: "all three, on clusters of z and no captions"}
+          - {arm: baseline, label: none}
+
+  efficiency:
+    differences: *cdlam_differences
+    tables:
+      - title: Debiasing data
+        text: Every tier gets the same steps, so a smaller one is seen more often.
+        control: baseline
+        columns: [recorded_fdce, debiasing_pairs, debiasing_epochs, zero_response]
+        rows:
+          - {arm: baseline, label: no debiasing, paper: {recorded_fdce: "12.63"}}
+          - {arm: data_4, label: 4% of the masked videos, paper: {recorded_fdce: 8.91 with 1 hour}}
+          - {arm: data_20, label: 20%, paper: {recorded_fdce: 8.87 with 10 hours}}
+          - {arm: cdlam, label: all, paper: {recorded_fdce: "8.24 with 100 hours; 7.97 with 1,000"}}
+      - title: Size of the world model
+        control: baseline
+        columns: [recorded_fdce, acwm_weights]
+        rows:
+          - {arm: baseline, label: small, paper: {recorded_fdce: "12.63", acwm_weights: 2 billion}}
+          - {arm: cdlam, label: "small, debiased", paper: {recorded_fdce: "8.24", acwm_weights: 2 billion}}
+          - {arm: baseline_large, label: large, paper: {recorded_fdce: "11.11", acwm_weights: 14 billion}}
+          - {arm: cdlam_large, label: "large, debiased", control: baseline_large, paper: {recorded_fdce: "7.73", acwm_weights: 14 billion}}

@@ -1,0 +1,8 @@
+"""An arm of `plan`: a model, and the planner that uses it."""
+
+from worldloom.cjepa.arms import ActionArm
+from worldloom.cjepa.controller import PlannerConfig
+
+
+class PlanningArm(ActionArm):
+    planner: PlannerConfig

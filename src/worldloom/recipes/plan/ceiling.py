@@ -1,0 +1,33 @@
+"""The planner's ceiling: the same search, on the true simulator in the place of a model."""
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+from torch import Tensor
+
+from worldloom.cjepa.cem import Objective
+from worldloom.cjepa.controller import GoalCost, PlannerConfig, RecedingHorizon
+from worldloom.recipes.plan.state import state_slots
+from worldloom.store.pusht import PROPRIO
+from worldloom.worlds.pusht.foresight import futures
+
+
+class TrueController(RecedingHorizon):
+    """Its observations and goals are states (episodes, 7)."""
+
+    def __init__(self, config: PlannerConfig, frameskip: int, goals: np.ndarray, seed: int) -> None:
+        super().__init__(config, 1, frameskip, len(goals), torch.device("cpu"), seed)
+        self.goals = goals
+
+    def objective(self) -> Objective:
+        felt = self._tensor(self.goals[:, PROPRIO])
+        cost = GoalCost(
+            state_slots(self.goals), felt, felt.std(0, correction=0) + 1, self.config, False
+        )
+
+        def costs(plans: Tensor) -> Tensor:
+            actions = self._blocks(plans).unflatten(-1, (-1, 2)).numpy()
+            states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), self.seen[-1][0], actions)))
+            return cost(state_slots(states), self._tensor(states[..., PROPRIO]))
+
+        return costs

@@ -1,0 +1,30 @@
+"""Slots made of the simulator's state, which are the encoders' ceiling."""
+
+import numpy as np
+import torch
+
+from worldloom.store.pusht import (
+    ANGLE,
+    ARENA,
+    CENTRE_OF_GRAVITY,
+    MAX_DISTANCE,
+    MAX_TURN,
+    PUSHER,
+    on_block,
+)
+
+STATE_SLOTS = 2
+
+
+def state_slots(states: np.ndarray) -> torch.Tensor:
+    """Geometric slots (..., 2, 5) for pusher and block: position, direction, and which it is.
+
+    The direction's length makes the turn and the distance that success allows cost the same.
+    """
+    slots = np.zeros((*states.shape[:-1], STATE_SLOTS, 5), np.float32)
+    slots[..., :2] = (
+        np.stack([states[..., PUSHER], on_block(states, CENTRE_OF_GRAVITY)], -2) / ARENA - 0.5
+    )
+    direction = np.stack([-np.sin(states[..., ANGLE]), np.cos(states[..., ANGLE])], -1)
+    slots[..., 1, 2:4], slots[..., 1, 4] = MAX_DISTANCE / MAX_TURN / ARENA * direction, 1
+    return torch.from_numpy(slots)

@@ -1,0 +1,174 @@
+"""A study's page: its tables from `papers.yaml`, with our figures beside the paper's."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+from pydantic import Field
+
+from worldloom.params import Section, read_yaml
+from worldloom.recipes.scores import scores_of
+from worldloom.report.page import Figure, Part, Table, with_interval
+from worldloom.report.pictures import line_chart
+from worldloom.stats.bootstrap import Estimate
+from worldloom.stats.claims import Better, Claims
+
+PAPERS = Path(__file__).with_name("papers.yaml")
+VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
+
+
+class Column(Section):
+    """A column without `better` is a fact about the run, and gets no interval."""
+
+    title: str
+    better: Better | None = None
+    scale: float = 1
+    format: str = ".3g"
+
+
+class Row(Section):
+    """`paper` has the paper's figures by column. `control` is an arm to set this one against."""
+
+    arm: str
+    label: str
+    control: str | None = None
+    paper: dict[str, str] = Field(default_factory=dict)
+
+
+class StudyTable(Section):
+    """Each row is compared with its control, or the table's, on the first column."""
+
+    title: str
+    text: str = ""
+    control: str | None = None
+    columns: list[str]
+    rows: list[Row]
+
+
+class Study(Section):
+    differences: str
+    tables: list[StudyTable]
+
+
+class Papers(Section):
+    claims: dict[str, str]
+    columns: dict[str, Column]
+    studies: dict[str, Study]
+
+
+def read_papers() -> Papers:
+    return Papers(**read_yaml(PAPERS))
+
+
+def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:
+    if column.better:
+        scores = scores_of(results, arm, name)
+        return (
+            ""
+            if scores.values.empty
+            else with_interval(scores.estimate(), column.format, column.scale)
+        )
+    values = results[name][results.arm == arm].dropna() if name in results else pd.Series()
+    if values.empty or isinstance(values.iloc[0], str):
+        return "".join(values[:1])
+    return format(values.mean(), column.format)
+
+
+def table_part(
+    results: pd.DataFrame, table: StudyTable, columns: dict[str, Column], claims: Claims, study: str
+) -> Part:
+    """Adds each row's comparison to `claims`. Rows whose arm was not run are left out."""
+    rows = [row for row in table.rows if row.arm in set(results.arm)]
+    quoted = {name for row in rows for name in row.paper}
+    first, lead = table.columns[0], columns[table.columns[0]]
+    header, cells = [""], [[row.label] for row in rows]
+    for name in table.columns:
+        header += [columns[name].title, *["in the paper"] * (name in quoted)]
+        for row, found in zip(rows, cells, strict=True):
+            found += [
+                _cell(results, row.arm, name, columns[name]),
+                *[row.paper.get(name, "")] * (name in quoted),
+            ]
+    header += ["against", f"difference in {lead.title}", "verdict"]
+    labels = {row.arm: row.label for row in rows}
+    for row, found in zip(rows, cells, strict=True):
+        control, own = row.control or table.control, Claims()
+        if control and control != row.arm and lead.better:
+            sides = (scores_of(results, arm, first) for arm in (row.arm, control))
+            own.add(
+                f"{study}.{row.arm}_beats_{control}.{first}",
+                lead.title,
+                lead.better,
+                next(sides),
+                next(sides),
+            )
+        for claim in own.judged:
+            difference = with_interval(
+                Estimate(claim.difference, claim.low, claim.high), f"+{lead.format}", lead.scale
+            )
+            found += [
+                labels.get(claim.control.name, claim.control.name),
+                difference,
+                VERDICTS[claim.verdict],
+            ]
+            claims.judged += [claim] * (claim not in claims.judged)
+        found += [""] * (len(header) - len(found))
+    return Part(table.title, [table.text] if table.text else [], [Table(header, cells)])
+
+
+def curve_parts(results: pd.DataFrame) -> list[Part]:
+    """FDCE against the steps of adaptation, for the arms that have a `curve`."""
+    shorter = {
+        int(m[1]): m[0] for name in results if (m := re.fullmatch(r"after_(\d+)_fdce", name))
+    }
+    lines, rows = {}, []
+    for arm, own in results.groupby("arm", sort=False) if shorter else ():
+        columns = {steps: name for steps, name in shorter.items() if own[name].notna().any()}
+        if columns:
+            full, epochs = int(own.adapt_steps.iloc[0]), own.adapt_epochs.iloc[0]
+            points = sorted((columns | {full: "recorded_fdce"}).items())
+            found = {steps: scores_of(results, arm, name) for steps, name in points}
+            lines[arm] = {steps: s.estimate() for steps, s in found.items() if not s.values.empty}
+            rows += [
+                [arm, steps, f"{epochs * steps / full:.2f}", with_interval(fdce)]
+                for steps, fdce in lines[arm].items()
+            ]
+    if not lines:
+        return []
+    text = [
+        "Each point is an adaptation of its own, with a whole schedule of that many steps. Every "
+        "arm has the same batches, schedule and test clips. The paper finds that its 14B model "
+        "needs 12 times fewer updates once debiased."
+    ]
+    chart = Figure(line_chart(lines, "steps of adaptation", "FDCE (pixels)"), "FDCE against steps")
+    return [
+        Part(
+            "FDCE against adaptation",
+            text,
+            [Table(["arm", "steps", "epochs", "FDCE"], rows)],
+            [chart],
+        )
+    ]
+
+
+def study_parts(name: str, results: pd.DataFrame, claims: Claims) -> list[Part]:
+    """A study that `papers.yaml` does not know has only the link to its recipe's report."""
+    papers, link = read_papers(), {"The recipe's report on these arms": "recipe.html"}
+    seeds = (
+        f"Our figures are means over test episodes and {results.seed.nunique()} training seed(s), "
+        "with 95% intervals."
+    )
+    about = Part("About", [seeds], links=link)
+    if name not in papers.studies:
+        return [about]
+    study = papers.studies[name]
+    warning = (
+        "The data and the scale differ from the paper's. Compare the order of the rows with the "
+        "paper's, and not the figures."
+    )
+    return [
+        replace(about, text=[study.differences, seeds], warnings=[warning]),
+        *(table_part(results, table, papers.columns, claims, name) for table in study.tables),
+        *curve_parts(results),
+    ]

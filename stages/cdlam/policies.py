@@ -1,0 +1,47 @@
+"""Try scripted policies in the simulator, and in one arm's world model."""
+
+from pathlib import Path
+
+from worldloom.cdlam.acwm import Acwm
+from worldloom.cdlam.bridge import Bridge
+from worldloom.cdlam.policy_ranking import policy_outcomes
+from worldloom.params import param
+from worldloom.recipes.cdlam import paths
+from worldloom.stage import run
+from worldloom.store.folders import staged, write_skipped
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.worlds.tabletop.dataset import TabletopConfig
+
+
+def main(arm: str, seed: str) -> None:
+    name, hardware, world = (
+        f"{arm}-{seed}",
+        param("hardware", Hardware),
+        param("cdlam.world", TabletopConfig),
+    )
+    videos, scenes = SequenceStore(paths.VIDEOS, "episodes"), param("cdlam.eval.policy_scenes", int)
+    robot = videos.details["robot"]
+    simulated = (
+        Path(param("cdlam.sources", dict).get(robot, "")) == paths.WORLD / "robot"
+        and param("cdlam.actions.kind", str) == "absolute"
+        and all(
+            abs(row["fps"] / world.fps - 1) < 0.01
+            for row in videos.records
+            if row["source"] == robot
+        )
+    )
+    with staged(paths.POLICIES / name) as folder, hardware.autocast():
+        if not (simulated and scenes):
+            return write_skipped(folder, paths.NO_POLICIES)
+        acwm = Acwm.load(paths.ADAPTED / name).to(hardware.torch_device())
+        bridge, frames = (
+            Bridge.load(paths.BRIDGES / name / "model"),
+            param("cdlam.eval.frames", int),
+        )
+        outcomes = policy_outcomes(acwm, bridge, world, scenes, frames, param("seed", int))
+        outcomes.to_parquet(folder / "outcomes.parquet", index=False)
+
+
+if __name__ == "__main__":
+    run(main)

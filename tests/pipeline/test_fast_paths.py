@@ -1,0 +1,103 @@
+"""Each fast path gives the answer of the plain one that `make bench` times it against."""
+
+import numpy as np
+import plain
+import pytest
+import torch
+import transformers
+from helpers import CPU, ROOT, store_of
+
+from worldloom.cjepa import controller
+from worldloom.cjepa.action_model import SavedActionModelConfig
+from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
+from worldloom.params import read_yaml
+from worldloom.perception.extraction import extract_slots
+from worldloom.perception.slot_encoder import SlotEncoder, SlotEncoderConfig
+from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Learner, Run, TrainConfig
+from worldloom.training.windows import window_batches
+
+SMALL = read_yaml(ROOT / "src/worldloom/presets/small.yaml")
+SHAPE = {"slot_dim": 8, "mask": {"num_slots": 1}, "residual": False}
+precisions = pytest.mark.parametrize(
+    ("hardware", "tolerance"), [(CPU, 1e-4), (Hardware(device="cpu", precision="bf16"), 0.03)]
+)
+
+
+def relative_error(found, true):
+    return ((found - true).norm() / true.norm()).item()
+
+
+@precisions
+def test_the_costs_of_plans(hardware, tolerance, monkeypatch):
+    monkeypatch.setattr(controller, "CPU_VALUES", 10_000)  # several chunks
+    settings = SMALL["plan"]["predictor"] | SHAPE | {"egocentric": False, "encoder_id": ""}
+    ours = ActionPredictor(SavedActionModelConfig(**settings)).eval().requires_grad_(False)
+    config, (now, goal) = (
+        controller.PlannerConfig(**SMALL["plan"]["planner"]),
+        torch.randn(2, 1, 4, 8).numpy(),
+    )
+    plans, felt = torch.randn(1, 50, 5, 1, 2), np.zeros((1, 4))
+
+    @torch.inference_mode()
+    def costs(kind, model):
+        planner = kind(model, torch.from_numpy, "", config, goal, felt, 0)
+        planner.seen = [(now, felt)] * 2
+        return planner.objective()(plans)
+
+    true = costs(plain.ReleaseController, plain.as_released(ours))
+    with hardware.autocast():
+        assert relative_error(costs(controller.Controller, ours), true) < tolerance
+
+
+@precisions
+def test_a_training_steps_gradient(hardware, tolerance):
+    ours, batch = (
+        Predictor(SavedPredictorConfig(**SMALL["reason"]["predictor"] | SHAPE)),
+        torch.randn(4, 8, 3, 8),
+    )
+    released = plain.as_released(ours)
+    torch.manual_seed(0)
+    released.loss(batch)[0].backward()
+    torch.manual_seed(0)
+    Learner(ours, TrainConfig(steps=1, batch_size=4, lr=1, clip=None), hardware).step((batch,), 0)
+    assert relative_error(ours.embed.weight.grad, released.embed.weight.grad) < tolerance
+
+
+@precisions
+def test_slots(tmp_path, hardware, tolerance):
+    shape = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2)
+    transformers.Dinov2Model(shape).save_pretrained(tmp_path)
+    backbone = {"model": str(tmp_path), "image_size": 56, "blocks": 2}
+    # Dropping and relinking slots are choices, which rounding can tip.
+    model = SMALL["reason"]["encoders"]["videosaur"]["model"] | {
+        "drop_duplicates": None,
+        "relink_cosine": None,
+    }
+    encoder = SlotEncoder(
+        SlotEncoderConfig(
+            features={"backbone": backbone, "backbone_width": 16, "coherent_axes": 8}, model=model
+        )
+    )
+    videos = np.random.default_rng(0).integers(256, size=(3, 3, 56, 56, 3), dtype=np.uint8)
+    with write_sequences(tmp_path / "videos", "episodes") as writer:
+        for name, video in zip("abc", videos, strict=True):
+            writer.add({"name": name, "split": "train", "fps": 1}, frames=video)
+    extract_slots(
+        encoder, SequenceStore(tmp_path / "videos", "episodes"), tmp_path / "slots", hardware
+    )
+    found = np.stack(list(SequenceStore(tmp_path / "slots", "slots").read_many("abc", "slots")))
+    true = torch.stack([plain.slots_of(encoder, video) for video in videos])
+    assert relative_error(torch.from_numpy(found), true) < tolerance
+
+
+def test_windows(tmp_path):
+    store = store_of(tmp_path / "store", "slots", {"train": [np.arange(5), 10 + np.arange(4)]})
+    singly = plain.windows_read_singly(store, 3, np.random.default_rng(0))
+    config = TrainConfig(steps=1, batch_size=5, lr=1)
+    (batch,) = next(
+        next(window_batches(Joined(store), ["slots"], 3, 1, config, Run(CPU, 0, tmp_path)))
+    )
+    assert set(map(tuple, batch.tolist())) == {tuple(next(singly)[0]) for _ in range(60)}
