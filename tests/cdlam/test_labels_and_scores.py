@@ -126,7 +126,9 @@ def test_a_perfect_model_scores_zero_under_every_condition_but_shuffling(tmp_pat
         SequenceStore(tmp_path / "clips", "clips"),
         Joined(SequenceStore(tmp_path / "data", "episodes")),
     )
-    write_rollouts({3: (Simulator(), "commands", np.array)}, data, clips, tmp_path / "rollouts")
+    write_rollouts(
+        {(3, None): (Simulator(), "commands", np.array)}, data, clips, tmp_path / "rollouts"
+    )
     write_scores(SequenceStore(tmp_path / "rollouts", "rollouts"), clips, tmp_path, None)
     scores = pd.read_parquet(tmp_path / "scores.parquet").set_index(["episode", "condition"])
     assert scores.fdce["b", "still_stage3"] == pytest.approx(6, abs=0.2)
@@ -154,4 +156,8 @@ def test_unscored_clips_leave_both_sides_of_a_claim_and_are_counted():
     claim = next(claim for claim in claims.judged if claim.id == "cdlam.debiasing_lowers_fdce")
     assert (claim.n, claim.difference) == (23, 0)
     assert "2 more episode(s) lack a score" in claim.note
-    assert set(claims.left_out) == {"cdlam.follows_actions", "cdlam.zero_action"}
+    assert set(claims.left_out) == {
+        "cdlam.follows_actions",
+        "cdlam.zero_action",
+        "cdlam.ranks_policies",
+    }

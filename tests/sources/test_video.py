@@ -1,7 +1,7 @@
 import av
 import numpy as np
 import pytest
-from helpers import frame_numbers, numbered_video
+from helpers import decode, frame_numbers, numbered_video
 
 from worldloom.errors import WorldloomError
 from worldloom.sources import video
@@ -9,7 +9,7 @@ from worldloom.store.video_files import write_video
 
 
 def frames_of(path, **options):
-    return np.concatenate(list(video.decode(path, **options)))
+    return np.concatenate(list(decode(path, **options)))
 
 
 @pytest.fixture
