@@ -58,7 +58,11 @@ def project(built):
 def test_the_graph_ends_in_results_and_a_report(built):
     reports = built / "reports/reason"
     claims = read(reports / "claims.json")
-    assert {claim["id"].removeprefix("reason.") for claim in claims} == {
+    # Toy slots seldom part two objects that touch, and then the interventions are left out.
+    left_out = read(reports / "claims_left_out.json")
+    assert all("a slot each" in reason for reason in left_out.values())
+    ids = [*left_out, *(claim["id"] for claim in claims)]
+    assert {name.removeprefix("reason.") for name in ids} == {
         "beats_copy", "uses_video", "masking_helps_counterfactual", "rollout_helps",
         "influence_finds_collisions", "counterfactual_rollout",
     }  # fmt: skip
@@ -108,6 +112,7 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
         module.write("# edited\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
         "reason_grade@videosaur",
+        "reason_report",
     }
 
 

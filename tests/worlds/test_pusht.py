@@ -5,8 +5,8 @@ import pytest
 import torch
 
 from worldloom.perception.colour_slots import ColourSlots, ColourSlotsConfig, mask_geometry
-from worldloom.recipes.plan.encoders import state_slots
 from worldloom.recipes.plan.goals import GoalsConfig, read_goals, write_goals
+from worldloom.recipes.plan.state import state_slots
 from worldloom.recipes.plan.trials import run_trials
 from worldloom.stats.wilson import wilson
 from worldloom.store.pusht import pusher_velocities, reached, turn_between

@@ -20,7 +20,10 @@ PREDICTION = [
     "edited_error",
     "unedited_error",
 ]
-NO_TRUTH = "It needs an encoder, and test videos with true masks and collisions."
+NO_TRUTH = (
+    "It needs test videos with true masks and collisions, and an encoder that gives the colliding "
+    "objects a slot each."
+)
 COUNTS = [f"{measure}_{part}" for measure in MEASURES for part in ("right", "total")]
 
 
