@@ -74,7 +74,7 @@ stages:
       cmd: PYTHONPATH=src python stages/reason/encoder.py ${key}
       params: [seed, hardware, "reason.encoders.${key}"]
       outs: ["data/reason/encoders/${key}"]
-      plots: ["reports/reason/curves/encoder/${key}/plots/metrics"]
+      plots: ["reports/reason/curves/encoder/${key}/plots/metrics": {x: step}]
       deps: [
         data/reason/decoded/episodes, "data/reason/features/${key}",
         stages/reason/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
@@ -184,7 +184,7 @@ stages:
     cmd: PYTHONPATH=src python stages/reason/train.py ${item.arm} ${item.seed}
     params: [hardware]
     outs: ["data/reason/predictors/${item.arm}-${item.seed}"]
-    plots: ["reports/reason/curves/train/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/reason/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       "data/reason/arms/${item.arm}.json",
       stages/reason/train.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py,
@@ -220,7 +220,7 @@ stages:
     cmd: PYTHONPATH=src python stages/reason/vqa.py ${item.arm} ${item.seed}
     params: [hardware, reason.vqa]
     outs: ["data/reason/vqa/${item.arm}-${item.seed}"]
-    plots: ["reports/reason/curves/vqa/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/reason/curves/vqa/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/reason/decoded/questions, "data/reason/arms/${item.arm}.json",
       "data/reason/rollouts/${item.arm}-${item.seed}/futures",
@@ -237,7 +237,7 @@ stages:
     cmd: PYTHONPATH=src python stages/reason/vqa.py ${item.control} ${item.seed} ${reason.encoder}
     params: [hardware, reason.vqa]
     outs: ["data/reason/vqa/${item.control}-${item.seed}"]
-    plots: ["reports/reason/curves/vqa/${item.control}-${item.seed}/plots/metrics"]
+    plots: ["reports/reason/curves/vqa/${item.control}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/reason/decoded/questions, "data/reason/slots/${reason.encoder}",
       "data/reason/grades/${reason.encoder}.parquet",
@@ -378,7 +378,7 @@ stages:
       cmd: PYTHONPATH=src python stages/plan/encoder.py ${key}
       params: [seed, hardware, "plan.encoders.${key}"]
       outs: ["data/plan/encoders/${key}"]
-      plots: ["reports/plan/curves/encoder/${key}/plots/metrics"]
+      plots: ["reports/plan/curves/encoder/${key}/plots/metrics": {x: step}]
       deps: [
         data/plan/decoded/episodes, "data/plan/features/${key}",
         stages/plan/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
@@ -472,7 +472,7 @@ stages:
     cmd: PYTHONPATH=src python stages/plan/train.py ${item.arm} ${item.seed}
     params: [hardware]
     outs: ["data/plan/predictors/${item.arm}-${item.seed}"]
-    plots: ["reports/plan/curves/train/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/plan/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/plan/decoded/controls, "data/plan/arms/${item.arm}.json",
       stages/plan/train.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/action_predictor.py,
@@ -681,7 +681,7 @@ stages:
       cmd: PYTHONPATH=src python stages/cdlam/pretrain.py ${item}
       params: [hardware, cdlam.pretrain.lam, cdlam.pretrain.acwm]
       outs: ["data/cdlam/pretrained/${item}"]
-      plots: ["reports/cdlam/curves/pretrain_lam/${item}/plots/metrics", "reports/cdlam/curves/pretrain_acwm/${item}/plots/metrics"]
+      plots: ["reports/cdlam/curves/pretrain_lam/${item}/plots/metrics": {x: step}, "reports/cdlam/curves/pretrain_acwm/${item}/plots/metrics": {x: step}]
       deps: [
         data/cdlam/videos,
         stages/cdlam/pretrain.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
@@ -719,7 +719,7 @@ stages:
     cmd: PYTHONPATH=src python stages/cdlam/lam.py ${item.arm} ${item.seed}
     params: [hardware]
     outs: ["data/cdlam/lams/${item.arm}-${item.seed}"]
-    plots: ["reports/cdlam/curves/lam/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/cdlam/curves/lam/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, "data/cdlam/pretrained/${item.seed}/lam",
       "data/cdlam/arms/${item.arm}/lam.json",
@@ -774,7 +774,7 @@ stages:
     cmd: PYTHONPATH=src python stages/cdlam/acwm.py ${item.arm} ${item.seed}
     params: [hardware]
     outs: ["data/cdlam/acwms/${item.arm}-${item.seed}"]
-    plots: ["reports/cdlam/curves/acwm/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/cdlam/curves/acwm/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}",
       "data/cdlam/arms/${item.arm}/pretrain_acwm.json", "data/cdlam/arms/${item.arm}/acwm.json",
@@ -795,7 +795,7 @@ stages:
     cmd: PYTHONPATH=src python stages/cdlam/bridge.py ${item.arm} ${item.seed}
     params: [hardware]
     outs: ["data/cdlam/bridges/${item.arm}-${item.seed}"]
-    plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/bridge.json",
       stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/errors.py, src/worldloom/params.py,
@@ -810,7 +810,7 @@ stages:
     cmd: PYTHONPATH=src python stages/cdlam/adapt.py ${item.arm} ${item.seed}
     params: [hardware]
     outs: ["data/cdlam/adapted/${item.arm}-${item.seed}"]
-    plots: ["reports/cdlam/curves/adapt/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/cdlam/curves/adapt/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/cdlam/videos, "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
       "data/cdlam/arms/${item.arm}/adapt.json", "data/cdlam/arms/${item.arm}/curve.json",
@@ -958,7 +958,7 @@ stages:
     cmd: PYTHONPATH=src python stages/prm/train.py ${item.arm} ${item.seed}
     params: [hardware]
     outs: ["data/prm/models/${item.arm}-${item.seed}"]
-    plots: ["reports/prm/curves/train/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/prm/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/prm/play, "data/prm/arms/${item.arm}.json",
       stages/prm/train.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/drawing.py,
@@ -976,7 +976,7 @@ stages:
     cmd: PYTHONPATH=src python stages/prm/decoder.py ${item.arm} ${item.seed}
     params: [hardware, prm.decoder]
     outs: ["data/prm/decoders/${item.arm}-${item.seed}"]
-    plots: ["reports/prm/curves/decoder/${item.arm}-${item.seed}/plots/metrics"]
+    plots: ["reports/prm/curves/decoder/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
       stages/prm/decoder.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/decoder.py,
@@ -1064,5 +1064,5 @@ stages:
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
 
 plots:
-  - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], title: Slot error against horizon, template: linear}
-  - reports/prm/horizon.csv: {x: step, y: [model, copy, shuffled], title: Latent MSE on known games, template: linear}
+  - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], y_label: slot MSE, title: Slot error against horizon, template: linear}
+  - reports/prm/horizon.csv: {x: step, y: [model, copy, shuffled], y_label: MSE, title: Latent MSE on known games, template: linear}

@@ -1,6 +1,8 @@
 """The `reason` graph and DVC's experiments. The tests of one project run in order."""
 
 import pickle
+import re
+import shlex
 import shutil
 
 import numpy as np
@@ -105,6 +107,10 @@ def test_an_ablation_reruns_only_the_masked_predictor_and_what_follows(project):
     assert (
         worldloom.load_model(project / "data/reason/predictors/cjepa-0").config.mask.num_slots == 2
     )
+    documented = re.search(r"^dvc (exp show .*)", (ROOT / "docs/params.md").read_text(), re.M)[1]
+    header = dvc(project, *shlex.split(documented, comments=True), "--csv").stdout.splitlines()[0]
+    assert {"mask.num_slots", "future_error"} <= set(header.split(","))
+    assert "data/" not in header
 
 
 def test_editing_a_module_reruns_the_stages_that_import_it(project):

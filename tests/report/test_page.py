@@ -4,7 +4,8 @@ import pandas as pd
 from helpers import command
 
 from worldloom.recipes.studies import read_papers
-from worldloom.report.page import Figure, Part, Table, claims_part, write_page
+from worldloom.report.page import Figure, Part, Table, claims_part, percent, write_page
+from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Claims, Scores
 
 HOSTILE = '"><script>alert(1)</script>{{ 7 * 7 }}'
@@ -16,6 +17,11 @@ def test_users_text_stays_text(tmp_path):
     page = (tmp_path / "page.html").read_text()
     assert "<script>" not in page
     assert page.count("&lt;script&gt;alert(1)&lt;/script&gt;{{ 7 * 7 }}") == 9
+
+
+def test_a_percentages_interval_stays_between_0_and_100():
+    assert percent(Estimate(0.051, -0.01, 0.111)) == "5.1 [0.0, 11.1]"
+    assert percent(Estimate(0.95, 0.9, 1.02), ".0f") == "95 [90, 100]"
 
 
 def test_the_joined_page_lists_every_recipes_claims(tmp_path):

@@ -16,15 +16,15 @@ claims:  # what the paper reports, as treatment against control
   prm.matches_rssm: the curves match on known games
 
 columns:  # by the score's name in results.parquet
-  counterfactual_per_question: {title: counterfactual per question (%), better: higher, scale: 100, format: .1f}
-  counterfactual_per_option: {title: per option (%), better: higher, scale: 100, format: .1f}
-  overall: {title: average (%), better: higher, scale: 100, format: .1f}
+  counterfactual_per_question: {title: counterfactual per question (%), better: higher, percent: true, format: .1f}
+  counterfactual_per_option: {title: per option (%), better: higher, percent: true, format: .1f}
+  overall: {title: average (%), better: higher, percent: true, format: .1f}
   future_error: {title: slot MSE, better: lower, format: .4f}
   copy_error: {title: slot MSE of copying, better: lower, format: .4f}
   influence_auroc: {title: AUROC of influence, better: higher, format: .2f}
   edited_error: {title: pixels from the rerun, better: lower, format: .1f}
   unedited_error: {title: the same without the edit, better: lower, format: .1f}
-  strict_any: {title: success (%), better: higher, scale: 100, format: .1f}
+  strict_any: {title: success (%), better: higher, percent: true, format: .1f}
   tokens: {title: tokens}
   candidates: {title: candidates a plan, format: .0f}
   seconds_per_plan: {title: seconds a plan, format: .3f}
@@ -32,7 +32,7 @@ columns:  # by the score's name in results.parquet
   own_fdce: {title: Stage 2 FDCE, better: lower, format: .2f}
   zero_response: {title: still-pair response, better: lower, format: .3f}
   camera_shift: {title: camera response, better: lower, format: .2f}
-  embodiment: {title: embodiment probe (%), better: lower, scale: 100, format: .0f}
+  embodiment: {title: embodiment probe (%), better: lower, percent: true, format: .0f}
   rank_correlation: {title: policy ranks, better: higher, format: .2f}
   debiasing_pairs: {title: frame pairs, format: .0f}
   debiasing_epochs: {title: epochs, format: .1f}

@@ -9,10 +9,10 @@ from pydantic import Field
 
 from worldloom.params import Section, read_yaml
 from worldloom.recipes.scores import scores_of
-from worldloom.report.page import Figure, Part, Table, with_interval
+from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import line_chart
 from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import Better, Claims
+from worldloom.stats.claims import ONE_SEED, Better, Claims
 
 PAPERS = Path(__file__).with_name("papers.yaml")
 VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
@@ -23,7 +23,7 @@ class Column(Section):
 
     title: str
     better: Better | None = None
-    scale: float = 1
+    percent: bool = False
     format: str = ".3g"
 
 
@@ -64,11 +64,8 @@ def read_papers() -> Papers:
 def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:
     if column.better:
         scores = scores_of(results, arm, name)
-        return (
-            ""
-            if scores.values.empty
-            else with_interval(scores.estimate(), column.format, column.scale)
-        )
+        shown = percent if column.percent else with_interval
+        return "" if scores.values.empty else shown(scores.estimate(), column.format)
     values = results[name][results.arm == arm].dropna() if name in results else pd.Series()
     if values.empty or isinstance(values.iloc[0], str):
         return "".join(values[:1])
@@ -105,7 +102,9 @@ def table_part(
             )
         for claim in own.judged:
             difference = with_interval(
-                Estimate(claim.difference, claim.low, claim.high), f"+{lead.format}", lead.scale
+                Estimate(claim.difference, claim.low, claim.high),
+                f"+{lead.format}",
+                100 if lead.percent else 1,
             )
             found += [
                 labels.get(claim.control.name, claim.control.name),
@@ -155,9 +154,10 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
 def study_parts(name: str, results: pd.DataFrame, claims: Claims) -> list[Part]:
     """A study that `papers.yaml` does not know has only the link to its recipe's report."""
     papers, link = read_papers(), {"The recipe's report on these arms": "recipe.html"}
-    seeds = (
-        f"Our figures are means over test episodes and {results.seed.nunique()} training seed(s), "
-        "with 95% intervals."
+    seeds = "Our figures are means over test episodes, with 95% intervals. " + (
+        f"They cover {results.seed.nunique()} training seeds."
+        if results.seed.nunique() > 1
+        else f"There is one training seed. {ONE_SEED}"
     )
     about = Part("About", [seeds], links=link)
     if name not in papers.studies:

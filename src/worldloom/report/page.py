@@ -53,6 +53,12 @@ def with_interval(estimate: Estimate, spec: str = ".3g", scale: float = 1) -> st
     return f"{value} [{low}, {high}]"
 
 
+def percent(share: Estimate, spec: str = ".1f") -> str:
+    """A share as a percentage. The seeds' spread can carry an interval past 0 or 100: it is cut."""
+    low, high = (None if x is None else min(1.0, max(0.0, x)) for x in (share.low, share.high))
+    return with_interval(Estimate(share.value, low, high), spec, 100)
+
+
 def score_cell(results: pd.DataFrame, arm: str, column: str, spec: str = ".3g") -> str:
     """An arm's mean of a column with its interval, or nothing where it has no such score."""
     scores = Scores.of(results, arm, column)

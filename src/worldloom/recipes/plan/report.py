@@ -9,7 +9,7 @@ import pandas as pd
 from worldloom.perception.encoders import Encoder
 from worldloom.recipes.plan.probe import ERRORS, slot_labels
 from worldloom.recipes.plan.results import SUCCESSES, at_full_effort
-from worldloom.report.page import Figure, Part, Table, with_interval
+from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import PANEL_HEIGHT, line_chart, side_by_side, tinted
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.wilson import wilson
@@ -24,7 +24,7 @@ def _rate(trials: pd.DataFrame, column: str = "strict_any") -> Estimate:
 
 
 def _percent(trials: pd.DataFrame, column: str = "strict_any") -> str:
-    return with_interval(_rate(trials, column), ".0f", 100) if len(trials) else ""
+    return percent(_rate(trials, column), ".0f") if len(trials) else ""
 
 
 def success_part(

@@ -12,7 +12,7 @@ from worldloom.perception.grade_slots import GRADES
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.reason.results import accuracy
 from worldloom.recipes.runs import main_arm
-from worldloom.report.page import Figure, Part, Table, with_interval
+from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import line_chart, side_by_side, tinted
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.claims import Scores
@@ -122,7 +122,7 @@ def vqa_part(results: pd.DataFrame, arms: list[str], no_vqa: str | None) -> Part
     for measure in MEASURES:
         scores = [accuracy(results, system, measure) for system in systems]
         if not scores[0].values.empty:
-            cells = [with_interval(score.estimate(), ".1f", 100) for score in scores]
+            cells = [percent(score.estimate()) for score in scores]
             rows.append([measure.replace("_", " "), *cells, int(scores[0].weights.sum())])
     text = [
         "ALOE's accuracy on test videos, in percent. A question is right when all its options are; "
