@@ -1,5 +1,6 @@
 """The entry point that every stage script shares."""
 
+import gc
 import os
 import shutil
 import sys
@@ -54,6 +55,7 @@ def run(main: Callable[..., None], shared: bool = False) -> None:
 
     A `shared` stage runs in as many processes as the param `processes` says.
     """
+    gc.freeze()  # or the collector walks all of torch's modules again, and once more at the exit
     try:
         if processes.is_worker():
             return _work(main)

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from worldloom.params import Section
 
-SHORT_SEQUENCE = 256  # tokens
+# On a CPU, with up to this many keys, torch's fused attention is slower than the plain products.
+FEW_KEYS = {torch.bfloat16: 256, torch.float32: 32}
 
 
 class TransformerConfig(Section):
@@ -43,9 +44,8 @@ def attention(
 
     `allowed` says which keys a query may see, or is a bias that is added to its scores.
     """
-    if not (query.is_cpu and query.dtype == torch.bfloat16 and key.shape[2] <= SHORT_SEQUENCE):
+    if not query.is_cpu or key.shape[2] > FEW_KEYS.get(query.dtype, 0):
         return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
-    # Here torch's fused kernel is several times slower than the plain products.
     scores = query * query.shape[-1] ** -0.5 @ key.mT
     if allowed is not None:
         scores += (
