@@ -5,14 +5,18 @@ import plain
 import pytest
 import torch
 import transformers
-from helpers import CPU, ROOT, store_of
+from helpers import CPU, ROOT, sliding_patch, store_of
 
 from worldloom.cjepa import controller
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cjepa.cem import Cem
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.params import read_yaml
 from worldloom.perception.extraction import extract_slots
+from worldloom.perception.foreground import foreground_masks
+from worldloom.perception.masks import overlap
+from worldloom.perception.sam2 import Sam2, Sam2Config
 from worldloom.perception.slot_encoder import SlotEncoder, SlotEncoderConfig
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
@@ -50,6 +54,20 @@ def test_the_costs_of_plans(hardware, tolerance, monkeypatch):
     true = costs(plain.ReleaseController, plain.as_released(ours))
     with hardware.autocast():
         assert relative_error(costs(controller.Controller, ours), true) < tolerance
+
+
+def test_a_short_search_that_goes_on_from_its_last_plan_finds_the_long_ones():
+    short, targets = Cem(**SMALL["plan"]["planner"]["cem"]), 15 * torch.randn(8, 5, 2)
+    long = plain.ColdStart(short.model_copy(update={"samples": 300, "elites": 30, "rounds": 30}))
+    found, generator = torch.zeros_like(targets), torch.Generator().manual_seed(0)
+
+    def objective(plans):
+        return (plans - targets[:, None]).square().sum((2, 3))
+
+    true = long.solve(objective, found, generator)[0]
+    for _ in range(5):
+        found = short.solve(objective, found, generator)[0]
+    assert relative_error(found, true) < 0.25
 
 
 @precisions
@@ -91,6 +109,15 @@ def test_slots(tmp_path, hardware, tolerance):
     found = np.stack(list(SequenceStore(tmp_path / "slots", "slots").read_many("abc", "slots")))
     true = torch.stack([plain.slots_of(encoder, video) for video in videos])
     assert relative_error(torch.from_numpy(found), true) < tolerance
+
+
+def test_masks_between_keyframes():
+    frames, settings = sliding_patch(np.arange(9)[:, None] * [3, 1]), SMALL["cdlam"]["masks"]
+    sam = Sam2(Sam2Config(**settings["sam"]), CPU)
+    found = np.concatenate(list(foreground_masks(frames, sam, settings["keyframe_every"])))
+    true = plain.masks_of_every_frame(frames, Sam2(Sam2Config(image_size=1024), CPU), [7])
+    assert true.any()
+    assert overlap(found[7], true[0]) > 0.85
 
 
 def test_windows(tmp_path):

@@ -7,7 +7,7 @@ from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.errors import WorldloomError
 from worldloom.params import overlaid, read_yaml, validate
 from worldloom.perception.videosaur import VideoSaur
-from worldloom.presets import preset_names, write_preset
+from worldloom.presets import apply_preset, preset_names, write_preset
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams
@@ -119,3 +119,11 @@ def test_a_preset_keeps_sources_and_comments_and_can_be_undone(tmp_path):
         "no preset named tiny"
         in command("worldloom", "preset", "tiny", cwd=tmp_path, check=False).stdout
     )
+
+
+def test_a_preset_that_fills_an_empty_block_lists_only_the_new_keys(tmp_path):
+    write_preset(tmp_path / "params.yaml", "small")
+    changes = apply_preset(tmp_path / "params.yaml", "study-prm")
+    assert [line for line in changes if line.startswith("studies")] == [
+        "studies.prm: (unset) -> prm"
+    ]

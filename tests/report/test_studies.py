@@ -28,7 +28,7 @@ def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
     )
     about, models, *_ = study_parts("planning", results, claims := Claims())
     assert "The data and the scale differ" in about.warnings[0]
-    label, ours, paper, tokens, *_, control, difference, verdict = models.tables[0].rows[0]
+    label, ours, paper, control, difference, verdict, tokens, *_ = models.tables[0].rows[0]
     assert (label, ours[:6], paper, tokens) == ("OC-JEPA", "25.0 [", "76.00", "4 x 8")
     assert (control, difference[:7], verdict) == ("C-JEPA", "-75.0 [", "worse")
     assert [claim.id for claim in claims.judged] == ["planning.oc_jepa_beats_cjepa.strict_any"]

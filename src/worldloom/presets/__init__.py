@@ -72,8 +72,9 @@ def apply_preset(path: Path, name: str) -> list[str]:
     before = dict(_leaves(read_yaml(path)))
     write_preset(path, name, {key: value for key, value in before.items() if key and _is_kept(key)})
     after = dict(_leaves(read_yaml(path)))
+    blocks = {key[:depth] for key in after | before for depth in range(len(key))}
     return [
         f"{'.'.join(key)}: {before.get(key, '(unset)')} -> {after.get(key, '(unset)')}"
         for key in after | before
-        if key and before.get(key, ...) != after.get(key, ...)
+        if key not in blocks and before.get(key, ...) != after.get(key, ...)
     ]

@@ -72,47 +72,44 @@ def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:
     return format(values.mean(), column.format)
 
 
+def _comparison(
+    results: pd.DataFrame, row: Row, table: StudyTable, lead: Column, claims: Claims, study: str
+) -> list[str]:
+    """The row's control, difference and verdict, on the first column. Adds it to `claims`."""
+    control, name, own = row.control or table.control, table.columns[0], Claims()
+    if control and control != row.arm and lead.better:
+        ours, theirs = (scores_of(results, arm, name) for arm in (row.arm, control))
+        own.add(f"{study}.{row.arm}_beats_{control}.{name}", lead.title, lead.better, ours, theirs)
+    if not own.judged:
+        return [""] * 3
+    claim = own.judged[0]
+    if claim not in claims.judged:
+        claims.judged.append(claim)
+    difference = Estimate(claim.difference, claim.low, claim.high)
+    return [
+        next((other.label for other in table.rows if other.arm == control), claim.control.name),
+        with_interval(difference, f"+{lead.format}", 100 if lead.percent else 1),
+        VERDICTS[claim.verdict],
+    ]
+
+
 def table_part(
     results: pd.DataFrame, table: StudyTable, columns: dict[str, Column], claims: Claims, study: str
 ) -> Part:
     """Adds each row's comparison to `claims`. Rows whose arm was not run are left out."""
     rows = [row for row in table.rows if row.arm in set(results.arm)]
     quoted = {name for row in rows for name in row.paper}
-    first, lead = table.columns[0], columns[table.columns[0]]
     header, cells = [""], [[row.label] for row in rows]
     for name in table.columns:
+        leads = name == table.columns[0]
         header += [columns[name].title, *["in the paper"] * (name in quoted)]
+        header += ["against", "difference", "verdict"] * leads
         for row, found in zip(rows, cells, strict=True):
-            found += [
-                _cell(results, row.arm, name, columns[name]),
-                *[row.paper.get(name, "")] * (name in quoted),
-            ]
-    header += ["against", f"difference in {lead.title}", "verdict"]
-    labels = {row.arm: row.label for row in rows}
-    for row, found in zip(rows, cells, strict=True):
-        control, own = row.control or table.control, Claims()
-        if control and control != row.arm and lead.better:
-            sides = (scores_of(results, arm, first) for arm in (row.arm, control))
-            own.add(
-                f"{study}.{row.arm}_beats_{control}.{first}",
-                lead.title,
-                lead.better,
-                next(sides),
-                next(sides),
-            )
-        for claim in own.judged:
-            difference = with_interval(
-                Estimate(claim.difference, claim.low, claim.high),
-                f"+{lead.format}",
-                100 if lead.percent else 1,
-            )
-            found += [
-                labels.get(claim.control.name, claim.control.name),
-                difference,
-                VERDICTS[claim.verdict],
-            ]
-            claims.judged += [claim] * (claim not in claims.judged)
-        found += [""] * (len(header) - len(found))
+            found.append(_cell(results, row.arm, name, columns[name]))
+            if name in quoted:
+                found.append(row.paper.get(name, ""))
+            if leads:
+                found += _comparison(results, row, table, columns[name], claims, study)
     return Part(table.title, [table.text] if table.text else [], [Table(header, cells)])
 
 
