@@ -23,9 +23,11 @@ AS_PUBLISHED = {
 }
 
 
-def videosaur(**changes):
+def videosaur(feature_dim=4, **changes):
     return VideoSaur(
-        VideoSaurConfig(**SMALL["model"] | {"num_slots": 4, "slot_dim": 32} | changes), 6, 4
+        VideoSaurConfig(**SMALL["model"] | {"num_slots": 4, "slot_dim": 32} | changes),
+        6,
+        feature_dim,
     )
 
 
@@ -68,29 +70,37 @@ def test_a_video_in_two_parts_gives_the_same_slots(changes):
     torch.testing.assert_close(model(features[:, 1:], noise, whole[:, 0]), whole[:, 1:])
 
 
-@pytest.mark.parametrize(("changes", "min_ari"), [({}, 0.8), (AS_PUBLISHED, None)])
-def test_it_learns(tmp_path, changes, min_ari):
+def unexplained(model, draw_features, tmp_path, **settings):
+    """After training, the reconstruction error as a share of the features' variance."""
+
     def batches():
-        for features, _ in map(blocks, repeat(8)):
+        for features in map(draw_features, repeat(8)):
             yield features, torch.stack([next_frame_affinity(video) for video in features])
 
-    model, config = (
-        videosaur(**changes),
-        TrainConfig(steps=200 if min_ari else 500, batch_size=8, lr=5e-3, validations=1),
-    )
+    config = TrainConfig(batch_size=8, lr=5e-3, validations=1, **settings)
     best = Run(CPU, 0, tmp_path).train(model, (batches(), batches()), config)
+    return best["reconstruction"] / draw_features(20).var((0, 1)).mean()
+
+
+def test_it_learns_to_separate_objects(tmp_path):
+    model = videosaur()
+    assert unexplained(model, lambda batch: blocks(batch)[0], tmp_path, steps=200) < 0.9
     features, labels = blocks(20)
-    assert best["reconstruction"] < 0.9 * features.var((0, 1)).mean()
-    if min_ari:
-        assigned = (
-            model.decoder.masks(model(features, torch.randn(20, 4, 32)).flatten(0, 1))
-            .argmax(1)
-            .view_as(labels)
-        )
-        pairs = zip(labels.numpy(), assigned.numpy(), strict=True)
-        assert (
-            np.mean([grading.video_fg_ari(grading.overlaps(*pair, 4)) for pair in pairs]) > min_ari
-        )
+    slots = model(features, torch.randn(20, 4, 32))
+    assigned = model.decoder.masks(slots.flatten(0, 1)).argmax(1).view_as(labels)
+    pairs = zip(labels.numpy(), assigned.numpy(), strict=True)
+    assert np.mean([grading.video_fg_ari(grading.overlaps(*pair, 4)) for pair in pairs]) > 0.8
+
+
+def test_it_learns_as_published(tmp_path):
+    # This form adds no position code: it relies on the one in DINOv2's features.
+    places = torch.cartesian_prod(*[torch.linspace(-1, 1, 6)] * 2)
+
+    def placed(batch):
+        return torch.cat([blocks(batch)[0], places.expand(batch, 3, -1, -1)], -1)
+
+    model = videosaur(feature_dim=6, **AS_PUBLISHED)
+    assert unexplained(model, placed, tmp_path, steps=500, optimizer="muon") < 0.9
 
 
 def test_only_the_junior_of_two_near_and_alike_slots_is_dropped():
