@@ -44,7 +44,8 @@ def test_a_claim_stands_beside_the_papers_figure(tmp_path):
     (claims := Claims()).add("plan.masking_helps", "success", "higher", *sides)
     claims.write(tmp_path)
     (row,) = claims_part(tmp_path, papers=read_papers().claims).tables[0].rows
-    assert row[2:7] == [
+    assert row[:6] == [
+        "plan.masking_helps\nsuccess (higher is better)",
         "88.67% against 76.00%",
         "3 (a)",
         "1 (b)",

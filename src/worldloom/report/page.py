@@ -86,9 +86,8 @@ def claims_part(*recipe_folders: Path, papers: Mapping[str, str] | None = None) 
             )
             difference = Estimate(claim["difference"], claim["low"], claim["high"])
             rows.append({
-                "claim": claim["id"],
-                "metric": f"{claim['metric']} ({claim['better']} is better)",
-                **({"in the paper": papers.get(claim["id"], "not tested")} if papers else {}),
+                "claim": f"{claim['id']}\n{claim['metric']} ({claim['better']} is better)",
+                **({"in the paper": papers.get(claim["id"], "no figure")} if papers else {}),
                 "ours": ours,
                 "control": control,
                 "difference": with_interval(difference, "+.3f"),
