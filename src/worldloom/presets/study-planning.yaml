@@ -2,6 +2,7 @@
 studies: {planning: plan}
 
 plan:
+  seeds: [0, 1, 2]
   encoders:
     patches:
       patches:
