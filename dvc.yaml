@@ -21,12 +21,13 @@ stages:
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
       src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/collisions/dataset.py,
-      src/worldloom/worlds/collisions/drawing.py, src/worldloom/worlds/collisions/physics.py,
-      src/worldloom/worlds/collisions/programs.py, src/worldloom/worlds/collisions/questions.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/collisions/dataset.py, src/worldloom/worlds/collisions/drawing.py,
+      src/worldloom/worlds/collisions/physics.py, src/worldloom/worlds/collisions/programs.py,
+      src/worldloom/worlds/collisions/questions.py]
 
   reason_data:
     cmd: PYTHONPATH=src python stages/reason/data.py
@@ -66,7 +67,8 @@ stages:
         src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
         src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
         src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/kernels.py]
 
   reason_encoder:
     foreach: ${reason.encoders}
@@ -87,9 +89,9 @@ stages:
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -110,9 +112,9 @@ stages:
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
@@ -132,9 +134,9 @@ stages:
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_published:
     foreach: ${reason.published_slots}
@@ -157,9 +159,9 @@ stages:
         src/worldloom/sources/folders.py, src/worldloom/sources/slot_pickles.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
@@ -175,9 +177,9 @@ stages:
         src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -194,10 +196,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_rollout:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -212,8 +214,8 @@ stages:
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/sharing.py]
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/normaliser.py, src/worldloom/training/sharing.py]
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -228,9 +230,10 @@ stages:
       src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
@@ -245,9 +248,10 @@ stages:
       src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/reason/eval.py
@@ -286,9 +290,9 @@ stages:
       src/worldloom/stats/ranks.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_params:
     cmd: PYTHONPATH=src python stages/plan/params.py
@@ -312,10 +316,10 @@ stages:
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
       src/worldloom/worlds/pusht/simulator.py]
 
   plan_data:
@@ -370,7 +374,7 @@ stages:
         src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
         src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py]
 
   plan_encoder:
     foreach: ${plan.encoders}
@@ -391,9 +395,9 @@ stages:
         src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_slots:
     foreach: ${plan.encoders}
@@ -414,9 +418,9 @@ stages:
         src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_state:
     cmd: PYTHONPATH=src python stages/plan/state.py
@@ -446,10 +450,10 @@ stages:
         src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py, src/worldloom/resume.py,
         src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
         src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/plan/arm.py
@@ -463,9 +467,9 @@ stages:
       src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/pusht.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      src/worldloom/store/pusht.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   plan_train:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
@@ -481,9 +485,10 @@ stages:
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   plan_trials:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
@@ -508,10 +513,11 @@ stages:
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
       src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/pusht/foresight.py, src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/foresight.py,
+      src/worldloom/worlds/pusht/simulator.py]
 
   plan_floors:
     foreach: ${plan.seeds}
@@ -562,10 +568,10 @@ stages:
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/wilson.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
       src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
 
   cdlam_params:
     cmd: PYTHONPATH=src python stages/cdlam/params.py
@@ -589,11 +595,11 @@ stages:
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
-      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
-      src/worldloom/worlds/tabletop/sprites.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
+      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_data:
     cmd: PYTHONPATH=src python stages/cdlam/data.py
@@ -692,9 +698,10 @@ stages:
         src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
         src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
         src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/cdlam/arm.py
@@ -710,9 +717,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -731,9 +739,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -748,7 +757,7 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
 
   cdlam_latents:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -765,9 +774,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -786,9 +796,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_bridge:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -802,8 +813,8 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -822,9 +833,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_rollout:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -841,9 +853,9 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -874,9 +886,9 @@ stages:
       src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/video.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/worlds/tabletop/dataset.py,
       src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/policies.py,
       src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
 
@@ -923,9 +935,10 @@ stages:
       src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/games.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/games.py]
 
   prm_data:
     cmd: PYTHONPATH=src python stages/prm/data.py
@@ -949,9 +962,9 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -967,9 +980,9 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_decoder:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -985,9 +998,9 @@ stages:
       src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -1003,9 +1016,9 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/prm/eval.py

@@ -62,6 +62,7 @@ def measure(recipe: str, factor: int) -> dict[str, tuple[float, float, int]]:
                 sys.exit(f"{stage.name} failed")
             files = max(sum(len(names) for *_, names in os.walk(out.fs_path)) for out in stage.outs)
             found[stage.name] = time.perf_counter() - began, usage.ru_maxrss / 1e3, files
+            print(f"{stage.name} at {factor}x: {found[stage.name]}", file=sys.stderr)
     return found
 
 

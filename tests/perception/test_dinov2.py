@@ -6,12 +6,15 @@ from worldloom.errors import WorldloomError
 from worldloom.perception.dinov2 import BackboneConfig, Dinov2
 
 
+@pytest.mark.parametrize("swiglu", [False, True])
 @pytest.mark.parametrize("family", ["Dinov2", "Dinov2WithRegisters"])
-def test_a_model_folder_gives_the_patches_of_its_first_blocks(tmp_path, family):
+def test_a_model_folder_gives_the_patches_of_its_first_blocks(tmp_path, family, swiglu):
     shape = {"hidden_size": 16, "num_hidden_layers": 3, "num_attention_heads": 2, "patch_size": 14}
     whole = getattr(transformers, f"{family}Model")(
-        getattr(transformers, f"{family}Config")(**shape)
+        getattr(transformers, f"{family}Config")(**shape, use_swiglu_ffn=swiglu)
     )
+    for weight in whole.parameters():
+        torch.nn.init.normal_(weight, std=0.3)
     whole.eval().save_pretrained(tmp_path)
     frames = torch.randint(256, (2, 28, 28, 3), dtype=torch.uint8)
     features, keys = Dinov2(BackboneConfig(model=str(tmp_path), image_size=28, blocks=2))(frames)

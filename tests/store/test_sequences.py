@@ -34,7 +34,8 @@ def test_a_sequence_iterates_and_ends(lazy):
 
 def test_many_shapes_survive_many_shards(tmp_path, monkeypatch):
     monkeypatch.setattr(sequences, "CHUNK_BYTES", 16)
-    monkeypatch.setattr(sequences, "CHUNKS_PER_SHARD", 2)
+    monkeypatch.setattr(sequences, "CHUNKS_PER_SHARD", 4)
+    monkeypatch.setattr(sequences, "CHUNKS_PER_WRITE", 2)
     rng = np.random.default_rng(0)
     arrays = [
         rng.integers(9, size=(rng.integers(1, 9), n % 9 + 1), dtype=np.uint8) for n in range(27)

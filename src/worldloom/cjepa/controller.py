@@ -15,13 +15,13 @@ from worldloom.cjepa.cem import Cem, Objective, Solver
 from worldloom.cjepa.matching import matched_error
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
+from worldloom.training.kernels import keep_freed_memory
 
 # Observations (episodes, T, ...) to slots (episodes, T, N, D) that keep their order through T.
 Perceive = Callable[[Any], Tensor]
-CPU_VALUES = (
-    1 << 20
-)  # in the widest layer of one call of the predictor, so that it stays in the cache
-GPU_FACTOR = 512  # a GPU takes this many times as much, which is 1 GB
+# In the widest layer of one call of the predictor, so that it stays in the cache.
+CPU_VALUES = 1 << 22
+GPU_FACTOR = 128  # a GPU takes this many times as much, which is 1 GB
 
 
 class PlannerConfig(Section):
@@ -154,6 +154,7 @@ class Controller(RecedingHorizon):
         if encoder_id != shape.encoder_id:
             raise WorldloomError("this predictor was trained on the slots of another encoder")
         super().__init__(config, shape.history, shape.frameskip, len(goals), device, seed)
+        keep_freed_memory()
         self.predictor, self.perceive = predictor, perceive
         self.goals, self.goal_proprio = goals, self._tensor(goal_proprio)
 

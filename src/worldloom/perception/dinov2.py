@@ -1,11 +1,14 @@
 """Frozen DINOv2 patch features."""
 
+from typing import Any
+
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
 from worldloom.perception.pretrained import imagenet_pixels, load_pretrained
+from worldloom.training.kernels import attention, keep_freed_memory, linear
 
 PATCH = 14
 
@@ -20,11 +23,27 @@ class BackboneConfig(Section):
         return self.image_size // PATCH
 
 
+def _through(block: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
+    """The output and keys of one of transformers' blocks, by our faster kernels."""
+    own, normed = block.attention, block.norm1(tokens)
+    parts = [linear(layer, normed) for layer in (own.q_proj, own.k_proj, own.v_proj)]
+    query, key, value = (part.unflatten(2, (-1, own.head_dim)).transpose(1, 2) for part in parts)
+    mixed = attention(query, key, value, None, 0).transpose(1, 2).flatten(2)
+    tokens = tokens.addcmul(linear(own.o_proj, mixed), block.layer_scale1.lambda1)
+    normed, mlp = block.norm2(tokens), block.mlp
+    if not hasattr(mlp, "fc1"):  # the giant model's SwiGLU
+        change = mlp(normed)
+    else:
+        change = linear(mlp.fc2, linear(mlp.fc1, normed, gelu=True))
+    return tokens.addcmul_(change, block.layer_scale2.lambda1), parts[1]
+
+
 class Dinov2(nn.Module):
     """The first `blocks` blocks of DINOv2, with or without registers, and its final norm."""
 
     def __init__(self, config: BackboneConfig) -> None:
         super().__init__()
+        keep_freed_memory()
         self.config = config
         self.model = load_pretrained("AutoModel", config.model).requires_grad_(False)
         if not self.model.config.model_type.startswith("dinov2"):
@@ -38,9 +57,8 @@ class Dinov2(nn.Module):
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Frames (T, H, W, 3) uint8 to features and the last block's keys, each (T, P, width)."""
-        keys: list[Tensor] = []
-        projection = self.model.encoder.layer[-1].attention.k_proj
-        with projection.register_forward_hook(lambda _module, _inputs, out: keys.append(out)):
-            features = self.model(imagenet_pixels(frames, self.config.image_size)).last_hidden_state
+        tokens = self.model.embeddings(imagenet_pixels(frames, self.config.image_size))
+        for block in self.model.encoder.layer:
+            tokens, keys = _through(block, tokens)
         patches = self.config.grid**2  # the class and register tokens come first
-        return features[:, -patches:].float(), keys[0][:, -patches:].float()
+        return self.model.layernorm(tokens[:, -patches:]).float(), keys[:, -patches:]

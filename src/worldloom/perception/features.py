@@ -20,6 +20,7 @@ from worldloom.store.folders import staged
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
+from worldloom.training.kernels import median
 
 FITTING_FRAMES = 384
 VALIDATION_CLIPS_PER_TRAINING_CLIP = 1 / 12
@@ -86,7 +87,7 @@ class PatchFeatures(SavedModel):
     def _centred(self, features: Tensor) -> Tensor:
         """Less each position's usual value, then less what the whole frame has in common."""
         features = features - self.centre
-        return features - features.median(1, keepdim=True).values
+        return features - median(features)
 
     def fit(self, features: Tensor) -> None:
         """Fit to the backbone's features (n, P, C) of sample frames."""
@@ -107,7 +108,7 @@ class PatchFeatures(SavedModel):
 
 def next_frame_affinity(vectors: Tensor) -> Tensor:
     """Cosines (T, P, P) from each patch to each patch of the next frame. The last frame's are 0."""
-    unit = F.normalize(vectors, dim=-1)
+    unit = F.normalize(vectors.float(), dim=-1)
     return F.pad(unit[:-1] @ unit[1:].mT, (0, 0, 0, 0, 0, 1))
 
 

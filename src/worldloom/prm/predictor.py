@@ -7,7 +7,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.prm.encoder import group_norm
-from worldloom.training.layers import TransformerConfig, attention
+from worldloom.training.kernels import attention
+from worldloom.training.layers import TransformerConfig
 
 Attention = Literal["action_query", "self"]
 # For each layer, the keys and values (2, B, heads, steps, head_dim) of the steps so far.

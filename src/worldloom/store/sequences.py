@@ -22,25 +22,26 @@ from worldloom.store.folders import read_manifest, staged, write_manifest
 
 ARRAYS, INDEX = "arrays.zarr", "episodes.parquet"
 CHUNK_BYTES = 1 << 20
-CHUNKS_PER_SHARD = 64
+CHUNKS_PER_SHARD = 64  # large shards keep the files few
+CHUNKS_PER_WRITE = 16  # and small writes keep the memory low
 READ_BYTES = 16 << 20
 # A source with many frame sizes keeps a buffer for each; past this many the oldest is written out.
 OPEN_ARRAYS = 6
 
 
 class _Appender:
-    """Appends rows to one array, a shard at a time."""
+    """Appends rows to one array, some chunks at a time."""
 
     def __init__(self, group: zarr.Group, name: str, example: np.ndarray) -> None:
         row_shape = example.shape[1:]
         chunk_rows = max(1, CHUNK_BYTES // max(1, example[:1].nbytes))
-        self.shard_rows = chunk_rows * CHUNKS_PER_SHARD
+        self.write_rows = chunk_rows * CHUNKS_PER_WRITE
         self.array = group.create_array(
             name,
             shape=(0, *row_shape),
             dtype=example.dtype,
             chunks=(chunk_rows, *row_shape),
-            shards=(self.shard_rows, *row_shape),
+            shards=(chunk_rows * CHUNKS_PER_SHARD, *row_shape),
             # Shuffling the bits of pixels makes them both larger and slower.
             compressors=BloscCodec(
                 cname="zstd", clevel=1, shuffle="shuffle" if example.itemsize > 1 else "noshuffle"
@@ -52,7 +53,7 @@ class _Appender:
 
     def append(self, rows: np.ndarray) -> None:
         while len(rows):
-            room = self.shard_rows - self.rows % self.shard_rows
+            room = self.write_rows - self.rows % self.write_rows
             head, rows = rows[:room], rows[room:]
             self.pending.append(head)
             self.rows += len(head)

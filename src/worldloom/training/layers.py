@@ -1,7 +1,7 @@
 """Transformer parts that the models share."""
 
 from itertools import pairwise
-from typing import Self
+from typing import Any, Self
 
 import torch
 import torch.nn.functional as F
@@ -9,9 +9,7 @@ from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from worldloom.params import Section
-
-# On a CPU, with up to this many keys, torch's fused attention is slower than the plain products.
-FEW_KEYS = {torch.bfloat16: 256, torch.float32: 32}
+from worldloom.training.kernels import attention, linear
 
 
 class TransformerConfig(Section):
@@ -37,25 +35,6 @@ def mlp(*widths: int) -> nn.Sequential:
     return nn.Sequential(*layers[:-1])
 
 
-def attention(
-    query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
-) -> Tensor:
-    """Scaled dot-product attention on (B, heads, tokens, head_dim).
-
-    `allowed` says which keys a query may see, or is a bias that is added to its scores.
-    """
-    if not query.is_cpu or key.shape[2] > FEW_KEYS.get(query.dtype, 0):
-        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
-    scores = query * query.shape[-1] ** -0.5 @ key.mT
-    if allowed is not None:
-        scores += (
-            allowed
-            if allowed.is_floating_point()
-            else torch.where(allowed, 0, -torch.inf).to(scores)
-        )
-    return F.dropout(scores.softmax(-1), dropout) @ value
-
-
 class Block(nn.Module):
     """Pre-norm attention, then a pre-norm MLP."""
 
@@ -67,7 +46,7 @@ class Block(nn.Module):
         self.query = nn.Linear(width, inner)
         self.key_value = nn.Linear(width, 2 * inner)
         self.out = nn.Linear(inner, width)
-        self.mlp = nn.Sequential(
+        self.mlp: Any = nn.Sequential(
             nn.LayerNorm(width),
             nn.Linear(width, config.mlp_dim),
             nn.GELU(),
@@ -91,15 +70,18 @@ class Block(nn.Module):
         `allowed` broadcasts to (B, heads, L, S). Only the tokens in `outputs` are computed.
         """
         normed = self.norm(tokens)
-        query = self.query(normed[:, outputs]).unflatten(-1, (self.heads, -1)).transpose(1, 2)
-        pairs = self.key_value(normed if context is None else context)
+        query = (
+            linear(self.query, normed[:, outputs]).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        )
+        pairs = linear(self.key_value, normed if context is None else context)
         key, value = pairs.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         dropout = self.dropout if self.training else 0.0
         if allowed is not None and allowed.shape[-2] > 1:
             allowed = allowed[..., outputs, :]
-        mixed = attention(query, key, value, allowed, dropout)
-        tokens = tokens[:, outputs] + F.dropout(self.out(mixed.transpose(1, 2).flatten(2)), dropout)
-        return tokens + F.dropout(self.mlp(tokens), dropout)
+        mixed = attention(query, key, value, allowed, dropout).transpose(1, 2).flatten(2)
+        tokens = tokens[:, outputs] + F.dropout(linear(self.out, mixed), dropout)
+        norm, widen, _, narrow = self.mlp
+        return tokens + F.dropout(linear(narrow, linear(widen, norm(tokens), gelu=True)), dropout)
 
 
 class Transformer(nn.Module):

@@ -16,6 +16,7 @@ from worldloom.errors import WorldloomError
 from worldloom.params import Section
 from worldloom.progress import progress
 from worldloom.training.hardware import Hardware
+from worldloom.training.kernels import keep_freed_memory
 from worldloom.training.optimiser import Optimiser
 from worldloom.training.sharing import average_gradients
 from worldloom.training.snapshots import Snapshots
@@ -83,6 +84,7 @@ class Learner:
 
     def __init__(self, model: Any, config: TrainConfig, hardware: Hardware) -> None:
         torch.set_flush_denormal(True)  # sharp softmaxes make denormals, which are slow on a CPU
+        keep_freed_memory()
         self.device, self.config, self.autocast = (
             hardware.torch_device(),
             config,
