@@ -3,7 +3,6 @@
 from itertools import pairwise
 from typing import Any, Self
 
-import torch
 import torch.nn.functional as F
 from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
