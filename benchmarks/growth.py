@@ -11,10 +11,12 @@ import subprocess
 import sys
 import tempfile
 import time
+from contextlib import chdir
 from pathlib import Path
 from typing import Any
 
 from dvc.repo import Repo
+from dvc.repo.reproduce import plan_repro
 
 from worldloom.params import overlaid, read_yaml
 from worldloom.project import create_project
@@ -54,7 +56,10 @@ def measure(recipe: str, factor: int) -> dict[str, tuple[float, float, int]]:
     found = {}
     with tempfile.TemporaryDirectory() as scratch:
         _project(project := Path(scratch, "project"), recipe, factor)
-        for stage in Repo(str(project)).stage.collect(f"{recipe}_report", with_deps=True):
+        with chdir(project):
+            repo = Repo()
+            stages = plan_repro(repo.index.graph, list(repo.stage.collect(f"{recipe}_report")))
+        for stage in stages:
             began = time.perf_counter()
             process = subprocess.Popen(stage.cmd.split(), cwd=project, stdout=sys.stderr)
             _, status, usage = os.wait4(process.pid, 0)
