@@ -51,9 +51,9 @@ stages:
       src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
       src/worldloom/sources/clevrer.py, src/worldloom/sources/decoding.py, src/worldloom/sources/events.py,
       src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
-      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/questions.py, src/worldloom/store/sequences.py]
+      src/worldloom/sources/question_files.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
+      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+      src/worldloom/store/parts.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py]
 
   reason_features:
     foreach: ${reason.encoders}

@@ -9,12 +9,13 @@ from worldloom.recipes.reason.paths import ARMS, CONTROLS, GRADES, QUESTIONS, RE
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.stage import run
 from worldloom.store.folders import read_json, staged, write_json, write_skipped
-from worldloom.store.questions import read_questions
+from worldloom.store.questions import read_questions, why_unusable
 
 
 def main() -> None:
     arms, seeds = list(param("reason.arms", dict)), param("reason.seeds", list[int])
-    arm, (questions, no_vqa) = main_arm(arms, "cjepa"), read_questions(QUESTIONS)
+    arm, no_vqa = main_arm(arms, "cjepa"), why_unusable(QUESTIONS)
+    questions = read_questions(QUESTIONS, "test", "unanswered")
     errors, influences, removals = (
         read_runs(ROLLOUTS, f"{table}.parquet", arms, seeds)
         for table in ("errors", "influences", "removals")

@@ -9,7 +9,7 @@ from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.report.page import claims_part, data_part, write_page
 from worldloom.stage import run
 from worldloom.store.folders import read_json
-from worldloom.store.questions import read_questions
+from worldloom.store.questions import why_unusable
 from worldloom.store.sequences import SequenceStore
 
 
@@ -35,7 +35,7 @@ def main() -> None:
         causal_part(
             results, names, edges, episodes, SequenceStore(paths.TRUTH, "masks"), count // 2
         ),
-        report.vqa_part(results, names, read_questions(paths.QUESTIONS)[1]),
+        report.vqa_part(results, names, why_unusable(paths.QUESTIONS)),
         data_part(episodes),
     ]
     title = "reason: C-JEPA, then question answering"

@@ -21,7 +21,7 @@ def main(name: str, seed: str) -> None:
     objects = SequenceStore(paths.OBJECTS / encoder, "objects")
     predictor = load_one_of(paths.PREDICTORS / f"{name}-{seed}", Predictor, Autoregressive)
     predictor.to(hardware.torch_device())
-    videos = read_questions(paths.QUESTIONS)[0].episode.unique()
+    videos = read_questions(paths.QUESTIONS, columns=["episode"], compact=True).episode.unique()
     asked_about = [video for video in videos if slots.has(video, "slots")]
     with staged(paths.ROLLOUTS / f"{name}-{seed}") as folder:
         # In 32 bits: an influence is a small difference between two predictions.

@@ -6,6 +6,7 @@ import pytest
 from worldloom.errors import WorldloomError
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.splits import SplitConfig, split_episodes
+from worldloom.store import questions
 
 SHARES = SplitConfig(validation=0.1, test=0.2)
 
@@ -64,8 +65,35 @@ def test_questions_as_people_write_them(tmp_path):
     typed["questions"][1]["choices"][0]["answer"] = " Correct"
     source = download(tmp_path, {"Train.JSON": {"0": {"questions": typed["questions"]}}})
     assert source.questions.answer.tolist() == ["0", "correct"]
-    (tmp_path / "questions/Train.JSON").write_text(json.dumps([typed]), encoding="utf-8-sig")
-    assert ClevrerSource(tmp_path).questions.equals(source.questions)
+    for encoding in ("utf-8-sig", "utf-16"):
+        (tmp_path / "questions/Train.JSON").write_text("\n" + json.dumps([typed]), encoding)
+        assert ClevrerSource(tmp_path).questions.equals(source.questions)
+
+
+def test_a_scene_given_twice_counts_once_unless_it_differs(tmp_path):
+    source = download(tmp_path, {"train.json": [scene(0), scene(1), scene(0)]})
+    assert source.questions.scene_index.tolist() == [0, 0, 1, 1]
+    (tmp_path / "questions/val.json").write_text(json.dumps([scene(1, answered=False)]))
+    with pytest.raises(WorldloomError, match=r"val\.json: scene 1 has two different"):
+        ClevrerSource(tmp_path)
+
+
+def test_questions_are_stored_whole_across_row_groups(tmp_path, monkeypatch):
+    monkeypatch.setattr(questions, "GROUP_ROWS", 3)
+    source = download(tmp_path, {"train.json": [scene(n) for n in range(20)]})
+    questions.write_questions(tmp_path / "q", *source.usable_questions(source.splits(SHARES, 0)))
+    stored = questions.read_questions(tmp_path / "q")
+    assert stored.answer.tolist() == ["0", "correct"] * 20
+    assert stored.episode.tolist() == [name for name in sorted(source.videos) for _ in range(2)]
+    assert len(questions.read_questions(tmp_path / "q", "test", compact=True)) == 8
+
+
+@pytest.mark.parametrize("content", [b"", b'[{"scene_index": 0, "que', b"[] []", b'["\xe9"]'])
+def test_a_question_file_that_is_not_json_is_named(tmp_path, content):
+    (tmp_path / "video_00000.mp4").touch()
+    (tmp_path / "train.json").write_bytes(content)
+    with pytest.raises(WorldloomError, match=r"train\.json: not valid JSON"):
+        ClevrerSource(tmp_path)
 
 
 def test_questions_about_other_videos_are_explained(tmp_path):

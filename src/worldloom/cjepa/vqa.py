@@ -12,7 +12,7 @@ from worldloom.cjepa.aloe import Aloe, AloeConfig, SavedAloeConfig, words_of
 from worldloom.params import Section
 from worldloom.progress import progress
 from worldloom.store.folders import staged, write_skipped
-from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions
+from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions, why_unusable
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.loop import Run, TrainConfig
 from worldloom.training.windows import in_batches, pools
@@ -31,7 +31,7 @@ def build_aloe(
 ) -> Aloe:
     """An untrained model that knows the words and answers of the training questions."""
     training = questions[questions.split == "train"]
-    texts = {*training.question, *training.choice}
+    texts = {*training.question.unique(), *training.choice.unique()}
     is_choice = questions.choice_id != DESCRIPTIVE_CHOICE
 
     def longest(column: pd.Series) -> int:
@@ -64,8 +64,13 @@ class QuestionSet:
         self, model: Aloe, table: pd.DataFrame, slots: SequenceStore, futures: SequenceStore | None
     ) -> None:
         self.model, self.slots, self.futures = model, slots, futures
-        self.rows_of = table.groupby("episode", sort=False).indices
-        self.text_of, texts = pd.MultiIndex.from_frame(table[["question", "choice"]]).factorize()
+        rows_of = table.groupby("episode", sort=False, observed=True).indices
+        self.rows_of = {name: rows_of[name] for name in table.episode.unique()}
+        by_text = table[["question", "choice"]].groupby(
+            ["question", "choice"], sort=False, observed=True
+        )
+        self.text_of = by_text.ngroup().to_numpy()
+        texts = by_text.head(1).itertuples(index=False)
         self.texts = np.stack([model.encode(*text) for text in texts])
         self.is_choice = (table.choice_id != DESCRIPTIVE_CHOICE).to_numpy()
         self.is_predictive = (table.question_type == "predictive").to_numpy()
@@ -136,7 +141,7 @@ def run_vqa(
     sees_video: bool = True,
 ) -> None:
     """Write `model` and `answers.parquet` under `out`, or `skipped.json` with the reason."""
-    questions, unusable = read_questions(questions_path)
+    questions, unusable = read_questions(questions_path, compact=True), why_unusable(questions_path)
     questions = questions[questions.episode.isin(slots.names())]  # published slots may lack a video
     with staged(out) as folder:
         if unusable:

@@ -3,51 +3,23 @@
 import re
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import cv2
 import numpy as np
 import pandas as pd
 from pycocotools import mask as coco
-from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, field_validator
 
 from worldloom.errors import WorldloomError
 from worldloom.sources.events import Looks, looks_of, read_events
 from worldloom.sources.folders import find_files, find_videos
+from worldloom.sources.question_files import read_scenes
 from worldloom.sources.splits import SplitConfig, split_episodes
 from worldloom.store.folders import read_json
-from worldloom.store.questions import COLUMNS, DESCRIPTIVE_CHOICE
+from worldloom.store.questions import compact_table
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 SPLIT_WORDS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
-
-
-class _Item(BaseModel):
-    model_config = ConfigDict(str_strip_whitespace=True)
-
-    @field_validator("answer", "question_type", mode="before", check_fields=False)
-    @classmethod
-    def _any_letter_case(cls, value: Any) -> Any:
-        return "" if value is None else str(value).strip().lower()
-
-
-class _Choice(_Item):
-    choice_id: int
-    choice: str
-    answer: Literal["correct", "wrong", ""] = ""
-
-
-class _Question(_Item):
-    question_id: int
-    question: str
-    question_type: Literal["descriptive", "explanatory", "predictive", "counterfactual"]
-    answer: str = ""
-    choices: list[_Choice] | None = None
-
-
-class _Scene(BaseModel):
-    scene_index: int
-    questions: list[_Question]
 
 
 def _scene_number(path: Path, pattern: str) -> int | None:
@@ -58,29 +30,6 @@ def _scene_number(path: Path, pattern: str) -> int | None:
 def _official_split(path: Path) -> str | None:
     words = re.findall("[a-z]+", path.stem.lower())
     return next((SPLIT_WORDS[word] for word in words if word in SPLIT_WORDS), None)
-
-
-def _read_scenes(path: Path) -> list[_Scene]:
-    scenes = read_json(path)
-    if isinstance(scenes, dict) and all(isinstance(scene, dict) for scene in scenes.values()):
-        scenes = [{"scene_index": number, **scene} for number, scene in scenes.items()]
-    try:
-        return TypeAdapter(list[_Scene]).validate_python(scenes)
-    except ValidationError as error:
-        problem = error.errors()[0]
-        where = ".".join(map(str, problem["loc"])) or "the top level"
-        raise WorldloomError(
-            f"{path}: not CLEVRER questions: at {where}: {problem['msg']}"
-        ) from None
-
-
-def _rows(scene: _Scene) -> Iterator[dict[str, Any]]:
-    for question in scene.questions:
-        row = {"scene_index": scene.scene_index, **question.model_dump(exclude={"choices"})}
-        if question.question_type == "descriptive":
-            yield row | {"choice_id": DESCRIPTIVE_CHOICE, "choice": ""}
-        else:
-            yield from (row | choice.model_dump() for choice in question.choices or ())
 
 
 class ClevrerSource:
@@ -113,11 +62,10 @@ class ClevrerSource:
         self._questions_found = 0
         self.questions = self._read_questions()
 
-    def _read_questions(self) -> pd.DataFrame:
-        rows: list[dict[str, Any]] = []
+    def _question_rows(self) -> Iterator[dict[str, Any]]:
         for path in self._question_files:
-            about = {"split": _official_split(path), "file": path}
-            for scene in _read_scenes(path):
+            about = {"split": _official_split(path), "file": str(path)}
+            for scene in read_scenes(path):
                 self._questions_found += len(scene.questions)
                 names = self._episodes.get(scene.scene_index, [])
                 if len(names) > 1:
@@ -125,16 +73,21 @@ class ClevrerSource:
                         f"{path}: scene {scene.scene_index} could be {self.videos[names[0]]} or "
                         f"{self.videos[names[1]]}. Keep one of them."
                     )
-                rows += [row | about | {"episode": name} for name in names for row in _rows(scene)]
-        table = pd.DataFrame(rows, columns=[*COLUMNS, "file"])
+                for name in names:
+                    yield from (row | about | {"episode": name} for row in scene.rows())
+
+    def _read_questions(self) -> pd.DataFrame:
+        table = compact_table(self._question_rows(), "file")
         key = ["scene_index", "question_id", "choice_id"]
-        table = table.drop_duplicates([*key, "question", "choice", "answer"])
-        for row in table[table.duplicated(key)].head(1).to_dict("records"):
+        repeated = table[table.duplicated(key, keep=False)]
+        copies = repeated.duplicated([*key, "question", "choice", "answer"])
+        distinct = repeated[~copies]
+        for row in distinct[distinct.duplicated(key)].head(1).to_dict("records"):
             raise WorldloomError(
                 f"{row['file']}: scene {row['scene_index']} has two different questions or "
                 f"answers with question_id {row['question_id']}"
             )
-        return table.drop(columns="file")
+        return table.drop(columns="file", index=repeated.index[copies])
 
     def splits(self, config: SplitConfig, seed: int) -> dict[str, str]:
         """Each episode's split: the question files' own where they allow it, else a seeded one.
@@ -142,9 +95,9 @@ class ClevrerSource:
         CLEVRER withholds its test answers. Those videos become `unanswered`, its validation videos
         are our `test`, and our `validation` is carved out of its training videos.
         """
-        answered = self.questions[self.questions.answer != ""]
-        official = answered.groupby("episode").split.first().dropna().to_dict()
-        withheld = set(self.questions.episode) - set(answered.episode)
+        answered = self.questions.loc[self.questions.answer != "", ["episode", "split"]]
+        official = answered.groupby("episode", observed=True).split.first().dropna().to_dict()
+        withheld = set(self.questions.episode.unique()) - set(answered.episode.unique())
         chosen = dict.fromkeys(withheld if len(answered) else (), "unanswered")
         held_out = {split for split in official.values() if split != "train"}
         shares = config.model_dump()
@@ -157,10 +110,9 @@ class ClevrerSource:
 
     def usable_questions(self, splits: Mapping[str, str]) -> tuple[pd.DataFrame, str | None]:
         """The questions of the episodes in `splits`, and why they allow no VQA, if they do not."""
-        table = self.questions[self.questions.episode.isin(splits)]
-        table = table.assign(split=table.episode.map(dict(splits)))
-        table = table[(table.answer != "") | (table.split == "unanswered")]
-        lacking = sorted({"train", "validation", "test"} - set(table.split))
+        table = self.questions.assign(split=self.questions.episode.map(dict(splits)))
+        table = table[table.split.notna() & ((table.answer != "") | (table.split == "unanswered"))]
+        lacking = sorted({"train", "validation", "test"} - set(table.split.unique()))
         if not self._question_files:
             return table, f"{self.source.name} has no question files."
         if self.questions.empty:

@@ -1,11 +1,17 @@
 """The question table: one row for a descriptive question, and one for each choice of the others."""
 
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from worldloom.store.folders import read_manifest, staged, write_manifest
 
+FILE, GROUP_ROWS = "questions.parquet", 16384
 DESCRIPTIVE_CHOICE = -1  # the choice_id of a row that has no choices
 
 COLUMNS = {
@@ -21,13 +27,46 @@ COLUMNS = {
 }
 
 
+def _schema(text: pa.DataType, *extra: str) -> pa.Schema:
+    kinds = COLUMNS | dict.fromkeys(extra, "str")
+    return pa.schema({name: text if kind == "str" else kind for name, kind in kinds.items()})
+
+
+def compact_table(rows: Iterator[dict[str, Any]], *extra: str) -> pd.DataFrame:
+    """COLUMNS and some `extra` ones of text. Text repeats, so it is held as categories."""
+    schema = _schema(pa.dictionary(pa.int32(), pa.string()), *extra)
+    groups = iter(lambda: list(islice(rows, GROUP_ROWS)), [])
+    batches = (pa.RecordBatch.from_pylist(group, schema) for group in groups)
+    return pd.DataFrame(pa.Table.from_batches(batches, schema).to_pandas())
+
+
 def write_questions(path: Path, table: pd.DataFrame, unusable: str | None) -> None:
     """`unusable` says why no question answering can be done, where that is so."""
+    schema = _schema(pa.string())
     with staged(path) as folder:
-        table[list(COLUMNS)].astype(COLUMNS).to_parquet(folder / "questions.parquet", index=False)
+        with pq.ParquetWriter(folder / FILE, schema) as writer:
+            for start in range(0, len(table), GROUP_ROWS):
+                group = table.iloc[start : start + GROUP_ROWS]
+                writer.write_table(pa.table({name: group[name] for name in COLUMNS}).cast(schema))
         write_manifest(folder, "questions", {"unusable": unusable})
 
 
-def read_questions(path: Path) -> tuple[pd.DataFrame, str | None]:
-    unusable = read_manifest(path, "questions")["unusable"]
-    return pd.read_parquet(path / "questions.parquet"), unusable
+def why_unusable(path: Path) -> str | None:
+    """Why the questions allow no question answering, where they do not."""
+    unusable: str | None = read_manifest(path, "questions")["unusable"]
+    return unusable
+
+
+def read_questions(
+    path: Path, *splits: str, columns: Sequence[str] = tuple(COLUMNS), compact: bool = False
+) -> pd.DataFrame:
+    """All rows, or those of some splits. `compact` holds text as categories."""
+    read_manifest(path, "questions")
+    table = pq.read_table(
+        path / FILE,
+        columns=list(columns),
+        filters=[("split", "in", splits)] if splits else None,
+        read_dictionary=[name for name in columns if compact and COLUMNS[name] == "str"],
+        use_threads=False,
+    )
+    return pd.DataFrame(table.to_pandas())

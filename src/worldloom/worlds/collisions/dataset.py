@@ -141,9 +141,13 @@ def write_world(folder: Path, config: WorldConfig, seed: int) -> None:
             delayed(_write_scene)(folder, config, split, index, rng)
             for index, rng in enumerate(staging, first)
         )
-        scenes: list[dict[str, Any]] = []
-        for bodies, motion, reruns in progress(simulated, f"simulating {split}", "video", count):
-            questions = questioner.ask(Scene(bodies, motion, config.frames, reruns))
-            scenes.append(_header(first + len(scenes)) | {"questions": questions})
-        _write(folder / f"questions/{split}.json", scenes)
+        scenes = enumerate(progress(simulated, f"simulating {split}", "video", count), first)
+        (folder / "questions").mkdir(parents=True, exist_ok=True)
+        # A scene at a time, so that memory does not grow with the split.
+        with (folder / f"questions/{split}.json").open("w", encoding="utf-8") as file:
+            for index, (bodies, motion, reruns) in scenes:
+                questions = questioner.ask(Scene(bodies, motion, config.frames, reruns))
+                file.write("[" if index == first else ", ")
+                file.write(json.dumps(_header(index) | {"questions": questions}))
+            file.write("]")
         first += count
