@@ -580,11 +580,11 @@ stages:
     deps: [
       stages/cdlam/params.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/audit.py,
       src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/clustered_primitives.py,
-      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-      src/worldloom/cdlam/mask_labels.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/scoring.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/debiasing.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/mask_labels.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
+      src/worldloom/cdlam/scoring.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/grading.py,
       src/worldloom/perception/main_verb.py, src/worldloom/perception/masks.py, src/worldloom/perception/motion.py,
       src/worldloom/perception/pretrained.py, src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py,
@@ -691,17 +691,16 @@ stages:
       deps: [
         data/cdlam/videos,
         stages/cdlam/pretrain.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-        src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-        src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-        src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
-        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-        src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+        src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+        src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
+        src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/cdlam/arm.py
@@ -710,17 +709,17 @@ stages:
     deps: [
       data/cdlam/params_checked.json,
       stages/cdlam/arm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/debiasing.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -731,18 +730,16 @@ stages:
     deps: [
       data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, "data/cdlam/pretrained/${item.seed}/lam",
       "data/cdlam/arms/${item.arm}/lam.json",
-      stages/cdlam/lam.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+      stages/cdlam/lam.py, src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/debiasing.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/sampler.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
       src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -767,17 +764,16 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/lams/${item.arm}-${item.seed}",
       stages/cdlam/latents.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -788,10 +784,9 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}",
       "data/cdlam/arms/${item.arm}/pretrain_acwm.json", "data/cdlam/arms/${item.arm}/acwm.json",
-      stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py,
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
@@ -825,10 +820,9 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
       "data/cdlam/arms/${item.arm}/adapt.json", "data/cdlam/arms/${item.arm}/curve.json",
-      stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/cdlam/training.py,
+      stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py,
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
@@ -1055,11 +1049,11 @@ stages:
         "reports/${item}/index.html", "reports/${item}/metrics.json", "reports/${item}/claims.json",
         "reports/${item}/results.parquet",
         stages/study.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-        src/worldloom/recipes/papers.yaml, src/worldloom/recipes/scores.py, src/worldloom/recipes/studies.py,
-        src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-        src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-        src/worldloom/store/video_files.py]
+        src/worldloom/recipes/papers.py, src/worldloom/recipes/papers.yaml, src/worldloom/recipes/scores.py,
+        src/worldloom/recipes/studies.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
+        src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py
@@ -1071,10 +1065,9 @@ stages:
       reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.html, reports/cdlam/claims.json,
       reports/cdlam/claims_left_out.json,
       stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/recipes/papers.yaml, src/worldloom/recipes/scores.py, src/worldloom/recipes/studies.py,
-      src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
+      src/worldloom/recipes/papers.py, src/worldloom/recipes/papers.yaml, src/worldloom/report/page.html,
+      src/worldloom/report/page.py, src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
 
 plots:
   - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], y_label: slot MSE, title: Slot error against horizon, template: linear}

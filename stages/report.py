@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from worldloom.params import param
-from worldloom.recipes.studies import read_papers
+from worldloom.recipes.papers import read_papers
 from worldloom.report.page import Part, claims_part, write_page
 from worldloom.stage import run
 

@@ -15,7 +15,7 @@ ROOT = Path(__file__).parents[1]
 # Files that a module reads, and that change its output as its code does.
 ASSETS = {
     "src/worldloom/report/page.py": ["src/worldloom/report/page.html"],
-    "src/worldloom/recipes/studies.py": ["src/worldloom/recipes/papers.yaml"],
+    "src/worldloom/recipes/papers.py": ["src/worldloom/recipes/papers.yaml"],
 }
 STAGE = re.compile(
     r"(?P<head>cmd: [^\n]*?(?P<script>stages/\S+\.py).*?\n(?P<indent> +)deps: )(?P<deps>\[.*?\])\n",

@@ -13,7 +13,7 @@ def main() -> None:
         for name, states in zip(
             truth.names(), truth.read_many(truth.names(), "states"), strict=True
         ):
-            writer.add({"name": name}, slots=state_slots(states).numpy())
+            writer.add({"name": name}, slots=state_slots(states))
 
 
 if __name__ == "__main__":

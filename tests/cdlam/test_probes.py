@@ -12,8 +12,8 @@ import torch
 
 from worldloom.cdlam.audit import embodiment_probe
 from worldloom.cdlam.clustered_primitives import Clusters
+from worldloom.cdlam.debiasing import debiasing_videos
 from worldloom.cdlam.policy_ranking import policy_outcomes
-from worldloom.cdlam.training import debiasing_videos
 from worldloom.recipes.cdlam.results import scene_correlations
 from worldloom.worlds.tabletop.filming import Nuisance
 from worldloom.worlds.tabletop.policies import stage_scene

@@ -39,6 +39,15 @@ def test_imports_are_followed_and_no_further():
     assert "src/worldloom/cjepa/masking.py" not in stage_code.code_of("stages/reason/slots.py")
 
 
+def test_stages_without_a_model_do_not_import_torch():
+    kinds = "data|decode|gather|goals|floors|state|clips|fdce|eval"
+    for script in (ROOT / "stages").rglob("*.py"):
+        if re.fullmatch(kinds, script.stem) or script.parent.name == "stages":
+            for module in stage_code.code_of(script.relative_to(ROOT).as_posix()):
+                found = re.search(r"^(from|import) torch", (ROOT / module).read_text(), re.M)
+                assert not found, f"{script} imports it through {module}"
+
+
 @pytest.mark.parametrize("name", [name for name in STAGES if not name.endswith("_params")])
 def test_each_stage_declares_the_params_that_it_reads(name):
     def pattern(key):

@@ -3,7 +3,7 @@ import re
 import pandas as pd
 from helpers import command
 
-from worldloom.recipes.studies import read_papers
+from worldloom.recipes.papers import read_papers
 from worldloom.report.page import Figure, Part, Table, claims_part, percent, write_page
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Claims, Scores

@@ -4,8 +4,9 @@ import pytest
 
 from worldloom.params import read_yaml
 from worldloom.presets import write_preset
+from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan.paths import FLOORS
-from worldloom.recipes.studies import curve_parts, read_papers, study_parts
+from worldloom.recipes.studies import curve_parts, study_parts
 from worldloom.stats.claims import Claims
 
 

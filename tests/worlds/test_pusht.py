@@ -119,7 +119,7 @@ def test_colour_slots_hold_the_poses_without_labels(plays):
     assert encoder.is_scenery.sum() == 2
     slots, true = (
         encoder.encode(frames)[:, ~encoder.is_scenery].numpy(),
-        state_slots(states).numpy(),
+        state_slots(states),
     )
     pusher, block = (slots[:, index] for index in slots[..., 4].mean(0).argsort())
     assert 512 * np.linalg.norm(pusher[:, :2] - true[:, 0, :2], axis=1).mean() < 3

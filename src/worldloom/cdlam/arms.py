@@ -3,7 +3,8 @@
 from pydantic import NonNegativeInt
 
 from worldloom.cdlam.bridge import BridgeTraining
-from worldloom.cdlam.training import AcwmPretraining, Debiasing
+from worldloom.cdlam.debiasing import Debiasing
+from worldloom.cdlam.training import AcwmPretraining
 from worldloom.params import Section
 from worldloom.training.loop import TrainConfig
 

@@ -1,27 +1,22 @@
-"""Training the LAM and the ACWM on stores, at each of CD-LAM's stages."""
+"""Pretraining the LAM, extracting its latents, and training the ACWM at each stage."""
 
-import math
-from collections.abc import Iterator, Sequence
-from copy import deepcopy
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import torch
-from pydantic import Field
 
 from worldloom.cdlam.acwm import Acwm, AcwmConfig, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge
-from worldloom.cdlam.clustered_primitives import Clusters
 from worldloom.cdlam.lam import Lam, LamConfig, SavedLamConfig
 from worldloom.cdlam.objective import LamObjective, ObjectiveConfig
-from worldloom.cdlam.sampler import SamplerConfig, balanced_pairs
 from worldloom.params import Section
 from worldloom.progress import Bar
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import Joined, SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Batch, Run, TrainConfig
-from worldloom.training.windows import in_batches, pools, window_batches
+from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.windows import window_batches
 
 FRAMES_AT_ONCE = 256
 
@@ -38,14 +33,6 @@ class AcwmPretraining(Section):
     train: TrainConfig
 
 
-class Debiasing(Section):
-    objective: ObjectiveConfig
-    sampler: SamplerConfig
-    data_share: float = Field(gt=0, le=1)
-    clusters: int | None = Field(ge=2, le=127)
-    train: TrainConfig
-
-
 def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam:
     """Reconstruction alone, on every training video."""
     torch.manual_seed(run.seed)
@@ -55,34 +42,6 @@ def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam
         objective, window_batches(Joined(videos), ["frames"], 2, 1, config.train, run), config.train
     )
     return lam
-
-
-def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:
-    """The training videos of Stage 1. A smaller share's are among a larger one's."""
-    names = data.having("masks", "train")
-    order = np.random.default_rng(seed).permutation(len(names))
-    return [names[index] for index in np.sort(order[: math.ceil(config.data_share * len(names))])]
-
-
-def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
-    """Stage 1, on the frames that have masks. Arms with the same labels see the same batches."""
-    training = debiasing_videos(data, config, run.seed)
-    clusters = (
-        Clusters(deepcopy(lam), data, training, config.clusters, run.seed)
-        if config.clusters
-        else None
-    )
-
-    def batches(names: list[str]) -> Iterator[Batch]:
-        rng, size = np.random.default_rng(run.seed), config.train.batch_size
-        sequences = ["frames", "masks", *([] if clusters else ["primitives"])]
-        episodes = pools(data, names, sequences, run.hardware.cache_mb, rng)
-        labelled = clusters.labelled(episodes) if clusters else episodes
-        return in_batches(balanced_pairs(labelled, config.sampler, size, rng), size)
-
-    torch.manual_seed(run.seed)
-    objective = LamObjective(lam.requires_grad_(), config.objective, config.train.steps)
-    run.train(objective, map(batches, (training, data.having("masks", "validation"))), config.train)
 
 
 def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardware) -> None:

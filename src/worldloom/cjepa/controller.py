@@ -18,7 +18,7 @@ from worldloom.params import Section
 from worldloom.training.kernels import keep_freed_memory
 
 # Observations (episodes, T, ...) to slots (episodes, T, N, D) that keep their order through T.
-Perceive = Callable[[Any], Tensor]
+Perceive = Callable[[Any], np.ndarray | Tensor]
 # In the widest layer of one call of the predictor, so that it stays in the cache.
 CPU_VALUES = 1 << 22
 GPU_FACTOR = 128  # a GPU takes this many times as much, which is 1 GB

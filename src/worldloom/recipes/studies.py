@@ -2,63 +2,17 @@
 
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pandas as pd
-from pydantic import Field
 
-from worldloom.params import Section, read_yaml
+from worldloom.recipes.papers import Column, Row, StudyTable, read_papers
 from worldloom.recipes.scores import scores_of
 from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import line_chart
 from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import ONE_SEED, Better, Claims
+from worldloom.stats.claims import ONE_SEED, Claims
 
-PAPERS = Path(__file__).with_name("papers.yaml")
 VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
-
-
-class Column(Section):
-    """A column without `better` is a fact about the run, and gets no interval."""
-
-    title: str
-    better: Better | None = None
-    percent: bool = False
-    format: str = ".3g"
-
-
-class Row(Section):
-    """`paper` has the paper's figures by column. `control` is an arm to set this one against."""
-
-    arm: str
-    label: str
-    control: str | None = None
-    paper: dict[str, str] = Field(default_factory=dict)
-
-
-class StudyTable(Section):
-    """Each row is compared with its control, or the table's, on the first column."""
-
-    title: str
-    text: str = ""
-    control: str | None = None
-    columns: list[str]
-    rows: list[Row]
-
-
-class Study(Section):
-    differences: str
-    tables: list[StudyTable]
-
-
-class Papers(Section):
-    claims: dict[str, str]
-    columns: dict[str, Column]
-    studies: dict[str, Study]
-
-
-def read_papers() -> Papers:
-    return Papers(**read_yaml(PAPERS))
 
 
 def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:

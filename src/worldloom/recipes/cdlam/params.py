@@ -8,8 +8,9 @@ from worldloom.cdlam.arms import Arm
 from worldloom.cdlam.audit import AuditConfig
 from worldloom.cdlam.bridge import BridgeTraining
 from worldloom.cdlam.corpus import ActionsConfig
+from worldloom.cdlam.debiasing import Debiasing
 from worldloom.cdlam.mask_labels import MaskingConfig
-from worldloom.cdlam.training import AcwmPretraining, Debiasing, LamPretraining
+from worldloom.cdlam.training import AcwmPretraining, LamPretraining
 from worldloom.params import Name, Section, resolve_arm
 from worldloom.perception.verbs import VerbConfig
 from worldloom.recipes.shared import Seeds, SharedParams

@@ -22,12 +22,16 @@ class TrueController(RecedingHorizon):
     def objective(self) -> Objective:
         felt = self._tensor(self.goals[:, PROPRIO])
         cost = GoalCost(
-            state_slots(self.goals), felt, felt.std(0, correction=0) + 1, self.config, False
+            self._tensor(state_slots(self.goals)),
+            felt,
+            felt.std(0, correction=0) + 1,
+            self.config,
+            False,
         )
 
         def costs(plans: Tensor) -> Tensor:
             actions = self._blocks(plans).unflatten(-1, (-1, 2)).numpy()
             states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), self.seen[-1][0], actions)))
-            return cost(state_slots(states), self._tensor(states[..., PROPRIO]))
+            return cost(self._tensor(state_slots(states)), self._tensor(states[..., PROPRIO]))
 
         return costs

@@ -1,7 +1,6 @@
 """Slots made of the simulator's state, which are the encoders' ceiling."""
 
 import numpy as np
-import torch
 
 from worldloom.store.pusht import (
     ANGLE,
@@ -16,7 +15,7 @@ from worldloom.store.pusht import (
 STATE_SLOTS = 2
 
 
-def state_slots(states: np.ndarray) -> torch.Tensor:
+def state_slots(states: np.ndarray) -> np.ndarray:
     """Geometric slots (..., 2, 5) for pusher and block: position, direction, and which it is.
 
     The direction's length makes the turn and the distance that success allows cost the same.
@@ -27,4 +26,4 @@ def state_slots(states: np.ndarray) -> torch.Tensor:
     )
     direction = np.stack([-np.sin(states[..., ANGLE]), np.cos(states[..., ANGLE])], -1)
     slots[..., 1, 2:4], slots[..., 1, 4] = MAX_DISTANCE / MAX_TURN / ARENA * direction, 1
-    return torch.from_numpy(slots)
+    return slots

@@ -1,0 +1,53 @@
+"""The papers' own figures, and the layout of each study's tables."""
+
+from pathlib import Path
+
+from pydantic import Field
+
+from worldloom.params import Section, read_yaml
+from worldloom.stats.claims import Better
+
+PAPERS = Path(__file__).with_name("papers.yaml")
+
+
+class Column(Section):
+    """A column without `better` is a fact about the run, and gets no interval."""
+
+    title: str
+    better: Better | None = None
+    percent: bool = False
+    format: str = ".3g"
+
+
+class Row(Section):
+    """`paper` has the paper's figures by column. `control` is an arm to set this one against."""
+
+    arm: str
+    label: str
+    control: str | None = None
+    paper: dict[str, str] = Field(default_factory=dict)
+
+
+class StudyTable(Section):
+    """Each row is compared with its control, or the table's, on the first column."""
+
+    title: str
+    text: str = ""
+    control: str | None = None
+    columns: list[str]
+    rows: list[Row]
+
+
+class Study(Section):
+    differences: str
+    tables: list[StudyTable]
+
+
+class Papers(Section):
+    claims: dict[str, str]
+    columns: dict[str, Column]
+    studies: dict[str, Study]
+
+
+def read_papers() -> Papers:
+    return Papers(**read_yaml(PAPERS))
