@@ -91,23 +91,25 @@ def _examples(
     run: Run,
 ) -> Batch:
     """Latents, games' numbers and frames: up to `limit` of each game, from all its episodes."""
-    device, parts = run.hardware.torch_device(), []
+    device, by_game, filled = run.hardware.torch_device(), episodes_by_game(play, *splits), 0
+    latents, numbers = [], []
+    frames = torch.empty(limit * len(games), *play.details["size"], 3, dtype=torch.uint8)
     for number, game in enumerate(progress(games, f"encoding {splits[0]} frames", "game")):
-        names, observer = (
-            episodes_by_game(play, *splits)[game][:limit],
-            model.to(device).for_game(game),
-        )
+        names, observer = by_game[game][:limit], model.to(device).for_game(game)
         assert observer
         for video, actions in zip(
             play.read_many(names, "frames"), play.read_many(names, "actions"), strict=True
         ):
-            frames, steps = (
+            seen, steps = (
                 torch.from_numpy(rows[-(limit // len(names)) :].copy()) for rows in (video, actions)
             )
             with run.hardware.autocast():
-                latents = observer.observe(frames[None].to(device), steps[None].to(device))[0].cpu()
-            parts.append((latents, torch.full((len(frames),), number), frames))
-    return tuple(map(torch.cat, zip(*parts, strict=True)))
+                found = observer.observe(seen[None].to(device), steps[None].to(device))[0]
+            latents.append(found.cpu().numpy().copy())  # see `_Appender` for why it is a copy
+            numbers += [number] * len(seen)
+            frames[filled : filled + len(seen)] = seen
+            filled += len(seen)
+    return torch.from_numpy(np.concatenate(latents)), torch.tensor(numbers), frames[:filled]
 
 
 def train_decoder(
@@ -116,7 +118,8 @@ def train_decoder(
     """For the scored games that the model can run on. It never sees a test episode."""
     games = [game for game in episodes_by_game(play, "test") if model.for_game(game)]
     training = _examples(model, play, games, ("train", "decoder"), config.frames_per_game, run)
-    validation = _examples(model, play, games, ("validation",), config.frames_per_game, run)
+    judged = config.train.validation_batches * config.train.batch_size  # all that validation reads
+    validation = _examples(model, play, games, ("validation",), judged, run)
     torch.manual_seed(run.seed)
     latents, numbers, frames = training
     decoder = Decoder(
@@ -129,7 +132,9 @@ def train_decoder(
     )
     for number in range(len(games)):
         own = numbers == number
-        decoder.backgrounds[number] = frames[own].sum(0) / own.sum() / 255
+        decoder.backgrounds[number] = (
+            torch.from_numpy(frames[own].numpy().sum(0, np.int64)) / own.sum() / 255
+        )
         decoder.means[number] = latents[own].mean(0)
         decoder.scales[number] = latents[own].var(0, correction=0).mean().sqrt().clamp(min=1e-6)
 

@@ -107,28 +107,33 @@ def write_open_loop(
         for game in progress(decoder.config.games, "open loop", "game"):
             names, own, found = episodes_by_game(play, "test")[game], model.for_game(game), []
             assert own
-            for name in names:
+            shape = len(names), config.starts * (config.steps + 1), decoder.config.latent_dim
+            latents = np.empty(shape, np.float32)
+            for number, name in enumerate(names):
                 rng = np.random.default_rng(list(name.encode()))  # the same clips for every arm
                 frames, actions = (play.sequence(name, key)[:] for key in ("frames", "actions"))
                 rows = rng.integers(
                     len(frames) - config.steps, size=(config.starts, 1)
                 ) + np.arange(config.steps + 1)
-                table, latents, decoded = _episode(
+                table, latents[number], decoded = _episode(
                     own, decoder, game, frames[rows], actions[rows], rng
                 )
-                found.append((table.assign(episode=name, game=game, group=groups[game]), latents))
+                found.append(table)
                 if name == names[0]:
                     strips.add(
                         {"name": game, "group": groups[game]}, true=frames[rows[0]], decoded=decoded
                     )
-            everything = seen.setdefault(groups[game], {})[game] = np.concatenate(
-                [latents for _, latents in found]
+            everything = seen.setdefault(groups[game], {})[game] = np.concatenate(latents)
+            offsets = unit(latents) - unit(everything).mean(0)
+            rows_each = len(found[0])
+            tables.append(
+                pd.concat(found).assign(
+                    episode=np.repeat(names, rows_each),
+                    game=game,
+                    group=groups[game],
+                    spread=np.sqrt(np.square(offsets).sum(2).mean(1)).repeat(rows_each),
+                )
             )
-            centre = unit(everything).mean(0)
-            tables += [
-                table.assign(spread=np.sqrt(np.square(unit(latents) - centre).sum(1).mean()))
-                for table, latents in found
-            ]
     pd.concat(tables).to_parquet(out / "steps.parquet", index=False)
     measures = {group: health(latents) for group, latents in seen.items()}
     write_json(

@@ -7,7 +7,7 @@ from scipy.special import ndtri, stdtrit
 
 RESAMPLES = 4000
 TAIL = 0.025
-DRAWS_AT_ONCE = 2_000_000
+DRAWS_AT_ONCE = 200_000
 
 
 @dataclass(frozen=True)

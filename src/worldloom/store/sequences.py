@@ -49,21 +49,27 @@ class _Appender:
             config={"write_empty_chunks": True},  # looking for empty ones is slow
         )
         self.rows = 0
-        self.pending: list[np.ndarray] = []
+        # Rows are copied here. Keeping a caller's small tensors would stop the heap from reusing
+        # the large blocks freed around them, and memory would grow with the episodes.
+        self._buffer: np.ndarray | None = None
+        self._filled = 0
 
     def append(self, rows: np.ndarray) -> None:
         while len(rows):
             room = self.write_rows - self.rows % self.write_rows
             head, rows = rows[:room], rows[room:]
-            self.pending.append(head)
+            if self._buffer is None:
+                self._buffer = np.empty((room, *self.array.shape[1:]), self.array.dtype)
+            self._buffer[self._filled : self._filled + len(head)] = head
+            self._filled += len(head)
             self.rows += len(head)
             if len(head) == room:
                 self.flush()
 
     def flush(self) -> None:
-        if self.pending:
-            self.array.append(np.concatenate(self.pending))
-            self.pending = []
+        if self._buffer is not None:
+            self.array.append(self._buffer[: self._filled])
+            self._buffer, self._filled = None, 0
 
 
 def write_index(folder: Path, records: list[dict[str, Any]]) -> None:

@@ -44,11 +44,9 @@ class OpenLoop:
 
     def _table(self, arm: str, group: str, condition: str, score: str) -> pd.DataFrame:
         """Episodes by (step, seed)."""
-        rows = self.steps[
-            (self.steps.arm == arm)
-            & (self.steps.group == group)
-            & (self.steps.condition == condition)
-        ]
+        steps = self.steps
+        chosen = (steps.arm == arm) & (steps.group == group) & (steps.condition == condition)
+        rows = steps.loc[chosen, ["episode", "step", "seed", score]]
         return rows.pivot(index="episode", columns=["step", "seed"], values=score)
 
     def at(self, step: int, arm: str, group: str, condition: str, score: str) -> Scores:
@@ -94,16 +92,16 @@ class OpenLoop:
     def results(self) -> pd.DataFrame:
         """A row for each arm, seed and test episode. A `<condition>_<score>` is a list by step."""
         key = ["arm", "seed", "episode", "game", "group", "spread"]
-        wide = (
-            self.steps.groupby([*key, "condition"], sort=False)
-            .agg(list)
-            .drop(columns="step")
-            .unstack("condition")
-        )
-        wide.columns = [f"{condition}_{score}" for score, condition in wide.columns]
-        return wide.loc[
-            :, [not np.isnan(np.stack(list(wide[name]))).all() for name in wide]
-        ].reset_index()
+        runs = self.steps.groupby([*key, "condition"], sort=False).indices
+        positions = pd.Series(runs).rename_axis([*key, "condition"]).unstack("condition")
+        wide = {}
+        for score in self.steps.columns.drop([*key, "condition", "step"]):
+            values = self.steps[score].to_numpy()
+            for condition in positions:
+                by_step = values[np.stack(list(positions[condition]))]
+                if not np.isnan(by_step).all():
+                    wide[f"{condition}_{score}"] = list(by_step)
+        return pd.DataFrame(wide, positions.index).reset_index()
 
 
 def judge_claims(found: OpenLoop) -> Claims:
