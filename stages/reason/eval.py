@@ -2,7 +2,7 @@
 
 import pandas as pd
 
-from worldloom.cjepa.vqa_scores import submission
+from worldloom.cjepa.vqa_scores import GRADED_BY, submission
 from worldloom.params import param
 from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, GRADES, QUESTIONS, REPORTS, ROLLOUTS, VQA
@@ -15,7 +15,7 @@ from worldloom.store.questions import read_questions, why_unusable
 def main() -> None:
     arms, seeds = list(param("reason.arms", dict)), param("reason.seeds", list[int])
     arm, no_vqa = main_arm(arms, "cjepa"), why_unusable(QUESTIONS)
-    questions = read_questions(QUESTIONS, "test", "unanswered")
+    questions = read_questions(QUESTIONS, "test", "unanswered", columns=GRADED_BY)
     errors, influences, removals = (
         read_runs(ROLLOUTS, f"{table}.parquet", arms, seeds)
         for table in ("errors", "influences", "removals")

@@ -15,6 +15,7 @@ from worldloom.perception.grading import LinearProbe
 from worldloom.perception.primitives import UNLABELLED
 from worldloom.progress import progress
 from worldloom.store.sequences import Joined
+from worldloom.training.hardware import kept
 from worldloom.training.pixels import to_pixels
 
 MEASURES = (
@@ -116,12 +117,13 @@ def audit(lam: Lam, data: Joined, config: AuditConfig) -> pd.DataFrame:
         real, *probed = lam.between(first.repeat(4, 1, 1, 1), torch.cat(probes)).cpu().chunk(4)
         responses = [np.median(z.norm(dim=1) / (real.norm(dim=1) + 1e-8)) for z in probed]
         rows[name] = [*responses, np.mean(responses[1:])]
-        latents[name], primitives[name] = real.numpy(), data.sequence(name, "primitives")[starts]
+        latents[name] = kept(real)
+        primitives[name] = data.sequence(name, "primitives")[starts]
     table = pd.DataFrame(list(rows.values()), list(rows), MEASURES[:4], dtype=float).join(
         verb_cosines(latents, primitives)
     )
     fitting = {
-        name: lam.between(*_pairs(data, name, config.pairs_per_video)[1:]).cpu().numpy()
+        name: kept(lam.between(*_pairs(data, name, config.pairs_per_video)[1:]))
         for name in data.having("frames", "validation")
     }
     table["embodiment"] = embodiment_probe(fitting, latents)

@@ -39,7 +39,7 @@ def influences(
     history's last, `distance` is the pair's at that frame, and they `collide` or not in the frames
     predicted. A pair that collided within the history is left out.
     """
-    config, rows = predictor.config, []
+    config, tables = predictor.config, []
     past, skip = config.history, config.frameskip
     for name, video, truth in _test_videos(slots, objects, "collisions", "hiding objects"):
         starts = np.unique(np.linspace(0, len(video) - config.window_span, MAX_WINDOWS).astype(int))
@@ -58,6 +58,7 @@ def influences(
         predicted = predictor(clips[:, :past], hidden.to(clips.device))
         errors = np.full((len(times), video.shape[1] + 1, video.shape[1]), np.nan)
         errors[window, slot] = (predicted - clips[:, past:]).square().mean((1, 3)).cpu()
+        rows = []
         for frames, own, error in zip(times, owners, errors, strict=True):
             now, places = frames[past - 1], truth["places"][frames[past - 1]]
             distances = np.linalg.norm(places[:, None] - places, axis=2)
@@ -82,7 +83,8 @@ def influences(
                 )
                 for j, i in np.argwhere(usable)
             ]
-    return pd.DataFrame(rows, columns=INFLUENCE_COLUMNS)
+        tables += [pd.DataFrame(rows, columns=INFLUENCE_COLUMNS)] if rows else []
+    return pd.concat(tables or [pd.DataFrame(columns=INFLUENCE_COLUMNS)], ignore_index=True)
 
 
 def removal_errors(

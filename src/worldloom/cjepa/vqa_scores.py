@@ -7,6 +7,7 @@ import pandas as pd
 from worldloom.store.questions import DESCRIPTIVE_CHOICE
 
 KEY = ["scene_index", "question_id", "choice_id"]
+GRADED_BY = [*KEY, "episode", "split", "question_type", "answer"]
 CHOICE_TYPES = ("explanatory", "predictive", "counterfactual")
 MEASURES = (
     "descriptive",
@@ -38,14 +39,13 @@ def count_right(questions: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
 def submission(questions: pd.DataFrame, answers: pd.DataFrame) -> list[dict[str, Any]]:
     """Scenes by number, questions and choices in source order: the server pairs by position."""
     scenes: dict[int, dict[int, dict[str, Any]]] = {}
-    for row in questions[KEY].merge(answers, on=KEY).to_dict("records"):
-        asked = scenes.setdefault(row["scene_index"], {})
-        item = asked.setdefault(row["question_id"], {"question_id": row["question_id"]})
-        if row["choice_id"] == DESCRIPTIVE_CHOICE:
-            item["answer"] = row["given"]
+    rows = questions[KEY].merge(answers[[*KEY, "given"]], on=KEY)
+    for scene, question, choice, given in rows.itertuples(index=False):
+        item = scenes.setdefault(scene, {}).setdefault(question, {"question_id": question})
+        if choice == DESCRIPTIVE_CHOICE:
+            item["answer"] = given
         else:
-            choice = {"choice_id": row["choice_id"], "answer": row["given"]}
-            item.setdefault("choices", []).append(choice)
+            item.setdefault("choices", []).append({"choice_id": choice, "answer": given})
     return [
         {"scene_index": number, "questions": list(scenes[number].values())}
         for number in sorted(scenes)

@@ -14,6 +14,7 @@ from worldloom.prm.training import WorldModel, episodes_by_game
 from worldloom.progress import progress
 from worldloom.store.checkpoints import SavedModel
 from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import kept
 from worldloom.training.loop import Batch, Run, TrainConfig
 from worldloom.training.sharing import by_rows
 
@@ -105,7 +106,7 @@ def _examples(
             )
             with run.hardware.autocast():
                 found = observer.observe(seen[None].to(device), steps[None].to(device))[0]
-            latents.append(found.cpu().numpy().copy())  # see `_Appender` for why it is a copy
+            latents.append(kept(found))
             numbers += [number] * len(seen)
             frames[filled : filled + len(seen)] = seen
             filled += len(seen)

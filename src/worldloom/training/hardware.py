@@ -2,6 +2,7 @@
 
 from typing import Literal
 
+import numpy as np
 import torch
 from pydantic import PositiveInt
 
@@ -11,6 +12,14 @@ from worldloom.params import Section
 
 def _cpu_has_bf16() -> bool:
     return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
+
+
+def kept(values: torch.Tensor) -> np.ndarray:
+    """A copy for a result that is kept while many more are made.
+
+    Keeping the tensor itself stops the heap from reusing the large blocks freed around it.
+    """
+    return values.cpu().numpy().copy()
 
 
 class Hardware(Section):
