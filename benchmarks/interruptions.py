@@ -14,6 +14,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,7 @@ import numpy as np
 from worldloom.params import overlaid, read_yaml
 from worldloom.project import create_project
 
+ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}  # the two runs go side by side
 STEPS = {"steps": 200}
 # With each recipe's target, the last stage that trains. Later ones record how long they took.
 TARGETS = [
@@ -55,7 +57,7 @@ def repro(
     """Whether it ended by itself before being sent `how` after `seconds`, and what it printed."""
     with subprocess.Popen(
         ["dvc", "repro", target], cwd=project, stdout=subprocess.PIPE, stderr=subprocess.STDOUT,
-        text=True, start_new_session=True, env=os.environ | {"PYTHONUNBUFFERED": "1"},
+        text=True, start_new_session=True, env=os.environ | ENVIRONMENT,
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # a shell's `&` ignores it
     ) as process:  # fmt: skip
         try:
@@ -74,23 +76,24 @@ def outputs(project: Path) -> dict[str, str]:
 
 
 def main(folder: Path, kills: int) -> None:
-    whole, broken, rng, done, resumed = (
-        folder / "whole",
-        folder / "broken",
-        np.random.default_rng(0),
-        0,
-        0,
-    )
+    whole, broken = folder / "whole", folder / "broken"
+    rng, done, resumed = np.random.default_rng(0), 0, 0
     for project in (whole, broken):
         create_project(project, "toy")
         (project / "params.yaml").write_text(
             json.dumps(overlaid(read_yaml(project / "params.yaml"), LONGER))
         )
-    for target, share in zip(TARGETS, np.array_split(range(kills), len(TARGETS)), strict=True):
+
+    def unbroken(target: str) -> float:
         began = time.monotonic()
         repro(whole, target)
+        return time.monotonic() - began
+
+    shares = np.array_split(range(kills), len(TARGETS))
+    durations = ThreadPoolExecutor(1).map(unbroken, TARGETS)
+    for target, share, seconds in zip(TARGETS, shares, durations, strict=True):
         # Each restart repeats some work, so waits that add up to the whole time find it running.
-        waits = (time.monotonic() - began) / max(1, len(share)) * rng.uniform(0.6, 1.4, len(share))
+        waits = seconds / max(1, len(share)) * rng.uniform(0.6, 1.4, len(share))
         for number, wait in [*zip(share, waits, strict=True), (0, None)]:
             how = signal.SIGINT if number % 2 else signal.SIGKILL
             ended, output = repro(broken, target, wait, how)

@@ -24,7 +24,7 @@ ARRAYS, INDEX = "arrays.zarr", "episodes.parquet"
 CHUNK_BYTES = 1 << 20
 CHUNKS_PER_SHARD = 64  # large shards keep the files few
 CHUNKS_PER_WRITE = 16  # and small writes keep the memory low
-READ_BYTES = 16 << 20
+READ_BYTES, READ_EPISODES = 16 << 20, 256  # at most, in one call
 # A source with many frame sizes keeps a buffer for each; past this many the oldest is written out.
 OPEN_ARRAYS = 6
 
@@ -217,7 +217,8 @@ class SequenceStore:
         """Each episode's whole sequence. Neighbours on disk are read in one call."""
         run: list[LazySequence] = []
         for lazy in (self.sequence(episode, sequence) for episode in episodes):
-            if run and not (lazy._follows(run[-1]) and len(run) * lazy.nbytes < READ_BYTES):
+            full = len(run) == READ_EPISODES or len(run) * lazy.nbytes >= READ_BYTES
+            if run and (full or not lazy._follows(run[-1])):
                 yield from _read_together(run)
                 run = []
             run.append(lazy)
