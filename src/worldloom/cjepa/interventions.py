@@ -3,6 +3,7 @@
 Both read a store of `objects`, which says which slot holds each true object in each frame.
 """
 
+from array import array
 from collections.abc import Iterator
 
 import numpy as np
@@ -14,7 +15,10 @@ from worldloom.progress import progress
 from worldloom.store.sequences import SequenceStore
 
 MAX_WINDOWS = 12  # of a video
-INFLUENCE_COLUMNS = ["episode", "frame", "hidden", "affected", "influence", "distance", "collide"]
+INFLUENCE_COLUMNS = {
+    "episode": int, "frame": int, "hidden": int, "affected": int,
+    "influence": float, "distance": float, "collide": bool,
+}  # fmt: skip
 REMOVAL_COLUMNS = ["episode", "edited_error", "unedited_error"]
 
 
@@ -39,7 +43,8 @@ def influences(
     history's last, `distance` is the pair's at that frame, and they `collide` or not in the frames
     predicted. A pair that collided within the history is left out.
     """
-    config, tables = predictor.config, []
+    # One flat array: small tables kept between the model's calls would fragment the heap.
+    config, names, values = predictor.config, list[str](), array("d")
     past, skip = config.history, config.frameskip
     for name, video, truth in _test_videos(slots, objects, "collisions", "hiding objects"):
         starts = np.unique(np.linspace(0, len(video) - config.window_span, MAX_WINDOWS).astype(int))
@@ -58,7 +63,6 @@ def influences(
         predicted = predictor(clips[:, :past], hidden.to(clips.device))
         errors = np.full((len(times), video.shape[1] + 1, video.shape[1]), np.nan)
         errors[window, slot] = (predicted - clips[:, past:]).square().mean((1, 3)).cpu()
-        rows = []
         for frames, own, error in zip(times, owners, errors, strict=True):
             now, places = frames[past - 1], truth["places"][frames[past - 1]]
             distances = np.linalg.norm(places[:, None] - places, axis=2)
@@ -71,20 +75,14 @@ def influences(
                 & ~earlier
                 & np.isfinite(distances)
             )
-            rows += [
-                (
-                    name,
-                    now,
-                    j,
-                    i,
-                    error[own[j] + 1, own[i]] - error[0, own[i]],
-                    distances[j, i],
-                    later[j, i],
-                )
-                for j, i in np.argwhere(usable)
-            ]
-        tables += [pd.DataFrame(rows, columns=INFLUENCE_COLUMNS)] if rows else []
-    return pd.concat(tables or [pd.DataFrame(columns=INFLUENCE_COLUMNS)], ignore_index=True)
+            for j, i in np.argwhere(usable):
+                influence = error[own[j] + 1, own[i]] - error[0, own[i]]
+                values.extend((len(names), now, j, i, influence, distances[j, i], later[j, i]))
+        names.append(name)
+    table = pd.DataFrame(
+        np.reshape(values, (-1, len(INFLUENCE_COLUMNS))), columns=list(INFLUENCE_COLUMNS)
+    ).astype(INFLUENCE_COLUMNS)
+    return table.assign(episode=pd.Index(names, dtype=str)[table.episode])
 
 
 def removal_errors(

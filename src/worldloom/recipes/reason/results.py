@@ -39,14 +39,12 @@ def results_table(
     results = errors.groupby(key, sort=False)[["error", "copy_error"]].mean()
     results = results.rename(columns={"error": "future_error"})
     if len(influences):
-        for column, scores in (
-            ("influence", influences.influence),
-            ("distance", -influences.distance),
-        ):
-            videos = influences.assign(score=scores).groupby(key)[["score", "collide"]]
-            results[f"{column}_auroc"] = videos.apply(
-                lambda pairs: auroc(pairs.score, pairs.collide)
-            )
+        videos, collide = influences.groupby(key).indices, influences.collide.to_numpy()
+        for column, sign in (("influence", 1), ("distance", -1)):
+            scores = sign * influences[column].to_numpy()
+            results[f"{column}_auroc"] = pd.Series(
+                {video: auroc(scores[rows], collide[rows]) for video, rows in videos.items()}
+            ).rename_axis(key)
     if len(removals):
         results = results.join(removals.set_index(key).astype(float))
     if answers is not None:
