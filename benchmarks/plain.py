@@ -66,7 +66,7 @@ class ReleaseController(Controller):
 
     def objective(self) -> Objective:
         observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
-        slots = self.perceive(np.concatenate([observations, self.goals[:, None]], 1))
+        slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
 
         def costs(plans: Tensor) -> Tensor:
             history = slots[:, :-1], self._tensor(felt), self.taken

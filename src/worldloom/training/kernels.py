@@ -53,9 +53,9 @@ def linear(layer: nn.Linear, inputs: Tensor, gelu: bool = False) -> Tensor:
     if not (fused and large and dtype in (torch.bfloat16, torch.float32)):
         return F.gelu(layer(inputs)) if gelu else layer(inputs)
     bias = None if layer.bias is None else layer.bias.to(dtype)
-    after = ("gelu", [], "none") if gelu else ("none", [], "")
+    after, variant = ("gelu", "none") if gelu else ("none", "")
     return torch.ops.mkldnn._linear_pointwise(
-        inputs.to(dtype), layer.weight.to(dtype), bias, *after
+        inputs.to(dtype), layer.weight.to(dtype), bias, after, [], variant
     )
 
 
