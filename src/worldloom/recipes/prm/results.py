@@ -96,7 +96,7 @@ class OpenLoop:
         positions = pd.Series(runs).rename_axis([*key, "condition"]).unstack("condition")
         wide = {}
         for score in self.steps.columns.drop([*key, "condition", "step"]):
-            values = self.steps[score].to_numpy()
+            values = self.steps[score].to_numpy(float)
             for condition in positions:
                 by_step = values[np.stack(list(positions[condition]))]
                 if not np.isnan(by_step).all():
