@@ -20,11 +20,11 @@ stages:
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
       src/worldloom/worlds/collisions/dataset.py, src/worldloom/worlds/collisions/drawing.py,
       src/worldloom/worlds/collisions/physics.py, src/worldloom/worlds/collisions/programs.py,
       src/worldloom/worlds/collisions/questions.py]
@@ -53,7 +53,8 @@ stages:
       src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
       src/worldloom/sources/question_files.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/parts.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py]
+      src/worldloom/store/parts.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py]
 
   reason_features:
     foreach: ${reason.encoders}
@@ -67,8 +68,8 @@ stages:
         src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
         src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
         src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py]
 
   reason_encoder:
     foreach: ${reason.encoders}
@@ -88,10 +89,11 @@ stages:
         src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -111,10 +113,11 @@ stages:
         src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
@@ -133,10 +136,11 @@ stages:
         src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   reason_published:
     foreach: ${reason.published_slots}
@@ -158,10 +162,11 @@ stages:
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/sources/arrays.py,
         src/worldloom/sources/folders.py, src/worldloom/sources/slot_pickles.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
@@ -177,9 +182,10 @@ stages:
         src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -196,10 +202,11 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   reason_rollout:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -214,8 +221,9 @@ stages:
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/normaliser.py, src/worldloom/training/sharing.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/sharing.py]
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -230,10 +238,10 @@ stages:
       src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
@@ -248,10 +256,10 @@ stages:
       src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/reason/eval.py
@@ -289,10 +297,11 @@ stages:
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
       src/worldloom/stats/ranks.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   plan_params:
     cmd: PYTHONPATH=src python stages/plan/params.py
@@ -315,12 +324,12 @@ stages:
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
-      src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py,
+      src/worldloom/worlds/pusht/dataset.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_data:
     cmd: PYTHONPATH=src python stages/plan/data.py
@@ -349,7 +358,7 @@ stages:
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/tables.py,
       src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_goals:
     cmd: PYTHONPATH=src python stages/plan/goals.py
@@ -360,7 +369,7 @@ stages:
       stages/plan/goals.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
       src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py,
       src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_features:
     foreach: ${plan.encoders}
@@ -374,7 +383,8 @@ stages:
         src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
         src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/kernels.py]
 
   plan_encoder:
     foreach: ${plan.encoders}
@@ -394,10 +404,11 @@ stages:
         src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   plan_slots:
     foreach: ${plan.encoders}
@@ -417,10 +428,11 @@ stages:
         src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   plan_state:
     cmd: PYTHONPATH=src python stages/plan/state.py
@@ -430,7 +442,7 @@ stages:
       stages/plan/state.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
       src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/resume.py,
       src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_grade:
     foreach: ${plan.encoders}
@@ -450,10 +462,10 @@ stages:
         src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py, src/worldloom/resume.py,
         src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
         src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/plan/arm.py
@@ -485,10 +497,10 @@ stages:
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_trials:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
@@ -512,11 +524,11 @@ stages:
       src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/recipes/plan/trials.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/foresight.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/foresight.py,
       src/worldloom/worlds/pusht/simulator.py]
 
   plan_floors:
@@ -531,7 +543,7 @@ stages:
         src/worldloom/progress.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
         src/worldloom/recipes/plan/trials.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-        src/worldloom/worlds/pusht/simulator.py]
+        src/worldloom/store/shards.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_eval:
     cmd: PYTHONPATH=src python stages/plan/eval.py
@@ -544,7 +556,7 @@ stages:
       src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/results.py,
       src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py]
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_report:
     cmd: PYTHONPATH=src python stages/plan/report.py
@@ -568,10 +580,11 @@ stages:
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/wilson.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
       src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/store/shards.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/pusht/simulator.py]
 
   cdlam_params:
     cmd: PYTHONPATH=src python stages/cdlam/params.py
@@ -594,12 +607,13 @@ stages:
       src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
-      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
+      src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_data:
     cmd: PYTHONPATH=src python stages/cdlam/data.py
@@ -630,7 +644,7 @@ stages:
         src/worldloom/sources/splits.py, src/worldloom/sources/tables.py, src/worldloom/sources/truth.py,
         src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
         src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   cdlam_gather:
     cmd: PYTHONPATH=src python stages/cdlam/gather.py
@@ -642,7 +656,7 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   cdlam_masks:
     cmd: PYTHONPATH=src python stages/cdlam/masks.py
@@ -655,7 +669,7 @@ stages:
       src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py, src/worldloom/perception/sam2.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py]
 
   cdlam_verbs:
     cmd: PYTHONPATH=src python stages/cdlam/verbs.py
@@ -667,7 +681,7 @@ stages:
       src/worldloom/perception/main_verb.py, src/worldloom/perception/pretrained.py,
       src/worldloom/perception/primitives.py, src/worldloom/perception/verbs.py, src/worldloom/processes.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   cdlam_clips:
     cmd: PYTHONPATH=src python stages/cdlam/clips.py
@@ -679,7 +693,7 @@ stages:
       src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
       src/worldloom/perception/tracker.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   cdlam_pretrain:
     foreach: ${cdlam.seeds}
@@ -697,10 +711,10 @@ stages:
         src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
         src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/cdlam/arm.py
@@ -716,10 +730,10 @@ stages:
       src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -737,9 +751,10 @@ stages:
       src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -753,8 +768,9 @@ stages:
       src/worldloom/params.py, src/worldloom/perception/grading.py, src/worldloom/perception/primitives.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/pixels.py]
 
   cdlam_latents:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -770,10 +786,10 @@ stages:
       src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -791,10 +807,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_bridge:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -807,9 +823,10 @@ stages:
       stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py]
 
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -827,10 +844,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_rollout:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -846,10 +863,10 @@ stages:
       src/worldloom/cdlam/painter.py, src/worldloom/cdlam/rollouts.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -863,7 +880,8 @@ stages:
       src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
       src/worldloom/perception/tracker.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/image_scores.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/stats/image_scores.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py]
 
   cdlam_policies:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -879,12 +897,13 @@ stages:
       src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py,
       src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/video.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/worlds/tabletop/dataset.py,
-      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/policies.py,
-      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
+      src/worldloom/worlds/tabletop/policies.py, src/worldloom/worlds/tabletop/skills.py,
+      src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/cdlam/eval.py
@@ -897,7 +916,8 @@ stages:
       stages/cdlam/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/stats/ranks.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/stats/ranks.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py]
 
   cdlam_report:
     cmd: PYTHONPATH=src python stages/cdlam/report.py
@@ -913,7 +933,8 @@ stages:
       src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/ranks.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py]
 
   prm_params:
     cmd: PYTHONPATH=src python stages/prm/params.py
@@ -929,10 +950,10 @@ stages:
       src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/games.py]
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/games.py]
 
   prm_data:
     cmd: PYTHONPATH=src python stages/prm/data.py
@@ -942,7 +963,8 @@ stages:
       data/prm/params_checked.json,
       stages/prm/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
       src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/worlds/games.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/worlds/games.py]
 
   prm_arm:
     cmd: PYTHONPATH=src python stages/prm/arm.py
@@ -955,10 +977,10 @@ stages:
       src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -973,10 +995,10 @@ stages:
       src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_decoder:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -992,9 +1014,10 @@ stages:
       src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -1010,9 +1033,10 @@ stages:
       src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/prm/eval.py
@@ -1037,7 +1061,7 @@ stages:
       src/worldloom/recipes/prm/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
 
   study:
     foreach: ${studies}
@@ -1053,7 +1077,7 @@ stages:
         src/worldloom/recipes/studies.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
         src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/video_files.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py
@@ -1067,7 +1091,8 @@ stages:
       stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
       src/worldloom/recipes/papers.py, src/worldloom/recipes/papers.yaml, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py]
+      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py]
 
 plots:
   - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], y_label: slot MSE, title: Slot error against horizon, template: linear}

@@ -94,4 +94,5 @@ def launch(processes: int, script: list[str]) -> None:
         code, number = min((code, number) for number, code in enumerate(codes) if code)
         who = launcher[0] if launcher else f"worker {number} of {processes}"
         how = f"was killed by signal {-code}" if code < 0 else f"failed with exit code {code}"
+        print(file=sys.stderr)  # a dead worker leaves its progress bar's line open
         raise WorldloomError(f"{who} {how}. `dvc repro` resumes from the saved progress.")

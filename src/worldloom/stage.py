@@ -65,8 +65,6 @@ def run(main: Callable[..., None], shared: bool = False) -> None:
             else:
                 main(*sys.argv[1:])
     except (WorldloomError, OSError) as error:
-        if shared:  # a dead worker leaves its progress bar's line open
-            print(file=sys.stderr)
         sys.exit(f"error: {describe(error)}")
     except KeyboardInterrupt:
         print("Interrupted. `dvc repro` resumes from the saved progress.", file=sys.stderr)

@@ -2,12 +2,13 @@ import json
 
 import numpy as np
 import pytest
+import zarr
 from helpers import store_of
 from hypothesis import given
 from hypothesis import strategies as st
 
 from worldloom.errors import WorldloomError
-from worldloom.store import sequences
+from worldloom.store import sequences, shards
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 ARRAYS = [np.arange(rows * 6, dtype=np.float32).reshape(rows, 3, 2) + rows for rows in (3, 11, 7)]
@@ -33,9 +34,9 @@ def test_a_sequence_iterates_and_ends(lazy):
 
 
 def test_many_shapes_survive_many_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(sequences, "CHUNK_BYTES", 16)
-    monkeypatch.setattr(sequences, "CHUNKS_PER_SHARD", 4)
-    monkeypatch.setattr(sequences, "CHUNKS_PER_WRITE", 2)
+    monkeypatch.setattr(shards, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(shards, "CHUNKS_PER_SHARD", 4)
+    monkeypatch.setattr(sequences, "OPEN_ARRAYS", 6)
     rng = np.random.default_rng(0)
     arrays = [
         rng.integers(9, size=(rng.integers(1, 9), n % 9 + 1), dtype=np.uint8) for n in range(27)
@@ -43,6 +44,19 @@ def test_many_shapes_survive_many_shards(tmp_path, monkeypatch):
     store = store_of(tmp_path / "store", "slots", {"train": arrays, "test": ARRAYS})
     for read, written in zip(store.read_many(store.names(), "slots"), arrays + ARRAYS, strict=True):
         np.testing.assert_array_equal(read, written, strict=True)
+
+
+@pytest.mark.parametrize("dtype", ["u1", "?", "<f2", "<f4", ">i8"])
+@pytest.mark.parametrize("shape", [(0, 3), (1,), (32, 2), (131, 3, 2)])
+def test_zarr_reads_appended_rows_as_an_ordinary_array(tmp_path, monkeypatch, dtype, shape):
+    monkeypatch.setattr(shards, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(shards, "CHUNKS_PER_SHARD", 4)
+    rows = np.random.default_rng(0).integers(3, size=shape).astype(dtype)
+    appender = shards.Appender(tmp_path, "a/b", rows)
+    for block in np.array_split(rows, 5):
+        appender.append(block)
+    appender.close()
+    np.testing.assert_array_equal(zarr.open_group(tmp_path)["a/b"][:], rows)
 
 
 @pytest.mark.parametrize(("damage", "message"), [("unlink", "missing"), ("write_bytes", "damaged")])

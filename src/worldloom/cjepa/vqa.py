@@ -64,11 +64,9 @@ class QuestionSet:
         self, model: Aloe, table: pd.DataFrame, slots: SequenceStore, futures: SequenceStore | None
     ) -> None:
         self.model, self.slots, self.futures = model, slots, futures
-        rows_of = table.groupby("episode", sort=False, observed=True).indices
+        rows_of = table.groupby("episode", sort=False).indices
         self.rows_of = {name: rows_of[name] for name in table.episode.unique()}
-        by_text = table[["question", "choice"]].groupby(
-            ["question", "choice"], sort=False, observed=True
-        )
+        by_text = table[["question", "choice"]].groupby(["question", "choice"], sort=False)
         self.text_of = by_text.ngroup().to_numpy()
         texts = by_text.head(1).itertuples(index=False)
         self.texts = np.stack([model.encode(*text) for text in texts])

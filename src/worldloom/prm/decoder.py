@@ -92,8 +92,8 @@ def _examples(
     run: Run,
 ) -> Batch:
     """Latents, games' numbers and frames: up to `limit` of each game, from all its episodes."""
-    device, by_game, filled = run.hardware.torch_device(), episodes_by_game(play, *splits), 0
-    latents, numbers = [], []
+    device, by_game = run.hardware.torch_device(), episodes_by_game(play, *splits)
+    latents, numbers = [], list[int]()
     frames = torch.empty(limit * len(games), *play.details["size"], 3, dtype=torch.uint8)
     for number, game in enumerate(progress(games, f"encoding {splits[0]} frames", "game")):
         names, observer = by_game[game][:limit], model.to(device).for_game(game)
@@ -107,10 +107,9 @@ def _examples(
             with run.hardware.autocast():
                 found = observer.observe(seen[None].to(device), steps[None].to(device))[0]
             latents.append(kept(found))
+            frames[len(numbers) : len(numbers) + len(seen)] = seen
             numbers += [number] * len(seen)
-            frames[filled : filled + len(seen)] = seen
-            filled += len(seen)
-    return torch.from_numpy(np.concatenate(latents)), torch.tensor(numbers), frames[:filled]
+    return torch.from_numpy(np.concatenate(latents)), torch.tensor(numbers), frames[: len(numbers)]
 
 
 def train_decoder(
@@ -120,7 +119,9 @@ def train_decoder(
     games = [game for game in episodes_by_game(play, "test") if model.for_game(game)]
     training = _examples(model, play, games, ("train", "decoder"), config.frames_per_game, run)
     judged = config.train.validation_batches * config.train.batch_size  # all that validation reads
-    validation = _examples(model, play, games, ("validation",), judged, run)
+    validation = _examples(
+        model, play, games, ("validation",), min(judged, config.frames_per_game), run
+    )
     torch.manual_seed(run.seed)
     latents, numbers, frames = training
     decoder = Decoder(

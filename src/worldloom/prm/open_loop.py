@@ -123,8 +123,9 @@ def write_open_loop(
                     strips.add(
                         {"name": game, "group": groups[game]}, true=frames[rows[0]], decoded=decoded
                     )
-            everything = seen.setdefault(groups[game], {})[game] = np.concatenate(latents)
-            offsets = unit(latents) - unit(everything).mean(0)
+            seen.setdefault(groups[game], {})[game] = latents.reshape(-1, shape[-1])
+            offsets = unit(latents)
+            offsets -= offsets.mean((0, 1))
             rows_each = len(found[0])
             tables.append(
                 pd.concat(found).assign(

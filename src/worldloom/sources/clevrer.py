@@ -96,7 +96,7 @@ class ClevrerSource:
         are our `test`, and our `validation` is carved out of its training videos.
         """
         answered = self.questions.loc[self.questions.answer != "", ["episode", "split"]]
-        official = answered.groupby("episode", observed=True).split.first().dropna().to_dict()
+        official = answered.groupby("episode").split.first().dropna().to_dict()
         withheld = set(self.questions.episode.unique()) - set(answered.episode.unique())
         chosen = dict.fromkeys(withheld if len(answered) else (), "unanswered")
         held_out = {split for split in official.values() if split != "train"}

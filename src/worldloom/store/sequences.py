@@ -1,6 +1,6 @@
 """Per-episode sequences (frames, features, slots, masks) in sharded Zarr, indexed in Parquet.
 
-Sequences of one name and row shape lie end to end in the array `arrays.zarr/<name>/<shape>`, or
+Sequences of one name and row shape follow one another in the array `arrays.zarr/<name>/<shape>`, or
 for a store written in parts, in `arrays.zarr/part<n>/<name>/<shape>`.
 `episodes.parquet` has one row per episode; its columns `<name>.array`, `<name>.start` and
 `<name>.stop` say where each sequence is.
@@ -15,61 +15,15 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import zarr
-from zarr.codecs import BloscCodec
 
 from worldloom.errors import WorldloomError
 from worldloom.store.folders import read_manifest, staged, write_manifest
+from worldloom.store.shards import Appender
 
 ARRAYS, INDEX = "arrays.zarr", "episodes.parquet"
-CHUNK_BYTES = 1 << 20
-CHUNKS_PER_SHARD = 64  # large shards keep the files few
-CHUNKS_PER_WRITE = 16  # and small writes keep the memory low
 READ_BYTES, READ_EPISODES = 16 << 20, 256  # at most, in one call
-# A source with many frame sizes keeps a buffer for each; past this many the oldest is written out.
-OPEN_ARRAYS = 6
-
-
-class _Appender:
-    """Appends rows to one array, some chunks at a time."""
-
-    def __init__(self, group: zarr.Group, name: str, example: np.ndarray) -> None:
-        row_shape = example.shape[1:]
-        chunk_rows = max(1, CHUNK_BYTES // max(1, example[:1].nbytes))
-        self.write_rows = chunk_rows * CHUNKS_PER_WRITE
-        self.array = group.create_array(
-            name,
-            shape=(0, *row_shape),
-            dtype=example.dtype,
-            chunks=(chunk_rows, *row_shape),
-            shards=(chunk_rows * CHUNKS_PER_SHARD, *row_shape),
-            # Shuffling the bits of pixels makes them both larger and slower.
-            compressors=BloscCodec(
-                cname="zstd", clevel=1, shuffle="shuffle" if example.itemsize > 1 else "noshuffle"
-            ),
-            config={"write_empty_chunks": True},  # looking for empty ones is slow
-        )
-        self.rows = 0
-        # Rows are copied here. Keeping a caller's small tensors would stop the heap from reusing
-        # the large blocks freed around them, and memory would grow with the episodes.
-        self._buffer: np.ndarray | None = None
-        self._filled = 0
-
-    def append(self, rows: np.ndarray) -> None:
-        while len(rows):
-            room = self.write_rows - self.rows % self.write_rows
-            head, rows = rows[:room], rows[room:]
-            if self._buffer is None:
-                self._buffer = np.empty((room, *self.array.shape[1:]), self.array.dtype)
-            self._buffer[self._filled : self._filled + len(head)] = head
-            self._filled += len(head)
-            self.rows += len(head)
-            if len(head) == room:
-                self.flush()
-
-    def flush(self) -> None:
-        if self._buffer is not None:
-            self.array.append(self._buffer[: self._filled])
-            self._buffer, self._filled = None, 0
+# A source with many frame sizes keeps a chunk for each; past this many the oldest is written out.
+OPEN_ARRAYS = 32
 
 
 def write_index(folder: Path, records: list[dict[str, Any]]) -> None:
@@ -83,8 +37,8 @@ class SequenceWriter:
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._group = zarr.open_group(folder / ARRAYS, mode="w")
-        self._appenders: dict[str, _Appender] = {}
+        zarr.open_group(folder / ARRAYS, mode="w")
+        self._appenders: dict[str, Appender] = {}
         self._records: list[dict[str, Any]] = []
         self.details: dict[str, Any] = {}
 
@@ -116,16 +70,16 @@ class SequenceWriter:
         """Leave the last episode out of the index."""
         self._records.pop()
 
-    def _appender(self, array: str, block: np.ndarray) -> _Appender:
-        appender = self._appenders.pop(array, None) or _Appender(self._group, array, block)
+    def _appender(self, array: str, block: np.ndarray) -> Appender:
+        appender = self._appenders.pop(array, None) or Appender(self._folder / ARRAYS, array, block)
         self._appenders[array] = appender  # most recently used last
         for idle in list(self._appenders.values())[-OPEN_ARRAYS - 1 : -OPEN_ARRAYS]:
-            idle.flush()
+            idle.end_chunk()
         return appender
 
     def _finish(self, kind: str) -> None:
         for appender in self._appenders.values():
-            appender.flush()
+            appender.close()
         write_index(self._folder, self._records)
         write_manifest(self._folder, kind, self.details)
 
