@@ -46,7 +46,7 @@ def test_reused_elites_are_the_best_of_every_round_and_are_costed_once():
     cem = CEM.model_copy(update={"reuse_elites": True, "rounds": 3, "limit": 0.4, "std": 0.1})
     plan, cost = cem.solve(objective, torch.full((1, 1), 0.1), torch.Generator().manual_seed(0))
     first = tried[0][tried[0].abs().argsort()[: cem.elites]]
-    assert [plan.item(), cost.item()] == pytest.approx([first[0], first[0].abs() + 1])
+    assert (plan, cost) == (first[0], first[0].abs() + 1)
     assert tried[2][1].item() == pytest.approx(first.mean().item(), abs=1e-7)
     assert not torch.isin(first, torch.cat(tried[1:])).any()
 

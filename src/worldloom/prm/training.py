@@ -23,6 +23,7 @@ from worldloom.training.windows import in_batches, pools
 WorldModel = Prm | RssmPerGame
 # The variance terms need several sequences of a game in one batch.
 SEQUENCES_PER_GAME = 4
+ENCODE_FRAMES = 32  # at once: a whole episode's activations fragment the heap
 
 
 class Arm(Section):
@@ -86,7 +87,8 @@ def _encoded(prm: Prm, play: SequenceStore, out: Path, hardware: Hardware) -> Se
             progress(records, "encoding", "episode"), videos, actions, strict=True
         ):
             about = {key: record[key] for key in ("name", "game")}
-            writer.add(about, latents=prm.encode(video).cpu().numpy(), actions=taken)
+            blocks = (video[at : at + ENCODE_FRAMES] for at in range(0, len(video), ENCODE_FRAMES))
+            writer.add(about, latents=(prm.encode(b).cpu().numpy() for b in blocks), actions=taken)
     return SequenceStore(out, "latents")
 
 
