@@ -13,7 +13,10 @@ Looks = tuple[str, str, str]
 
 def looks_of(found: dict[str, str]) -> Looks:
     """Proposals have no ids, so an object is known by its colour, material and shape."""
-    return found["color"], found["material"], found["shape"]
+    colour, material, shape = (
+        str(found[key]).strip().lower() for key in ("color", "material", "shape")
+    )
+    return colour, material, shape
 
 
 def read_events(
@@ -39,7 +42,7 @@ def read_events(
                 if found["object_id"] in index:
                     row[index[found["object_id"]]] = found["location"][:2]
         for hit in scene["collision"]:
-            frame = -(-hit["frame_id"] // stride)  # the first kept frame to show it
+            frame = -(-int(hit["frame_id"]) // stride)  # the first kept frame to show it
             if frame < frames and set(hit["object_ids"]) <= set(index):
                 pair = [index[number] for number in hit["object_ids"]]
                 collisions[frame, pair, pair[::-1]] = True
