@@ -155,15 +155,7 @@ plan:
     hold_actions: true  # one action for a whole block
     path_weight: 0  # of the cost on the way, beside that at the end
     proprio_weight: 0  # of the pusher's own state, which a slot already holds
-    cem:
-      samples: 28
-      elites: 6
-      rounds: 14
-      std: 18  # this and the next two are in the arena's pixels
-      min_std: 1
-      limit: 45
-      warm_share: 0.5  # of the rounds and the std, for a search that goes on from the last plan
-      reuse_elites: true  # a round's best plans compete in the next round too
+    cem: {samples: 56, elites: 8, rounds: 5, std: 18, min_std: 1, limit: 45}  # in the arena's pixels
   goals:
     count: 120
     steps_ahead: 25

@@ -36,34 +36,6 @@ def test_cem_finds_each_optimum_and_keeps_to_its_bounds():
     assert max(tried) == 3
 
 
-def test_reused_elites_are_the_best_of_every_round_and_are_costed_once():
-    tried = []
-
-    def objective(plans):
-        tried.append(plans[0, :, 0])
-        return plans[..., 0].abs() + len(tried)  # so the first round's plans stay the best
-
-    cem = CEM.model_copy(update={"reuse_elites": True, "rounds": 3, "limit": 0.4, "std": 0.1})
-    plan, cost = cem.solve(objective, torch.full((1, 1), 0.1), torch.Generator().manual_seed(0))
-    first = tried[0][tried[0].abs().argsort()[: cem.elites]]
-    assert (plan, cost) == (first[0], first[0].abs() + 1)
-    assert tried[2][1].item() == pytest.approx(first.mean().item(), abs=1e-7)
-    assert not torch.isin(first, torch.cat(tried[1:])).any()
-
-
-@pytest.mark.parametrize(("guess", "rounds", "spread"), [(0.0, 15, 2), (0.1, 4, 0.5)])
-def test_a_search_from_an_earlier_plan_is_shorter_and_narrower(guess, rounds, spread):
-    spreads = []
-
-    def objective(plans):
-        spreads.append(plans.std().item())
-        return plans.square().sum(2)
-
-    cem = CEM.model_copy(update={"warm_share": 0.25, "limit": 99})
-    cem.solve(objective, torch.full((1, 20), guess), torch.Generator().manual_seed(0))
-    assert (len(spreads), spreads[0]) == (rounds, pytest.approx(spread, rel=0.1))
-
-
 def test_cems_spread_has_a_floor():
     spreads = []
 

@@ -38,7 +38,5 @@ plan:
   predictor:
     history: 3  # with 2, every kind of mask would be the same
   train: {steps: 1500}
-  planner:  # every plan gets the same search, as in the paper
-    cem: {samples: 56, elites: 8, rounds: 5, warm_share: 1, reuse_elites: false}
   goals: {count: 60}
   efforts: []
