@@ -65,6 +65,10 @@ def repro(
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, how)
             return False, process.communicate()[0]
+    if process.returncode and re.search(r"dvc\.lock'( validation failed|, YAML)", output):
+        print("The last kill cut dvc.lock short. Deleting it, as the docs say.", flush=True)
+        (project / "dvc.lock").unlink()
+        return repro(project, target, seconds, how)
     if process.returncode:
         sys.exit(f"`dvc repro {target}` failed:\n{output[-3000:]}")
     return True, output
