@@ -5,23 +5,22 @@ stages:
     params: [params.yaml: ]
     outs: [data/reason/params_checked.json]
     deps: [
-      stages/reason/params.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/aloe.py,
-      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
-      src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/vqa.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py,
-      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      stages/reason/params.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py,
+      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/rollout.py,
+      src/worldloom/cjepa/vqa.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+      src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
       src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/params.py, src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/shared.py,
       src/worldloom/resume.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/store/video_files.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
       src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
       src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
       src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
@@ -90,10 +89,10 @@ stages:
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -114,10 +113,10 @@ stages:
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
@@ -137,10 +136,10 @@ stages:
         src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_published:
     foreach: ${reason.published_slots}
@@ -163,10 +162,10 @@ stages:
         src/worldloom/sources/folders.py, src/worldloom/sources/slot_pickles.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
@@ -177,15 +176,10 @@ stages:
       outs: ["data/reason/arms/${key}.json"]
       deps: [
         data/reason/slots, data/reason/grades,
-        stages/reason/arm.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py,
-        src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-        src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py]
+        stages/reason/arm.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/errors.py,
+        src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -195,18 +189,17 @@ stages:
     plots: ["reports/reason/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       "data/reason/arms/${item.arm}.json",
-      stages/reason/train.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py,
-      src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
-      src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/perception/savi.py, src/worldloom/perception/slot_attention.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      stages/reason/train.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/autoregressive.py,
+      src/worldloom/cjepa/config.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/savi.py, src/worldloom/perception/slot_attention.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_rollout:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -216,14 +209,14 @@ stages:
     deps: [
       data/reason/decoded/questions, data/reason/objects, "data/reason/arms/${item.arm}.json",
       "data/reason/predictors/${item.arm}-${item.seed}",
-      stages/reason/rollout.py, src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/interventions.py,
-      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/rollout.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      stages/reason/rollout.py, src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/config.py,
+      src/worldloom/cjepa/interventions.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/rollout.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/sharing.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/sharing.py]
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -238,10 +231,10 @@ stages:
       src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
@@ -256,10 +249,10 @@ stages:
       src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/reason/eval.py
@@ -298,24 +291,22 @@ stages:
       src/worldloom/stats/ranks.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_params:
     cmd: PYTHONPATH=src python stages/plan/params.py
     params: [params.yaml: ]
     outs: [data/plan/params_checked.json]
     deps: [
-      stages/plan/params.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py,
-      src/worldloom/cjepa/cem.py, src/worldloom/cjepa/controller.py, src/worldloom/cjepa/egocentric.py,
-      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py,
-      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      stages/plan/params.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py,
+      src/worldloom/cjepa/matching.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+      src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
       src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/params.py,
@@ -325,8 +316,8 @@ stages:
       src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
       src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
       src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py,
       src/worldloom/worlds/pusht/dataset.py, src/worldloom/worlds/pusht/simulator.py]
@@ -405,10 +396,10 @@ stages:
         src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_slots:
     foreach: ${plan.encoders}
@@ -429,10 +420,10 @@ stages:
         src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_state:
     cmd: PYTHONPATH=src python stages/plan/state.py
@@ -462,10 +453,11 @@ stages:
         src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py, src/worldloom/resume.py,
         src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
         src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/plan/arm.py
@@ -473,15 +465,10 @@ stages:
     outs: [data/plan/arms]
     deps: [
       data/plan/slots, data/plan/grades,
-      stages/plan/arm.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/cem.py,
-      src/worldloom/cjepa/controller.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
-      src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/pusht.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      stages/plan/arm.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/recipes/plan/arms.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/training/config.py]
 
   plan_train:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
@@ -492,12 +479,13 @@ stages:
     deps: [
       data/plan/decoded/controls, "data/plan/arms/${item.arm}.json",
       stages/plan/train.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/action_predictor.py,
-      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/dino_wm.py, src/worldloom/cjepa/egocentric.py,
-      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/train_action_predictor.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
+      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/dino_wm.py,
+      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/train_action_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
       src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
       src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
       src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
@@ -511,13 +499,14 @@ stages:
       data/plan/goals, "data/plan/arms/${item.arm}.json", "data/plan/arms/${item.arm}.planner.json",
       "data/plan/predictors/${item.arm}-${item.seed}",
       stages/plan/trials.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/action_predictor.py,
-      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/cem.py, src/worldloom/cjepa/controller.py,
-      src/worldloom/cjepa/dino_wm.py, src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py,
-      src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/cem.py, src/worldloom/cjepa/config.py,
+      src/worldloom/cjepa/controller.py, src/worldloom/cjepa/dino_wm.py, src/worldloom/cjepa/egocentric.py,
+      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py,
+      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
       src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/plan/acting.py, src/worldloom/recipes/plan/ceiling.py, src/worldloom/recipes/plan/goals.py,
@@ -525,11 +514,11 @@ stages:
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
       src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/foresight.py,
-      src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/pusht/foresight.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_floors:
     foreach: ${plan.seeds}
@@ -580,11 +569,11 @@ stages:
       src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/wilson.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
       src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/store/video_files.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/store/shards.py, src/worldloom/store/video_files.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
 
   cdlam_params:
     cmd: PYTHONPATH=src python stages/cdlam/params.py
@@ -592,13 +581,13 @@ stages:
     outs: [data/cdlam/params_checked.json]
     deps: [
       stages/cdlam/params.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/audit.py,
-      src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/clustered_primitives.py,
-      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/debiasing.py,
-      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/mask_labels.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
-      src/worldloom/cdlam/scoring.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/grading.py,
+      src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
+      src/worldloom/cdlam/config.py, src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/mask_labels.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/scoring.py, src/worldloom/cdlam/training.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/flow.py,
+      src/worldloom/perception/foreground.py, src/worldloom/perception/grading.py,
       src/worldloom/perception/main_verb.py, src/worldloom/perception/masks.py, src/worldloom/perception/motion.py,
       src/worldloom/perception/pretrained.py, src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py,
       src/worldloom/perception/tracker.py, src/worldloom/perception/verbs.py, src/worldloom/processes.py,
@@ -608,10 +597,10 @@ stages:
       src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
       src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
       src/worldloom/worlds/tabletop/sprites.py]
 
@@ -705,16 +694,17 @@ stages:
       deps: [
         data/cdlam/videos,
         stages/cdlam/pretrain.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-        src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-        src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-        src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+        src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+        src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py,
+        src/worldloom/params.py, src/worldloom/perception/primitives.py, src/worldloom/processes.py,
+        src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py,
+        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/cdlam/arm.py
@@ -722,18 +712,9 @@ stages:
     outs: [data/cdlam/arms]
     deps: [
       data/cdlam/params_checked.json,
-      stages/cdlam/arm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/debiasing.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      stages/cdlam/arm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/config.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/training/config.py]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -744,17 +725,17 @@ stages:
     deps: [
       data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, "data/cdlam/pretrained/${item.seed}/lam",
       "data/cdlam/arms/${item.arm}/lam.json",
-      stages/cdlam/lam.py, src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/debiasing.py,
-      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/sampler.py, src/worldloom/errors.py, src/worldloom/params.py,
+      stages/cdlam/lam.py, src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/config.py,
+      src/worldloom/cdlam/debiasing.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -763,14 +744,14 @@ stages:
     outs: ["data/cdlam/audits/${item.arm}-${item.seed}"]
     deps: [
       data/cdlam/videos, data/cdlam/verbs, "data/cdlam/lams/${item.arm}-${item.seed}",
-      stages/cdlam/audit.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/perception/grading.py, src/worldloom/perception/primitives.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/pixels.py]
+      stages/cdlam/audit.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/config.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/grading.py, src/worldloom/perception/primitives.py, src/worldloom/processes.py,
+      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
 
   cdlam_latents:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -780,16 +761,17 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/lams/${item.arm}-${item.seed}",
       stages/cdlam/latents.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
+      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
       src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -800,17 +782,18 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}",
       "data/cdlam/arms/${item.arm}/pretrain_acwm.json", "data/cdlam/arms/${item.arm}/acwm.json",
-      stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/config.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_bridge:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -820,13 +803,13 @@ stages:
     plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/bridge.json",
-      stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py]
+      stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/config.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -837,17 +820,18 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
       "data/cdlam/arms/${item.arm}/adapt.json", "data/cdlam/arms/${item.arm}/curve.json",
-      stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/primitives.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/config.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
+      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   cdlam_rollout:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -859,14 +843,15 @@ stages:
       "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
       "data/cdlam/adapted/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/curve.json",
       stages/cdlam/rollout.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/rollouts.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/rollouts.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
 
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -891,19 +876,19 @@ stages:
     deps: [
       data/cdlam/videos, "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}",
       stages/cdlam/policies.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/policy_ranking.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/flow.py, src/worldloom/perception/tracker.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py,
-      src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
-      src/worldloom/worlds/tabletop/policies.py, src/worldloom/worlds/tabletop/skills.py,
-      src/worldloom/worlds/tabletop/sprites.py]
+      src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/policy_ranking.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/perception/flow.py, src/worldloom/perception/tracker.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/worlds/tabletop/dataset.py,
+      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/policies.py,
+      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/cdlam/eval.py
@@ -942,18 +927,19 @@ stages:
     outs: [data/prm/params_checked.json]
     deps: [
       stages/prm/params.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/collapse.py,
-      src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
-      src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/open_loop.py,
-      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/params.py,
-      src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/shared.py, src/worldloom/resume.py,
-      src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
-      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/games.py]
+      src/worldloom/prm/config.py, src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py,
+      src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
+      src/worldloom/prm/open_loop.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
+      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/prm/params.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/shared.py,
+      src/worldloom/resume.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
+      src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/games.py]
 
   prm_data:
     cmd: PYTHONPATH=src python stages/prm/data.py
@@ -972,15 +958,9 @@ stages:
     outs: [data/prm/arms]
     deps: [
       data/prm/params_checked.json,
-      stages/prm/arm.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/drawing.py,
-      src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
-      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      stages/prm/arm.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/config.py,
+      src/worldloom/processes.py, src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/folders.py, src/worldloom/training/config.py]
 
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -990,15 +970,16 @@ stages:
     plots: ["reports/prm/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/prm/play, "data/prm/arms/${item.arm}.json",
-      stages/prm/train.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/drawing.py,
-      src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
-      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      stages/prm/train.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/config.py,
+      src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py,
+      src/worldloom/prm/model.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
+      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_decoder:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -1008,16 +989,16 @@ stages:
     plots: ["reports/prm/curves/decoder/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
-      stages/prm/decoder.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/decoder.py,
-      src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py,
-      src/worldloom/prm/model.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
-      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      stages/prm/decoder.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/config.py,
+      src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
+      src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/predictor.py,
+      src/worldloom/prm/rssm.py, src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
       src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -1027,16 +1008,16 @@ stages:
     deps: [
       data/prm/play, "data/prm/models/${item.arm}-${item.seed}", "data/prm/decoders/${item.arm}-${item.seed}",
       stages/prm/rollout.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/collapse.py,
-      src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
-      src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/open_loop.py,
-      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/training.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/prm/config.py, src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py,
+      src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
+      src/worldloom/prm/open_loop.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
+      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/prm/eval.py

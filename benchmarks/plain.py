@@ -9,7 +9,8 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from worldloom.cjepa.cem import Cem, Objective
+from worldloom.cjepa.cem import Objective
+from worldloom.cjepa.config import CemConfig
 from worldloom.cjepa.controller import Controller, imagine
 from worldloom.perception.flow import grey
 from worldloom.perception.foreground import FLOW_SIDES, snapped
@@ -82,7 +83,7 @@ class ReleaseController(Controller):
 class ColdStart:
     """Plain CEM: each plan starts from nothing, keeps no candidate, and ends on its mean."""
 
-    def __init__(self, cem: Cem) -> None:
+    def __init__(self, cem: CemConfig) -> None:
         self.cem = cem
 
     def solve(

@@ -19,7 +19,8 @@ import torch
 import worldloom
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.controller import Controller, PlannerConfig
+from worldloom.cjepa.config import PlannerConfig
+from worldloom.cjepa.controller import Controller
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.params import PARAMS_FILE, read_yaml
 from worldloom.perception.extraction import extract_slots
@@ -38,8 +39,9 @@ from worldloom.sources.video import in_blocks, video_frames
 from worldloom.store.folders import read_json, write_json
 from worldloom.store.pusht import PROPRIO
 from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Learner, Run, TrainConfig
+from worldloom.training.loop import Learner, Run
 from worldloom.training.windows import in_batches, window_batches
 from worldloom.worlds.pusht.simulator import Simulator
 
@@ -134,7 +136,8 @@ def bench_plan_search() -> Figures:
             targets[:, PROPRIO],
             0,
         )
-        controller.solver = plain.ColdStart(config.cem) if cold else config.cem
+        if cold:
+            controller.solver = plain.ColdStart(config.cem)
         with DEFAULT.autocast():
             trials = run_trials(
                 lambda states: controller.next_block(film(states), states[:, PROPRIO]),

@@ -3,15 +3,17 @@
 from dataclasses import replace
 
 from worldloom.cdlam.acwm import Acwm
+from worldloom.cdlam.config import AcwmPretraining
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.training import AcwmPretraining, new_acwm, train_acwm
+from worldloom.cdlam.training import new_acwm, train_acwm
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths
 from worldloom.stage import run
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.loop import Run
 
 
 def main(arm: str, seed: str) -> None:

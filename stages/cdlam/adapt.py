@@ -10,8 +10,9 @@ from worldloom.recipes.cdlam import paths
 from worldloom.stage import run
 from worldloom.store.folders import read_json, staged, write_json, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.loop import Run
 
 
 def main(arm: str, seed: str) -> None:

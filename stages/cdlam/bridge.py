@@ -2,7 +2,8 @@
 
 import pandas as pd
 
-from worldloom.cdlam.bridge import BridgeTraining, explained_variance, train_bridge
+from worldloom.cdlam.bridge import explained_variance, train_bridge
+from worldloom.cdlam.config import BridgeTraining
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths
 from worldloom.stage import run

@@ -1,6 +1,7 @@
 """Stage 1: fine-tune the LAM on one arm's objective."""
 
-from worldloom.cdlam.debiasing import Debiasing, debias_lam, debiasing_videos
+from worldloom.cdlam.config import Debiasing
+from worldloom.cdlam.debiasing import debias_lam, debiasing_videos
 from worldloom.cdlam.lam import Lam
 from worldloom.params import param
 from worldloom.recipes.cdlam import paths

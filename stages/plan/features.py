@@ -1,18 +1,20 @@
 """Cache frozen DINOv2 features for one encoder, if it reads them."""
 
 from worldloom.params import param
-from worldloom.perception.features import FeatureConfig, cache_features
 from worldloom.recipes.plan import paths
 from worldloom.stage import run
 from worldloom.store.folders import write_skipped
-from worldloom.store.sequences import SequenceStore
-from worldloom.training.hardware import Hardware
 
 
 def main(encoder: str) -> None:
     features = param(f"plan.encoders.{encoder}", dict).get("features")
     if not features:
         return write_skipped(paths.FEATURES / encoder, "This encoder trains on no features.")
+    # Only now, because importing torch takes seconds.
+    from worldloom.perception.features import FeatureConfig, cache_features
+    from worldloom.store.sequences import SequenceStore
+    from worldloom.training.hardware import Hardware
+
     episodes = SequenceStore(paths.EPISODES, "episodes")
     cache_features(
         episodes,

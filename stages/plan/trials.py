@@ -4,7 +4,7 @@ import pandas as pd
 
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.arms import ActionArm
-from worldloom.cjepa.controller import PlannerConfig
+from worldloom.cjepa.config import PlannerConfig
 from worldloom.cjepa.dino_wm import DinoWm
 from worldloom.params import param
 from worldloom.perception.encoders import load_encoder

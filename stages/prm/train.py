@@ -1,7 +1,8 @@
 """Train the world model of one arm and seed."""
 
 from worldloom.params import param
-from worldloom.prm.training import Arm, train_arm
+from worldloom.prm.config import Arm
+from worldloom.prm.training import train_arm
 from worldloom.recipes.prm import paths
 from worldloom.stage import run
 from worldloom.store.folders import read_json

@@ -9,10 +9,11 @@ from helpers import sliding_patch, store_of
 
 from worldloom.cdlam.audit import participation_ratio, shifted, verb_cosines
 from worldloom.cdlam.clips import follow
+from worldloom.cdlam.config import SamplerConfig
 from worldloom.cdlam.corpus import ActionsConfig, gather
 from worldloom.cdlam.mask_labels import MaskingConfig, frames_to_mask
 from worldloom.cdlam.rollouts import write_rollouts
-from worldloom.cdlam.sampler import SamplerConfig, balanced_pairs
+from worldloom.cdlam.sampler import balanced_pairs
 from worldloom.cdlam.scoring import write_scores
 from worldloom.recipes.cdlam.results import judge_claims
 from worldloom.stats.image_scores import psnr, ssim

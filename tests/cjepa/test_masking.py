@@ -3,7 +3,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldloom.cjepa.masking import MaskConfig, draw_masks
+from worldloom.cjepa.config import MaskConfig
+from worldloom.cjepa.masking import draw_masks
 
 STRATEGIES = ["object", "token", "tube"]
 

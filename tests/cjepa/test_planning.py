@@ -13,14 +13,16 @@ import worldloom
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.cem import Cem
-from worldloom.cjepa.controller import Controller, GoalCost, PlannerConfig
+from worldloom.cjepa.config import CemConfig, PlannerConfig
+from worldloom.cjepa.controller import Controller, GoalCost
 from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
 from worldloom.cjepa.matching import least_assignment, matched_error
 from worldloom.cjepa.train_action_predictor import action_windows
 from worldloom.errors import WorldloomError
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
 
-CEM = Cem(samples=64, elites=8, rounds=15, std=2, min_std=0.01, limit=3)
+CEM = CemConfig(samples=64, elites=8, rounds=15, std=2, min_std=0.01, limit=3)
 
 
 def test_cem_finds_each_optimum_and_keeps_to_its_bounds():
@@ -30,7 +32,7 @@ def test_cem_finds_each_optimum_and_keeps_to_its_bounds():
         tried.append(plans.abs().max())
         return (plans - targets[:, None]).square().sum(2)
 
-    plans, costs = CEM.solve(objective, torch.zeros(2, 2), torch.Generator().manual_seed(0))
+    plans, costs = Cem(CEM).solve(objective, torch.zeros(2, 2), torch.Generator().manual_seed(0))
     torch.testing.assert_close(plans, torch.tensor([[1.0, -2.0], [0.5, 3.0]]), atol=0.03, rtol=0)
     assert costs.tolist() == pytest.approx([0, 36], abs=0.01)
     assert max(tried) == 3
@@ -43,7 +45,9 @@ def test_cems_spread_has_a_floor():
         spreads.append(plans.std().item())
         return plans[..., 0].abs()
 
-    CEM.model_copy(update={"min_std": 0.5}).solve(objective, torch.zeros(1, 1), torch.Generator())
+    Cem(CEM.model_copy(update={"min_std": 0.5})).solve(
+        objective, torch.zeros(1, 1), torch.Generator()
+    )
     assert spreads[-1] == pytest.approx(0.5, abs=0.15)
 
 

@@ -9,7 +9,8 @@ from helpers import CPU, small_savi
 import worldloom
 from worldloom.perception import grading
 from worldloom.perception.savi import variance_kl
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
 
 AS_PUBLISHED = {"clustering_start": False, "encoder_kernels": [5, 5], "decoder_strides": [2, 2, 1]}
 

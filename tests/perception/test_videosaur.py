@@ -12,7 +12,8 @@ from worldloom.perception.duplicate_slots import DuplicateConfig, distinct_slots
 from worldloom.perception.features import coherent_basis, next_frame_affinity
 from worldloom.perception.relinking import relink
 from worldloom.perception.videosaur import VideoSaur, VideoSaurConfig, similarity_targets
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
 
 SMALL = read_yaml(ROOT / "src/worldloom/presets/small.yaml")["reason"]["encoders"]["videosaur"]
 AS_PUBLISHED = {

@@ -40,7 +40,7 @@ def test_imports_are_followed_and_no_further():
 
 
 def test_stages_without_a_model_do_not_import_torch():
-    kinds = "data|decode|gather|goals|floors|state|clips|fdce|eval"
+    kinds = "data|decode|gather|goals|floors|state|clips|fdce|eval|arm"
     for script in (ROOT / "stages").rglob("*.py"):
         if re.fullmatch(kinds, script.stem) or script.parent.name == "stages":
             for module in stage_code.code_of(script.relative_to(ROOT).as_posix()):

@@ -11,6 +11,7 @@ from worldloom.cjepa import controller
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.cem import Cem
+from worldloom.cjepa.config import CemConfig
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.params import read_yaml
 from worldloom.perception.extraction import extract_slots
@@ -19,8 +20,9 @@ from worldloom.perception.masks import overlap
 from worldloom.perception.sam2 import Sam2, Sam2Config
 from worldloom.perception.slot_encoder import SlotEncoder, SlotEncoderConfig
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Learner, Run, TrainConfig
+from worldloom.training.loop import Learner, Run
 from worldloom.training.windows import window_batches
 
 SMALL = read_yaml(ROOT / "src/worldloom/presets/small.yaml")
@@ -57,7 +59,7 @@ def test_the_costs_of_plans(hardware, tolerance, monkeypatch):
 
 
 def test_a_short_search_that_goes_on_from_its_last_plan_finds_the_long_ones():
-    short, targets = Cem(**SMALL["plan"]["planner"]["cem"]), 15 * torch.randn(8, 5, 2)
+    short, targets = CemConfig(**SMALL["plan"]["planner"]["cem"]), 15 * torch.randn(8, 5, 2)
     long = plain.ColdStart(short.model_copy(update={"samples": 300, "elites": 30, "rounds": 30}))
     found, generator = torch.zeros_like(targets), torch.Generator().manual_seed(0)
 
@@ -66,7 +68,7 @@ def test_a_short_search_that_goes_on_from_its_last_plan_finds_the_long_ones():
 
     true = long.solve(objective, found, generator)[0]
     for _ in range(5):
-        found = short.solve(objective, found, generator)[0]
+        found = Cem(short).solve(objective, found, generator)[0]
     assert relative_error(found, true) < 0.25
 
 

@@ -12,7 +12,8 @@ from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.losses import cosine_error, spread_terms
 from worldloom.prm.model import Prm, SavedPrmConfig
 from worldloom.prm.rssm import Rssm, SavedRssmConfig
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
 
 SHAPE = {
     "encoder": {"channels": [8, 8, 16, 16, 16], "stem_stride": 1},

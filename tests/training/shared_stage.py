@@ -6,8 +6,9 @@ import torch
 from helpers import CPU, ROOT, small_savi
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
+from worldloom.cdlam.config import ObjectiveConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.objective import LamObjective, ObjectiveConfig
+from worldloom.cdlam.objective import LamObjective
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
@@ -17,7 +18,8 @@ from worldloom.prm.model import Prm, SavedPrmConfig
 from worldloom.stage import run
 from worldloom.store.checkpoints import write_tensors
 from worldloom.store.folders import staged
-from worldloom.training.loop import Learner, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Learner
 
 ROWS = 7  # which two processes cannot split evenly
 

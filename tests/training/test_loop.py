@@ -9,9 +9,10 @@ from helpers import CPU, store_of
 
 from worldloom.errors import WorldloomError
 from worldloom.store.sequences import Joined
+from worldloom.training.config import TrainConfig, TransformerConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.layers import Transformer, TransformerConfig
-from worldloom.training.loop import Learner, Run, TrainConfig
+from worldloom.training.layers import Transformer
+from worldloom.training.loop import Learner, Run
 from worldloom.training.optimiser import Optimiser, orthogonalised
 from worldloom.training.windows import pools, window_batches
 

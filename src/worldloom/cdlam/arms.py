@@ -2,11 +2,9 @@
 
 from pydantic import NonNegativeInt
 
-from worldloom.cdlam.bridge import BridgeTraining
-from worldloom.cdlam.debiasing import Debiasing
-from worldloom.cdlam.training import AcwmPretraining
+from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
 from worldloom.params import Section
-from worldloom.training.loop import TrainConfig
+from worldloom.training.config import TrainConfig
 
 
 class Arm(Section):

@@ -5,27 +5,15 @@ from collections.abc import Callable, Iterator
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from worldloom.cdlam.config import BridgeConfig, BridgeTraining
 from worldloom.errors import WorldloomError
-from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
 from worldloom.store.sequences import Joined
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.loop import Run
 from worldloom.training.normaliser import Normaliser
-
-
-class BridgeConfig(Section):
-    width: PositiveInt
-    cycle_weight: NonNegativeFloat
-    read_out_weight: NonNegativeFloat
-
-
-class BridgeTraining(Section):
-    model: BridgeConfig
-    pairs_per_video: PositiveInt
-    train: TrainConfig
 
 
 class SavedBridgeConfig(BridgeConfig):

@@ -6,24 +6,15 @@ from copy import deepcopy
 
 import numpy as np
 import torch
-from pydantic import Field
 
 from worldloom.cdlam.clustered_primitives import Clusters
+from worldloom.cdlam.config import Debiasing
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.objective import LamObjective, ObjectiveConfig
-from worldloom.cdlam.sampler import SamplerConfig, balanced_pairs
-from worldloom.params import Section
+from worldloom.cdlam.objective import LamObjective
+from worldloom.cdlam.sampler import balanced_pairs
 from worldloom.store.sequences import Joined
-from worldloom.training.loop import Batch, Run, TrainConfig
+from worldloom.training.loop import Batch, Run
 from worldloom.training.windows import in_batches, pools
-
-
-class Debiasing(Section):
-    objective: ObjectiveConfig
-    sampler: SamplerConfig
-    data_share: float = Field(gt=0, le=1)
-    clusters: int | None = Field(ge=2, le=127)
-    train: TrainConfig
 
 
 def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:

@@ -1,31 +1,10 @@
 """From one frame and latent actions to the frames that follow, for the LAM and the ACWM."""
 
-from typing import Self
-
-from pydantic import model_validator
 from torch import Tensor, nn
 
-from worldloom.cdlam.motion_layers import CELL, LayersConfig, MotionLayers
-from worldloom.cdlam.painter import Painter, PainterConfig
-from worldloom.params import Section
-
-
-class DecoderConfig(Section):
-    """Moving layers make a draft; a painter corrects the draft, or without one paints it all."""
-
-    layers: LayersConfig | None
-    painter: PainterConfig | None
-
-    @model_validator(mode="after")
-    def _not_empty(self) -> Self:
-        if not (self.layers or self.painter):
-            raise ValueError("needs layers, a painter or both")
-        return self
-
-    @property
-    def patches(self) -> list[int]:
-        """What a frame's sides must be multiples of."""
-        return [CELL] * bool(self.layers) + ([self.painter.patch] if self.painter else [])
+from worldloom.cdlam.config import DecoderConfig
+from worldloom.cdlam.motion_layers import MotionLayers
+from worldloom.cdlam.painter import Painter
 
 
 class Decoder(nn.Module):

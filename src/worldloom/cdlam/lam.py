@@ -6,10 +6,12 @@ import torch.nn.functional as F
 from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cdlam.decoder import Decoder, DecoderConfig
+from worldloom.cdlam.config import DecoderConfig
+from worldloom.cdlam.decoder import Decoder
 from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.layers import Transformer, TransformerConfig
+from worldloom.training.config import TransformerConfig
+from worldloom.training.layers import Transformer
 from worldloom.training.pixels import checked_frames, to_pixels
 
 PAIRS_AT_ONCE = 64

@@ -5,27 +5,14 @@ It starts out sharp, and has only to learn what moves and how. A CPU has time fo
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.params import Section
-from worldloom.training.layers import Block, Transformer, TransformerConfig
+from worldloom.cdlam.config import CELL, LayersConfig
+from worldloom.training.layers import Block, Transformer
 
-CELL = 8  # pixels a side of a token
 # What a unit of output is, in half frames: a change of x and of y, by x, by y and by itself.
 AFFINE_UNITS = torch.tensor([[0.02, 0.02, 0.06], [0.02, 0.02, 0.06]])
 LIGHT_UNIT = 0.02
-
-
-class LayersConfig(Section):
-    moving: PositiveInt  # layers over the background
-    channels: PositiveInt
-    transformer: TransformerConfig
-
-    def can_start_from(self, other: "LayersConfig") -> bool:
-        depth = min(self.transformer.layers, other.transformer.layers)
-        shallow = self.transformer.model_copy(update={"layers": depth})
-        return self.model_copy(update={"transformer": shallow}) == other
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:

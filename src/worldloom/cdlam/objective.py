@@ -1,36 +1,19 @@
 """What a LAM is trained on: reconstruction alone, or CD-LAM's three objectives."""
 
 import math
-from typing import Literal
 
 import torch
-from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat
 from torch import Tensor, nn
 
 from worldloom.cdlam import losses
+from worldloom.cdlam.config import ObjectiveConfig
 from worldloom.cdlam.lam import Lam
-from worldloom.params import Section
 from worldloom.training.pixels import to_pixels
 from worldloom.training.sharing import by_rows
 
 SCALE_MEMORY = 0.95
 PROJECTION_WIDTH = 128
 PAIRS_PER_STILL_PAIR = 4
-
-
-class ObjectiveConfig(Section):
-    """The defaults are the baseline's: plain reconstruction and KL."""
-
-    kl_weight: NonNegativeFloat
-    reconstruction: Literal["plain", "weighted", "regions"] = "plain"
-    foreground_weight: PositiveFloat = 5
-    background_weight: PositiveFloat = 1
-    band: NonNegativeInt = 0
-    contrast_weight: NonNegativeFloat = 0
-    contrast: Literal["pairs", "balanced"] = "pairs"
-    free_bits: NonNegativeFloat = 0
-    zero_weight: NonNegativeFloat = 0
-    zero_margin: NonNegativeFloat = 0.05
 
 
 class LamObjective(nn.Module):

@@ -2,16 +2,10 @@
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.params import Section
-from worldloom.training.layers import Transformer, TransformerConfig, mlp
-
-
-class PainterConfig(Section):
-    patch: PositiveInt
-    transformer: TransformerConfig
+from worldloom.cdlam.config import PainterConfig
+from worldloom.training.layers import Transformer, mlp
 
 
 class Painter(nn.Module):

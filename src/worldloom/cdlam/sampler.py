@@ -4,17 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
-from pydantic import Field, PositiveInt
 
-from worldloom.params import Section
+from worldloom.cdlam.config import SamplerConfig
 from worldloom.perception.primitives import UNLABELLED
 from worldloom.training.windows import Pool
-
-
-class SamplerConfig(Section):
-    labelled_share: float = Field(ge=0, le=1)
-    videos_per_verb: int = Field(ge=2)
-    pairs_per_video: PositiveInt
 
 
 def balanced_pairs(

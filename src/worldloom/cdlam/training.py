@@ -6,16 +6,18 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from worldloom.cdlam.acwm import Acwm, AcwmConfig, SavedAcwmConfig
+from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge
+from worldloom.cdlam.config import AcwmPretraining, ObjectiveConfig
 from worldloom.cdlam.lam import Lam, LamConfig, SavedLamConfig
-from worldloom.cdlam.objective import LamObjective, ObjectiveConfig
+from worldloom.cdlam.objective import LamObjective
 from worldloom.params import Section
 from worldloom.progress import Bar
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import Joined, SequenceStore, SequenceWriter
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.loop import Run
 from worldloom.training.windows import window_batches
 
 FRAMES_AT_ONCE = 256
@@ -24,12 +26,6 @@ FRAMES_AT_ONCE = 256
 class LamPretraining(Section):
     model: LamConfig
     kl_weight: float
-    train: TrainConfig
-
-
-class AcwmPretraining(Section):
-    model: AcwmConfig
-    start_from_lam: bool
     train: TrainConfig
 
 

@@ -1,24 +1,15 @@
 """What predictors with actions share: their inputs' view, units and shapes."""
 
-from typing import Literal
-
 import torch
-from pydantic import Field
 from torch import Tensor
 
+from worldloom.cjepa.config import ActionModelConfig
 from worldloom.cjepa.egocentric import View
-from worldloom.cjepa.predictor import PredictorConfig, SavedPredictorConfig, SlotModel
+from worldloom.cjepa.predictor import SavedPredictorConfig, SlotModel
 from worldloom.errors import WorldloomError
 from worldloom.training.normaliser import Normaliser
 
 PROPRIO_DIM = 4
-
-
-class ActionModelConfig(PredictorConfig):
-    future: Literal[1] = 1
-    conditioning: Literal["tokens", "concatenated"]
-    egocentric: bool
-    single_frame_share: float = Field(ge=0, le=1)
 
 
 class SavedActionModelConfig(ActionModelConfig, SavedPredictorConfig):

@@ -10,7 +10,8 @@ from torch import Tensor, nn
 
 from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.layers import Transformer, TransformerConfig, mlp
+from worldloom.training.config import TransformerConfig
+from worldloom.training.layers import Transformer, mlp
 from worldloom.training.normaliser import Normaliser
 from worldloom.training.sharing import by_rows
 

@@ -4,12 +4,10 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from worldloom.cjepa.action_model import ActionModelConfig
-from worldloom.cjepa.masking import MaskConfig
-from worldloom.cjepa.predictor import PredictorConfig
+from worldloom.cjepa.config import ActionModelConfig, MaskConfig, PredictorConfig
 from worldloom.errors import WorldloomError
 from worldloom.params import PARAMS_FILE, Name, Section
-from worldloom.training.loop import TrainConfig
+from worldloom.training.config import TrainConfig
 
 
 class Arm(Section):

@@ -3,18 +3,17 @@
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol, Self
+from typing import Any, Protocol
 
 import numpy as np
 import torch
-from pydantic import NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor
 
 from worldloom.cjepa.action_model import ActionModel
 from worldloom.cjepa.cem import Cem, Objective, Solver
+from worldloom.cjepa.config import PlannerConfig
 from worldloom.cjepa.matching import matched_error
 from worldloom.errors import WorldloomError
-from worldloom.params import Section
 from worldloom.training.kernels import keep_freed_memory
 
 # Observations (episodes, T, ...) to slots (episodes, T, N, D) that keep their order through T.
@@ -22,22 +21,6 @@ Perceive = Callable[[Any], np.ndarray | Tensor]
 # In the widest layer of one call of the predictor, so that it stays in the cache.
 CPU_VALUES = 1 << 22
 GPU_FACTOR = 128  # a GPU takes this many times as much, which is 1 GB
-
-
-class PlannerConfig(Section):
-    horizon: PositiveInt
-    execute: PositiveInt
-    shrink_horizon: bool
-    hold_actions: bool
-    path_weight: NonNegativeFloat
-    proprio_weight: NonNegativeFloat
-    cem: Cem
-
-    @model_validator(mode="after")
-    def _plan_is_long_enough(self) -> Self:
-        if self.execute > self.horizon:
-            raise ValueError(f"execute is {self.execute}, above the horizon of {self.horizon}")
-        return self
 
 
 class Cost(Protocol):
@@ -95,7 +78,7 @@ class RecedingHorizon:
         seed: int,
     ) -> None:
         self.config, self.steps, self.device = config, frameskip, device
-        self.solver: Solver = config.cem
+        self.solver: Solver = Cem(config.cem)
         self.generator = torch.Generator().manual_seed(seed)
         self.plan = torch.zeros(
             episodes, 0, 1 if config.hold_actions else frameskip, 2, device=device

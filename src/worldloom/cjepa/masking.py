@@ -1,22 +1,9 @@
 """Which history tokens the predictor may not see. The first frame is always visible."""
 
-from typing import Literal
-
 import torch
-from pydantic import NonNegativeInt, PositiveInt
 from torch import Tensor
 
-from worldloom.params import Section
-
-
-class MaskConfig(Section):
-    """Every strategy hides as many tokens as hiding `num_slots` whole objects would."""
-
-    num_slots: NonNegativeInt
-    strategy: Literal["object", "token", "tube"] = "object"
-    count: Literal["fixed", "up_to"] = "fixed"
-    tubes: PositiveInt = 4
-    redraw: bool = True
+from worldloom.cjepa.config import MaskConfig
 
 
 def _lowest(scores: Tensor, counts: Tensor) -> Tensor:

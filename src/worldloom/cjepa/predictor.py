@@ -4,35 +4,16 @@ from functools import partial
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cjepa.masking import MaskConfig, draw_masks
+from worldloom.cjepa.config import MaskConfig, PredictorConfig
+from worldloom.cjepa.masking import draw_masks
 from worldloom.errors import WorldloomError
-from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.layers import Transformer, TransformerConfig
+from worldloom.training.layers import Transformer
 from worldloom.training.normaliser import Normaliser
 from worldloom.training.sharing import by_rows
-
-
-class PredictorConfig(Section):
-    history: int = Field(ge=2)
-    future: PositiveInt
-    frameskip: PositiveInt
-    transformer: TransformerConfig
-    normalise: bool
-    residual: bool
-
-    @property
-    def history_span(self) -> int:
-        """Video frames that a rollout needs: one history for each of the `frameskip` streams."""
-        return self.history * self.frameskip
-
-    @property
-    def window_span(self) -> int:
-        """Video frames from the first to the last of a training window."""
-        return (self.history + self.future - 1) * self.frameskip + 1
 
 
 class SavedPredictorConfig(PredictorConfig):

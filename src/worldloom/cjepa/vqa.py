@@ -14,7 +14,8 @@ from worldloom.progress import progress
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions, why_unusable
 from worldloom.store.sequences import SequenceStore
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
 from worldloom.training.windows import in_batches, pools
 
 ANSWER_BATCH = 256

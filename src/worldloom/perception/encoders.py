@@ -14,7 +14,8 @@ from worldloom.perception.slot_encoder import EncoderParams, SlotEncoder, train_
 from worldloom.store.checkpoints import load_one_of
 from worldloom.store.folders import write_no_curves
 from worldloom.store.sequences import SequenceStore
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
 from worldloom.training.resizing import Resized
 from worldloom.training.windows import window_batches
 

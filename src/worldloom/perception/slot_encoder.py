@@ -17,7 +17,8 @@ from worldloom.perception.videosaur import VideoSaur, VideoSaurConfig
 from worldloom.store.checkpoints import SavedModel
 from worldloom.store.episodes import Frames, require_frames
 from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.training.loop import Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
 from worldloom.training.windows import window_batches
 
 BLOCK_FRAMES = 32

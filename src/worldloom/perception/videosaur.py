@@ -8,7 +8,8 @@ from torch import Tensor, nn
 from worldloom.params import Section
 from worldloom.perception.duplicate_slots import DuplicateConfig, distinct_slots
 from worldloom.perception.slot_attention import SWITCHED_OFF, SlotAttention, fourier_code
-from worldloom.training.layers import Block, TransformerConfig, mlp
+from worldloom.training.config import TransformerConfig
+from worldloom.training.layers import Block, mlp
 from worldloom.training.sharing import by_rows
 
 HEADS = 4

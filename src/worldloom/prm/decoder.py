@@ -14,8 +14,9 @@ from worldloom.prm.training import WorldModel, episodes_by_game
 from worldloom.progress import progress
 from worldloom.store.checkpoints import SavedModel
 from worldloom.store.sequences import SequenceStore
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import kept
-from worldloom.training.loop import Batch, Run, TrainConfig
+from worldloom.training.loop import Batch, Run
 from worldloom.training.sharing import by_rows
 
 

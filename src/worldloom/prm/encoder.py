@@ -5,20 +5,13 @@ from itertools import pairwise
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
-from worldloom.params import Section
+from worldloom.prm.config import EncoderConfig
 from worldloom.training.layers import mlp
 
 GROUPS = 4
 KEYPOINT_GAIN = 4  # sharp and strong from the start, beside the last stage's many features
-
-
-class EncoderConfig(Section):
-    # Of the stem, then of each of the four stages.
-    channels: list[PositiveInt] = Field(min_length=5, max_length=5)
-    stem_stride: PositiveInt
 
 
 def group_norm(width: int) -> nn.GroupNorm:

@@ -3,39 +3,18 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from worldloom.errors import WorldloomError
-from worldloom.params import Section
-from worldloom.prm.encoder import EncoderConfig, ImageEncoder
+from worldloom.prm.config import PrmConfig
+from worldloom.prm.encoder import ImageEncoder
 from worldloom.prm.losses import cosine_error, spread_terms
-from worldloom.prm.predictor import Attention, Cache, Dynamics
+from worldloom.prm.predictor import Cache, Dynamics
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.layers import TransformerConfig, mlp
+from worldloom.training.layers import mlp
 from worldloom.training.pixels import checked_frames
 from worldloom.training.sharing import by_rows
-
-
-class Remedies(Section):
-    """The defaults add nothing, which is PRM as published."""
-
-    variance_weight: NonNegativeFloat = 0
-    min_std: float = Field(default=0.4, gt=0, lt=1)
-    covariance_weight: NonNegativeFloat = 0
-    inverse_weight: NonNegativeFloat = 0
-    keypoints: NonNegativeInt = 0
-    residual: bool = False
-
-
-class PrmConfig(Section):
-    latent_dim: int = Field(ge=2)
-    window: int = Field(ge=2)
-    encoder: EncoderConfig
-    transformer: TransformerConfig
-    attention: Attention
-    stop_gradient: bool
-    remedies: Remedies
 
 
 class SavedPrmConfig(PrmConfig):

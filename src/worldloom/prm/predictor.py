@@ -1,16 +1,14 @@
 """PRM's causal transformer: actions are the queries, and states the keys and values."""
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldloom.prm.config import Attention
 from worldloom.prm.encoder import group_norm
+from worldloom.training.config import TransformerConfig
 from worldloom.training.kernels import attention
-from worldloom.training.layers import TransformerConfig
 
-Attention = Literal["action_query", "self"]
 # For each layer, the keys and values (2, B, heads, steps, head_dim) of the steps so far.
 Cache = dict[int, Tensor]
 

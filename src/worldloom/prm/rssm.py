@@ -2,13 +2,13 @@
 
 import torch
 import torch.nn.functional as F
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from worldloom.params import Section
+from worldloom.prm.config import EncoderConfig, RssmConfig
 from worldloom.prm.drawing import Drawer
-from worldloom.prm.encoder import EncoderConfig, ImageEncoder
+from worldloom.prm.encoder import ImageEncoder
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.layers import mlp
 from worldloom.training.sharing import by_rows
@@ -16,14 +16,6 @@ from worldloom.training.sharing import by_rows
 MIN_STD = 0.1
 # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
 KL_BALANCE = 0.8
-
-
-class RssmConfig(Section):
-    deterministic_dim: PositiveInt
-    stochastic_dim: PositiveInt
-    channels: PositiveInt
-    kl_weight: NonNegativeFloat
-    free_nats: NonNegativeFloat
 
 
 class SavedRssmConfig(RssmConfig):

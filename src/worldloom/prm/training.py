@@ -4,34 +4,26 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Literal
 
 import numpy as np
 import torch
 
-from worldloom.params import Section
-from worldloom.prm.model import Prm, PrmConfig, RolloutObjective, SavedPrmConfig
-from worldloom.prm.rssm import RssmConfig, RssmPerGame, SavedRssmConfig
+from worldloom.prm.config import Arm
+from worldloom.prm.model import Prm, RolloutObjective, SavedPrmConfig
+from worldloom.prm.rssm import RssmPerGame, SavedRssmConfig
 from worldloom.progress import progress
 from worldloom.store.checkpoints import load_one_of
 from worldloom.store.folders import SCRATCH
 from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Batch, Run, TrainConfig
+from worldloom.training.loop import Batch, Run
 from worldloom.training.windows import in_batches, pools
 
 WorldModel = Prm | RssmPerGame
 # The variance terms need several sequences of a game in one batch.
 SEQUENCES_PER_GAME = 4
 ENCODE_FRAMES = 32  # at once: a whole episode's activations fragment the heap
-
-
-class Arm(Section):
-    system: Literal["prm", "rssm"] = "prm"
-    model: PrmConfig
-    rssm: RssmConfig
-    train: TrainConfig
-    refit: TrainConfig | None
 
 
 def load_world_model(path: Path) -> WorldModel:

@@ -1,29 +1,13 @@
 """Transformer parts that the models share."""
 
 from itertools import pairwise
-from typing import Any, Self
+from typing import Any
 
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from worldloom.params import Section
+from worldloom.training.config import TransformerConfig
 from worldloom.training.kernels import attention, linear
-
-
-class TransformerConfig(Section):
-    layers: PositiveInt
-    width: PositiveInt
-    heads: PositiveInt
-    mlp_dim: PositiveInt
-    head_dim: PositiveInt | None = None  # by default width / heads
-    dropout: float = Field(default=0.0, ge=0, lt=1)
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        if self.head_dim is None and self.width % self.heads:
-            raise ValueError(f"width {self.width} is not a multiple of heads {self.heads}")
-        return self
 
 
 def mlp(*widths: int) -> nn.Sequential:

@@ -5,16 +5,15 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass, field
 from itertools import islice
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any
 
 import torch
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from worldloom import processes
 from worldloom.errors import WorldloomError
-from worldloom.params import Section
 from worldloom.progress import progress
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.kernels import keep_freed_memory
 from worldloom.training.optimiser import Optimiser
@@ -22,30 +21,6 @@ from worldloom.training.sharing import average_gradients
 from worldloom.training.snapshots import Snapshots
 
 Batch = tuple[Tensor, ...]
-
-
-class TrainConfig(Section):
-    steps: PositiveInt
-    batch_size: PositiveInt
-    lr: PositiveFloat
-    optimizer: Literal["adamw", "muon"] = "adamw"
-    warmup: float = Field(default=0.05, ge=0, lt=1)
-    decay: Literal["cosine", "exponential"] = "cosine"
-    final_lr_share: float = Field(default=0.02, ge=0, le=1)
-    weight_decay: NonNegativeFloat = 0.0
-    clip: PositiveFloat | None = 1.0
-    validations: PositiveInt = 8
-    validation_batches: PositiveInt = 8
-
-    def lr_share(self, step: int) -> float:
-        """The learning rate at `step`, as a share of the peak."""
-        warm = self.warmup * self.steps
-        if step + 1 < warm:
-            return (step + 1) / warm
-        done = min(1.0, max(0.0, step - warm) / max(1, self.steps - 1 - warm))
-        if self.decay == "exponential":
-            return float(self.final_lr_share**done)
-        return self.final_lr_share + (1 - self.final_lr_share) * (1 + math.cos(math.pi * done)) / 2
 
 
 @dataclass

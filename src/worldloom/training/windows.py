@@ -6,7 +6,8 @@ import numpy as np
 import torch
 
 from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.training.loop import Batch, Run, TrainConfig
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Batch, Run
 
 # name -> that episode's sequences, each (T, ...)
 Pool = dict[str, list[np.ndarray]]

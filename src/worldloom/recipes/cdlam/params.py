@@ -6,17 +6,16 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from worldloom.cdlam.arms import Arm
 from worldloom.cdlam.audit import AuditConfig
-from worldloom.cdlam.bridge import BridgeTraining
+from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
 from worldloom.cdlam.corpus import ActionsConfig
-from worldloom.cdlam.debiasing import Debiasing
 from worldloom.cdlam.mask_labels import MaskingConfig
-from worldloom.cdlam.training import AcwmPretraining, LamPretraining
+from worldloom.cdlam.training import LamPretraining
 from worldloom.params import Name, Section, resolve_arm
 from worldloom.perception.verbs import VerbConfig
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.recordings import ReadOptions
-from worldloom.training.loop import TrainConfig
+from worldloom.training.config import TrainConfig
 from worldloom.worlds.tabletop.dataset import TabletopConfig
 
 

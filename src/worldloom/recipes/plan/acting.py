@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from worldloom.cjepa.action_model import ActionModel
-from worldloom.cjepa.controller import Controller, PlannerConfig, RecedingHorizon
+from worldloom.cjepa.config import PlannerConfig
+from worldloom.cjepa.controller import Controller, RecedingHorizon
 from worldloom.perception.encoders import Encoder
 from worldloom.recipes.plan.ceiling import TrueController
 from worldloom.recipes.plan.paths import STATE

@@ -6,7 +6,8 @@ from joblib import Parallel, delayed
 from torch import Tensor
 
 from worldloom.cjepa.cem import Objective
-from worldloom.cjepa.controller import GoalCost, PlannerConfig, RecedingHorizon
+from worldloom.cjepa.config import PlannerConfig
+from worldloom.cjepa.controller import GoalCost, RecedingHorizon
 from worldloom.recipes.plan.state import state_slots
 from worldloom.store.pusht import PROPRIO
 from worldloom.worlds.pusht.foresight import futures

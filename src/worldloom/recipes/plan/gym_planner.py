@@ -6,7 +6,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worldloom.cjepa.action_model import ActionModel
-from worldloom.cjepa.controller import Controller, PlannerConfig
+from worldloom.cjepa.config import PlannerConfig
+from worldloom.cjepa.controller import Controller
 from worldloom.errors import WorldloomError
 from worldloom.params import overlaid, read_yaml, validate
 from worldloom.perception.encoders import Encoder

@@ -4,9 +4,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.action_model import ActionModelConfig
-from worldloom.cjepa.controller import PlannerConfig
-from worldloom.cjepa.masking import MaskConfig
+from worldloom.cjepa.config import ActionModelConfig, MaskConfig, PlannerConfig
 from worldloom.cjepa.matching import MAX_SLOTS
 from worldloom.params import Name, Section, resolve_arm
 from worldloom.perception.encoders import AnyEncoderParams, ColourParams, PatchParams
@@ -16,7 +14,7 @@ from worldloom.recipes.plan.paths import FLOORS, STATE
 from worldloom.recipes.plan.state import STATE_SLOTS
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import FramesConfig
-from worldloom.training.loop import TrainConfig
+from worldloom.training.config import TrainConfig
 from worldloom.worlds.pusht.dataset import PushTConfig
 
 

@@ -5,13 +5,11 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from worldloom.params import Name, Section, resolve_arm
+from worldloom.prm.config import Arm, PrmConfig, RssmConfig
 from worldloom.prm.decoder import DecoderTraining
-from worldloom.prm.model import PrmConfig
 from worldloom.prm.open_loop import OpenLoopConfig
-from worldloom.prm.rssm import RssmConfig
-from worldloom.prm.training import Arm
 from worldloom.recipes.shared import Seeds, SharedParams
-from worldloom.training.loop import TrainConfig
+from worldloom.training.config import TrainConfig
 from worldloom.worlds.games import Games, PlayConfig
 
 

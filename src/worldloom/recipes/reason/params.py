@@ -5,8 +5,7 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from worldloom.cjepa.arms import SlotArm
-from worldloom.cjepa.masking import MaskConfig
-from worldloom.cjepa.predictor import PredictorConfig
+from worldloom.cjepa.config import MaskConfig, PredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig
 from worldloom.cjepa.vqa import VqaConfig
 from worldloom.params import Name, Section, resolve_arm
@@ -14,7 +13,7 @@ from worldloom.perception.encoders import SaviParams, SegmenterParams
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
-from worldloom.training.loop import TrainConfig
+from worldloom.training.config import TrainConfig
 from worldloom.worlds.collisions.dataset import WorldConfig
 
 RESERVED_ARMS = (*CONTROLS, "copy")

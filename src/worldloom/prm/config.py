@@ -1,0 +1,53 @@
+"""The settings of PRM, its RSSM baseline and an arm of either."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+
+from worldloom.params import Section
+from worldloom.training.config import TrainConfig, TransformerConfig
+
+Attention = Literal["action_query", "self"]
+
+
+class EncoderConfig(Section):
+    # Of the stem, then of each of the four stages.
+    channels: list[PositiveInt] = Field(min_length=5, max_length=5)
+    stem_stride: PositiveInt
+
+
+class Remedies(Section):
+    """The defaults add nothing, which is PRM as published."""
+
+    variance_weight: NonNegativeFloat = 0
+    min_std: float = Field(default=0.4, gt=0, lt=1)
+    covariance_weight: NonNegativeFloat = 0
+    inverse_weight: NonNegativeFloat = 0
+    keypoints: NonNegativeInt = 0
+    residual: bool = False
+
+
+class PrmConfig(Section):
+    latent_dim: int = Field(ge=2)
+    window: int = Field(ge=2)
+    encoder: EncoderConfig
+    transformer: TransformerConfig
+    attention: Attention
+    stop_gradient: bool
+    remedies: Remedies
+
+
+class RssmConfig(Section):
+    deterministic_dim: PositiveInt
+    stochastic_dim: PositiveInt
+    channels: PositiveInt
+    kl_weight: NonNegativeFloat
+    free_nats: NonNegativeFloat
+
+
+class Arm(Section):
+    system: Literal["prm", "rssm"] = "prm"
+    model: PrmConfig
+    rssm: RssmConfig
+    train: TrainConfig
+    refit: TrainConfig | None

@@ -1,0 +1,53 @@
+"""How a model is trained, and the shape of its transformer."""
+
+import math
+from typing import Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from worldloom.params import Section
+
+
+class TrainConfig(Section):
+    steps: PositiveInt
+    batch_size: PositiveInt
+    lr: PositiveFloat
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    warmup: float = Field(default=0.05, ge=0, lt=1)
+    decay: Literal["cosine", "exponential"] = "cosine"
+    final_lr_share: float = Field(default=0.02, ge=0, le=1)
+    weight_decay: NonNegativeFloat = 0.0
+    clip: PositiveFloat | None = 1.0
+    validations: PositiveInt = 8
+    validation_batches: PositiveInt = 8
+
+    def lr_share(self, step: int) -> float:
+        """The learning rate at `step`, as a share of the peak."""
+        warm = self.warmup * self.steps
+        if step + 1 < warm:
+            return (step + 1) / warm
+        done = min(1.0, max(0.0, step - warm) / max(1, self.steps - 1 - warm))
+        if self.decay == "exponential":
+            return float(self.final_lr_share**done)
+        return self.final_lr_share + (1 - self.final_lr_share) * (1 + math.cos(math.pi * done)) / 2
+
+
+class TransformerConfig(Section):
+    layers: PositiveInt
+    width: PositiveInt
+    heads: PositiveInt
+    mlp_dim: PositiveInt
+    head_dim: PositiveInt | None = None  # by default width / heads
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+
+    @model_validator(mode="after")
+    def _heads_fit(self) -> Self:
+        if self.head_dim is None and self.width % self.heads:
+            raise ValueError(f"width {self.width} is not a multiple of heads {self.heads}")
+        return self
