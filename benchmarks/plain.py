@@ -69,7 +69,7 @@ class ReleaseController(Controller):
         observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
         slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
 
-        def costs(plans: Tensor) -> Tensor:
+        def costs(plans: Tensor, going: Tensor) -> Tensor:
             history = slots[:, :-1], self._tensor(felt), self.taken
             past, proprio, taken = (part.repeat_interleave(plans.shape[1], 0) for part in history)
             actions = torch.cat([taken, self._blocks(plans[0])], 1)
@@ -94,7 +94,7 @@ class ColdStart:
         for _ in range(cem.rounds):
             noise = torch.randn(len(start), cem.samples, *start.shape[1:], generator=generator)
             plans = (mean[:, None] + std[:, None] * noise).clamp(-cem.limit, cem.limit)
-            costs, order = objective(plans).topk(cem.elites, largest=False)
+            costs, order = objective(plans, rows[:, 0]).topk(cem.elites, largest=False)
             mean, std = plans[rows, order].mean(1), plans[rows, order].std(1)
         return mean, costs[:, 0]
 

@@ -8,10 +8,10 @@ from worldloom.store.folders import write_json
 
 
 def main() -> None:
-    found = OpenLoop.read(list(param("prm.arms", dict)), param("prm.seeds", list[int]))
+    found = OpenLoop(paths.ROLLOUTS, list(param("prm.arms", dict)), param("prm.seeds", list[int]))
     judge_claims(found).write(paths.REPORTS)
-    found.results().to_parquet(paths.REPORTS / "results.parquet", index=False)
-    known = found.steps[(found.steps.arm == found.main) & (found.steps.group == "known")]
+    found.write_results(paths.REPORTS / "results.parquet")
+    known = found.steps(found.main, "mse", "step", "condition", group="known")
     known.pivot_table("mse", "step", "condition").to_csv(paths.REPORTS / "horizon.csv")
     write_json(paths.REPORTS / "metrics.json", metrics(found))
 

@@ -9,7 +9,7 @@ from worldloom.stage import run
 
 def main() -> None:
     seeds = param("prm.seeds", list[int])
-    found = OpenLoop.read(list(param("prm.arms", dict)), seeds)
+    found = OpenLoop(paths.ROLLOUTS, list(param("prm.arms", dict)), seeds)
     parts = [
         claims_part(paths.REPORTS),
         report.summary_part(found),

@@ -28,9 +28,9 @@ CEM = CemConfig(samples=64, elites=8, rounds=15, std=2, min_std=0.01, limit=3)
 def test_cem_finds_each_optimum_and_keeps_to_its_bounds():
     targets, tried = torch.tensor([[1.0, -2.0], [0.5, 9.0]]), []
 
-    def objective(plans):
+    def objective(plans, going):
         tried.append(plans.abs().max())
-        return (plans - targets[:, None]).square().sum(2)
+        return (plans - targets[going, None]).square().sum(2)
 
     plans, costs = Cem(CEM).solve(objective, torch.zeros(2, 2), torch.Generator().manual_seed(0))
     torch.testing.assert_close(plans, torch.tensor([[1.0, -2.0], [0.5, 3.0]]), atol=0.03, rtol=0)
@@ -41,7 +41,7 @@ def test_cem_finds_each_optimum_and_keeps_to_its_bounds():
 def test_cems_spread_has_a_floor():
     spreads = []
 
-    def objective(plans):
+    def objective(plans, _):
         spreads.append(plans.std().item())
         return plans[..., 0].abs()
 
@@ -49,6 +49,20 @@ def test_cems_spread_has_a_floor():
         objective, torch.zeros(1, 1), torch.Generator()
     )
     assert spreads[-1] == pytest.approx(0.5, abs=0.15)
+
+
+def test_each_search_stops_when_its_own_cost_levels_off():
+    by_round = torch.tensor([[8, 8, 8], [7.5, 4, 4], [1, 3.8, 2], [1, 1, 1.9], [0, 0, 0]])
+    asked = []
+
+    def objective(plans, going):
+        asked.append(going.tolist())
+        return by_round[len(asked) - 1, going, None].expand(plans.shape[:2])
+
+    solver = Cem(CEM.model_copy(update={"min_gain": 0.1}))
+    costs = solver.solve(objective, torch.zeros(3, 1), torch.Generator())[1]
+    assert asked == [[0, 1, 2], [0, 1, 2], [1, 2], [2]]
+    assert costs.tolist() == pytest.approx([7.5, 3.8, 1.9])
 
 
 @given(st.integers(1, 7))
@@ -208,5 +222,11 @@ def test_the_controller_arrives_on_time_and_refuses_another_encoder(hold_actions
     for _ in range(3):
         positions = positions + controller.next_block(positions, felt).sum(1, keepdims=True)
     np.testing.assert_allclose(positions, goals, atol=0.1)
+    objective, plans = (
+        controller.objective(),
+        torch.randn(2, 4, *controller.plan.shape[2:])[:, :, None],
+    )
+    both, second = objective(plans, torch.arange(2)), objective(plans[1:], torch.tensor([1]))
+    torch.testing.assert_close(second, both[1:])
     with pytest.raises(WorldloomError, match="another encoder"):
         Controller(PointMass(), torch.from_numpy, "other", config, goals, felt, 0)

@@ -51,7 +51,7 @@ def test_the_costs_of_plans(hardware, tolerance, monkeypatch):
     def costs(kind, model):
         planner = kind(model, torch.from_numpy, "", config, goal, felt, 0)
         planner.seen = [(now, felt)] * 2
-        return planner.objective()(plans)
+        return planner.objective()(plans, torch.arange(1))
 
     true = costs(plain.ReleaseController, plain.as_released(ours))
     with hardware.autocast():
@@ -63,8 +63,8 @@ def test_a_short_search_that_goes_on_from_its_last_plan_finds_the_long_ones():
     long = plain.ColdStart(short.model_copy(update={"samples": 300, "elites": 30, "rounds": 30}))
     found, generator = torch.zeros_like(targets), torch.Generator().manual_seed(0)
 
-    def objective(plans):
-        return (plans - targets[:, None]).square().sum((2, 3))
+    def objective(plans, going):
+        return (plans - targets[going, None]).square().sum((2, 3))
 
     true = long.solve(objective, found, generator)[0]
     for _ in range(5):

@@ -6,6 +6,7 @@ from worldloom.prm.horizons import error_bound, flattening_step, growth_constant
 from worldloom.prm.open_loop import pixel_scores
 from worldloom.recipes.prm.results import OpenLoop, judge_claims
 from worldloom.stats.bootstrap import Estimate
+from worldloom.store.folders import write_json
 
 
 def test_the_useful_horizon_stops_at_the_first_step_in_doubt():
@@ -35,16 +36,17 @@ def test_changed_pixels_are_those_unlike_the_first_frame():
 
 
 @pytest.mark.parametrize(("collapsed", "verdict"), [(False, "supported"), (True, "inconclusive")])
-def test_a_collapsed_arm_wins_no_claim_however_low_its_error(collapsed, verdict):
+def test_a_collapsed_arm_wins_no_claim_however_low_its_error(tmp_path, collapsed, verdict):
     rows = [
         {"condition": condition, "cosine": error, "episode": episode, "step": step}
         for condition, error in (("model", 0.0), ("copy", 1.0), ("shuffled", 1.0))
         for episode in range(25)
         for step in range(1, 6)
     ]
-    about = {"arm": "prm_stable", "group": "known"}
-    steps = pd.DataFrame(rows).assign(**about, seed=0, spread=1.0, changed_l2=1.0)
-    claims = judge_claims(OpenLoop(steps, pd.DataFrame([about | {"collapsed": collapsed}])))
+    write_json(tmp_path / "prm_stable-0/health.json", {"known": {"collapsed": collapsed}})
+    steps = pd.DataFrame(rows).assign(group="known", spread=1.0, changed_l2=1.0)
+    steps.to_parquet(tmp_path / "prm_stable-0/steps.parquet")
+    claims = judge_claims(OpenLoop(tmp_path, ["prm_stable"], [0]))
     assert {c.id: c.verdict for c in claims.judged} == dict.fromkeys(
         ["prm.beats_copy", "prm.uses_actions"], verdict
     )

@@ -9,8 +9,8 @@ from torch import Tensor
 
 from worldloom.cjepa.config import CemConfig
 
-# The costs (problems, candidates) of plans (problems, candidates, ...).
-Objective = Callable[[Tensor], Tensor]
+# The costs (n, candidates) of plans (n, candidates, ...) for the problems with these numbers (n,).
+Objective = Callable[[Tensor, Tensor], Tensor]
 
 
 class Solver(Protocol):
@@ -27,16 +27,21 @@ class Cem:
     def solve(
         self, objective: Objective, start: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        config = self.config
-        mean, std, best = start, torch.full_like(start, config.std), start
-        rows = torch.arange(len(start), device=start.device)[:, None]
+        config, going = self.config, torch.arange(len(start), device=start.device)
+        mean, std, best = start.clone(), torch.full_like(start, config.std), start.clone()
+        elite_costs = start.new_full((len(start), config.elites), torch.inf)
         for _ in range(config.rounds):
-            noise = torch.randn(len(start), config.samples, *start.shape[1:], generator=generator)
-            plans = mean[:, None] + std[:, None] * noise.to(start)
-            plans[:, 0], plans[:, 1] = best, mean
-            costs, order = objective(plans.clamp_(-config.limit, config.limit)).topk(
-                config.elites, largest=False
-            )
-            elites = plans[rows, order]
-            mean, std, best = elites.mean(1), elites.std(1).clamp(min=config.min_std), elites[:, 0]
-        return best, costs[:, 0]
+            noise = torch.randn(len(going), config.samples, *start.shape[1:], generator=generator)
+            plans = mean[going, None] + std[going, None] * noise.to(start)
+            plans[:, 0], plans[:, 1] = best[going], mean[going]
+            plans.clamp_(-config.limit, config.limit)
+            costs, order = objective(plans, going).topk(config.elites, largest=False)
+            elites = plans[torch.arange(len(going), device=start.device)[:, None], order]
+            mean[going], best[going] = elites.mean(1), elites[:, 0]
+            std[going] = elites.std(1).clamp(min=config.min_std)
+            before, elite_costs[going] = elite_costs[going].mean(1), costs
+            if config.min_gain is not None:
+                going = going[costs.mean(1) < (1 - config.min_gain) * before]
+                if not len(going):
+                    break
+        return best, elite_costs[:, 0]

@@ -52,11 +52,15 @@ class ActionModelConfig(PredictorConfig):
 
 
 class CemConfig(Section):
-    """`std`, `min_std` and `limit` are in the plan's units. Every number stays within ±`limit`."""
+    """`std`, `min_std` and `limit` are in the plan's units. Every number stays within ±`limit`.
+
+    A search stops early once a round lowers its elites' mean cost by under the share `min_gain`.
+    """
 
     samples: int = Field(ge=3)
     elites: int = Field(ge=2)
     rounds: PositiveInt
+    min_gain: float | None = Field(default=None, ge=0, lt=1)
     std: PositiveFloat
     min_std: NonNegativeFloat
     limit: PositiveFloat

@@ -151,11 +151,9 @@ class Controller(RecedingHorizon):
             1, CPU_VALUES // (slots.shape[1] * slots.shape[2] * shape.transformer.mlp_dim)
         )
 
-        def costs(plans: Tensor) -> Tensor:
+        def costs(plans: Tensor, going: Tensor) -> Tensor:
             blocks, found = self._blocks(plans).flatten(0, 1), []
-            episodes = torch.arange(len(plans), device=self.device).repeat_interleave(
-                plans.shape[1]
-            )
+            episodes = going.repeat_interleave(plans.shape[1])
             size = at_once if plans.is_cpu else at_once * GPU_FACTOR
             for own, planned in zip(episodes.split(size), blocks.split(size), strict=True):
                 past, proprio, taken = (part[own] for part in history)

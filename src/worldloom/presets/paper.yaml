@@ -106,7 +106,7 @@ plan:
     shrink_horizon: false
     hold_actions: false
     proprio_weight: 1
-    cem: {samples: 300, elites: 30, rounds: 30, std: 20, min_std: 0.1, limit: 100}
+    cem: {samples: 300, elites: 30, rounds: 30, min_gain: null, std: 20, min_std: 0.1, limit: 100}
   goals: {count: 150}
 
 # The LAM has the paper's size. Its world model is DreamDojo's, whose weights are not used here, so

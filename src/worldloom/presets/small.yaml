@@ -155,7 +155,14 @@ plan:
     hold_actions: true  # one action for a whole block
     path_weight: 0  # of the cost on the way, beside that at the end
     proprio_weight: 0  # of the pusher's own state, which a slot already holds
-    cem: {samples: 56, elites: 8, rounds: 5, std: 18, min_std: 1, limit: 45}  # in the arena's pixels
+    cem:
+      samples: 56
+      elites: 8
+      rounds: 10  # at most
+      min_gain: 0.15  # stop when a round lowers the elites' cost by a smaller share; null never stops
+      std: 18  # in the arena's pixels, like the next two
+      min_std: 1
+      limit: 45
   goals:
     count: 120
     steps_ahead: 25

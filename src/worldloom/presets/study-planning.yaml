@@ -38,5 +38,7 @@ plan:
   predictor:
     history: 3  # with 2, every kind of mask would be the same
   train: {steps: 1500}
+  planner:
+    cem: {samples: 56, elites: 8, rounds: 5, min_gain: null}  # no system stops its search early
   goals: {count: 60}
   efforts: []

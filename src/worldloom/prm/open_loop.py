@@ -21,6 +21,7 @@ from worldloom.store.folders import write_json
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 CHANGED = 16  # levels by which a pixel must differ from the first frame's
+GROUP_ROWS = 8192  # so that one game's scores can be read without the others
 
 
 class OpenLoopConfig(Section):
@@ -135,7 +136,7 @@ def write_open_loop(
                     spread=np.sqrt(np.square(offsets).sum(2).mean(1)).repeat(rows_each),
                 )
             )
-    pd.concat(tables).to_parquet(out / "steps.parquet", index=False)
+    pd.concat(tables).to_parquet(out / "steps.parquet", index=False, row_group_size=GROUP_ROWS)
     measures = {group: health(latents) for group, latents in seen.items()}
     write_json(
         out / "health.json",

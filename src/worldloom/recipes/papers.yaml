@@ -26,7 +26,7 @@ columns:  # by the score's name in results.parquet
   unedited_error: {title: the same without the edit, better: lower, format: .1f}
   strict_any: {title: success (%), better: higher, percent: true, format: .1f}
   tokens: {title: tokens}
-  candidates: {title: candidates a plan, format: .0f}
+  candidates: {title: most candidates a plan, format: .0f}
   seconds_per_plan: {title: seconds a plan, format: .3f}
   recorded_fdce: {title: FDCE, better: lower, format: .3f}
   own_fdce: {title: Stage 2 FDCE, better: lower, format: .2f}

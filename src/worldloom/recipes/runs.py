@@ -1,6 +1,7 @@
 """The outputs of a recipe's arms and seeds."""
 
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
@@ -10,11 +11,15 @@ def main_arm(arms: list[str], usual: str) -> str:
     return usual if usual in arms else arms[0]
 
 
-def read_runs(folder: Path, file: str, arms: list[str], seeds: list[int]) -> pd.DataFrame:
-    """Every `folder/<arm>-<seed>/file`, as one table."""
+def read_runs(
+    folder: Path, file: str, arms: list[str], seeds: list[int], **options: Any
+) -> pd.DataFrame:
+    """Every `folder/<arm>-<seed>/file`, as one table. `options` are `read_parquet`'s."""
     return pd.concat(
         (
-            pd.read_parquet(folder / f"{arm}-{seed}" / file).assign(arm=arm, seed=seed)
+            pd.read_parquet(folder / f"{arm}-{seed}" / file, use_threads=False, **options).assign(
+                arm=arm, seed=seed
+            )
             for arm in arms
             for seed in seeds
         ),

@@ -21,18 +21,14 @@ class TrueController(RecedingHorizon):
         self.goals = goals
 
     def objective(self) -> Objective:
-        felt = self._tensor(self.goals[:, PROPRIO])
-        cost = GoalCost(
-            self._tensor(state_slots(self.goals)),
-            felt,
-            felt.std(0, correction=0) + 1,
-            self.config,
-            False,
-        )
+        slots, felt = self._tensor(state_slots(self.goals)), self._tensor(self.goals[:, PROPRIO])
+        std = felt.std(0, correction=0) + 1
 
-        def costs(plans: Tensor) -> Tensor:
+        def costs(plans: Tensor, going: Tensor) -> Tensor:
+            starts = self.seen[-1][0][going.numpy()]
             actions = self._blocks(plans).unflatten(-1, (-1, 2)).numpy()
-            states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), self.seen[-1][0], actions)))
+            states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), starts, actions)))
+            cost = GoalCost(slots[going], felt[going], std, self.config, False)
             return cost(self._tensor(state_slots(states)), self._tensor(states[..., PROPRIO]))
 
         return costs

@@ -111,14 +111,14 @@ def cost_part(trials: pd.DataFrame, arms: list[str]) -> Part:
         third = np.ceil(3 * own.expected_cost.rank(pct=True))
         by_hope.append([arm, *(_percent(own[third == n]) for n in (1, 2, 3))])
     tables = [
-        Table(["arm", "candidates a plan", "seconds a plan", "success"], by_effort),
+        Table(["arm", "most candidates a plan", "seconds a plan", "success"], by_effort),
         Table(
             ["success by the first plan's expected cost", "lowest third", "middle", "highest"],
             by_hope,
         ),
     ]
     chart = Figure(
-        line_chart(lines, "candidates a plan", "strict success at any step"),
+        line_chart(lines, "most candidates a plan", "strict success at any step"),
         "Success against search",
     )
     return Part("Success against planning cost", [], tables, [chart])

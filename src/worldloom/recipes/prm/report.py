@@ -1,6 +1,7 @@
 """The parts of the `prm` report."""
 
 import numpy as np
+import pandas as pd
 
 from worldloom.prm.horizons import error_bound
 from worldloom.recipes.prm.paths import ROLLOUTS
@@ -73,12 +74,14 @@ def latent_part(found: OpenLoop) -> Part:
         )
         for arm, group in _runs(found)
     ]
-    means = (
-        found.steps.groupby(["arm", "seed", "episode", "game", "group", "condition"], sort=False)
+    key = ["episode", "game", "group", "condition"]
+    means = pd.concat(
+        found.steps(arm, *key, "mse")
+        .groupby(["arm", "seed", *key], sort=False)
         .mse.mean()
         .unstack()
-        .reset_index()
-    )
+        for arm in found.arms
+    ).reset_index()
     rows = [
         [
             game,
@@ -175,7 +178,8 @@ def bound_part(found: OpenLoop) -> Part:
 
 def strips_part(found: OpenLoop, seed: int) -> Part:
     stores = {arm: SequenceStore(ROLLOUTS / f"{arm}-{seed}/strips", "strips") for arm in found.arms}
-    figures, steps = [], [step for step in STRIP_STEPS if step <= found.steps.step.max()]
+    last = found.steps(found.main, "step").step.max()
+    figures, steps = [], [step for step in STRIP_STEPS if step <= last]
     for record in stores[found.main].records:
         game = record["name"]
         true, arms = (

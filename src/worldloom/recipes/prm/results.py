@@ -2,12 +2,15 @@
 
 from dataclasses import replace
 from functools import cache
+from itertools import chain
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from worldloom.prm.horizons import flattening_step, growth_constants, useful_horizon
-from worldloom.recipes.prm.paths import ROLLOUTS
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.claims import Better, Claims, Scores
@@ -20,22 +23,24 @@ RSSM_MARGIN = 1.1  # an error up to this many times the RSSM's counts as matchin
 class OpenLoop:
     """Every game has as many episodes, so a mean over episodes is one over games."""
 
-    def __init__(self, steps: pd.DataFrame, health: pd.DataFrame) -> None:
-        self.steps, self.health = steps, health
-        self.arms = list(steps.arm.unique())
-        self.main = main_arm(self.arms, "prm_stable")
-        self.groups = {arm: list(own.group.unique()) for arm, own in steps.groupby("arm")}
-        self.table = cache(self._table)
-
-    @classmethod
-    def read(cls, arms: list[str], seeds: list[int]) -> "OpenLoop":
-        health = [
+    def __init__(self, folder: Path, arms: list[str], seeds: list[int]) -> None:
+        self.folder, self.arms, self.seeds = folder, arms, seeds
+        self.health = pd.DataFrame(
             {"arm": arm, "group": group, **found}
             for arm in arms
             for seed in seeds
-            for group, found in read_json(ROLLOUTS / f"{arm}-{seed}/health.json").items()
-        ]
-        return cls(read_runs(ROLLOUTS, "steps.parquet", arms, seeds), pd.DataFrame(health))
+            for group, found in read_json(folder / f"{arm}-{seed}/health.json").items()
+        )
+        self.main = main_arm(arms, "prm_stable")
+        self.groups = {arm: list(own.group.unique()) for arm, own in self.health.groupby("arm")}
+        self.table = cache(self._table)
+
+    def steps(self, arm: str, *columns: str, **where: str) -> pd.DataFrame:
+        """An arm's scores by episode, condition and step. They are large, so ask for a part."""
+        return read_runs(
+            self.folder, "steps.parquet", [arm], self.seeds, columns=list(columns) or None,
+            filters=[(key, "==", value) for key, value in where.items()] or None,
+        )  # fmt: skip
 
     def collapsed(self, arm: str, group: str = "known") -> bool:
         """With any seed. Collapse on the games that it trained on counts against it everywhere."""
@@ -44,9 +49,9 @@ class OpenLoop:
 
     def _table(self, arm: str, group: str, condition: str, score: str) -> pd.DataFrame:
         """Episodes by (step, seed)."""
-        steps = self.steps
-        chosen = (steps.arm == arm) & (steps.group == group) & (steps.condition == condition)
-        rows = steps.loc[chosen, ["episode", "step", "seed", score]]
+        if arm not in self.arms:
+            return pd.DataFrame()
+        rows = self.steps(arm, "episode", "step", score, group=group, condition=condition)
         return rows.pivot(index="episode", columns=["step", "seed"], values=score)
 
     def at(self, step: int, arm: str, group: str, condition: str, score: str) -> Scores:
@@ -89,19 +94,32 @@ class OpenLoop:
             "lipschitz": lipschitz,
         }
 
-    def results(self) -> pd.DataFrame:
+    def write_results(self, path: Path) -> None:
         """A row for each arm, seed and test episode. A `<condition>_<score>` is a list by step."""
-        key = ["arm", "seed", "episode", "game", "group", "spread"]
-        runs = self.steps.groupby([*key, "condition"], sort=False).indices
-        positions = pd.Series(runs).rename_axis([*key, "condition"]).unstack("condition")
-        wide = {}
-        for score in self.steps.columns.drop([*key, "condition", "step"]):
-            values = self.steps[score].to_numpy(float)
-            for condition in positions:
-                by_step = values[np.stack(list(positions[condition]))]
-                if not np.isnan(by_step).all():
-                    wide[f"{condition}_{score}"] = list(by_step)
-        return pd.DataFrame(wide, positions.index).reset_index()
+        tables = (
+            pa.Table.from_pandas(_by_episode(self.steps(arm, game=game)), preserve_index=False)
+            for arm in self.arms
+            for game in self.steps(arm, "game").game.unique()
+        )
+        first = next(tables)
+        with pq.ParquetWriter(path, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
+
+
+def _by_episode(steps: pd.DataFrame) -> pd.DataFrame:
+    key = ["arm", "seed", "episode", "game", "group", "spread"]
+    runs = steps.groupby([*key, "condition"], sort=False).indices
+    positions = pd.Series(runs).rename_axis([*key, "condition"]).unstack("condition")
+    wide = {}
+    for score in steps.columns.drop([*key, "condition", "step"]):
+        values = steps[score].to_numpy(float)
+        for condition in positions:
+            by_step = values[np.stack(list(positions[condition]))]
+            # A game in which no pixel changes must have the same columns as the others.
+            if score.startswith("changed_") or not np.isnan(by_step).all():
+                wide[f"{condition}_{score}"] = list(by_step)
+    return pd.DataFrame(wide, positions.index).reset_index()
 
 
 def judge_claims(found: OpenLoop) -> Claims:
