@@ -78,7 +78,7 @@ def test_the_claims_set_each_against_its_control(scene):
     run, model = {"arm": "cjepa", "seed": 0}, Knocks(CONFIG)
     errors = pd.DataFrame([run | {"episode": "test0", "error": 1, "copy_error": 2}])
     tables = influences(model, *scene).assign(**run), removal_errors(model, *scene, 2).assign(**run)
-    claims = judge_claims(results_table(errors, *tables, pd.DataFrame(), None), "cjepa", "none")
+    claims = judge_claims(results_table(errors, *tables, {}), "cjepa", "none")
     assert [(c.id, c.treatment.value, c.control.value) for c in claims.judged[1:]] == [
         ("reason.influence_finds_collisions", 0.75, 0.5),
         ("reason.counterfactual_rollout", pytest.approx(0.75), pytest.approx(1.5)),

@@ -37,7 +37,8 @@ def compact_table(rows: Iterator[dict[str, Any]], *extra: str) -> pd.DataFrame:
     schema = _schema(pa.dictionary(pa.int32(), pa.string()), *extra)
     groups = iter(lambda: list(islice(rows, GROUP_ROWS)), [])
     batches = (pa.RecordBatch.from_pylist(group, schema) for group in groups)
-    return pd.DataFrame(pa.Table.from_batches(batches, schema).to_pandas())
+    # Each of Arrow's threads would keep a heap of its own.
+    return pd.DataFrame(pa.Table.from_batches(batches, schema).to_pandas(use_threads=False))
 
 
 def write_questions(path: Path, table: pd.DataFrame, unusable: str | None) -> None:
@@ -69,4 +70,4 @@ def read_questions(
         read_dictionary=[name for name in columns if compact and COLUMNS[name] == "str"],
         use_threads=False,
     )
-    return pd.DataFrame(table.to_pandas())
+    return pd.DataFrame(table.to_pandas(use_threads=False))

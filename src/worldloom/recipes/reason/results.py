@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pandas as pd
 
-from worldloom.cjepa.vqa_scores import MEASURES, count_right
+from worldloom.cjepa.vqa_scores import MEASURES
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.runs import main_arm
 from worldloom.stats.claims import Better, Claims, Scores
@@ -31,10 +31,12 @@ def results_table(
     errors: pd.DataFrame,
     influences: pd.DataFrame,
     removals: pd.DataFrame,
-    questions: pd.DataFrame,
-    answers: pd.DataFrame | None,
+    counts: dict[tuple[str, int], pd.DataFrame],
 ) -> pd.DataFrame:
-    """One row for each arm or control, seed and test episode."""
+    """One row for each arm or control, seed and test episode.
+
+    `counts` holds the right answers of each that answered questions, as `count_right` gives them.
+    """
     key = ["arm", "seed", "episode"]
     results = errors.groupby(key, sort=False)[["error", "copy_error"]].mean()
     results = results.rename(columns={"error": "future_error"})
@@ -47,11 +49,7 @@ def results_table(
             ).rename_axis(key)
     if len(removals):
         results = results.join(removals.set_index(key).astype(float))
-    if answers is not None:
-        asked = questions[questions.split == "test"]
-        counts = {
-            run: count_right(asked, given) for run, given in answers.groupby(key[:2], sort=False)
-        }
+    if counts:
         results = results.join(pd.concat(counts, names=key), how="outer")
     return results.reindex(columns=[*PREDICTION, *COUNTS]).reset_index()
 
