@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from worldloom.cjepa.vqa_scores import GRADED_BY, count_right, submission
+from worldloom.cjepa.vqa_scores import GRADED_BY, count_right, submission, write_submission
 from worldloom.params import param
 from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, GRADES, QUESTIONS, REPORTS, ROLLOUTS, VQA
@@ -29,7 +29,7 @@ def _grade_answers(
         counts[name, seed] = count_right(asked, given)
         if name in arms:
             scenes = submission(withheld if len(withheld) else asked, given)
-            write_json(submissions / f"{name}-{seed}.json", scenes)
+            write_submission(submissions / f"{name}-{seed}.json", scenes)
     return counts
 
 
@@ -40,10 +40,11 @@ def main() -> None:
         counts = {} if no_vqa else _grade_answers(arms, seeds, folder)
         if no_vqa:
             write_skipped(folder, no_vqa)
-    errors, influences, removals = (
-        read_runs(ROLLOUTS, f"{table}.parquet", arms, seeds)
-        for table in ("errors", "influences", "removals")
+    errors, removals = (
+        read_runs(ROLLOUTS, f"{table}.parquet", arms, seeds) for table in ("errors", "removals")
     )
+    scored = ["episode", "influence", "distance", "collide"]
+    influences = read_runs(ROLLOUTS, "influences.parquet", arms, seeds, columns=scored)
     results = scoring.results_table(errors, influences, removals, counts)
     claims = scoring.judge_claims(results, arm, no_vqa)
     grades = pd.read_parquet(

@@ -1,5 +1,8 @@
 """CLEVRER's scores, and its submission file."""
 
+import json
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -36,17 +39,24 @@ def count_right(questions: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(columns).fillna(0).astype(int).rename_axis("episode")
 
 
-def submission(questions: pd.DataFrame, answers: pd.DataFrame) -> list[dict[str, Any]]:
+def submission(questions: pd.DataFrame, answers: pd.DataFrame) -> Iterator[dict[str, Any]]:
     """Scenes by number, questions and choices in source order: the server pairs by position."""
-    scenes: dict[int, dict[int, dict[str, Any]]] = {}
     rows = questions[KEY].merge(answers[[*KEY, "given"]], on=KEY)
-    for scene, question, choice, given in rows.itertuples(index=False):
-        item = scenes.setdefault(scene, {}).setdefault(question, {"question_id": question})
-        if choice == DESCRIPTIVE_CHOICE:
-            item["answer"] = given
-        else:
-            item.setdefault("choices", []).append({"choice_id": choice, "answer": given})
-    return [
-        {"scene_index": number, "questions": list(scenes[number].values())}
-        for number in sorted(scenes)
-    ]
+    for number, scene in rows.groupby("scene_index"):
+        items: dict[int, dict[str, Any]] = {}
+        for _, question, choice, given in scene.itertuples(index=False):
+            item = items.setdefault(question, {"question_id": question})
+            if choice == DESCRIPTIVE_CHOICE:
+                item["answer"] = given
+            else:
+                item.setdefault("choices", []).append({"choice_id": choice, "answer": given})
+        yield {"scene_index": number, "questions": list(items.values())}
+
+
+def write_submission(path: Path, scenes: Iterable[dict[str, Any]]) -> None:
+    """A JSON list with a scene on each line."""
+    with path.open("w", encoding="utf-8") as file:
+        file.write("[")
+        for index, scene in enumerate(scenes):
+            file.write(("," if index else "") + "\n" + json.dumps(scene))
+        file.write("\n]\n")

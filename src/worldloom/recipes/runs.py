@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow.parquet as pq
 
 
 def main_arm(arms: list[str], usual: str) -> str:
@@ -14,14 +15,11 @@ def main_arm(arms: list[str], usual: str) -> str:
 def read_runs(
     folder: Path, file: str, arms: list[str], seeds: list[int], **options: Any
 ) -> pd.DataFrame:
-    """Every `folder/<arm>-<seed>/file`, as one table. `options` are `read_parquet`'s."""
-    return pd.concat(
-        (
-            pd.read_parquet(folder / f"{arm}-{seed}" / file, use_threads=False, **options).assign(
-                arm=arm, seed=seed
-            )
-            for arm in arms
-            for seed in seeds
-        ),
-        ignore_index=True,
-    )
+    """Every `folder/<arm>-<seed>/file`, as one table. `options` are those of `pq.read_table`."""
+
+    def read(arm: str, seed: int) -> pd.DataFrame:
+        # Each of Arrow's threads would keep a heap of its own.
+        table = pq.read_table(folder / f"{arm}-{seed}" / file, use_threads=False, **options)
+        return pd.DataFrame(table.to_pandas(use_threads=False)).assign(arm=arm, seed=seed)
+
+    return pd.concat((read(arm, seed) for arm in arms for seed in seeds), ignore_index=True)

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from worldloom.store.folders import read_manifest, staged, write_manifest
@@ -63,11 +64,14 @@ def read_questions(
 ) -> pd.DataFrame:
     """All rows, or those of some splits. `compact` holds text as categories."""
     read_manifest(path, "questions")
-    table = pq.read_table(
-        path / FILE,
-        columns=list(columns),
-        filters=[("split", "in", splits)] if splits else None,
-        read_dictionary=[name for name in columns if compact and COLUMNS[name] == "str"],
-        use_threads=False,
-    )
+    text = [name for name in columns if compact and COLUMNS[name] == "str"]
+    # `read_table` reads far ahead, and so holds the other splits too.
+    with pq.ParquetFile(path / FILE, read_dictionary=text) as file:
+        batches = file.iter_batches(GROUP_ROWS, columns=[*{*columns, "split"}], use_threads=False)
+        if splits:
+            batches = (
+                batch.filter(pc.is_in(batch["split"], pa.array(splits))) for batch in batches
+            )
+        schema = pa.schema(map(file.schema_arrow.field, columns))
+        table = pa.Table.from_batches((batch.select(list(columns)) for batch in batches), schema)
     return pd.DataFrame(table.to_pandas(use_threads=False))
