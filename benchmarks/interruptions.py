@@ -96,8 +96,9 @@ def main(folder: Path, kills: int) -> None:
     shares = np.array_split(range(kills), len(TARGETS))
     durations = ThreadPoolExecutor(1).map(unbroken, TARGETS)
     for target, share, seconds in zip(TARGETS, shares, durations, strict=True):
-        # Each restart repeats some work, so waits that add up to the whole time find it running.
-        waits = seconds / max(1, len(share)) * rng.uniform(0.6, 1.4, len(share))
+        # The waits add up to less than an unbroken run, so that each kill finds it running.
+        weights = rng.uniform(0.6, 1.4, len(share))
+        waits = 0.9 * seconds * weights / weights.sum()
         for number, wait in [*zip(share, waits, strict=True), (0, None)]:
             how = signal.SIGINT if number % 2 else signal.SIGKILL
             ended, output = repro(broken, target, wait, how)
