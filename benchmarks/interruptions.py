@@ -3,7 +3,8 @@
     python benchmarks/interruptions.py [KILLS]
 
 It builds the toy graph twice in a temporary folder, with more videos and steps, so that most of the
-time is in extraction and training. The kills are SIGKILL and Ctrl-C by turns.
+time is in extraction and training. The kills are SIGKILL and Ctrl-C by turns. A run can end before
+its last kill, so the default of 24 leaves room for 20 to land, and only those are counted.
 """
 
 import json
@@ -96,7 +97,7 @@ def main(folder: Path, kills: int) -> None:
     shares = np.array_split(range(kills), len(TARGETS))
     durations = ThreadPoolExecutor(1).map(unbroken, TARGETS)
     for target, share, seconds in zip(TARGETS, shares, durations, strict=True):
-        # The waits add up to less than an unbroken run, so that each kill finds it running.
+        # The waits add up to less than an unbroken run, so that most kills find it running.
         weights = rng.uniform(0.6, 1.4, len(share))
         waits = 0.9 * seconds * weights / weights.sum()
         for number, wait in [*zip(share, waits, strict=True), (0, None)]:
@@ -117,4 +118,4 @@ def main(folder: Path, kills: int) -> None:
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:
-        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 20)
+        main(Path(scratch), int(sys.argv[1]) if sys.argv[1:] else 24)
