@@ -1,6 +1,7 @@
 """How well slots hold the poses of block and pusher."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 import pandas as pd
@@ -73,10 +74,12 @@ def grade_poses(
         )
         return [next(distances), np.degrees(turn).mean(), next(distances)]
 
-    fitting = list(examples("validation"))
-    width = fitting[0][2].shape[1]
+    # Kept in a list, these small arrays would stop the heap from reusing the masks' large blocks.
+    fitting = examples("validation")
+    first = next(fitting)
+    width = first[2].shape[1]
     pose, position = LinearProbe(width, 4), LinearProbe(width, 2)
-    for _, states, block, pusher in fitting:
+    for _, states, block, pusher in chain([first], fitting):
         pose.add(block, np.c_[states[:, BLOCK], np.cos(states[:, ANGLE]), np.sin(states[:, ANGLE])])
         position.add(pusher, states[:, PUSHER])
     rows = [
