@@ -13,7 +13,7 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from worldloom.params import Section
 from worldloom.progress import progress
 from worldloom.store.video_files import write_video
-from worldloom.worlds.collisions.drawing import draw
+from worldloom.worlds.collisions.drawing import draw, textured_floor
 from worldloom.worlds.collisions.physics import RADIUS, Body, Motion, sample_scene, simulate
 from worldloom.worlds.collisions.programs import Scene
 from worldloom.worlds.collisions.questions import Questioner
@@ -35,6 +35,8 @@ class WorldConfig(Section):
     max_objects: int = Field(le=6)
     descriptive_questions: PositiveInt
     choice_questions: PositiveInt
+    textured_floor: bool = False
+    repeated_colours: bool = False
 
     @model_validator(mode="after")
     def _can_be_sampled(self) -> Self:
@@ -113,11 +115,14 @@ def _write_scene(
     """Write one scene's files. Returns its objects, their motion, and a rerun without each."""
     total_frames = config.frames + config.unseen_frames
     objects = int(rng.integers(config.min_objects, config.max_objects + 1))
-    bodies = sample_scene(rng, objects, config.frames, total_frames, config.fps)
+    bodies = sample_scene(
+        rng, objects, config.frames, total_frames, config.fps, config.repeated_colours
+    )
     motion, *reruns = (
         simulate(bodies, total_frames, config.fps, without) for without in (None, *range(objects))
     )
-    frames, labels = draw(bodies, motion.poses[: config.frames], config.size)
+    floor = textured_floor(rng, config.size) if config.textured_floor else None
+    frames, labels = draw(bodies, motion.poses[: config.frames], config.size, floor)
 
     group = f"{index // 1000 * 1000:05d}-{index // 1000 * 1000 + 1000:05d}"
     write_video(folder / f"video_{split}/video_{group}/video_{index:05d}.mp4", frames, config.fps)

@@ -42,11 +42,30 @@ def _sprite(color: str, material: str, shape: str, pixels: int) -> np.ndarray:
     return cv2.resize(fine.astype(np.uint8), (pixels, pixels), interpolation=cv2.INTER_AREA)
 
 
-def draw(bodies: list[Body], poses: np.ndarray, size: int) -> tuple[np.ndarray, np.ndarray]:
+def textured_floor(rng: np.random.Generator, size: int) -> np.ndarray:
+    """(size, size, 3) uint8: planks of random tints and slant, under blotches and grain."""
+    y, x = np.indices((size, size)) / size
+    slant = rng.uniform(0, np.pi)
+    across = (x * np.cos(slant) + y * np.sin(slant)) * rng.uniform(4, 9) + rng.random()
+    tints = rng.normal(0, 12, (32, 1)) + rng.normal(0, 5, (32, 3))
+    floor = rng.uniform(65, 115, 3) + tints[np.floor(across).astype(int)]
+    for cells in (5, 14, 40):
+        noise = rng.normal(0, 10, (cells, cells, 1)) + rng.normal(0, 6, (cells, cells, 3))
+        floor += cv2.resize(noise, (size, size), interpolation=cv2.INTER_CUBIC)
+    floor[across % 1 < 0.08] *= 0.6
+    return floor.clip(0, 255).astype(np.uint8)
+
+
+def draw(
+    bodies: list[Body], poses: np.ndarray, size: int, floor: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """Frames (T, size, size, 3) uint8 and labels (T, size, size): object i is i + 1."""
     pixels = 2 * round(SPRITE_HALF_WIDTH * size)
     padded = size + 2 * pixels  # a margin lets an object be partly in view
     frames = np.tile(np.array(TABLE_RGB, np.uint8), (len(poses), padded, padded, 1))
+    view = slice(None), slice(pixels, -pixels), slice(pixels, -pixels)
+    if floor is not None:
+        frames[view] = floor
     labels = np.zeros(frames.shape[:3], np.uint8)
     middle = ((pixels - 1) / 2,) * 2
     for index, body in enumerate(bodies):
@@ -62,5 +81,4 @@ def draw(bodies: list[Body], poses: np.ndarray, size: int) -> tuple[np.ndarray, 
             cover = placed[..., 3:] / np.float32(255)
             frames[box] = np.minimum(placed[..., :3] + frames[box] * (1 - cover), 255)
             labels[box][cover[..., 0] > 0.5] = index + 1
-    view = slice(None), slice(pixels, -pixels), slice(pixels, -pixels)
     return np.ascontiguousarray(frames[view]), labels[view]

@@ -112,10 +112,26 @@ def _is_fair(motion: Motion, observed: int) -> bool:
     )
 
 
+def _with_repeated_colours(bodies: list[Body], rng: np.random.Generator) -> list[Body]:
+    """Pairs of objects share a colour. They differ in shape, so that a question can name one."""
+    bodies, unpaired = list(bodies), rng.permutation(len(bodies)).tolist()
+    while unpaired:
+        first = bodies[unpaired.pop()]
+        for index in [i for i in unpaired if bodies[i].shape != first.shape][:1]:
+            bodies[index] = replace(bodies[index], color=first.color)
+            unpaired.remove(index)
+    return bodies
+
+
 def sample_scene(
-    rng: np.random.Generator, objects: int, observed: int, total: int, fps: float
+    rng: np.random.Generator,
+    objects: int,
+    observed: int,
+    total: int,
+    fps: float,
+    repeated_colours: bool = False,
 ) -> list[Body]:
-    """Objects of distinct colours: one or two at rest, and the rest each aimed at an earlier one.
+    """One or two objects at rest, and the others each aimed at an earlier one.
 
     The video shows `observed` frames of `total`. Most scenes aim their last object to arrive
     after the video ends, which gives predictive questions something to ask.
@@ -140,4 +156,4 @@ def sample_scene(
             else:
                 break
         if len(bodies) == objects:
-            return bodies
+            return _with_repeated_colours(bodies, rng) if repeated_colours else bodies
