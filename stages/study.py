@@ -10,7 +10,7 @@ from worldloom.params import param
 from worldloom.recipes.studies import study_parts
 from worldloom.report.page import write_page
 from worldloom.stage import run
-from worldloom.stats.claims import Claims
+from worldloom.stats.claims import Claims, parse_claims
 from worldloom.store.folders import read_json, staged, write_json
 
 KEPT = {
@@ -21,15 +21,14 @@ KEPT = {
 
 
 def main(name: str, recipe: str) -> None:
-    reports, claims = Path("reports", recipe), Claims()
+    reports = Path("reports", recipe)
+    recipe_claims = read_json(reports / "claims.json")
+    claims = Claims(settled=parse_claims(recipe_claims))
     parts = study_parts(name, pd.read_parquet(reports / "results.parquet"), claims)
     with staged(Path("reports/studies", name)) as folder:
         for file, kept in KEPT.items():
             shutil.copyfile(reports / file, folder / kept)
-        write_json(
-            folder / "claims.json",
-            [*read_json(reports / "claims.json"), *map(asdict, claims.judged)],
-        )
+        write_json(folder / "claims.json", [*recipe_claims, *map(asdict, claims.judged)])
         write_page(folder / "index.html", f"Study: {name}", param("preset", str), parts)
 
 

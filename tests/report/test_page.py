@@ -2,11 +2,13 @@ import re
 
 import pandas as pd
 from helpers import command
+from made_up import made_up_claim
 
 from worldloom.recipes.papers import read_papers
 from worldloom.report.page import Figure, Part, Table, claims_part, percent, write_page
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Claims, Scores
+from worldloom.store.folders import write_json
 
 HOSTILE = '"><script>alert(1)</script>{{ 7 * 7 }}'
 
@@ -52,3 +54,21 @@ def test_a_claim_stands_beside_the_papers_figure(tmp_path):
         "+2.000 [+2.000, +2.000]",
         "supported",
     ]
+
+
+def test_a_page_opens_with_each_failed_floor_and_shows_each_kind(tmp_path):
+    claims = [
+        made_up_claim("holds", "supported", kind="floor"),
+        made_up_claim("unsure", "inconclusive", kind="floor"),
+        made_up_claim("fails", "refuted", kind="floor"),
+        made_up_claim("theirs", "refuted", kind="paper"),
+        made_up_claim("without_kind", "refuted"),
+    ]
+    write_json(tmp_path / "claims.json", claims)
+    write_json(tmp_path / "claims_left_out.json", {})
+    part = claims_part(tmp_path)
+    kinds = [row[part.tables[0].header.index("kind")] for row in part.tables[0].rows]
+    assert kinds == ["floor", "floor", "floor", "paper", ""]
+    write_page(tmp_path / "page.html", "title", "small", [Part("First", []), part])
+    opening = (tmp_path / "page.html").read_text().partition("<section>")[0]
+    assert re.findall(r"The floor (\w+) is", opening) == ["unsure", "fails"]

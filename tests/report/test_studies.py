@@ -1,13 +1,16 @@
 import numpy as np
 import pandas as pd
 import pytest
+from helpers import command
+from made_up import made_up_claim
 
 from worldloom.params import read_yaml
 from worldloom.presets import write_preset
 from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan.paths import FLOORS
 from worldloom.recipes.studies import curve_parts, study_parts
-from worldloom.stats.claims import Claims
+from worldloom.stats.claims import Claims, parse_claims
+from worldloom.store.folders import read_json, write_json
 
 
 @pytest.mark.parametrize("name", read_papers().studies)
@@ -20,19 +23,55 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     assert {column for table in tables for column in table.columns} <= set(papers.columns)
 
 
-def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
-    results = pd.concat(
+def planning_results():
+    return pd.concat(
         pd.DataFrame({"episode": range(40), "strict_any": reached}).assign(
             arm=arm, seed=0, tokens="4 x 8"
         )
         for arm, reached in (("cjepa", True), ("oc_jepa", np.arange(40) % 4 == 0))
     )
-    about, models, *_ = study_parts("planning", results, claims := Claims())
+
+
+def on_floor(verdict):
+    floor = made_up_claim("plan.pixels_beats_random", verdict, kind="floor")
+    return Claims(settled=parse_claims([floor]))
+
+
+def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
+    about, models, *_ = study_parts("planning", planning_results(), claims := on_floor("supported"))
     assert "The data and the scale differ" in about.warnings[0]
     label, ours, paper, control, difference, verdict, tokens, *_ = models.tables[0].rows[0]
     assert (label, ours[:6], paper, tokens) == ("OC-JEPA", "25.0 [", "76.00", "4 x 8")
     assert (control, difference[:7], verdict) == ("C-JEPA", "-75.0 [", "worse")
     assert [claim.id for claim in claims.judged] == ["planning.oc_jepa_beats_cjepa.strict_any"]
+    assert (claims.judged[0].kind, claims.judged[0].needs) == ("paper", [claims.settled[0].id])
+
+
+def test_a_failed_floor_opens_the_page_and_takes_the_rows_verdicts():
+    about, models, *_ = study_parts("planning", planning_results(), on_floor("refuted"))
+    assert about.warnings[0].startswith("The floor plan.pixels_beats_random is refuted")
+    assert models.tables[0].rows[0][5] == "inconclusive"
+    assert "plan.pixels_beats_random" in models.text[-1]
+
+
+def test_a_row_with_constant_outputs_gets_no_verdict():
+    results = planning_results().assign(constant_plans=lambda table: table.arm == "oc_jepa")
+    study_parts("planning", results, claims := on_floor("supported"))
+    assert claims.judged[0].verdict == "inconclusive"
+    assert claims.judged[0].note == "The plans of oc_jepa are constant."
+
+
+def test_a_study_reads_claims_that_have_no_kind(tmp_path):
+    reports = tmp_path / "reports/plan"
+    floor = made_up_claim("plan.pixels_beats_random", "supported")
+    write_json(reports / "claims.json", [floor])
+    planning_results().to_parquet(reports / "results.parquet")
+    for name in ("index.html", "metrics.json"):
+        (reports / name).touch()
+    (tmp_path / "params.yaml").write_text("preset: small")
+    command("worldloom", "stage", "study", "planning", "plan", cwd=tmp_path)
+    kept, row = read_json(tmp_path / "reports/studies/planning/claims.json")
+    assert (kept, row["verdict"]) == (floor, "refuted")
 
 
 def test_the_curve_gives_epochs_beside_steps():

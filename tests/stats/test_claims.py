@@ -1,9 +1,12 @@
+from itertools import permutations
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from worldloom.stats.bootstrap import estimate
 from worldloom.stats.claims import Claims, Scores, judge
+from worldloom.store.folders import read_json
 
 TRIALS = 400
 
@@ -86,3 +89,39 @@ def test_a_ratio_is_pooled_and_a_missing_arm_is_left_out():
     claims = Claims()
     claims.add("c", "accuracy", "higher", present, absent)
     assert (claims.judged, claims.left_out) == ([], {"c": "There is no accuracy for b."})
+
+
+def chain(order, ground_gain):
+    """`top` rests on `middle`, which rests on `ground`. On their own, the upper two would hold."""
+    given = {
+        "ground": (ground_gain, "floor", []),
+        "middle": (1, "floor", ["ground"]),
+        "top": (-1, "paper", ["middle"]),
+    }
+    claims = Claims()
+    for id in order:
+        gain, kind, needs = given[id]
+        claims.add(id, "m", "higher", *pair(gain), kind=kind, needs=needs)
+    return claims
+
+
+@pytest.mark.parametrize("order", list(permutations(["ground", "middle", "top"])))
+@pytest.mark.parametrize(
+    ("gain", "verdicts"),
+    [
+        (1, ["supported", "supported", "refuted"]),
+        (-1, ["refuted", "inconclusive", "inconclusive"]),
+        (0, ["inconclusive"] * 3),
+    ],
+)
+def test_a_claim_falls_with_any_floor_below_it_in_any_order(order, gain, verdicts):
+    found = {claim.id: claim.verdict for claim in chain(order, gain).judged}
+    assert [found[id] for id in ("ground", "middle", "top")] == verdicts
+
+
+def test_a_floor_that_was_not_tested_holds_nothing_up_and_is_named(tmp_path):
+    chain(["top", "middle"], 1).write(tmp_path)
+    top, middle = read_json(tmp_path / "claims.json")
+    assert (top["kind"], top["needs"], top["verdict"]) == ("paper", ["middle"], "inconclusive")
+    assert top["note"].startswith("It rests on the floor middle, which is inconclusive.")
+    assert middle["note"].startswith("It rests on the floor ground, which was not tested.")

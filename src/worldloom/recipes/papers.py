@@ -11,12 +11,17 @@ PAPERS = Path(__file__).with_name("papers.yaml")
 
 
 class Column(Section):
-    """A column without `better` is a fact about the run, and gets no interval."""
+    """A column without `better` is a fact about the run, and gets no interval.
+
+    `needs` has the floors that the score rests on, and `outputs` names what it is a score of.
+    """
 
     title: str
     better: Better | None = None
     percent: bool = False
     format: str = ".3g"
+    needs: list[str] = Field(default_factory=list)
+    outputs: str = "outputs"
 
 
 class Row(Section):

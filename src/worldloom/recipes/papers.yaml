@@ -15,28 +15,40 @@ claims:  # what the paper reports, as treatment against control
   prm.action_query_helps: better decoded frames after 5 steps
   prm.matches_rssm: the curves match on known games
 
-columns:  # by the score's name in results.parquet
-  counterfactual_per_question: {title: counterfactual per question (%), better: higher, percent: true, format: .1f}
-  counterfactual_per_option: {title: per option (%), better: higher, percent: true, format: .1f}
-  overall: {title: average (%), better: higher, percent: true, format: .1f}
-  future_error: {title: slot MSE, better: lower, format: .4f}
+# By the score's name in results.parquet. A difference in a score gets no verdict while a floor in
+# `needs` is not supported, or while the column constant_<outputs> marks one of the arms.
+columns:
+  counterfactual_per_question: &answers
+    {title: counterfactual per question (%), better: higher, percent: true, format: .1f, needs: [reason.beats_chance], outputs: answers}
+  counterfactual_per_option: {<<: *answers, title: per option (%)}
+  predictive_per_question: {<<: *answers, title: predictive per question (%)}
+  predictive_per_option: {<<: *answers, title: predictive per option (%)}
+  explanatory_per_question: {<<: *answers, title: explanatory per question (%)}
+  explanatory_per_option: {<<: *answers, title: explanatory per option (%)}
+  descriptive: {<<: *answers, title: descriptive (%)}
+  overall: {<<: *answers, title: average (%)}
+  future_error: &predictions {title: slot MSE, better: lower, format: .4f, needs: [reason.beats_copy], outputs: predictions}
   copy_error: {title: slot MSE of copying, better: lower, format: .4f}
-  influence_auroc: {title: AUROC of influence, better: higher, format: .2f}
-  edited_error: {title: pixels from the rerun, better: lower, format: .1f}
-  unedited_error: {title: the same without the edit, better: lower, format: .1f}
-  strict_any: {title: success (%), better: higher, percent: true, format: .1f}
+  pixel_error: {<<: *predictions, title: pixels from the true future, format: .2f}
+  hit_error: {<<: *predictions, title: pixels after a hit, format: .2f}
+  influence_auroc: {<<: *predictions, title: AUROC of influence, better: higher, format: .2f}
+  edited_error: {<<: *predictions, title: pixels from the rerun, format: .1f}
+  unedited_error: {<<: *predictions, title: the same without the edit, format: .1f}
+  strict_any: &plans {title: success (%), better: higher, percent: true, format: .1f, needs: [plan.pixels_beats_random], outputs: plans}
+  block_any: {<<: *plans, title: block success (%)}
   tokens: {title: tokens}
   candidates: {title: most candidates a plan, format: .0f}
   seconds_per_plan: {title: seconds a plan, format: .3f}
-  recorded_fdce: {title: FDCE, better: lower, format: .3f}
-  own_fdce: {title: Stage 2 FDCE, better: lower, format: .2f}
-  zero_response: {title: still-pair response, better: lower, format: .3f}
-  camera_shift: {title: camera response, better: lower, format: .2f}
-  embodiment: {title: embodiment probe (%), better: lower, percent: true, format: .0f}
-  rank_correlation: {title: policy ranks, better: higher, format: .2f}
+  recorded_fdce: &videos {title: FDCE, better: lower, format: .3f, needs: [cdlam.beats_still, cdlam.follows_actions], outputs: videos}
+  own_fdce: {<<: *videos, title: Stage 2 FDCE, format: .2f, needs: [cdlam.beats_still]}
+  zero_response: &latents {title: still-pair response, better: lower, format: .3f, needs: [cdlam.beats_still], outputs: latents}
+  camera_shift: {<<: *latents, title: camera response, format: .2f}
+  embodiment: {<<: *latents, title: embodiment probe (%), percent: true, format: .0f}
+  rank_correlation: {<<: *videos, title: policy ranks, better: higher, format: .2f}
   debiasing_pairs: {title: frame pairs, format: .0f}
   debiasing_epochs: {title: epochs, format: .1f}
   acwm_weights: {title: weights, format: ",.0f"}
+  model_changed_l2: {title: decoded L2 on changed pixels, better: lower, format: .4f, needs: [prm.beats_copy, prm.uses_actions], outputs: latents}
 
 studies:
   masking:

@@ -7,10 +7,11 @@ import pandas as pd
 
 from worldloom.recipes.papers import Column, Row, StudyTable, read_papers
 from worldloom.recipes.scores import scores_of
-from worldloom.report.page import Figure, Part, Table, percent, with_interval
+from worldloom.report.page import Figure, Part, Table, floor_warnings, percent, with_interval
 from worldloom.report.pictures import line_chart
 from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import ONE_SEED, Claims
+from worldloom.stats.claims import ONE_SEED, Claims, floor_doubt
+from worldloom.stats.constant import constant_doubt
 
 VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
 
@@ -30,21 +31,44 @@ def _comparison(
     results: pd.DataFrame, row: Row, table: StudyTable, lead: Column, claims: Claims, study: str
 ) -> list[str]:
     """The row's control, difference and verdict, on the first column. Adds it to `claims`."""
-    control, name, own = row.control or table.control, table.columns[0], Claims()
-    if control and control != row.arm and lead.better:
-        ours, theirs = (scores_of(results, arm, name) for arm in (row.arm, control))
-        own.add(f"{study}.{row.arm}_beats_{control}.{name}", lead.title, lead.better, ours, theirs)
-    if not own.judged:
+    control = row.control or table.control
+    if not control or control == row.arm or not lead.better:
         return [""] * 3
-    claim = own.judged[0]
-    if claim not in claims.judged:
-        claims.judged.append(claim)
+    name = table.columns[0]
+    id = f"{study}.{row.arm}_beats_{control}.{name}"
+    if all(claim.id != id for claim in claims.judged):
+        ours, theirs = (scores_of(results, arm, name) for arm in (row.arm, control))
+        quoted = {other.arm for other in table.rows if name in other.paper}
+        claims.add(
+            id,
+            lead.title,
+            lead.better,
+            ours,
+            theirs,
+            doubt=constant_doubt(results, lead.outputs, row.arm, control),
+            kind="paper" if {row.arm, control} <= quoted else "ours",
+            needs=lead.needs,
+        )
+    claim = next((claim for claim in claims.judged if claim.id == id), None)
+    if claim is None:
+        return [""] * 3
     difference = Estimate(claim.difference, claim.low, claim.high)
     return [
         next((other.label for other in table.rows if other.arm == control), claim.control.name),
         with_interval(difference, f"+{lead.format}", 100 if lead.percent else 1),
         VERDICTS[claim.verdict],
     ]
+
+
+def _doubts(results: pd.DataFrame, rows: list[Row], lead: Column, claims: Claims) -> list[str]:
+    """Why a table's rows have no verdict, whatever their intervals."""
+    floors = floor_doubt(lead.needs, {claim.id: claim.verdict for claim in claims.settled})
+    constant = constant_doubt(results, lead.outputs, *(row.arm for row in rows))
+    doubts = {
+        f"This table gives no verdict. {floors}": floors,
+        f"{constant} No comparison with such an arm gets a verdict.": constant,
+    }
+    return [text for text, applies in doubts.items() if applies]
 
 
 def table_part(
@@ -64,7 +88,9 @@ def table_part(
                 found.append(row.paper.get(name, ""))
             if leads:
                 found += _comparison(results, row, table, columns[name], claims, study)
-    return Part(table.title, [table.text] if table.text else [], [Table(header, cells)])
+    text = [table.text] if table.text else []
+    text += _doubts(results, rows, columns[table.columns[0]], claims)
+    return Part(table.title, text, [Table(header, cells)])
 
 
 def curve_parts(results: pd.DataFrame) -> list[Part]:
@@ -103,14 +129,17 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
 
 
 def study_parts(name: str, results: pd.DataFrame, claims: Claims) -> list[Part]:
-    """A study that `papers.yaml` does not know has only the link to its recipe's report."""
+    """A study that `papers.yaml` does not know has only the link to its recipe's report.
+
+    The rows' verdicts rest on the recipe's floors, which `claims` holds as settled.
+    """
     papers, link = read_papers(), {"The recipe's report on these arms": "recipe.html"}
     seeds = "Our figures are means over test episodes, with 95% intervals. " + (
         f"They cover {results.seed.nunique()} training seeds."
         if results.seed.nunique() > 1
         else f"There is one training seed. {ONE_SEED}"
     )
-    about = Part("About", [seeds], links=link)
+    about = Part("About", [seeds], warnings=floor_warnings(claims.settled), links=link)
     if name not in papers.studies:
         return [about]
     study = papers.studies[name]
@@ -119,7 +148,7 @@ def study_parts(name: str, results: pd.DataFrame, claims: Claims) -> list[Part]:
         "paper's, and not the figures."
     )
     return [
-        replace(about, text=[study.differences, seeds], warnings=[warning]),
+        replace(about, text=[study.differences, seeds], warnings=[*about.warnings, warning]),
         *(table_part(results, table, papers.columns, claims, name) for table in study.tables),
         *curve_parts(results),
     ]

@@ -10,7 +10,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import ONE_SEED, Scores
+from worldloom.stats.claims import ONE_SEED, Claim, Scores, Side, parse_claims
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 
@@ -73,29 +73,51 @@ def data_part(episodes: SequenceStore) -> Part:
     return Part("Data", [], tables)
 
 
+def floor_warnings(claims: list[Claim]) -> list[str]:
+    """A warning for each floor that is not supported."""
+    return [
+        f"The floor {claim.id} is {claim.verdict}, so no claim that rests on it gets a verdict. "
+        f"Its {claim.metric} is {_side(claim.treatment)}, against {_side(claim.control)}. "
+        f"{_note(claim)}".strip()
+        for claim in claims
+        if claim.kind == "floor" and claim.verdict != "supported"
+    ]
+
+
+def _side(side: Side) -> str:
+    return f"{side.value:.3g} ({side.name})"
+
+
+def _note(claim: Claim) -> str:
+    return " ".join(claim.note.replace(ONE_SEED, "").split())
+
+
 def claims_part(*recipe_folders: Path, papers: Mapping[str, str] | None = None) -> Part:
     """The claims that these recipes' `eval` stages wrote, beside what the `papers` report."""
-    rows, text = [], ["Each claim is a paired comparison on test episodes, with a 95% interval."]
+    claims: list[Claim] = []
     left_out: dict[str, str] = {}
     for folder in recipe_folders:
         left_out |= read_json(folder / "claims_left_out.json")
-        for claim in read_json(folder / "claims.json"):
-            ours, control = (
-                f"{claim[side]['value']:.3g} ({claim[side]['name']})"
-                for side in ("treatment", "control")
-            )
-            difference = Estimate(claim["difference"], claim["low"], claim["high"])
-            rows.append({
-                "claim": f"{claim['id']}\n{claim['metric']} ({claim['better']} is better)",
-                **({"in the paper": papers.get(claim["id"], "no figure")} if papers else {}),
-                "ours": ours,
-                "control": control,
-                "difference": with_interval(difference, "+.3f"),
-                "verdict": claim["verdict"],
-                "episodes": claim["n"],
-                "seeds": claim["seeds"],
-                "note": claim["note"].replace(ONE_SEED, "").strip(),
-            })  # fmt: skip
+        claims += parse_claims(read_json(folder / "claims.json"))
+    rows = [
+        {
+            "claim": f"{claim.id}\n{claim.metric} ({claim.better} is better)",
+            **({"in the paper": papers.get(claim.id, "no figure")} if papers else {}),
+            "ours": _side(claim.treatment),
+            "control": _side(claim.control),
+            "difference": with_interval(Estimate(claim.difference, claim.low, claim.high), "+.3f"),
+            "verdict": claim.verdict,
+            "kind": claim.kind or "",
+            "episodes": claim.n,
+            "seeds": claim.seeds,
+            "note": _note(claim),
+        }
+        for claim in claims
+    ]
+    text = [
+        "Each claim is a paired comparison on test episodes, with a 95% interval. A floor must be "
+        "supported, or the model is broken. The other kinds are reported whichever way they fall."
+    ]
     if any(row["seeds"] == 1 for row in rows):
         text.append("With one seed, training variance is not covered.")
     if papers:
@@ -103,9 +125,8 @@ def claims_part(*recipe_folders: Path, papers: Mapping[str, str] | None = None) 
             "The papers' data and scale differ from ours, so their figures and ours are not alike."
         )
     text += [f"{name} is left out. {reason}" for name, reason in left_out.items()]
-    return Part(
-        "Claims", text, [Table(list(rows[0]), [list(row.values()) for row in rows])] if rows else []
-    )
+    tables = [Table(list(rows[0]), [list(row.values()) for row in rows])] if rows else []
+    return Part("Claims", text, tables, warnings=floor_warnings(claims))
 
 
 def write_page(path: Path, title: str, preset: str, parts: list[Part]) -> None:

@@ -1,8 +1,9 @@
 """Claims: paired comparisons on held-out episodes, each with a verdict."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -14,6 +15,8 @@ MIN_EPISODES = 20
 ONE_SEED = "Training variance is not covered."
 
 Better = Literal["lower", "higher"]
+Kind = Literal["floor", "paper", "ours"]
+Verdict = Literal["supported", "refuted", "inconclusive"]
 
 
 @dataclass(frozen=True)
@@ -47,7 +50,10 @@ class Side:
 
 @dataclass(frozen=True)
 class Claim:
-    """`difference` is treatment minus control, bounded at 95% by `low` and `high`."""
+    """`difference` is treatment minus control, bounded at 95% by `low` and `high`.
+
+    `needs` has the ids of the floors that it rests on. Older files give a claim no `kind`.
+    """
 
     id: str
     metric: str
@@ -59,8 +65,28 @@ class Claim:
     high: float | None
     n: int
     seeds: int
-    verdict: Literal["supported", "refuted", "inconclusive"]
+    verdict: Verdict
     note: str
+    kind: Kind | None = None
+    needs: list[str] = field(default_factory=list)
+
+
+def parse_claims(records: Iterable[dict[str, Any]]) -> list[Claim]:
+    """The claims in the contents of a claims.json."""
+    return [
+        Claim(**record | {side: Side(**record[side]) for side in ("treatment", "control")})
+        for record in records
+    ]
+
+
+def floor_doubt(needs: Iterable[str], verdicts: Mapping[str, Verdict]) -> str:
+    """A sentence for each needed floor that is not supported."""
+    return " ".join(
+        f"It rests on the floor {floor}, which "
+        + (f"is {verdicts[floor]}." if floor in verdicts else "was not tested.")
+        for floor in needs
+        if verdicts.get(floor) != "supported"
+    )
 
 
 def judge(
@@ -84,7 +110,7 @@ def judge(
     sides = [Side(scores.name, scores.estimate().value) for scores in (treatment, control)]
     signs = np.sign([difference.low or 0, difference.high or 0]) * (1 if better == "higher" else -1)
 
-    verdict: Literal["supported", "refuted", "inconclusive"] = "inconclusive"
+    verdict: Verdict = "inconclusive"
     if doubt:
         note = doubt
     elif episodes < MIN_EPISODES:
@@ -111,10 +137,14 @@ def _paired(first: Scores, second: Scores) -> tuple[Scores, Scores, int]:
 
 @dataclass
 class Claims:
-    """A recipe's claims, and by id the reason for each one that its data cannot test."""
+    """A recipe's claims, and by id the reason for each one that its data cannot test.
 
-    judged: list[Claim] = field(default_factory=list)
+    `settled` are claims that were judged elsewhere, which these may rest on.
+    """
+
     left_out: dict[str, str] = field(default_factory=dict)
+    settled: list[Claim] = field(default_factory=list)
+    _added: list[Claim] = field(default_factory=list, init=False)
 
     def add(
         self,
@@ -125,6 +155,9 @@ class Claims:
         control: Scores,
         min_seeds: int = 1,
         doubt: str = "",
+        *,
+        kind: Kind = "ours",
+        needs: Iterable[str] = (),
     ) -> None:
         """Judge on the episodes that both sides have a score for, and note any others."""
         treatment, control, unscored = _paired(treatment, control)
@@ -133,8 +166,27 @@ class Claims:
             self.left_out[id] = f"There is no {metric} for {' or '.join(lacking)}."
         else:
             claim = judge(id, metric, better, treatment, control, min_seeds, doubt)
-            note = f" {unscored} more episode(s) lack a score on one side." if unscored else ""
-            self.judged.append(replace(claim, note=(claim.note + note).strip()))
+            more = f" {unscored} more episode(s) lack a score on one side." if unscored else ""
+            note = (claim.note + more).strip()
+            self._added.append(replace(claim, note=note, kind=kind, needs=list(needs)))
+
+    @property
+    def judged(self) -> list[Claim]:
+        """The claims that were added. Each is inconclusive while a floor under it does not hold."""
+        verdicts = {claim.id: claim.verdict for claim in (*self.settled, *self._added)}
+        # A floor that loses its verdict takes those above it along, so go round until none falls.
+        while fallen := [
+            claim.id
+            for claim in self._added
+            if verdicts[claim.id] != "inconclusive" and floor_doubt(claim.needs, verdicts)
+        ]:
+            verdicts.update(dict.fromkeys(fallen, "inconclusive"))
+        return [
+            replace(claim, verdict="inconclusive", note=f"{doubt} {claim.note}".strip())
+            if (doubt := floor_doubt(claim.needs, verdicts))
+            else claim
+            for claim in self._added
+        ]
 
     def write(self, folder: Path) -> None:
         write_json(folder / "claims.json", [asdict(claim) for claim in self.judged])
