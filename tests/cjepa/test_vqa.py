@@ -7,7 +7,7 @@ from helpers import CPU, store_of
 import worldloom
 from worldloom.cjepa.vqa import QuestionSet, VqaConfig, build_aloe, run_vqa
 from worldloom.cjepa.vqa_scores import KEY, count_right, submission
-from worldloom.store.questions import COLUMNS, write_questions
+from worldloom.store.questions import COLUMNS, OPTIONAL, write_questions
 from worldloom.training.loop import Run
 
 CONFIG = VqaConfig(
@@ -92,7 +92,7 @@ def task(tmp_path):
                 (*scene, 1, "predictive", "Next?", 0, "it falls", ["wrong", "correct"][falls])
             )
     stores = (store_of(tmp_path / n, "slots", v) for n, v in (("seen", videos), ("next", futures)))
-    return pd.DataFrame(rows, columns=list(COLUMNS)), *stores
+    return pd.DataFrame(rows, columns=[name for name in COLUMNS if name not in OPTIONAL]), *stores
 
 
 @pytest.mark.parametrize(

@@ -1,12 +1,14 @@
 import json
 from collections import Counter
 
+import pyarrow.parquet as pq
 import pytest
 
 from worldloom.errors import WorldloomError
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.splits import SplitConfig, split_episodes
 from worldloom.store import questions
+from worldloom.store.folders import write_manifest
 
 SHARES = SplitConfig(validation=0.1, test=0.2)
 
@@ -86,6 +88,39 @@ def test_questions_are_stored_whole_across_row_groups(tmp_path, monkeypatch):
     assert stored.answer.tolist() == ["0", "correct"] * 20
     assert stored.episode.tolist() == [name for name in sorted(source.videos) for _ in range(2)]
     assert len(questions.read_questions(tmp_path / "q", "test", compact=True)) == 8
+
+
+def test_programs_are_kept_where_the_file_has_them(tmp_path):
+    scenes = [scene(n) for n in range(20)]
+    count, future = scenes[0]["questions"]
+    count["program"] = ["objects", "count"]
+    future["program"] = "unseen_events  belong_to"
+    future["choices"][0]["program"] = ["all_events", "unique"]
+    scenes[1]["questions"][0]["program"] = [{"function": "count", "inputs": []}]
+    scenes[1]["questions"][1]["program"] = None
+    source = download(tmp_path, {"train.json": scenes})
+    questions.write_questions(tmp_path / "q", *source.usable_questions(source.splits(SHARES, 0)))
+    stored = questions.read_questions(tmp_path / "q")
+    assert stored.program.tolist() == ["objects count", "unseen_events belong_to"] + [""] * 38
+    assert stored.choice_program.tolist() == ["", "all_events unique"] + [""] * 38
+
+
+@pytest.mark.parametrize("compact", [False, True])
+def test_a_table_stored_without_programs_opens_with_them_empty(tmp_path, compact):
+    source = download(tmp_path, {"train.json": [scene(n) for n in range(20)]})
+    new, old = tmp_path / "new", tmp_path / "old"
+    questions.write_questions(new, *source.usable_questions(source.splits(SHARES, 0)))
+    table = pq.read_table(new / questions.FILE).drop_columns(["program", "choice_program"])
+    old.mkdir()
+    pq.write_table(table, old / questions.FILE)
+    write_manifest(old, "questions", {"unusable": None})
+    for columns in (tuple(questions.COLUMNS), ["choice_program", "answer"], ["program"]):
+        opened, expected = (
+            questions.read_questions(path, "test", columns=columns, compact=compact)
+            for path in (old, new)
+        )
+        assert len(opened) == 8
+        assert opened.equals(expected)
 
 
 @pytest.mark.parametrize("content", [b"", b'[{"scene_index": 0, "que', b"[] []", b'["\xe9"]'])

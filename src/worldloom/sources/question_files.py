@@ -15,6 +15,16 @@ from worldloom.store.questions import DESCRIPTIVE_CHOICE
 
 class _Item(BaseModel):
     model_config = ConfigDict(str_strip_whitespace=True)
+    program: str = ""
+
+    @field_validator("program", mode="before")
+    @classmethod
+    def _joined(cls, value: Any) -> str:
+        """A program in another notation than CLEVRER's counts as none: the question is usable."""
+        tokens = [value] if isinstance(value, str) else value
+        if not isinstance(tokens, list) or not all(isinstance(token, str) for token in tokens):
+            return ""
+        return " ".join(" ".join(tokens).lower().split())
 
     @field_validator("answer", "question_type", mode="before", check_fields=False)
     @classmethod
@@ -26,6 +36,9 @@ class _Choice(_Item):
     choice_id: int
     choice: str
     answer: Literal["correct", "wrong", ""] = ""
+
+    def columns(self) -> dict[str, Any]:
+        return self.model_dump(exclude={"program"}) | {"choice_program": self.program}
 
 
 class _Question(_Item):
@@ -45,9 +58,9 @@ class Scene(BaseModel):
         for question in self.questions:
             row = {"scene_index": self.scene_index, **question.model_dump(exclude={"choices"})}
             if question.question_type == "descriptive":
-                yield row | {"choice_id": DESCRIPTIVE_CHOICE, "choice": ""}
+                yield row | {"choice_id": DESCRIPTIVE_CHOICE, "choice": "", "choice_program": ""}
             else:
-                yield from (row | choice.model_dump() for choice in question.choices or ())
+                yield from (row | choice.columns() for choice in question.choices or ())
 
 
 def _as_utf8(path: Path) -> Iterator[bytes]:

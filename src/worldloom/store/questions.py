@@ -25,7 +25,10 @@ COLUMNS = {
     "choice_id": "int64",
     "choice": "str",
     "answer": "str",  # empty where the data set withholds it
+    "program": "str",  # tokens joined by spaces; empty where the data set has none
+    "choice_program": "str",
 }
+OPTIONAL = ("program", "choice_program")  # a table without them reads as if they were empty
 
 
 def _schema(text: pa.DataType, *extra: str) -> pa.Schema:
@@ -45,6 +48,7 @@ def compact_table(rows: Iterator[dict[str, Any]], *extra: str) -> pd.DataFrame:
 def write_questions(path: Path, table: pd.DataFrame, unusable: str | None) -> None:
     """`unusable` says why no question answering can be done, where that is so."""
     schema = _schema(pa.string())
+    table = table.assign(**{name: "" for name in OPTIONAL if name not in table})
     with staged(path) as folder:
         with pq.ParquetWriter(folder / FILE, schema) as writer:
             for start in range(0, len(table), GROUP_ROWS):
@@ -64,14 +68,19 @@ def read_questions(
 ) -> pd.DataFrame:
     """All rows, or those of some splits. `compact` holds text as categories."""
     read_manifest(path, "questions")
-    text = [name for name in columns if compact and COLUMNS[name] == "str"]
+    absent = set(OPTIONAL) - set(pq.read_schema(path / FILE).names)
+    stored = [name for name in columns if name not in absent]
+    text = [name for name in stored if compact and COLUMNS[name] == "str"]
     # `read_table` reads far ahead, and so holds the other splits too.
     with pq.ParquetFile(path / FILE, read_dictionary=text) as file:
-        batches = file.iter_batches(GROUP_ROWS, columns=[*{*columns, "split"}], use_threads=False)
+        batches = file.iter_batches(GROUP_ROWS, columns=[*{*stored, "split"}], use_threads=False)
         if splits:
             batches = (
                 batch.filter(pc.is_in(batch["split"], pa.array(splits))) for batch in batches
             )
-        schema = pa.schema(map(file.schema_arrow.field, columns))
-        table = pa.Table.from_batches((batch.select(list(columns)) for batch in batches), schema)
-    return pd.DataFrame(table.to_pandas(use_threads=False))
+        schema = pa.schema(map(file.schema_arrow.field, stored))
+        table = pa.Table.from_batches((batch.select(stored) for batch in batches), schema)
+    for name in absent.intersection(columns):
+        empty = pa.repeat("", table.num_rows)
+        table = table.append_column(name, empty.dictionary_encode() if compact else empty)
+    return pd.DataFrame(table.select(list(columns)).to_pandas(use_threads=False))
