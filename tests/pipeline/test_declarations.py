@@ -17,7 +17,7 @@ LAYERS = [
     {"params", "processes"},
     {"progress", "stage"},
     {"store"},
-    {"training", "stats", "presets"},
+    {"training", "stats", "programs", "presets"},
     {"perception", "worlds", "sources", "report"},
     {"cjepa", "cdlam", "prm"},
     {"recipes", "models", "project"},

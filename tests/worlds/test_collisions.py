@@ -6,12 +6,14 @@ import pandas as pd
 import pytest
 from helpers import decode
 
+from worldloom.programs.executor import IllPosedError, answer, run
 from worldloom.sources.clevrer import ClevrerSource, read_masks
 from worldloom.store.folders import digest
 from worldloom.worlds.collisions.dataset import WorldConfig, write_world
 from worldloom.worlds.collisions.drawing import RGB
-from worldloom.worlds.collisions.physics import Body, simulate
-from worldloom.worlds.collisions.programs import IllPosedError, Scene
+from worldloom.worlds.collisions.physics import Body, sample_scene, simulate
+from worldloom.worlds.collisions.programs import true_scene
+from worldloom.worlds.collisions.questions import Questioner
 
 
 def config(train):
@@ -38,7 +40,7 @@ def cradle():
         Body("gray", "metal", "cube", (0.5, 0.1), 0),
     ]
     motion, *reruns = (simulate(bodies, 80, 10, without) for without in (None, 0, 1, 2, 3))
-    return Scene(bodies, motion, 22, reruns)
+    return true_scene(bodies, motion, 22, reruns)
 
 
 def the(color):
@@ -53,12 +55,12 @@ CAUSES = f"events {hit('red', 'blue', 'events')} filter_ancestor belong_to"
 
 
 @pytest.mark.parametrize(
-    ("program", "answer"),
+    ("program", "value"),
     [
         ("objects metal filter_material count", 2),
         ("objects yellow filter_color exist", False),
-        ("objects events start get_frame filter_stationary count", 3),
-        ("objects events start get_frame filter_moving count", 0),  # red is not yet in view
+        ("objects start get_frame filter_stationary count", 3),
+        ("objects start get_frame filter_moving count", 0),  # red is not yet in view
         ("events objects filter_in unique get_object query_color", "red"),
         ("events objects filter_collision count", 1),
         (
@@ -75,13 +77,30 @@ CAUSES = f"events {hit('red', 'blue', 'events')} filter_ancestor belong_to"
         (f"{hit('red', 'green')} all_events {the('blue')} get_counterfact belong_to", True),
     ],
 )
-def test_answers_in_a_hand_worked_scene(cradle, program, answer):
-    assert cradle.run(program.split()) == answer
+def test_answers_in_a_hand_worked_scene(cradle, program, value):
+    assert run(cradle, program.split()) == value
 
 
 def test_an_ambiguous_description_has_no_answer(cradle):
     with pytest.raises(IllPosedError):
-        cradle.run(["objects", "sphere", "filter_shape", "unique"])
+        run(cradle, ["objects", "sphere", "filter_shape", "unique"])
+
+
+def test_with_repeated_colours_every_question_is_well_posed():
+    rng = np.random.default_rng(0)
+    questioner = Questioner(rng, descriptive=18, multiple_choice=2)
+    repeats = 0
+    for _ in range(8):
+        bodies = sample_scene(rng, 5, 32, 40, 6.25, repeated_colours=True)
+        repeats += 5 - len({body.color for body in bodies})
+        motion, *reruns = (simulate(bodies, 40, 6.25, without) for without in (None, *range(5)))
+        scene = true_scene(bodies, motion, 32, reruns)
+        for question in questioner.ask(scene):
+            for choice in question.get("choices", [{"program": [], "answer": None}]):
+                run(scene, choice["program"] + question["program"])
+                given = answer(scene, question["program"], choice["program"])
+                assert given == (choice["answer"] or question["answer"])
+    assert repeats >= 8
 
 
 def test_answers_are_balanced(world):
@@ -92,7 +111,7 @@ def test_answers_are_balanced(world):
         assert (answers == "correct").mean() == pytest.approx(0.5, abs=0.05)
     answers = Counter(questions.answer[questions.question_type == "descriptive"])
     for rivals in (["yes", "no"], ["metal", "rubber"], ["sphere", "cylinder", "cube"], list(RGB)):
-        counts = [answers[answer] for answer in rivals]
+        counts = [answers[rival] for rival in rivals]
         assert max(counts) / sum(counts) < 1 / len(rivals) + 0.08  # guessing gains little
 
 

@@ -15,7 +15,7 @@ from worldloom.progress import progress
 from worldloom.store.video_files import write_video
 from worldloom.worlds.collisions.drawing import draw, textured_floor
 from worldloom.worlds.collisions.physics import RADIUS, Body, Motion, sample_scene, simulate
-from worldloom.worlds.collisions.programs import Scene
+from worldloom.worlds.collisions.programs import true_scene
 from worldloom.worlds.collisions.questions import Questioner
 
 
@@ -151,7 +151,7 @@ def write_world(folder: Path, config: WorldConfig, seed: int) -> None:
         # A scene at a time, so that memory does not grow with the split.
         with (folder / f"questions/{split}.json").open("w", encoding="utf-8") as file:
             for index, (bodies, motion, reruns) in scenes:
-                questions = questioner.ask(Scene(bodies, motion, config.frames, reruns))
+                questions = questioner.ask(true_scene(bodies, motion, config.frames, reruns))
                 file.write("[" if index == first else ", ")
                 file.write(json.dumps(_header(index) | {"questions": questions}))
             file.write("]")

@@ -5,9 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pymunk
 
-COLORS = ("gray", "red", "blue", "green", "brown", "yellow", "cyan", "purple")
-MATERIALS = ("metal", "rubber")
-SHAPES = ("sphere", "cylinder", "cube")
+from worldloom.programs.scene import COLORS, MATERIALS, SHAPES
 
 RADIUS = 0.085
 CUBE_HALF_SIDE = 0.075

@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from worldloom.worlds.collisions.physics import COLORS, MATERIALS, SHAPES
-from worldloom.worlds.collisions.programs import Event, IllPosedError, Scene
+from worldloom.programs.executor import MAX_COUNT, IllPosedError, as_answer, run
+from worldloom.programs.scene import COLORS, MATERIALS, SHAPES, Event, Scene
 
 Question = dict[str, Any]
 
@@ -17,7 +17,6 @@ Question = dict[str, Any]
 DESCRIPTIVE_SUBTYPES = ("exist", "count", "query_color", "exist", "count", "query_shape",
                         "exist", "query_color", "query_material")  # fmt: skip
 MAX_CHOICES = 4
-MAX_COUNT = 5  # CLEVRER's answers stop here
 
 
 @dataclass(frozen=True)
@@ -30,9 +29,10 @@ class Phrase:
 
 
 def _the_object(scene: Scene, index: int) -> Phrase:
-    body = scene.bodies[index]
-    program = ["objects", body.color, "filter_color", body.shape, "filter_shape", "unique"]
-    return Phrase(f"the {body.color} {body.shape}", program)
+    color = scene.attributes[index]["color"]
+    shape = scene.attributes[index]["shape"]
+    program = ["objects", color, "filter_color", shape, "filter_shape", "unique"]
+    return Phrase(f"the {color} {shape}", program)
 
 
 def _the_event(scene: Scene, event: Event, among: str = "events") -> Phrase:
@@ -61,7 +61,7 @@ def _sets() -> Iterator[tuple[str, str, Phrase]]:
         for motion in ("moving", "stationary"):
             for moment, verb in (("start", "begins"), ("end", "ends")):
                 words = f"{motion} {group.text}", f"when the video {verb}"
-                program = [*group.program, "events", moment, "get_frame", f"filter_{motion}"]
+                program = [*group.program, moment, "get_frame", f"filter_{motion}"]
                 phrase = Phrase("", program, f"{group.template} {motion} {moment}")
                 yield " are there ".join(words), " ".join(words), phrase
         for kind, verb in (("in", "enter the scene"), ("out", "exit the scene")):
@@ -83,9 +83,9 @@ def _singled_out(scene: Scene) -> Iterator[Phrase]:
     for motion in ("moving", "stationary"):
         for moment, verb in (("start", "begins"), ("end", "ends")):
             text = f"the {motion} object when the video {verb}"
-            program = ["objects", "events", moment, "get_frame", f"filter_{motion}", "unique"]
+            program = ["objects", moment, "get_frame", f"filter_{motion}", "unique"]
             yield Phrase(text, program, text)
-    for index in range(len(scene.bodies)):
+    for index in range(len(scene.attributes)):
         hit = _the_object(scene, index)
         program = ["events", *hit.program, "filter_collision", "unique", *hit.program]
         text = f"the object that collides with {hit.text}"
@@ -94,7 +94,7 @@ def _singled_out(scene: Scene) -> Iterator[Phrase]:
 
 def _descriptive(scene: Scene) -> Iterator[tuple[str, Phrase]]:
     for counted, sought, things in _sets():
-        if not things.template.startswith("color"):  # no colour comes twice in a scene
+        if not things.template.startswith("color"):  # in most worlds no colour comes twice
             yield (
                 "count",
                 Phrase(f"How many {counted}?", [*things.program, "count"], things.template),
@@ -104,19 +104,16 @@ def _descriptive(scene: Scene) -> Iterator[tuple[str, Phrase]]:
             Phrase(f"Are there any {sought}?", [*things.program, "exist"], things.template),
         )
     subjects = list(_singled_out(scene))
+    colors = [looks["color"] for looks in scene.attributes]
     for attribute in ("color", "shape", "material"):
         named = [
-            Phrase(f"the {b.color} object", ["objects", b.color, "filter_color", "unique"], "named")
-            for b in scene.bodies
+            Phrase(f"the {color} object", ["objects", color, "filter_color", "unique"], "named")
+            for color in colors
             if attribute != "color"
         ]
         for subject in subjects + named:
             query, text = f"query_{attribute}", f"What is the {attribute} of {subject.text}?"
             yield query, Phrase(text, [*subject.program, query], subject.template)
-
-
-def _as_answer(value: Any) -> str:
-    return ("yes" if value else "no") if isinstance(value, bool) else str(value)
 
 
 class Questioner:
@@ -148,11 +145,11 @@ class Questioner:
         candidates = defaultdict(list)
         for subtype, phrase in self._shuffled(list(_descriptive(scene))):
             try:
-                value = scene.run(phrase.program)
+                value = run(scene, phrase.program)
             except IllPosedError:
                 continue
             if subtype != "count" or value <= MAX_COUNT:
-                candidates[subtype].append((phrase, _as_answer(value)))
+                candidates[subtype].append((phrase, as_answer(value)))
         for turn in range(self.descriptive):
             subtype = DESCRIPTIVE_SUBTYPES[turn % len(DESCRIPTIVE_SUBTYPES)]
             if not candidates[subtype]:
@@ -180,7 +177,7 @@ class Questioner:
         events = [event for event in scene.events if once[event.kind, event.objects] == 1]
         for effect in (event for event in events if event.kind != "in"):
             causes = [_the_event(scene, e) for e in events if e != effect and e.kind != "out"]
-            for index in set(range(len(scene.bodies))) - effect.objects:
+            for index in set(range(len(scene.attributes))) - effect.objects:
                 other = _the_object(scene, index)
                 causes.append(Phrase(f"the presence of {other.text}", other.program, "presence"))
             asked = _the_event(scene, effect)
@@ -190,7 +187,7 @@ class Questioner:
                 yield Phrase(text, program + tail, negation + effect.kind), causes
 
     def _counterfactual(self, scene: Scene) -> Iterator[tuple[Phrase, list[Phrase]]]:
-        objects = range(len(scene.bodies))
+        objects = range(len(scene.attributes))
         for removed in objects:
             gone = _the_object(scene, removed)
             outcomes = [
@@ -211,7 +208,7 @@ class Questioner:
             if asked == self.multiple_choice:
                 return
             chosen: list[tuple[Phrase, bool]] = []
-            pending = [(o, bool(scene.run(o.program + question.program))) for o in options]
+            pending = [(o, bool(run(scene, o.program + question.program))) for o in options]
             pending = self._shuffled(pending)
             while pending and len(chosen) < MAX_CHOICES:
                 keys = [(kind, question.template, option.template) for option, _ in pending]
@@ -229,9 +226,9 @@ class Questioner:
     def _predict(self, scene: Scene) -> Iterator[Question]:
         question = Phrase("What will happen next?", ["unseen_events", "belong_to"])
         by_truth = defaultdict(list)
-        for event in self._shuffled(scene.run(["all_events"])):
+        for event in self._shuffled(run(scene, ["all_events"])):
             option = _the_event(scene, event, "all_events")
-            by_truth[scene.run(option.program + question.program)].append(option)
+            by_truth[run(scene, option.program + question.program)].append(option)
         for right, wrong in list(zip(by_truth[True], by_truth[False], strict=False))[
             : self.multiple_choice
         ]:
