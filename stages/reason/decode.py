@@ -1,10 +1,11 @@
-"""Read the source: frames and questions for the models, and the truth kept apart for grading."""
+"""Read the source: frames, questions and annotations, and the truth kept apart for grading."""
 
 from pathlib import Path
 
 from worldloom.params import param
-from worldloom.recipes.reason.paths import EPISODES, QUESTIONS, TRUTH
+from worldloom.recipes.reason.paths import ANNOTATIONS, EPISODES, QUESTIONS, TRUTH
 from worldloom.resume import note_files
+from worldloom.sources.annotations import write_annotations
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
@@ -29,7 +30,9 @@ def main() -> None:
         episodes = SequenceStore(folder / EPISODES.name, "episodes")
         kept = {name: splits[name] for name in episodes.names()}
         write_questions(folder / QUESTIONS.name, *source.usable_questions(kept))
-        source.write_truth(episodes, folder / TRUTH.name)
+        skip_bad = options["skip_bad"]
+        write_annotations(source.annotation_files, episodes, folder / ANNOTATIONS.name, skip_bad)
+        source.write_truth(episodes, folder / TRUTH.name, skip_bad)
 
 
 if __name__ == "__main__":

@@ -43,12 +43,12 @@ class ClevrerSource:
             if (number := _scene_number(path, r"video_(\d+)|(\d+)_pixels")) is not None:
                 self._episodes.setdefault(number, []).append(name)
         self.mask_files: dict[str, Path] = {}
-        self._annotations: dict[str, Path] = {}
+        self.annotation_files: dict[str, Path] = {}
         self._reruns: dict[str, Path] = {}
         self._question_files: list[Path] = []
         kinds = {
             "proposal": self.mask_files,
-            "annotation": self._annotations,
+            "annotation": self.annotation_files,
             "without": self._reruns,
         }
         for path in find_files(source, [".json", ".npy"]):
@@ -126,7 +126,7 @@ class ClevrerSource:
             f"No {' or '.join(lacking)} video has answered questions." if lacking else None,
         )
 
-    def write_truth(self, episodes: SequenceStore, out: Path) -> None:
+    def write_truth(self, episodes: SequenceStore, out: Path, skip_bad: bool = False) -> None:
         """Store the held-out episodes' masks and events, at the size and rate of their frames."""
         with write_sequences(out, "masks") as writer:
             for record in episodes.records:
@@ -137,11 +137,16 @@ class ClevrerSource:
                         self.mask_files[name], record["stride"], frames, (height, width)
                     )
                     writer.add({"name": name}, masks=masks)
-                    if objects and name in self._annotations:
-                        files = self._annotations[name], self._reruns.get(name)
-                        writer.extend_last(
-                            {}, **read_events(*files, objects, record["stride"], frames)
-                        )
+                    if objects and name in self.annotation_files:
+                        files = self.annotation_files[name], self._reruns.get(name)
+                        try:
+                            events = read_events(*files, objects, record["stride"], frames)
+                        except WorldloomError as error:
+                            if not skip_bad:
+                                raise
+                            print(f"left out of the truth: {error}")
+                        else:
+                            writer.extend_last({}, **events)
 
 
 def read_masks(

@@ -1,7 +1,9 @@
 """What happens to a video's objects, from CLEVRER's annotations and from a simulator's reruns."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +21,41 @@ def looks_of(found: dict[str, str]) -> Looks:
     return colour, material, shape
 
 
+@contextmanager
+def open_annotation(path: Path) -> Iterator[dict[str, Any]]:
+    """The file's JSON. Whatever the block finds missing or malformed in it names the file."""
+    try:
+        yield read_json(path)
+    except (LookupError, TypeError, ValueError, OverflowError) as error:
+        raise WorldloomError(f"{path}: not a CLEVRER annotation of its video ({error!r})") from None
+
+
+def kept_states(
+    scene: Mapping[str, Any], index: Mapping[Any, int], stride: int, frames: int
+) -> Iterator[tuple[int, int, dict[str, Any]]]:
+    """Kept frame, row and state of each object that `index` maps from its id to a row."""
+    trajectory = scene["motion_trajectory"][::stride]
+    if len(trajectory) != frames:
+        raise ValueError(f"it covers {len(trajectory)} kept frames, and the video has {frames}")
+    for frame, entry in enumerate(trajectory):
+        for found in entry["objects"]:
+            if found["object_id"] in index:
+                yield frame, index[found["object_id"]], found
+
+
+def kept_collisions(
+    scene: Mapping[str, Any], index: Mapping[Any, int], rows: int, stride: int, frames: int
+) -> np.ndarray:
+    """(T, rows, rows) bool and symmetric, between the objects in `index`."""
+    collisions = np.zeros((frames, rows, rows), bool)
+    for hit in scene["collision"]:
+        frame = -(-int(hit["frame_id"]) // stride)  # the first kept frame to show it
+        if 0 <= frame < frames and set(hit["object_ids"]) <= set(index):
+            pair = [index[number] for number in hit["object_ids"]]
+            collisions[frame, pair, pair[::-1]] = True
+    return collisions
+
+
 def read_events(
     annotation: Path, reruns: Path | None, objects: Sequence[Looks], stride: int, frames: int
 ) -> dict[str, np.ndarray]:
@@ -28,28 +65,16 @@ def read_events(
     `collisions` (T, K, K) bool; and with `reruns`, `without` (T, K, K, 2): in frame widths, where
     the second object is when the first is left out.
     """
-    places = np.full((frames, len(objects), 2), np.nan, np.float32)
-    collisions = np.zeros((frames, len(objects), len(objects)), bool)
-    try:
-        scene = read_json(annotation)
+    with open_annotation(annotation) as scene:
         index = {
             found["object_id"]: objects.index(looks_of(found))
             for found in scene["object_property"]
             if looks_of(found) in objects
         }
-        for row, frame in zip(places, scene["motion_trajectory"][::stride], strict=True):
-            for found in frame["objects"]:
-                if found["object_id"] in index:
-                    row[index[found["object_id"]]] = found["location"][:2]
-        for hit in scene["collision"]:
-            frame = -(-int(hit["frame_id"]) // stride)  # the first kept frame to show it
-            if frame < frames and set(hit["object_ids"]) <= set(index):
-                pair = [index[number] for number in hit["object_ids"]]
-                collisions[frame, pair, pair[::-1]] = True
-    except (KeyError, TypeError, ValueError) as error:
-        raise WorldloomError(
-            f"{annotation}: not a CLEVRER annotation of its video ({error!r})"
-        ) from None
+        places = np.full((frames, len(objects), 2), np.nan, np.float32)
+        for frame, row, found in kept_states(scene, index, stride, frames):
+            places[frame, row] = found["location"][:2]
+        collisions = kept_collisions(scene, index, len(objects), stride, frames)
     events: dict[str, np.ndarray] = {"places": places, "collisions": collisions}
     if reruns:
         without = np.full((*collisions.shape, 2), np.nan, np.float32)
