@@ -90,3 +90,4 @@ def write_in_parts(
                 write(writer, parts[part], bar)
     processes.wait_for_all()
     _join(list(parts), out, kind)
+    processes.wait_for_all()  # only the first puts `out` in place, and any may read it next

@@ -1,0 +1,41 @@
+"""A stage for test_parts.py, whose first process joins the parts long after its second."""
+
+import time
+from pathlib import Path
+
+import numpy as np
+
+from worldloom import processes
+from worldloom.stage import run
+from worldloom.store import parts
+from worldloom.store.sequences import SequenceStore
+
+JOINED = Path("second process has joined")
+plain_join = parts._join
+
+
+def late_join(*arguments):
+    if processes.rank():
+        plain_join(*arguments)
+        JOINED.touch()
+    else:
+        while not JOINED.exists():
+            time.sleep(0.05)
+        time.sleep(1)
+        plain_join(*arguments)
+
+
+def write(writer, names, bar):
+    for name in names:
+        writer.add({"name": name, "split": "train"}, slots=np.zeros((1, 1)))
+
+
+def main():
+    parts._join = late_join
+    parts.write_in_parts(Path("slots"), "slots", ["new"], write, "slots")
+    names = SequenceStore(Path("slots"), "slots").names()
+    Path(f"read by {processes.rank()}").write_text(" ".join(names))
+
+
+if __name__ == "__main__":
+    run(main, shared=True)
