@@ -1,3 +1,5 @@
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -51,3 +53,24 @@ def test_a_collapsed_arm_wins_no_claim_however_low_its_error(tmp_path, collapsed
         ["prm.beats_copy", "prm.uses_actions"], verdict
     )
     assert len(claims.left_out) == 4
+    assert {(c.kind, "constant" in c.note) for c in claims.judged} == {("floor", collapsed)}
+
+
+def test_a_model_that_loses_to_copying_on_known_games_earns_nothing_on_unseen_ones(tmp_path):
+    errors = {"known": 2.0, "unseen": 0.0}
+    steps = pd.DataFrame(
+        {"group": group, "condition": condition, "episode": f"{group}{episode}", "step": step}
+        | {"cosine": errors[group] if condition == "model" else 1.0, "game": group}
+        for group, condition, episode, step in product(
+            errors, ("model", "copy", "shuffled"), range(25), range(1, 6)
+        )
+    )
+    health = {group: {"collapsed": False} for group in errors}
+    write_json(tmp_path / "prm_stable-0/health.json", health)
+    steps.assign(spread=1.0, changed_l2=1.0).to_parquet(tmp_path / "prm_stable-0/steps.parquet")
+    found = OpenLoop(tmp_path, ["prm_stable"], [0])
+    claim = judge_claims(found).judged[2]
+    assert (claim.id, claim.kind, claim.verdict) == ("prm.generalises", "paper", "inconclusive")
+    assert claim.high < 0
+    found.write_results(tmp_path / "results.parquet")
+    assert pd.read_parquet(tmp_path / "results.parquet").constant_latents.tolist() == [False] * 50

@@ -16,12 +16,15 @@ from worldloom.recipes.cdlam.paths import (
 )
 from worldloom.recipes.runs import read_runs
 from worldloom.stats.claims import Claims, Scores
+from worldloom.stats.constant import constant_doubt, nearly_all
 from worldloom.stats.ranks import rank_correlation
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 
 KEY = ["arm", "seed", "episode"]
 GRADES = ["mask_iou", "tracker_error"]
+SAME_FDCE = 0.05  # pixels
+SAME_LATENT = 0.01  # in a ratio of lengths, or a cosine
 
 
 def read_outcomes(arms: list[str], seeds: list[int]) -> pd.DataFrame | None:
@@ -55,6 +58,36 @@ def _efforts(arms: list[str], seeds: list[int], stage_3: bool) -> pd.DataFrame:
     )
 
 
+def latents_are_constant(run: pd.DataFrame) -> bool:
+    """Whether a LAM gives still, shifted and true pairs one length of latent, and one direction."""
+    audited = run.dropna(subset="zero_response")
+    responses = audited[["zero_response", "camera_shift_x", "camera_shift_y"]]
+    alike = (responses - 1).abs().max(axis=1) <= SAME_LATENT
+    # Without captions there is no cosine, and the lengths must tell.
+    aligned = audited.preservation.fillna(1) >= 1 - SAME_LATENT
+    return nearly_all(alike & aligned) or nearly_all(audited.participation_ratio == 0)
+
+
+def videos_are_constant(run: pd.DataFrame) -> bool:
+    """Whether an ACWM's tracks score as a frozen frame's, or alike under any order of commands."""
+    pairs = [
+        ["own_fdce", "still_stage2_fdce"],
+        ["recorded_fdce", "still_stage3_fdce"],
+        ["recorded_fdce", "shuffled_fdce"],
+    ]
+    gaps = ((run[one] - run[other]).dropna() for one, other in pairs if {one, other} <= set(run))
+    return any(nearly_all(gap.abs() <= SAME_FDCE) for gap in gaps)
+
+
+def with_constant_marks(results: pd.DataFrame) -> pd.DataFrame:
+    """Adds `constant_latents` and `constant_videos`, which each hold for a whole run."""
+    results = results.assign(constant_latents=False, constant_videos=False)
+    for _, run in results.groupby(KEY[:2]):
+        results.loc[run.index, "constant_latents"] = latents_are_constant(run)
+        results.loc[run.index, "constant_videos"] = videos_are_constant(run)
+    return results
+
+
 def results_table(clips: SequenceStore, arms: list[str], seeds: list[int]) -> pd.DataFrame:
     """One row for each arm, seed and test episode or scene. Scores are in `<condition>_<score>`."""
     scores = read_runs(SCORES, "scores.parquet", arms, seeds)
@@ -71,7 +104,8 @@ def results_table(clips: SequenceStore, arms: list[str], seeds: list[int]) -> pd
     if (outcomes := read_outcomes(arms, seeds)) is not None:
         scenes = scene_correlations(outcomes).assign(stage2=False, stage3=False)
         results = pd.concat([results, scenes], ignore_index=True)
-    return results.merge(_efforts(arms, seeds, has_stage_3(results)), "left", KEY[:2])
+    efforts = _efforts(arms, seeds, has_stage_3(results))
+    return with_constant_marks(results.merge(efforts, "left", KEY[:2]))
 
 
 def has_stage_3(results: pd.DataFrame) -> bool:
@@ -87,28 +121,47 @@ def judge_claims(results: pd.DataFrame, arm: str) -> Claims:
     claims, (condition, stage) = Claims(), headline(results)
     fdce, named = f"{condition}_fdce", f"Stage {stage} FDCE"
 
+    moves = ["cdlam.beats_still"]
+    floors = [*moves, "cdlam.follows_actions"] if stage == 3 else moves
+
+    def doubt(*arms: str, videos: bool = True) -> str:
+        """Videos are made from latents, so constant latents count against them too."""
+        of_videos = constant_doubt(results, "videos", *arms) if videos else ""
+        return constant_doubt(results, "latents", *arms) or of_videos
+
     def against(id: str, column: str, name: str) -> None:
         control = replace(Scores.of(results, arm, column), name=name)
-        claims.add(f"cdlam.{id}", named, "lower", Scores.of(results, arm, fdce), control)
+        treatment = Scores.of(results, arm, fdce)
+        claims.add(
+            f"cdlam.{id}", named, "lower", treatment, control, doubt=doubt(arm), kind="floor"
+        )
 
-    def against_baseline(id: str, column: str, metric: str) -> None:
+    def against_baseline(id: str, column: str, metric: str, needs: list[str]) -> None:
         if arm == "baseline":
             claims.left_out[f"cdlam.{id}"] = "There is no arm but the baseline."
-        else:
-            sides = (Scores.of(results, name, column) for name in (arm, "baseline"))
-            claims.add(f"cdlam.{id}", metric, "lower", next(sides), next(sides))
+            return
+        claims.add(
+            f"cdlam.{id}",
+            metric,
+            "lower",
+            Scores.of(results, arm, column),
+            Scores.of(results, "baseline", column),
+            doubt=doubt(arm, "baseline", videos=column.endswith("_fdce")),
+            kind="paper",
+            needs=needs,
+        )
 
     against("beats_still", f"still_stage{stage}_fdce", "frozen frame")
-    against_baseline("debiasing_lowers_fdce", fdce, named)
+    against_baseline("debiasing_lowers_fdce", fdce, named, floors)
     if stage == 3:
         against("follows_actions", "shuffled_fdce", "shuffled actions")
-        against_baseline("debiasing_lowers_stage2_fdce", "own_fdce", "Stage 2 FDCE")
-        against_baseline("zero_action", "zero_fdce", "FDCE under zero actions")
+        against_baseline("debiasing_lowers_stage2_fdce", "own_fdce", "Stage 2 FDCE", moves)
+        against_baseline("zero_action", "zero_fdce", "FDCE under zero actions", floors)
     else:
         claims.left_out |= dict.fromkeys(["cdlam.follows_actions", "cdlam.zero_action"], NO_STAGE_3)
     transferred = "transferred_fdce" if stage == 3 else "own_transferred_fdce"
-    against_baseline("transfer", transferred, f"{named} with another clip's actions")
-    against_baseline("camera_shift", "camera_shift", "response to a camera shift")
+    against_baseline("transfer", transferred, f"{named} with another clip's actions", floors)
+    against_baseline("camera_shift", "camera_shift", "response to a camera shift", moves)
     if "rank_correlation" in results:
         other = replace(
             Scores.of(results, arm, "other_scene_correlation"), name="another scene's outcomes"
@@ -119,6 +172,9 @@ def judge_claims(results: pd.DataFrame, arm: str) -> Claims:
             "higher",
             Scores.of(results, arm, "rank_correlation"),
             other,
+            doubt=doubt(arm),
+            kind="ours",
+            needs=floors,
         )
     else:
         claims.left_out["cdlam.ranks_policies"] = NO_POLICIES

@@ -1,13 +1,20 @@
 """Gathering every arm's trials into one table, the claims and the headline metrics."""
 
+import numpy as np
 import pandas as pd
 
 from worldloom.recipes.plan.paths import FLOORS, STATE, TRIALS
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.recipes.scores import scores_of
-from worldloom.stats.claims import Claims
+from worldloom.stats.claims import Claims, Kind
+from worldloom.stats.constant import barely_varies, constant_doubt
+from worldloom.store.pusht import PUSHER, VELOCITY
 
 SUCCESSES = ("strict_any", "strict_last", "block_any", "block_last")
+# By step 2 the pusher has lost its starting speed, and by step 5 it has seldom met a wall.
+TELLING_STEPS = slice(2, 6)
+SAME_MOVE = 0.5  # pixels a step
+SAME_COST = 1e-4  # as a share of the cost
 
 
 def read_trials(goals: pd.DataFrame, arms: list[str], seeds: list[int]) -> pd.DataFrame:
@@ -16,8 +23,23 @@ def read_trials(goals: pd.DataFrame, arms: list[str], seeds: list[int]) -> pd.Da
     return trials.join(goals[["episode", "frame", "block_must_move"]], on="goal")
 
 
+def plans_are_constant(trials: pd.DataFrame) -> bool:
+    """Whether a planner moves the pusher alike, or expects one cost, whatever the goal.
+
+    The second is how a constant model shows: its search then returns noise, so its moves vary.
+    """
+    paths = np.stack(list(trials.states)).reshape(len(trials), -1, VELOCITY.stop)
+    moves = np.diff(paths[:, TELLING_STEPS, PUSHER], axis=1)
+    costs = trials.expected_cost.to_numpy(float)
+    return barely_varies(moves, SAME_MOVE) or barely_varies(costs, SAME_COST * np.abs(costs).mean())
+
+
 def at_full_effort(trials: pd.DataFrame) -> pd.DataFrame:
-    return trials[trials.effort == 1].drop(columns=["effort", "states"])
+    """The results table. `constant_plans` marks each run whose plans ignore the goal."""
+    results = trials[trials.effort == 1].assign(constant_plans=False)
+    for _, run in results[~results.arm.isin(FLOORS)].groupby(["arm", "seed"]):
+        results.loc[run.index, "constant_plans"] = plans_are_constant(run)
+    return results.drop(columns=["effort", "states"])
 
 
 def pixel_arm(encoders: dict[str, str]) -> str | None:
@@ -33,13 +55,23 @@ def _state_arm(encoders: dict[str, str]) -> str | None:
 
 def judge_claims(results: pd.DataFrame, encoders: dict[str, str]) -> Claims:
     claims = Claims()
-    for name, treatment, control in (
-        ("state_beats_random", _state_arm(encoders) or "an arm on the state", "random"),
-        ("pixels_beats_random", pixel_arm(encoders) or "an arm on pixels", "random"),
-        ("masking_helps", "cjepa", "oc_jepa"),
-    ):
-        sides = (scores_of(results, arm, "strict_any") for arm in (treatment, control))
-        claims.add(f"plan.{name}", "strict success at any step", "higher", next(sides), next(sides))
+
+    def add(name: str, treatment: str, control: str, kind: Kind, *needs: str) -> None:
+        claims.add(
+            f"plan.{name}",
+            "strict success at any step",
+            "higher",
+            scores_of(results, treatment, "strict_any"),
+            scores_of(results, control, "strict_any"),
+            doubt=constant_doubt(results, "plans", treatment, control),
+            kind=kind,
+            needs=needs,
+        )
+
+    add("state_beats_random", _state_arm(encoders) or "an arm on the state", "random", "floor")
+    add("pixels_beats_random", pixel_arm(encoders) or "an arm on pixels", "random", "floor")
+    seen = "state" if encoders.get("cjepa") == STATE else "pixels"
+    add("masking_helps", "cjepa", "oc_jepa", "paper", f"plan.{seen}_beats_random")
     return claims
 
 

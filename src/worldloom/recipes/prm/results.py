@@ -18,6 +18,14 @@ from worldloom.store.folders import read_json
 
 FLOOR_STEP, PIXEL_STEP = 3, 5
 RSSM_MARGIN = 1.1  # an error up to this many times the RSSM's counts as matching it
+FLOORS = ["prm.beats_copy", "prm.uses_actions"]
+# What each of the paper's claims rests on. Two predictors are compared only if actions matter.
+NEEDS = {
+    "generalises": FLOORS[:1],
+    "stop_gradient_prevents_collapse": FLOORS[:1],
+    "action_query_helps": FLOORS,
+    "matches_rssm": FLOORS,
+}
 
 
 class OpenLoop:
@@ -95,9 +103,17 @@ class OpenLoop:
         }
 
     def write_results(self, path: Path) -> None:
-        """A row for each arm, seed and test episode. A `<condition>_<score>` is a list by step."""
+        """A row for each arm, seed and test episode. A `<condition>_<score>` is a list by step.
+
+        `constant_latents` marks a collapsed arm.
+        """
         tables = (
-            pa.Table.from_pandas(_by_episode(self.steps(arm, game=game)), preserve_index=False)
+            pa.Table.from_pandas(
+                _by_episode(self.steps(arm, game=game)).assign(
+                    constant_latents=self.collapsed(arm)
+                ),
+                preserve_index=False,
+            )
             for arm in self.arms
             for game in self.steps(arm, "game").game.unique()
         )
@@ -133,13 +149,15 @@ def judge_claims(found: OpenLoop) -> Claims:
         rests_on: list[str],
         group: str = "known",
     ) -> None:
-        fallen = [name for name in rests_on if found.collapsed(name, group)]
+        fallen = " and ".join(name for name in rests_on if found.collapsed(name, group))
         claims.add(
             f"prm.{name}",
             metric,
             better,
             *sides,
-            doubt=f"{' and '.join(fallen)} collapsed." if fallen else "",
+            doubt=f"{fallen} collapsed: the latents are nearly constant." if fallen else "",
+            kind="floor" if f"prm.{name}" in FLOORS else "paper",
+            needs=NEEDS.get(name, ()),
         )
 
     for name, group, control, label in (
