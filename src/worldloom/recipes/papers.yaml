@@ -19,13 +19,13 @@ claims:  # what the paper reports, as treatment against control
 # `needs` is not supported, or while the column constant_<outputs> marks one of the arms.
 columns:
   counterfactual_per_question: &answers
-    {title: counterfactual per question (%), better: higher, percent: true, format: .1f, needs: [reason.beats_chance], outputs: answers}
+    {title: counterfactual per question (%), better: higher, percent: true, format: .1f, needs: [reason.beats_chance], outputs: choices}
   counterfactual_per_option: {<<: *answers, title: per option (%)}
   predictive_per_question: {<<: *answers, title: predictive per question (%)}
   predictive_per_option: {<<: *answers, title: predictive per option (%)}
   explanatory_per_question: {<<: *answers, title: explanatory per question (%)}
   explanatory_per_option: {<<: *answers, title: explanatory per option (%)}
-  descriptive: {<<: *answers, title: descriptive (%)}
+  descriptive: {<<: *answers, title: descriptive (%), outputs: answers}
   overall: {<<: *answers, title: average (%)}
   future_error: &predictions {title: slot MSE, better: lower, format: .4f, needs: [reason.beats_copy], outputs: predictions}
   copy_error: {title: slot MSE of copying, better: lower, format: .4f}

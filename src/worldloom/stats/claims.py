@@ -73,10 +73,11 @@ class Claim:
 
 def parse_claims(records: Iterable[dict[str, Any]]) -> list[Claim]:
     """The claims in the contents of a claims.json."""
-    return [
-        Claim(**record | {side: Side(**record[side]) for side in ("treatment", "control")})
-        for record in records
-    ]
+    claims = []
+    for record in records:
+        sides: dict[str, Any] = {side: Side(**record[side]) for side in ("treatment", "control")}
+        claims.append(Claim(**record | sides))
+    return claims
 
 
 def floor_doubt(needs: Iterable[str], verdicts: Mapping[str, Verdict]) -> str:
