@@ -180,14 +180,25 @@ def verbs(
 @app.command()
 def compare(
     first: Annotated[
-        str, typer.Argument(metavar="A", help="An experiment, a Git revision, or workspace.")
-    ],
-    second: Annotated[str, typer.Argument(metavar="B", help="Another. Differences are B minus A.")],
+        str | None,
+        typer.Argument(metavar="[A]", help="An experiment, a Git revision, or workspace."),
+    ] = None,
+    second: Annotated[
+        str | None, typer.Argument(metavar="[B]", help="Another. Differences are B minus A.")
+    ] = None,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
 ) -> None:
-    """Print paired differences between two DVC experiments, with 95% intervals."""
-    from worldloom.recipes.comparison import compare_revisions
+    """Say what changed between two runs and whether it helped, with 95% intervals.
 
-    print(compare_revisions(first, second))
+    With no names, compare the latest experiment with the params that it started from. With one,
+    do so for that experiment.
+    """
+    from worldloom.recipes.comparison import output
+    from worldloom.recipes.comparison.changes import compare_runs
+    from worldloom.recipes.comparison.runs import find_runs
+
+    found = compare_runs(*find_runs(first, second))
+    print(output.as_json(found) if as_json else output.as_text(found))
 
 
 @app.command(hidden=True)

@@ -1,0 +1,1 @@
+"""`worldloom compare`: what changed between two runs, and whether it helped."""
