@@ -1,9 +1,12 @@
 """SAM 2's masks for prompts on one frame."""
 
+from typing import NamedTuple
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 from pydantic import Field
+from torch import Tensor
 
 from worldloom.errors import WorldloomError
 from worldloom.params import Section
@@ -36,6 +39,11 @@ class Prompt(Section):
         )
 
 
+class Embedding(NamedTuple):
+    maps: list[Tensor]  # each (1, C, size / k, size / k), for k = 4, 8 and 16
+    frame_size: tuple[int, ...]  # height and width, in the pixels that prompts are in
+
+
 class Sam2:
     def __init__(self, config: Sam2Config, hardware: Hardware) -> None:
         self.size, self.hardware = config.image_size, hardware
@@ -48,21 +56,31 @@ class Sam2:
         self.model.to(hardware.torch_device())
 
     @torch.inference_mode()
+    def embed(self, frame: np.ndarray) -> Embedding:
+        """The costly half, which all prompts on a frame share. In the caller's precision."""
+        pixels = torch.tensor(np.array(frame)[None], device=self.model.device)
+        maps = self.model.get_image_embeddings(imagenet_pixels(pixels, self.size))
+        return Embedding(maps, frame.shape[:2])
+
+    @torch.inference_mode()
+    def decode(self, embedding: Embedding, prompts: list[Prompt]) -> tuple[Tensor, Tensor]:
+        """Three masks' logits for each prompt (n, 3, size / 4, size / 4), and their IoUs (n, 3)."""
+        device = self.model.device
+        rows = [torch.tensor(prompt.labelled(), device=device).float() for prompt in prompts]
+        table = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)[None]
+        scale = self.size / torch.tensor(embedding.frame_size[::-1], device=device)
+        found = self.model(
+            image_embeddings=embedding.maps,
+            input_points=table[..., :2] * scale,
+            input_labels=table[..., 2].int(),
+        )
+        return found.pred_masks[0].float(), found.iou_scores[0].float()
+
     def propose(
         self, frame: np.ndarray, prompts: list[Prompt], size: tuple[int, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Three masks for each prompt, (3 n, *size) bool, and the IoU that SAM expects of each."""
-        device = self.model.device
-        rows = [torch.tensor(prompt.labelled(), device=device).float() for prompt in prompts]
-        table = torch.nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=PADDING)[None]
-        scale = self.size / torch.tensor(frame.shape[1::-1], device=device)
         with self.hardware.autocast():
-            found = self.model(
-                imagenet_pixels(torch.tensor(np.array(frame)[None], device=device), self.size),
-                input_points=table[..., :2] * scale,
-                input_labels=table[..., 2].int(),
-            )
-        logits = F.interpolate(found.pred_masks[0].float(), size, mode="bilinear")
-        return (logits > 0).flatten(
-            0, 1
-        ).cpu().numpy(), found.iou_scores.float().flatten().cpu().numpy()
+            logits, quality = self.decode(self.embed(frame), prompts)
+        masks = F.interpolate(logits, size, mode="bilinear") > 0
+        return masks.flatten(0, 1).cpu().numpy(), quality.flatten().cpu().numpy()
