@@ -5,15 +5,26 @@ stages:
     params: [params.yaml: ]
     outs: [data/reason/params_checked.json]
     deps: [
-      stages/reason/params.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py,
-      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/rollout.py,
+      stages/reason/params.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/arms.py,
+      src/worldloom/cjepa/batching.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/masking.py,
+      src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/reasoner_config.py, src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/track_tokens.py,
       src/worldloom/cjepa/vqa.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+      src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+      src/worldloom/programs/executor.py, src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py,
+      src/worldloom/programs/operators.py, src/worldloom/programs/scene.py, src/worldloom/progress.py,
       src/worldloom/recipes/reason/params.py, src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/shared.py,
       src/worldloom/resume.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
@@ -35,7 +46,9 @@ stages:
     deps: [
       data/reason/params_checked.json,
       stages/reason/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/programs/executor.py, src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py,
+      src/worldloom/programs/operators.py, src/worldloom/programs/scene.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/folders.py, src/worldloom/store/video_files.py, src/worldloom/worlds/collisions/dataset.py,
       src/worldloom/worlds/collisions/drawing.py, src/worldloom/worlds/collisions/physics.py,
       src/worldloom/worlds/collisions/programs.py, src/worldloom/worlds/collisions/questions.py]
@@ -47,13 +60,13 @@ stages:
     deps: [
       data/reason/params_checked.json, "${reason.source}",
       stages/reason/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
-      src/worldloom/sources/clevrer.py, src/worldloom/sources/decoding.py, src/worldloom/sources/events.py,
-      src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
-      src/worldloom/sources/question_files.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
-      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/parts.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py]
+      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
+      src/worldloom/resume.py, src/worldloom/sources/annotations.py, src/worldloom/sources/clevrer.py,
+      src/worldloom/sources/decoding.py, src/worldloom/sources/events.py, src/worldloom/sources/folders.py,
+      src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py, src/worldloom/sources/question_files.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
+      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   reason_features:
     foreach: ${reason.encoders}
@@ -80,19 +93,28 @@ stages:
       deps: [
         data/reason/decoded/episodes, "data/reason/features/${key}",
         stages/reason/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+        src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py,
+        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
+        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
+        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -101,22 +123,30 @@ stages:
       params: [hardware]
       outs: ["data/reason/slots/${key}"]
       deps: [
-        data/reason/decoded/episodes, "data/reason/encoders/${key}",
+        data/reason/decoded/episodes, data/reason/decoded/annotations, "data/reason/encoders/${key}",
         stages/reason/slots.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-        src/worldloom/perception/extraction.py, src/worldloom/perception/features.py,
-        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/encoders.py, src/worldloom/perception/extraction.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/flow.py, src/worldloom/perception/geometry.py,
+        src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+        src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+        src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+        src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
@@ -126,20 +156,29 @@ stages:
       deps: [
         data/reason/decoded/truth, "data/reason/encoders/${key}", "data/reason/slots/${key}",
         stages/reason/grade.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/grade_slots.py,
-        src/worldloom/perception/grading.py, src/worldloom/perception/patch_tokens.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+        src/worldloom/perception/geometry.py, src/worldloom/perception/grade_slots.py,
+        src/worldloom/perception/grading.py, src/worldloom/perception/mask_network.py,
+        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
+        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
+        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   reason_published:
     foreach: ${reason.published_slots}
@@ -147,24 +186,61 @@ stages:
       cmd: PYTHONPATH=src python stages/reason/published.py ${key}
       params: ["reason.published_slots.${key}"]
       outs: ["data/reason/slots/${key}", "data/reason/encoders/${key}", "data/reason/grades/${key}.parquet",
-        "data/reason/objects/${key}"]
+        "data/reason/objects/${key}", "data/reason/probes/${key}"]
       deps: [
         data/reason/decoded/episodes, "${item}",
         stages/reason/published.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/grade_slots.py,
-        src/worldloom/perception/grading.py, src/worldloom/perception/patch_tokens.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+        src/worldloom/perception/geometry.py, src/worldloom/perception/grade_slots.py,
+        src/worldloom/perception/grading.py, src/worldloom/perception/mask_network.py,
+        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
+        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
+        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/sources/arrays.py,
-        src/worldloom/sources/folders.py, src/worldloom/sources/slot_pickles.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/resume.py, src/worldloom/sources/arrays.py, src/worldloom/sources/folders.py,
+        src/worldloom/sources/slot_pickles.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
+
+  reason_probes:
+    foreach: ${reason.encoders}
+    do:
+      cmd: PYTHONPATH=src python stages/reason/probes.py ${key}
+      params: [seed, hardware, reason.vqa]
+      outs: ["data/reason/probes/${key}"]
+      plots: ["reports/reason/curves/probes/${key}/plots/metrics": {x: step}]
+      deps: [
+        data/reason/decoded/questions, data/reason/decoded/annotations, "data/reason/slots/${key}",
+        stages/reason/probes.py, src/worldloom/cjepa/alignment.py, src/worldloom/cjepa/aloe.py,
+        src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/imagination.py,
+        src/worldloom/cjepa/masking.py, src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/pair_term.py,
+        src/worldloom/cjepa/parser.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
+        src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/probe_inputs.py, src/worldloom/cjepa/probes.py,
+        src/worldloom/cjepa/program_answers.py, src/worldloom/cjepa/reasoner.py, src/worldloom/cjepa/reasoner_config.py,
+        src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_reasoner.py,
+        src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
+        src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/programs/executor.py,
+        src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py,
+        src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py, src/worldloom/progress.py,
+        src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
+        src/worldloom/stage.py, src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
         src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
@@ -190,10 +266,12 @@ stages:
     deps: [
       "data/reason/arms/${item.arm}.json",
       stages/reason/train.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/autoregressive.py,
-      src/worldloom/cjepa/config.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/config.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/mirroring.py,
+      src/worldloom/cjepa/pair_term.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/relational.py,
       src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/savi.py, src/worldloom/perception/slot_attention.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/perception/geometry.py, src/worldloom/perception/savi.py,
+      src/worldloom/perception/slot_attention.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
       src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
@@ -209,10 +287,13 @@ stages:
     deps: [
       data/reason/decoded/questions, data/reason/objects, "data/reason/arms/${item.arm}.json",
       "data/reason/predictors/${item.arm}-${item.seed}",
-      stages/reason/rollout.py, src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/config.py,
-      src/worldloom/cjepa/interventions.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/cjepa/rollout.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      stages/reason/rollout.py, src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/batching.py,
+      src/worldloom/cjepa/config.py, src/worldloom/cjepa/interventions.py, src/worldloom/cjepa/masking.py,
+      src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/pair_term.py, src/worldloom/cjepa/pixel_errors.py,
+      src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/relational.py,
+      src/worldloom/cjepa/rollout.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
       src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
@@ -225,16 +306,26 @@ stages:
     outs: ["data/reason/vqa/${item.arm}-${item.seed}"]
     plots: ["reports/reason/curves/vqa/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
-      data/reason/decoded/questions, "data/reason/arms/${item.arm}.json",
-      "data/reason/rollouts/${item.arm}-${item.seed}/futures",
-      stages/reason/vqa.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/vqa.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      data/reason/decoded/questions, "data/reason/arms/${item.arm}.json", data/reason/probes,
+      "data/reason/predictors/${item.arm}-${item.seed}", "data/reason/rollouts/${item.arm}-${item.seed}/futures",
+      stages/reason/vqa.py, src/worldloom/cjepa/alignment.py, src/worldloom/cjepa/aloe.py,
+      src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/imagination.py,
+      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/pair_term.py,
+      src/worldloom/cjepa/parser.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/probe_inputs.py, src/worldloom/cjepa/probes.py,
+      src/worldloom/cjepa/program_answers.py, src/worldloom/cjepa/reasoner.py, src/worldloom/cjepa/reasoner_config.py,
+      src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_reasoner.py,
+      src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/programs/executor.py,
+      src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py,
+      src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
+      src/worldloom/stage.py, src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
@@ -244,15 +335,25 @@ stages:
     plots: ["reports/reason/curves/vqa/${item.control}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/reason/decoded/questions, "data/reason/slots/${reason.encoder}",
-      "data/reason/grades/${reason.encoder}.parquet",
-      stages/reason/vqa.py, src/worldloom/cjepa/aloe.py, src/worldloom/cjepa/vqa.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      "data/reason/grades/${reason.encoder}.parquet", "data/reason/probes/${reason.encoder}",
+      stages/reason/vqa.py, src/worldloom/cjepa/alignment.py, src/worldloom/cjepa/aloe.py,
+      src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/imagination.py,
+      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/pair_term.py,
+      src/worldloom/cjepa/parser.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/probe_inputs.py, src/worldloom/cjepa/probes.py,
+      src/worldloom/cjepa/program_answers.py, src/worldloom/cjepa/reasoner.py, src/worldloom/cjepa/reasoner_config.py,
+      src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_reasoner.py,
+      src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/programs/executor.py,
+      src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py,
+      src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py, src/worldloom/progress.py,
+      src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
+      src/worldloom/stage.py, src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/reason/eval.py
@@ -263,9 +364,11 @@ stages:
     deps: [
       data/reason/decoded/questions, data/reason/grades, data/reason/arms, data/reason/rollouts, data/reason/vqa,
       stages/reason/eval.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/processes.py, src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/results.py,
-      src/worldloom/recipes/runs.py, src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/stats/ranks.py, src/worldloom/store/folders.py,
+      src/worldloom/processes.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/claims.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/results.py,
+      src/worldloom/recipes/reason/runs.py, src/worldloom/recipes/runs.py, src/worldloom/resume.py,
+      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/stats/constant.py, src/worldloom/stats/ranks.py, src/worldloom/store/folders.py,
       src/worldloom/store/questions.py]
 
   reason_report:
@@ -274,27 +377,41 @@ stages:
     outs: [reports/reason/index.html]
     deps: [
       data/reason/decoded, data/reason/encoders, data/reason/slots, data/reason/grades, data/reason/arms,
-      data/reason/rollouts, reports/reason/results.parquet, reports/reason/claims.json,
-      reports/reason/claims_left_out.json,
-      stages/reason/report.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/grade_slots.py,
-      src/worldloom/perception/grading.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      data/reason/objects, data/reason/predictors, data/reason/rollouts, data/reason/vqa,
+      reports/reason/results.parquet, reports/reason/claims.json, reports/reason/claims_left_out.json,
+      stages/reason/report.py, src/worldloom/cjepa/autoregressive.py, src/worldloom/cjepa/batching.py,
+      src/worldloom/cjepa/config.py, src/worldloom/cjepa/interventions.py, src/worldloom/cjepa/masking.py,
+      src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/pair_term.py, src/worldloom/cjepa/pixel_errors.py,
+      src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/relational.py,
+      src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py,
+      src/worldloom/params.py, src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+      src/worldloom/perception/geometry.py, src/worldloom/perception/grade_slots.py,
+      src/worldloom/perception/grading.py, src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/causal_report.py, src/worldloom/recipes/reason/paths.py,
-      src/worldloom/recipes/reason/report.py, src/worldloom/recipes/reason/results.py, src/worldloom/recipes/runs.py,
-      src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/causal_report.py,
+      src/worldloom/recipes/reason/claims.py, src/worldloom/recipes/reason/paths.py,
+      src/worldloom/recipes/reason/report.py, src/worldloom/recipes/reason/results.py,
+      src/worldloom/recipes/reason/rollout_videos.py, src/worldloom/recipes/reason/runs.py,
+      src/worldloom/recipes/runs.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
+      src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
       src/worldloom/stats/ranks.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
       src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_params:
     cmd: PYTHONPATH=src python stages/plan/params.py
@@ -303,24 +420,32 @@ stages:
     deps: [
       stages/plan/params.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py,
       src/worldloom/cjepa/matching.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+      src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/params.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/recipes/shared.py,
-      src/worldloom/resume.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
-      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py,
-      src/worldloom/worlds/pusht/dataset.py, src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/arms.py,
+      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/params.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/recipes/plan/state.py, src/worldloom/recipes/shared.py, src/worldloom/resume.py,
+      src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+      src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/store/video_files.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
+      src/worldloom/worlds/pusht/simulator.py]
 
   plan_data:
     cmd: PYTHONPATH=src python stages/plan/data.py
@@ -387,19 +512,28 @@ stages:
       deps: [
         data/plan/decoded/episodes, "data/plan/features/${key}",
         stages/plan/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/patch_tokens.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+        src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py,
+        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
+        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
+        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
+        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
+        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   plan_slots:
     foreach: ${plan.encoders}
@@ -410,20 +544,28 @@ stages:
       deps: [
         data/plan/decoded/episodes, "data/plan/encoders/${key}",
         stages/plan/slots.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-        src/worldloom/perception/extraction.py, src/worldloom/perception/features.py,
-        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/encoders.py, src/worldloom/perception/extraction.py,
+        src/worldloom/perception/features.py, src/worldloom/perception/flow.py, src/worldloom/perception/geometry.py,
+        src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+        src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+        src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+        src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
-        src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
+        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
+        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
+        src/worldloom/training/windows.py]
 
   plan_state:
     cmd: PYTHONPATH=src python stages/plan/state.py
@@ -443,21 +585,28 @@ stages:
       deps: [
         data/plan/decoded, "data/plan/encoders/${key}", "data/plan/slots/${key}",
         stages/plan/grade.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/grading.py,
-        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
+        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
+        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+        src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py,
+        src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+        src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+        src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+        src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+        src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
         src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-        src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py, src/worldloom/resume.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
+        src/worldloom/recipes/plan/probe.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+        src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/plan/arm.py
@@ -502,23 +651,31 @@ stages:
       src/worldloom/cjepa/arms.py, src/worldloom/cjepa/cem.py, src/worldloom/cjepa/config.py,
       src/worldloom/cjepa/controller.py, src/worldloom/cjepa/dino_wm.py, src/worldloom/cjepa/egocentric.py,
       src/worldloom/cjepa/masking.py, src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py,
-      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/annotated_slots.py,
+      src/worldloom/perception/appearance.py, src/worldloom/perception/collages.py,
+      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
+      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
+      src/worldloom/perception/features.py, src/worldloom/perception/flow.py, src/worldloom/perception/geometry.py,
+      src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/acting.py, src/worldloom/recipes/plan/ceiling.py, src/worldloom/recipes/plan/goals.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/recipes/plan/trials.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/pusht/foresight.py, src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/acting.py,
+      src/worldloom/recipes/plan/ceiling.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/recipes/plan/state.py, src/worldloom/recipes/plan/trials.py, src/worldloom/resume.py,
+      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
+      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/foresight.py,
+      src/worldloom/worlds/pusht/simulator.py]
 
   plan_floors:
     foreach: ${plan.seeds}
@@ -544,8 +701,9 @@ stages:
       stages/plan/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
       src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/results.py,
       src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
+      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py]
 
   plan_report:
     cmd: PYTHONPATH=src python stages/plan/report.py
@@ -555,25 +713,34 @@ stages:
       data/plan/world, data/plan/decoded/episodes, data/plan/goals, data/plan/encoders, data/plan/slots,
       data/plan/grades, data/plan/arms, data/plan/trials, reports/plan/results.parquet, reports/plan/claims.json,
       reports/plan/claims_left_out.json,
-      stages/plan/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/colour_slots.py,
+      stages/plan/report.py, src/worldloom/errors.py, src/worldloom/params.py,
+      src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
+      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
       src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/grading.py,
-      src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/relinking.py, src/worldloom/perception/savi.py,
+      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
+      src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py,
+      src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
+      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
+      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
+      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
+      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
+      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
+      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
       src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/videosaur.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py,
-      src/worldloom/recipes/plan/report.py, src/worldloom/recipes/plan/results.py, src/worldloom/recipes/runs.py,
-      src/worldloom/recipes/scores.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
-      src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/wilson.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-      src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/store/video_files.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
+      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/goals.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py, src/worldloom/recipes/plan/report.py,
+      src/worldloom/recipes/plan/results.py, src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py,
+      src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/stats/constant.py, src/worldloom/stats/wilson.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/pusht/simulator.py]
 
   cdlam_params:
     cmd: PYTHONPATH=src python stages/cdlam/params.py
@@ -587,7 +754,7 @@ stages:
       src/worldloom/cdlam/mask_labels.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
       src/worldloom/cdlam/painter.py, src/worldloom/cdlam/scoring.py, src/worldloom/cdlam/training.py,
       src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/flow.py,
-      src/worldloom/perception/foreground.py, src/worldloom/perception/grading.py,
+      src/worldloom/perception/foreground.py, src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py,
       src/worldloom/perception/main_verb.py, src/worldloom/perception/masks.py, src/worldloom/perception/motion.py,
       src/worldloom/perception/pretrained.py, src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py,
       src/worldloom/perception/tracker.py, src/worldloom/perception/verbs.py, src/worldloom/processes.py,
@@ -747,11 +914,12 @@ stages:
       stages/cdlam/audit.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/config.py,
       src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/motion_layers.py,
       src/worldloom/cdlam/painter.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/grading.py, src/worldloom/perception/primitives.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
+      src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py, src/worldloom/perception/primitives.py,
+      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
+      src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
 
   cdlam_latents:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -901,8 +1069,8 @@ stages:
       stages/cdlam/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py,
       src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/stats/ranks.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py]
+      src/worldloom/stats/constant.py, src/worldloom/stats/ranks.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   cdlam_report:
     cmd: PYTHONPATH=src python stages/cdlam/report.py
@@ -917,9 +1085,9 @@ stages:
       src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/report.py,
       src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
       src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/ranks.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/store/video_files.py]
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
+      src/worldloom/stats/ranks.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
 
   prm_params:
     cmd: PYTHONPATH=src python stages/prm/params.py
@@ -1057,8 +1225,9 @@ stages:
         src/worldloom/recipes/papers.py, src/worldloom/recipes/papers.yaml, src/worldloom/recipes/scores.py,
         src/worldloom/recipes/studies.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
         src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
+        src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
+        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/store/video_files.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py

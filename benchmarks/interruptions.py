@@ -37,7 +37,7 @@ LONGER = {
         "world": {"videos": {"train": 100}},
         "encoders": {"videosaur": {"features": {"videos": 100}, "train": {"steps": 400}}},
         "train": {"steps": 1000},
-        "vqa": {"train": {"steps": 1000}},
+        "vqa": {"programs": {"probes": {"train": {"steps": 1000}}}},
     },
     "plan": {"world": {"episodes": 80}, "train": {"steps": 1000}},
     "cdlam": {

@@ -22,6 +22,7 @@ from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.config import PlannerConfig
 from worldloom.cjepa.controller import Controller
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
+from worldloom.cjepa.train_predictor import new_predictor
 from worldloom.params import PARAMS_FILE, read_yaml
 from worldloom.perception.extraction import extract_slots
 from worldloom.perception.foreground import foreground_masks
@@ -32,6 +33,7 @@ from worldloom.recipes.plan import paths as plan
 from worldloom.recipes.plan.goals import read_goals
 from worldloom.recipes.plan.trials import run_trials
 from worldloom.recipes.reason import paths as reason
+from worldloom.recipes.reason.params import ReasonParams
 from worldloom.sources.folders import find_videos
 from worldloom.sources.ingest import ingest
 from worldloom.sources.recordings import Recording
@@ -185,7 +187,9 @@ def bench_train() -> Figures:
 
 
 def bench_slots() -> Figures:
+    """VideoSAUR alone, which is all that the plain baseline has."""
     encoder = worldloom.load_model(reason.ENCODERS / PARAMS["reason"]["encoder"])
+    encoder = getattr(encoder, "coarse", encoder)
     videos = dict(islice(find_videos(Path(PARAMS["reason"]["source"])).items(), SLOT_VIDEOS))
     size = tuple(PARAMS["reason"]["decode"]["size"])
     frames = sum(1 for video in videos.values() for _ in video_frames(video))
@@ -268,9 +272,8 @@ def bench_loader() -> Figures:
         10,
     )
     waiting, batch = a_batch(ours, config.steps), next(ours())
-    predictor = Predictor(
-        SavedPredictorConfig(**shape, slot_dim=batch[0].shape[-1], mask=PARAMS["mask"])
-    )
+    predictor = new_predictor(ReasonParams(**PARAMS).arm("cjepa"), batch[0].shape[-1])
+    predictor.fit_scales(lambda: store.read_many(store.names("train"), "slots"))
     learner = Learner(predictor, config, DEFAULT)
     step = seconds(lambda: learner.step(batch, 1e-4), 20)
     return {"ratio": baseline / waiting, "share_of_a_step_waiting": waiting / (waiting + step)}

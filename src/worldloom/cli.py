@@ -11,8 +11,8 @@ import typer
 from worldloom.errors import WorldloomError, describe
 
 PRESETS = (
-    "toy, small, paper, study-masking, study-predictors, study-planning, study-debiasing, "
-    "study-efficiency or study-prm."
+    "toy, small, paper, few-videos, study-masking, study-predictors, study-reasoner, "
+    "study-planning, study-debiasing, study-efficiency or study-prm."
 )
 
 app = typer.Typer(

@@ -12,8 +12,12 @@ from worldloom.cjepa.aloe import Aloe
 from worldloom.cjepa.autoregressive import Autoregressive
 from worldloom.cjepa.dino_wm import DinoWm
 from worldloom.cjepa.predictor import Predictor
+from worldloom.cjepa.reasoner import ProgramReasoner
+from worldloom.cjepa.relational import RelationalPredictor
 from worldloom.perception.colour_slots import ColourSlots
 from worldloom.perception.patch_tokens import PatchTokens
+from worldloom.perception.refined_slots import RefinedSlots
+from worldloom.perception.sam2_objects import Sam2Objects
 from worldloom.perception.savi import Savi
 from worldloom.perception.slot_encoder import SlotEncoder
 from worldloom.prm.decoder import Decoder
@@ -23,14 +27,18 @@ from worldloom.store.checkpoints import SavedModel, load_one_of
 
 MODELS: tuple[type[SavedModel], ...] = (
     SlotEncoder,
+    RefinedSlots,
+    Sam2Objects,
     Savi,
     ColourSlots,
     PatchTokens,
     Predictor,
+    RelationalPredictor,
     ActionPredictor,
     Autoregressive,
     DinoWm,
     Aloe,
+    ProgramReasoner,
     Lam,
     Acwm,
     Bridge,

@@ -58,7 +58,7 @@ def create_project(path: Path, preset: str) -> None:
         write_preset(folder / PARAMS_FILE, preset)
         _write_graph(folder / "dvc.yaml")
         (folder / VERSION_FILE).write_text(version("worldloom") + "\n")
-        (folder / ".gitignore").write_text("/data/\n/reports/\n/.venv/\n")
+        (folder / ".gitignore").write_text("/data/\n/reports/\n/dvc_plots/\n/.venv/\n")
         (folder / ".dvc").mkdir()
         for name in (".dvc/config", ".dvc/.gitignore", ".dvcignore"):
             shutil.copyfile(GRAPH_ROOT / name, folder / name)

@@ -18,7 +18,8 @@ def main(name: str) -> None:
     overrides = param(f"reason.arms.{name}", dict)
     arm = resolve_arm(SlotArm, defaults, overrides, f"reason.arms.{name}")
     slots = SequenceStore(SLOTS / arm.encoder, "slots")
-    arm.require_slots(name, slots.sequence(slots.names()[0], "slots").shape[1])
+    if slots.records:
+        arm.require_slots(name, slots.sequence(slots.names()[0], "slots").shape[1])
     write_json(
         ARMS / f"{name}.json", {"arm": arm.model_dump(), "slots": digest(SLOTS / arm.encoder)}
     )

@@ -30,9 +30,8 @@ def main() -> None:
         episodes = SequenceStore(folder / EPISODES.name, "episodes")
         kept = {name: splits[name] for name in episodes.names()}
         write_questions(folder / QUESTIONS.name, *source.usable_questions(kept))
-        skip_bad = options["skip_bad"]
-        write_annotations(source.annotation_files, episodes, folder / ANNOTATIONS.name, skip_bad)
-        source.write_truth(episodes, folder / TRUTH.name, skip_bad)
+        write_annotations(source.annotation_files, episodes, folder / ANNOTATIONS.name)
+        source.write_truth(episodes, folder / TRUTH.name, options["skip_bad"])
 
 
 if __name__ == "__main__":

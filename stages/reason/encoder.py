@@ -1,21 +1,23 @@
 """Fit one encoder."""
 
 from worldloom.params import param
-from worldloom.perception.encoders import SegmenterParams, fit_encoder
+from worldloom.perception.encoders import AnnotatedParams, ObjectEncoderParams, fit_encoder
 from worldloom.recipes.reason import paths
 from worldloom.stage import run
+from worldloom.store.folders import write_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
 
 def main(name: str) -> None:
-    config, episodes = (
-        param(f"reason.encoders.{name}", SegmenterParams),
-        SequenceStore(paths.EPISODES, "episodes"),
-    )
+    config, out = param(f"reason.encoders.{name}", ObjectEncoderParams), paths.ENCODERS / name
     where = Run(param("hardware", Hardware), param("seed", int), paths.CURVES / "encoder" / name)
-    fit_encoder(config, episodes, paths.FEATURES / name, where).save(paths.ENCODERS / name)
+    if isinstance(config, AnnotatedParams):
+        write_skipped(out, "These slots are made from annotations.", where.curves)
+        return write_json(out / paths.ANNOTATED, config.annotations.model_dump())
+    episodes = SequenceStore(paths.EPISODES, "episodes")
+    fit_encoder(config, episodes, paths.FEATURES / name, where).save(out)
 
 
 if __name__ == "__main__":

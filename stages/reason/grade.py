@@ -1,8 +1,8 @@
 """Grade one encoder's slots against true masks, before anything trains on them."""
 
 from worldloom.perception.encoders import load_segmenter
-from worldloom.perception.grade_slots import grade_slots
-from worldloom.recipes.reason.paths import ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
+from worldloom.perception.grade_slots import grade_slots, locate_annotated, no_grades
+from worldloom.recipes.reason.paths import ANNOTATED, ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
 from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore, write_sequences
 
@@ -10,11 +10,15 @@ from worldloom.store.sequences import SequenceStore, write_sequences
 def main(encoder: str) -> None:
     slots, truth = SequenceStore(SLOTS / encoder, "slots"), SequenceStore(TRUTH, "masks")
     with write_sequences(OBJECTS / encoder, "objects") as objects:
-        grades = grade_slots(load_segmenter(ENCODERS / encoder), slots, truth, objects)
+        if (ENCODERS / encoder / ANNOTATED).is_file():
+            locate_annotated(slots, truth, objects)
+            grades = no_grades()
+        else:
+            grades = grade_slots(load_segmenter(ENCODERS / encoder), slots, truth, objects)
     GRADES.mkdir(parents=True, exist_ok=True)
     grades.to_parquet(GRADES / f"{encoder}.parquet", index=False)
     validation = grades.fg_ari[grades.split == "validation"]
-    print(f"validation FG-ARI {validation.mean():.3f}" if len(validation) else "no true masks")
+    print(f"validation FG-ARI {validation.mean():.3f}" if len(validation) else "not graded")
 
 
 if __name__ == "__main__":

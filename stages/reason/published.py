@@ -2,10 +2,8 @@
 
 from pathlib import Path
 
-import pandas as pd
-
 from worldloom.params import param
-from worldloom.perception.grade_slots import GRADES
+from worldloom.perception.grade_slots import no_grades
 from worldloom.recipes.reason import paths
 from worldloom.sources.slot_pickles import match_slots
 from worldloom.stage import run
@@ -17,11 +15,16 @@ def main(name: str) -> None:
     published = SequenceStore(Path(param(f"reason.published_slots.{name}", str)), "slots")
     match_slots(published, SequenceStore(paths.EPISODES, "episodes"), paths.SLOTS / name)
     write_skipped(paths.ENCODERS / name, "These slots were published without their encoder.")
+    write_skipped(
+        paths.PROBES / name,
+        "The program reasoner needs slots with geometry. "
+        "Set reason.vqa.programs to null to use ALOE.",
+    )
     # With no encoder there are no slot masks to grade.
     with write_sequences(paths.OBJECTS / name, "objects"):
         pass
     paths.GRADES.mkdir(parents=True, exist_ok=True)
-    pd.DataFrame(columns=["episode", "split", *GRADES]).to_parquet(paths.GRADES / f"{name}.parquet")
+    no_grades().to_parquet(paths.GRADES / f"{name}.parquet")
 
 
 if __name__ == "__main__":

@@ -5,37 +5,34 @@ import pandas as pd
 from worldloom.params import param
 from worldloom.recipes.reason import paths, report
 from worldloom.recipes.reason.causal_report import causal_part
-from worldloom.recipes.runs import main_arm, read_runs
+from worldloom.recipes.reason.rollout_videos import RolloutVideos
+from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import claims_part, data_part, write_page
 from worldloom.stage import run
-from worldloom.store.folders import read_json
-from worldloom.store.questions import why_unusable
 from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:
-    names, seeds = list(param("reason.arms", dict)), param("reason.seeds", list[int])
-    arms = {name: read_json(paths.ARMS / f"{name}.json")["arm"] for name in names}
-    encoder = arms[main_arm(names, "cjepa")]["encoder"]
+    runs = Runs.read(list(param("reason.arms", dict)), param("reason.seeds", list[int]))
+    encoder, first_run = runs.arms[runs.main]["encoder"], f"{runs.main}-{runs.seeds[0]}"
     episodes = SequenceStore(paths.EPISODES, "episodes")
     slots, count = SequenceStore(paths.SLOTS / encoder, "slots"), param("reason.report_videos", int)
-    videos = report.slot_videos(paths.ENCODERS / encoder, episodes, slots, count)
-    encoders = sorted({arm["encoder"] for arm in arms.values()})
+    encoders = sorted({arm["encoder"] for arm in runs.arms.values()})
     grades = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in encoders}
     results = pd.read_parquet(paths.REPORTS / "results.parquet")
-    edges = pd.read_parquet(
-        paths.ROLLOUTS / f"{main_arm(names, 'cjepa')}-{seeds[0]}/influences.parquet"
-    )
+    edges = pd.read_parquet(paths.ROLLOUTS / first_run / "influences.parquet")
+    truth = SequenceStore(paths.TRUTH, "masks")
+    videos = RolloutVideos(encoder, first_run, episodes)
     parts = [
         claims_part(paths.REPORTS),
-        report.slots_part(grades, videos),
-        report.prediction_part(
-            results, read_runs(paths.ROLLOUTS, "errors.parquet", names, seeds), arms
+        report.slots_part(
+            grades, report.slot_videos(paths.ENCODERS / encoder, episodes, slots, count)
         ),
+        report.prediction_part(results, runs, videos.futures(count)),
         causal_part(
-            results, names, edges, episodes, SequenceStore(paths.TRUTH, "masks"), count // 2
+            results, list(runs.arms), edges, episodes, truth, count // 2, videos.removals(count)
         ),
-        report.vqa_part(results, names, why_unusable(paths.QUESTIONS)),
+        report.vqa_part(results, runs),
         data_part(episodes),
     ]
     title = "reason: C-JEPA, then question answering"

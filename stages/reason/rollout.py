@@ -1,14 +1,14 @@
 """Measure one predictor's error, and roll the videos that have questions on past their end."""
 
-from worldloom.cjepa.autoregressive import Autoregressive
 from worldloom.cjepa.interventions import influences, removal_errors
-from worldloom.cjepa.predictor import Predictor
+from worldloom.cjepa.pixel_errors import pixel_errors
+from worldloom.cjepa.predictors import PREDICTORS
 from worldloom.cjepa.rollout import RolloutConfig, horizon_errors, write_futures
 from worldloom.params import param
 from worldloom.recipes.reason import paths
 from worldloom.stage import run
 from worldloom.store.checkpoints import load_one_of
-from worldloom.store.folders import read_json, staged
+from worldloom.store.folders import read_json, staged, write_skipped
 from worldloom.store.questions import read_questions
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
@@ -18,18 +18,23 @@ def main(name: str, seed: str) -> None:
     config, hardware = param("reason.rollout", RolloutConfig), param("hardware", Hardware)
     encoder = read_json(paths.ARMS / f"{name}.json")["arm"]["encoder"]
     slots = SequenceStore(paths.SLOTS / encoder, "slots")
+    out = paths.ROLLOUTS / f"{name}-{seed}"
+    if unusable := slots.details.get("unusable"):
+        write_skipped(out / "futures", unusable)
+        return write_skipped(out, unusable)
     objects = SequenceStore(paths.OBJECTS / encoder, "objects")
-    predictor = load_one_of(paths.PREDICTORS / f"{name}-{seed}", Predictor, Autoregressive)
+    predictor = load_one_of(paths.PREDICTORS / f"{name}-{seed}", *PREDICTORS)
     predictor.to(hardware.torch_device())
     videos = read_questions(paths.QUESTIONS, columns=["episode"], compact=True).episode.unique()
     asked_about = [video for video in videos if slots.has(video, "slots")]
-    with staged(paths.ROLLOUTS / f"{name}-{seed}") as folder:
+    with staged(out) as folder:
         # In 32 bits: an influence is a small difference between two predictions.
         influences(predictor, slots, objects).to_parquet(folder / "influences.parquet")
         with hardware.autocast():
             removal_errors(predictor, slots, objects, config.frames).to_parquet(
                 folder / "removals.parquet"
             )
+            pixel_errors(predictor, slots, objects, config).to_parquet(folder / "pixels.parquet")
             horizon_errors(predictor, slots, config).to_parquet(folder / "errors.parquet")
             write_futures(predictor, slots, asked_about, config.frames, folder / "futures")
 

@@ -1,15 +1,21 @@
-"""Extract every video's slots with one frozen encoder."""
+"""Extract every video's slots with one frozen encoder, or make them from its annotation."""
 
 from worldloom.params import param
+from worldloom.perception.annotated_slots import AnnotatedConfig, write_annotated_slots
 from worldloom.perception.encoders import load_segmenter
 from worldloom.perception.extraction import extract_slots
-from worldloom.recipes.reason.paths import ENCODERS, EPISODES, SLOTS
+from worldloom.recipes.reason.paths import ANNOTATED, ANNOTATIONS, ENCODERS, EPISODES, SLOTS
 from worldloom.stage import run
+from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 
 
 def main(encoder: str) -> None:
+    if (settings := ENCODERS / encoder / ANNOTATED).is_file():
+        annotations = SequenceStore(ANNOTATIONS, "annotations")
+        config = AnnotatedConfig(**read_json(settings))
+        return write_annotated_slots(annotations, config, SLOTS / encoder)
     model, episodes = load_segmenter(ENCODERS / encoder), SequenceStore(EPISODES, "episodes")
     extract_slots(model, episodes, SLOTS / encoder, param("hardware", Hardware))
 

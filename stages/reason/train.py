@@ -5,7 +5,7 @@ from worldloom.cjepa.train_predictor import train_predictor
 from worldloom.params import param
 from worldloom.recipes.reason import paths
 from worldloom.stage import run
-from worldloom.store.folders import read_json
+from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
@@ -15,6 +15,8 @@ def main(name: str, seed: str) -> None:
     arm = SlotArm(**read_json(paths.ARMS / f"{name}.json")["arm"])
     slots = SequenceStore(paths.SLOTS / arm.encoder, "slots")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
+    if unusable := slots.details.get("unusable"):
+        return write_skipped(paths.PREDICTORS / f"{name}-{seed}", unusable, where.curves)
     predictor = train_predictor(arm, slots, where, paths.EPISODES, paths.ENCODERS / arm.encoder)
     predictor.save(paths.PREDICTORS / f"{name}-{seed}")
 

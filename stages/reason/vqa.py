@@ -1,10 +1,11 @@
-"""Train ALOE for one arm or control and seed, and answer the held-out questions."""
+"""Answer the held-out questions for one arm or control and seed, by their programs or by ALOE."""
 
 from worldloom.cjepa.vqa import VqaConfig, run_vqa
 from worldloom.params import param
+from worldloom.recipes.reason.answering import answer_by_programs
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, CURVES, QUESTIONS, ROLLOUTS, SLOTS, VQA
 from worldloom.stage import run
-from worldloom.store.folders import read_json
+from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
@@ -12,19 +13,18 @@ from worldloom.training.loop import Run
 
 def main(name: str, seed: str, encoder: str = "") -> None:
     """An arm names its own encoder; a control is given one."""
+    config, out = param("reason.vqa", VqaConfig), VQA / f"{name}-{seed}"
+    where = Run(param("hardware", Hardware), int(seed), CURVES / f"vqa/{name}-{seed}")
+    encoder = encoder or read_json(ARMS / f"{name}.json")["arm"]["encoder"]
+    slots = SequenceStore(SLOTS / encoder, "slots")
+    if unusable := slots.details.get("unusable"):
+        return write_skipped(out, unusable, where.curves)
+    if config.programs:
+        return answer_by_programs(name, encoder, config.programs, where, out)
     futures = None
     if name not in CONTROLS:
-        encoder = read_json(ARMS / f"{name}.json")["arm"]["encoder"]
         futures = SequenceStore(ROLLOUTS / f"{name}-{seed}/futures", "slots")
-    run_vqa(
-        QUESTIONS,
-        SequenceStore(SLOTS / encoder, "slots"),
-        futures,
-        param("reason.vqa", VqaConfig),
-        Run(param("hardware", Hardware), int(seed), CURVES / f"vqa/{name}-{seed}"),
-        VQA / f"{name}-{seed}",
-        sees_video=name != "question_only",
-    )
+    run_vqa(QUESTIONS, slots, futures, config, where, out, sees_video=name != "question_only")
 
 
 if __name__ == "__main__":

@@ -8,7 +8,8 @@ from helpers import store_of
 
 from worldloom.cjepa.interventions import influences, removal_errors
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
-from worldloom.recipes.reason.results import judge_claims, results_table
+from worldloom.recipes.reason.claims import judge_claims
+from worldloom.recipes.reason.results import results_table
 from worldloom.stats.ranks import auroc, rank_correlation
 from worldloom.store.sequences import SequenceStore, write_sequences
 
@@ -77,9 +78,10 @@ def test_removing_the_cause_matches_the_rerun(scene):
 def test_the_claims_set_each_against_its_control(scene):
     run, model = {"arm": "cjepa", "seed": 0}, Knocks(CONFIG)
     errors = pd.DataFrame([run | {"episode": "test0", "error": 1, "copy_error": 2}])
-    tables = influences(model, *scene).assign(**run), removal_errors(model, *scene, 2).assign(**run)
-    claims = judge_claims(results_table(errors, *tables, {}), "cjepa", "none")
+    edges, removals = influences(model, *scene), removal_errors(model, *scene, 2)
+    results = results_table(errors, edges.assign(**run), [removals.assign(**run)], {})
+    claims = judge_claims(results, "cjepa", "none", False)
     assert [(c.id, c.treatment.value, c.control.value) for c in claims.judged[1:]] == [
-        ("reason.influence_finds_collisions", 0.75, 0.5),
         ("reason.counterfactual_rollout", pytest.approx(0.75), pytest.approx(1.5)),
+        ("reason.influence_finds_collisions", 0.75, 0.5),
     ]

@@ -3,7 +3,7 @@ import torch
 from helpers import ROOT, command
 
 from worldloom.cjepa.aloe import Aloe, SavedAloeConfig
-from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
+from worldloom.cjepa.train_predictor import new_predictor
 from worldloom.errors import WorldloomError
 from worldloom.params import overlaid, read_yaml, validate
 from worldloom.perception.videosaur import VideoSaur
@@ -38,7 +38,6 @@ def test_every_preset_is_valid(tmp_path, preset):
 def test_the_paper_preset_builds_and_steps(tmp_path):
     params = params_of(tmp_path, "paper")
     arm, encoder = params.arm("cjepa"), params.reason.encoders["videosaur"]
-    predictor = SavedPredictorConfig(**arm.predictor.model_dump(), slot_dim=128, mask=arm.mask)
     aloe = Aloe(
         SavedAloeConfig(
             **params.reason.vqa.model.model_dump(), num_slots=7, slot_dim=128, sees_video=True,
@@ -51,7 +50,7 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
             VideoSaur(encoder.model, 14, 384),
             [torch.randn(1, 6, 196, 384), torch.rand(1, 6, 196, 196)],
         ),
-        (Predictor(predictor), [torch.randn(1, 16, 7, 128)]),
+        (new_predictor(arm, 128), [torch.randn(1, 16, 7, 128)]),
         (
             aloe,
             [torch.randn(2, 25, 7, 128), text, torch.tensor([True, False]), torch.tensor([1, 0])],
@@ -86,6 +85,11 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
             {"reason": {"encoders": {"videosaur": {"model": {"slots": 1}}}}},
             "unknown key reason.encoders.videosaur.model.slots",
         ),
+        (
+            {"reason": {"encoders": {"videosaur": {"geometry": None}}}},
+            "the slots of encoder videosaur have no geometry",
+        ),
+        ({"reason": {"vqa": {"model": {"frames": 40}}}}, "a multiple of tracks.frames"),
         ({"processes": 0}, "processes is 0"),
         ({"reason": {"encoder": "savi"}}, "encoder savi is not in reason.encoders"),
         ({"reason": {"predictor": {"history": 30}}}, "raise reason.decode.min_frames"),

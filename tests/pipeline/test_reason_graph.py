@@ -34,7 +34,7 @@ CHECKOUT = [
 
 @pytest.fixture(scope="module")
 def built(tmp_path_factory):
-    """A copy of the checkout, with the toy graph built and committed."""
+    """A copy of the checkout, with the toy graph built, and not committed."""
     project = tmp_path_factory.mktemp("checkout") / "project"
     (project / ".dvc").mkdir(parents=True)
     for name in CHECKOUT:
@@ -42,11 +42,10 @@ def built(tmp_path_factory):
     shutil.copy(ROOT / "src/worldloom/presets/small.yaml", project / "params.yaml")
     command("worldloom", "preset", "toy", cwd=project)
     identity = "config user.name test", "config user.email test@localhost"
-    for words in ("init", *identity, "commit --allow-empty --message start"):
+    for words in ("init", *identity, "add --all", "commit --message start"):
         command("git", *words.split(), cwd=project)
     dvc(project, "repro", "reason_report")
-    for words in ("add --all", "commit --message toy"):
-        command("git", *words.split(), cwd=project)
+    shutil.copy(project / "dvc.lock", project.parent)
     return project
 
 
@@ -54,25 +53,24 @@ def built(tmp_path_factory):
 def project(built):
     yield built
     command("git", "reset", "--hard", cwd=built)
+    shutil.copy(built.parent / "dvc.lock", built)
     dvc(built, "checkout", "--force", "reason_report", "--with-deps")
 
 
 def test_the_graph_ends_in_results_and_a_report(built):
     reports = built / "reports/reason"
     claims = read(reports / "claims.json")
-    # Toy slots seldom part two objects that touch, and then the interventions are left out.
-    left_out = read(reports / "claims_left_out.json")
-    assert all("a slot each" in reason for reason in left_out.values())
-    ids = [*left_out, *(claim["id"] for claim in claims)]
-    assert {name.removeprefix("reason.") for name in ids} == {
+    assert read(reports / "claims_left_out.json") == {}
+    assert {claim["id"].removeprefix("reason.") for claim in claims} == {
         "beats_copy", "uses_video", "masking_helps_counterfactual", "rollout_helps",
-        "influence_finds_collisions", "counterfactual_rollout",
+        "influence_finds_collisions", "counterfactual_rollout", "learns_collisions",
+        "beats_chance", "imagining_helps", "detects_no_interaction",
     }  # fmt: skip
     assert {claim["verdict"] for claim in claims} == {"inconclusive"}  # four test videos
     assert -1 <= read(reports / "metrics.json")["fg_ari"] <= 1
     results = pd.read_parquet(reports / "results.parquet")
     assert results.groupby("arm").episode.nunique().to_dict() == dict.fromkeys(
-        ["cjepa", "oc_jepa", "question_only", "no_rollout"], 4
+        ["cjepa", "oc_jepa", "state", "independent", "question_only", "no_rollout"], 4
     )
     assert [s["scene_index"] for s in read(reports / "submissions/cjepa-0.json")] == [
         16,
@@ -82,7 +80,10 @@ def test_the_graph_ends_in_results_and_a_report(built):
     ]
     page = (reports / "index.html").read_text()
     assert "numbers mean nothing" in page
-    assert page.count("data:video/mp4") == 3
+    assert page.count("true, and predicted from frame") == 2
+    assert "predicted without one object" in page
+    assert page.count("data:video/mp4") == page.count("<figcaption>video_") > 5
+    assert "which ALOE does not" in page
     assert "horizon" in dvc(built, "plots", "show", "--json").stdout
 
 
@@ -95,15 +96,28 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
     names = run_example("api.md")
     assert names["future"].shape == (16, 7, 16)
     assert names["masks"].shape == (32, 56, 56)
-    assert names["answer"] in names["aloe"].config.answers
+    assert names["answer"] in ("yes", "no")
     assert np.isfinite(names["future"].numpy()).all()
 
 
+def ablate_as_the_readme_says(project):
+    """Returns the stages that ran again."""
+    readme = (ROOT / "README.md").read_text()
+    ablation, comparison = re.findall(r"^(dvc exp run .*|worldloom compare.*)", readme, re.M)
+    done = dvc(project, *shlex.split(ablation, comments=True)[1:])
+    outside = {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")}
+    printed = command(*shlex.split(comparison, comments=True), cwd=project, env=outside).stdout
+    assert "mask.num_slots: 1 -> 2" in "".join(printed.splitlines()[:3])
+    assert re.search(r"^ *cjepa +future_error", printed, re.M)
+    assert not re.search(r"^ *oc_jepa +future_error", printed, re.M)
+    return ran(done)
+
+
 def test_an_ablation_reruns_only_the_masked_predictor_and_what_follows(project):
-    done = dvc(project, "exp", "run", "reason_report", "-S", "mask.num_slots=2")
-    checks = {"reason_params", "reason_arm@cjepa", "reason_arm@oc_jepa"}
+    arms = "cjepa", "oc_jepa", "state", "independent"
+    checks = {"reason_params", *(f"reason_arm@{arm}" for arm in arms)}
     arm = {f"reason_{stage}@cjepa-0" for stage in ("train", "rollout", "vqa")}
-    assert ran(done) == checks | arm | {"reason_eval", "reason_report"}
+    assert ablate_as_the_readme_says(project) == checks | arm | {"reason_eval", "reason_report"}
     assert (
         worldloom.load_model(project / "data/reason/predictors/cjepa-0").config.mask.num_slots == 2
     )
@@ -118,6 +132,7 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
         module.write("# edited\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
         "reason_grade@videosaur",
+        "reason_grade@state",
         "reason_report",
     }
 
@@ -155,8 +170,8 @@ def test_savi_and_the_baseline_predictors_run_as_arms(project):
     study = study_block("predictors", "reason")
     study["encoders"]["savi"]["train"]["steps"] = 10
     arms = {
-        name: study["arms"][name] | {"encoder": "savi"}
-        for name in ("slotformer", "ocvp_seq_no_images")
+        "slotformer": study["arms"]["slotformer_savi"],
+        "ocvp_seq_no_images": study["arms"]["ocvp_seq_savi_no_images"],
     }
     set_params(project, {"reason": {"encoders": study["encoders"], "arms": arms}})
     dvc(project, "repro", "reason_rollout@slotformer-0", "reason_train@ocvp_seq_no_images-0")
@@ -170,6 +185,15 @@ def test_savi_and_the_baseline_predictors_run_as_arms(project):
         assert worldloom.load_model(project / f"data/reason/predictors/{arm}-0").rollout(
             slots, 3
         ).shape == (3, 7, 32)
+
+
+def test_aloe_answers_in_the_reasoners_place(project):
+    study = study_block("reasoner", "reason")["vqa"]
+    study["train"] |= {"steps": 10, "validations": 1, "validation_batches": 1}
+    set_params(project, {"reason": {"vqa": study}})
+    dvc(project, "repro", "reason_vqa@cjepa-0")
+    aloe = worldloom.load_model(project / "data/reason/vqa/cjepa-0/model")
+    assert aloe.answer(np.zeros((32, 7, 16), "float32"), "How many?") in aloe.config.answers
 
 
 @pytest.fixture
@@ -190,18 +214,23 @@ def test_an_installed_project_runs_on_published_slots_of_videos_without_question
     (fresh.parent / "slots.pkl").write_bytes(pickle.dumps({"train": slots}))
     command("worldloom", "ingest", "slots.pkl", "slots", cwd=fresh.parent)
     published = {"published_slots": {"theirs": str(fresh.parent / "slots")}, "encoder": "theirs"}
-    set_params(fresh, {"reason": {"encoders": None}})
-    set_params(fresh, {"reason": published | {"encoders": {}}})
+    published["predictor"] = {"relations": None}
+    set_params(fresh, {"reason": {"encoders": None, "arms": None}})
+    state = {"state": {"features": None, "annotations": {"num_slots": 7}}}
+    arms = {"cjepa": {}, "state": {"encoder": "state"}}
+    set_params(fresh, {"reason": published | {"encoders": state, "arms": arms}})
     dvc(fresh, "repro", "reason_report")
     page = (fresh / "reports/reason/index.html").read_text()
     assert "There is no VQA for this source. videos has no question files." in page
     assert "<b>" not in page
+    assert "The arm state is left out. It needs annotation_ files" in page
     assert [c["id"] for c in read(fresh / "reports/reason/claims.json")] == ["reason.beats_copy"]
     assert "reason.counterfactual_rollout is left out" in page
     assert "fg_ari" not in read(fresh / "reports/reason/metrics.json")
     cached = {path.read_bytes() for path in fresh.glob(".dvc/cache/files/*/*/*")}
     assert cached
     assert (fresh.parent / "videos/<b>0.mp4").read_bytes() not in cached
+    assert "reason_train@cjepa-0" in ablate_as_the_readme_says(fresh)
     numbered_video(fresh.parent / "videos/<b>0.mp4", 20, size=(16, 16), fps=6)
     assert "reason_decode" in ran(dvc(fresh, "repro", "reason_decode"))
 

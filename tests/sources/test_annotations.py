@@ -47,9 +47,9 @@ def decoded(folder, annotations):
     return ClevrerSource(folder / "source"), SequenceStore(folder / "episodes", "episodes")
 
 
-def stored(folder, annotations, skip_bad=False):
+def stored(folder, annotations):
     source, episodes = decoded(folder, annotations)
-    write_annotations(source.annotation_files, episodes, folder / "out", skip_bad)
+    write_annotations(source.annotation_files, episodes, folder / "out")
     return SequenceStore(folder / "out", "annotations")
 
 
@@ -84,20 +84,13 @@ BAD = [
 
 
 @pytest.mark.parametrize(("content", "cause"), BAD)
-@pytest.mark.parametrize(("number", "skip_bad"), [(0, False), (2, True)])
-def test_a_bad_annotation_is_left_out_with_a_warning(
-    tmp_path, capsys, content, cause, number, skip_bad
-):
-    store = stored(tmp_path, {number: content, 1: annotation()}, skip_bad)
+@pytest.mark.parametrize("number", [0, 2])
+def test_a_bad_annotation_is_left_out_with_a_warning(tmp_path, capsys, content, cause, number):
+    store = stored(tmp_path, {number: content, 1: annotation()})
     assert store.names() == ["video_1"]
     for message in (store.details["skipped"][f"video_{number}"], capsys.readouterr().out):
         assert f"annotation_{number}.json" in message
         assert cause in message
-
-
-def test_a_bad_annotation_of_a_scored_video_needs_skip_bad(tmp_path):
-    with pytest.raises(WorldloomError, match=r"annotation_2\.json: .*'pink'.*skip_bad"):
-        stored(tmp_path, {2: BAD[0][0]})
 
 
 def test_with_skip_bad_the_truth_keeps_the_masks_of_a_badly_annotated_video(tmp_path):

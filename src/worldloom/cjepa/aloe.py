@@ -1,13 +1,16 @@
 """ALOE (Ding et al., 2021): one transformer over a video's slots and a question's words."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
+from worldloom.cjepa.mirroring import sample_mirrored
+from worldloom.cjepa.track_tokens import TrackConfig, TrackTokens
 from worldloom.params import Section
 from worldloom.store.checkpoints import SavedModel
 from worldloom.training.config import TransformerConfig
@@ -18,6 +21,7 @@ from worldloom.training.sharing import by_rows
 PAD, UNKNOWN, FIRST_WORD = 0, 1, 2
 # The columns of an encoded text.
 WORD, POSITION, ROLE = range(3)
+MATCHES = 4  # ways in which a slot can match a text
 
 
 class AloeConfig(Section):
@@ -28,6 +32,14 @@ class AloeConfig(Section):
     transformer: TransformerConfig
     normalise: bool
     factored_positions: bool
+    tracks: TrackConfig | None = None
+    word_gating: bool = False
+
+    @model_validator(mode="after")
+    def _stretches_fit(self) -> Self:
+        if self.tracks and (self.frames % self.tracks.frames or self.frames < 3):
+            raise ValueError("frames must be at least 3, and a multiple of tracks.frames")
+        return self
 
 
 class SavedAloeConfig(AloeConfig):
@@ -44,6 +56,25 @@ def words_of(text: str) -> list[str]:
     return text.lower().replace("?", "").split()
 
 
+class WordGating(nn.Module):
+    """Marks the slots that a text names, by their product with the sum of each role's words.
+
+    Attention can learn the same, but until it has, a balanced question gives it no gradient.
+    """
+
+    def __init__(self, words: int, slot_dim: int, width: int) -> None:
+        super().__init__()
+        self.words = nn.Embedding(words, MATCHES * slot_dim, PAD)
+        self.marks = nn.Linear(2 * MATCHES, width, bias=False)
+        nn.init.normal_(self.words.weight[PAD + 1 :], std=0.02)
+
+    def forward(self, slots: Tensor, text: Tensor) -> Tensor:
+        """Normalised slots (B, S, N, D) and texts (B, L, 3) to (B, S, N, width)."""
+        words = self.words(text[..., WORD])
+        by_role = F.one_hot(text[..., ROLE], 2).mT.to(words) @ words
+        return self.marks(slots @ by_role.view(len(text), 1, 2 * MATCHES, -1).mT)
+
+
 class Aloe(SavedModel):
     model_name = "aloe"
     config_type = SavedAloeConfig
@@ -52,6 +83,8 @@ class Aloe(SavedModel):
         super().__init__()
         self.config: SavedAloeConfig = config
         width, frames, slots = config.transformer.width, config.frames, config.num_slots
+        self.tracks = TrackTokens(config.tracks, width) if config.tracks else None
+        frames //= config.tracks.frames if config.tracks else 1
         self.normaliser = Normaliser(config.slot_dim)
         self.embed_slot = nn.Linear(config.slot_dim, width)
         self.embed_word = nn.Sequential(
@@ -67,6 +100,9 @@ class Aloe(SavedModel):
         self.transformer = Transformer(config.transformer)
         self.answer_head = mlp(width, config.head_dim, max(1, len(config.answers)))
         self.choice_head = mlp(width, config.head_dim, 1)
+        self.gating = None
+        if config.word_gating and config.sees_video:
+            self.gating = WordGating(FIRST_WORD + len(config.words), config.slot_dim, width)
         self._word_ids = {word: index for index, word in enumerate(config.words, FIRST_WORD)}
 
     def encode(self, question: str, choice: str = "") -> np.ndarray:
@@ -96,7 +132,11 @@ class Aloe(SavedModel):
             words + F.embedding(text[..., ROLE], self.roles),
         ]
         if self.config.sees_video:
-            seen = self.embed_slot(self.normaliser(slots)) + sum(self.slot_positions)
+            slots, motion = self.tracks(slots) if self.tracks else (slots, 0)
+            slots = self.normaliser(slots)
+            seen = self.embed_slot(slots) + motion + sum(self.slot_positions)
+            if self.gating:
+                seen = seen + self.gating(slots, text)
             tokens.insert(1, seen.flatten(1, 2))
         sequence = torch.cat(tokens, 1)
         allowed = F.pad(text[..., WORD] != PAD, (sequence.shape[1] - text.shape[1], 0), value=True)
@@ -110,6 +150,8 @@ class Aloe(SavedModel):
 
         `target` (B,) is an answer's index, or for a choice whether it is correct.
         """
+        if self.config.tracks:
+            slots = sample_mirrored(slots, self.config.tracks.mirror)
         answers, choices = by_rows(self, slots, text)
         by_answer = F.cross_entropy(
             answers, torch.where(is_choice, -1, target), reduction="sum", ignore_index=-1

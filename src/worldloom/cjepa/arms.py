@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from worldloom.cjepa.config import ActionModelConfig, MaskConfig, PredictorConfig
+from worldloom.cjepa.config import ActionModelConfig, MaskConfig, SlotPredictorConfig
 from worldloom.errors import WorldloomError
 from worldloom.params import PARAMS_FILE, Name, Section
 from worldloom.training.config import TrainConfig
@@ -37,8 +37,25 @@ class ImageLoss(Section):
 
 class SlotArm(Arm):
     system: Literal["cjepa", "slotformer", "ocvp_seq"] = "cjepa"
-    predictor: PredictorConfig
+    predictor: SlotPredictorConfig
     image_loss: ImageLoss | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _only_cjepa_has_relations(cls, values: Any) -> Any:
+        if not isinstance(values, dict) or values.get("system", "cjepa") == "cjepa":
+            return values
+        predictor = values.get("predictor")
+        if not isinstance(predictor, dict):
+            return values
+        return values | {"predictor": predictor | {"relations": None}}
+
+    def require_geometry(self, name: str, has_geometry: bool) -> None:
+        if self.predictor.relations and not has_geometry:
+            raise WorldloomError(
+                f"{PARAMS_FILE}: arm {name} has predictor.relations, and the slots of encoder "
+                f"{self.encoder} have no geometry. Set predictor.relations to null."
+            )
 
 
 class ActionArm(Arm):

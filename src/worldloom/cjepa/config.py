@@ -44,6 +44,25 @@ class PredictorConfig(Section):
         return (self.history + self.future - 1) * self.frameskip + 1
 
 
+class PairConfig(Section):
+    width: PositiveInt
+    reach: PositiveFloat  # in frame widths; the term fades to nothing at this distance
+
+
+class RelationsConfig(Section):
+    """What the predictor makes of slots that have geometry."""
+
+    velocities: bool
+    pairs: PairConfig | None
+    attention: Literal["own", "all"]
+    loss: Literal["smooth_l1", "mse"]
+    mirror: Literal["all", "horizontal", "none"]
+
+
+class SlotPredictorConfig(PredictorConfig):
+    relations: RelationsConfig | None = None
+
+
 class ActionModelConfig(PredictorConfig):
     future: Literal[1] = 1
     conditioning: Literal["tokens", "concatenated"]

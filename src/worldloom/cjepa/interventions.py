@@ -5,11 +5,13 @@ Both read a store of `objects`, which says which slot holds each true object in 
 
 from array import array
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 
+from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.progress import progress
 from worldloom.store.sequences import SequenceStore
@@ -22,9 +24,10 @@ INFLUENCE_COLUMNS = {
 REMOVAL_COLUMNS = ["episode", "edited_error", "unedited_error"]
 
 
-def _test_videos(
+def graded_videos(
     slots: SequenceStore, objects: SequenceStore, needed: str, label: str
 ) -> Iterator[tuple[str, np.ndarray, dict[str, np.ndarray]]]:
+    """The name, slots and truth of each test video whose truth has the sequence `needed`."""
     names = [name for name in objects.names() if objects.has(name, needed)]
     keys = dict.fromkeys(["owners", "places", "collisions", needed])
     columns = (objects.read_many(names, key) for key in keys)
@@ -46,23 +49,26 @@ def influences(
     # One flat array: small tables kept between the model's calls would fragment the heap.
     config, names, values = predictor.config, list[str](), array("d")
     past, skip = config.history, config.frameskip
-    for name, video, truth in _test_videos(slots, objects, "collisions", "hiding objects"):
-        starts = np.unique(np.linspace(0, len(video) - config.window_span, MAX_WINDOWS).astype(int))
-        times = starts[:, None] + skip * np.arange(past + config.future)
-        owners = truth["owners"][times[:, past - 1]]
-        # Each window once whole, then once for each object's slot hidden.
-        window, slot = np.nonzero(
-            np.c_[
-                np.ones(len(times), bool), (owners[..., None] == np.arange(video.shape[1])).any(1)
-            ]
-        )
-        clips = torch.from_numpy(video[times[window]]).to(predictor.normaliser.mean)
-        hidden = torch.from_numpy(
-            (slot[:, None, None] - 1 == np.arange(video.shape[1])) & (np.arange(past)[:, None] > 0)
-        )
-        predicted = predictor(clips[:, :past], hidden.to(clips.device))
-        errors = np.full((len(times), video.shape[1] + 1, video.shape[1]), np.nan)
-        errors[window, slot] = (predicted - clips[:, past:]).square().mean((1, 3)).cpu()
+
+    def requests() -> Iterator[tuple[tuple[Any, ...], tuple[np.ndarray, np.ndarray]]]:
+        for name, video, truth in graded_videos(slots, objects, "collisions", "hiding objects"):
+            starts = np.linspace(0, len(video) - config.window_span, MAX_WINDOWS).astype(int)
+            times = np.unique(starts)[:, None] + skip * np.arange(past + config.future)
+            owners, indices = truth["owners"][times[:, past - 1]], np.arange(video.shape[1])
+            # Each window once whole, then once for each object's slot masked.
+            cases = np.c_[np.ones(len(times), bool), (owners[..., None] == indices).any(1)]
+            window, slot = np.nonzero(cases)
+            masked = (slot[:, None, None] - 1 == indices) & (np.arange(past)[:, None] > 0)
+            yield (name, truth, times, owners, cases), (video[times[window]], masked)
+
+    def future_errors(*arrays: np.ndarray) -> torch.Tensor:
+        clips, masked = (torch.from_numpy(a).to(predictor.normaliser.mean.device) for a in arrays)
+        clips = clips.float()
+        return (predictor(clips[:, :past], masked) - clips[:, past:]).square().mean((1, 3))
+
+    for (name, truth, times, owners, cases), found in across_videos(future_errors, requests()):
+        errors = np.full((*cases.shape, found.shape[1]), np.nan)
+        errors[cases] = found
         for frames, own, error in zip(times, owners, errors, strict=True):
             now, places = frames[past - 1], truth["places"][frames[past - 1]]
             distances = np.linalg.norm(places[:, None] - places, axis=2)
@@ -85,6 +91,21 @@ def influences(
     return table.assign(episode=pd.Index(names, dtype=str)[table.episode])
 
 
+def first_collisions(
+    truth: dict[str, np.ndarray], span: int, frames: int
+) -> Iterator[tuple[int, int, int]]:
+    """The frame, an object and its partner, for each object's first collision that can be tested.
+
+    It needs `span` frames before it and `frames` from it on, and a slot for each of the two.
+    """
+    collisions = truth["collisions"]
+    for hit, removed, partner in np.argwhere(collisions[: len(collisions) - frames + 1]).tolist():
+        own = truth["owners"][hit - 1, [removed, partner]]
+        is_first = not collisions[:hit, removed].any()
+        if hit >= span and is_first and own.min() >= 0 and own[0] != own[1]:
+            yield hit, removed, partner
+
+
 def removal_errors(
     predictor: SlotPredictor, slots: SequenceStore, objects: SequenceStore, frames: int
 ) -> pd.DataFrame:
@@ -92,41 +113,28 @@ def removal_errors(
 
     Just before an object's first collision its slot is taken out, and its partner is rolled forward
     for `frames`. The rerun is the simulator's, without that object. The `unedited_error` is that of
-    the same rollout with the slot left in. A linear probe reads positions from slots.
+    the same rollout with the slot left in.
     """
     span, rows = predictor.config.history_span, []
     if not objects.details.get("probe"):
         return pd.DataFrame(columns=REMOVAL_COLUMNS)
-    for name, video, truth in _test_videos(slots, objects, "without", "removing objects"):
-        probe, size = np.array(objects.details["probe"]), objects.details["size"][::-1]
-        for hit, removed, partner in np.argwhere(truth["collisions"][: len(video) - frames + 1]):
-            own = truth["owners"][hit - 1, [removed, partner]]
-            if (
-                hit < span
-                or truth["collisions"][:hit, removed].any()
-                or own.min() < 0
-                or own[0] == own[1]
-            ):
-                continue
-            history, true = (
-                video[hit - span : hit],
-                truth["without"][hit - 1 : hit + frames, removed, partner],
-            )
-            edited = predictor.rollout(np.delete(history, own[0], 1), frames)[
-                :, own[1] - (own[1] > own[0])
-            ]
-            # Displacements, so that the probe's error about where an object starts cancels.
-            moves = (
-                (future.cpu().numpy() - history[-1, own[1]]) @ probe
-                for future in (edited, predictor.rollout(history, frames)[:, own[1]])
-            )
-            rows.append(
-                [
-                    name,
-                    *(
-                        np.linalg.norm(move - size * (true[1:] - true[0]), axis=1).mean()
-                        for move in moves
-                    ),
-                ]
-            )
+    probe = np.array(objects.details["probe"])
+
+    def requests() -> Iterator[tuple[tuple[Any, ...], tuple[np.ndarray, np.ndarray]]]:
+        for name, video, truth in graded_videos(slots, objects, "without", "removing objects"):
+            for hit, removed, partner in first_collisions(truth, span, frames):
+                gone, own = truth["owners"][hit - 1, [removed, partner]]
+                # The partner's slot goes first and the removed one last, for all cases alike.
+                others = np.delete(np.arange(video.shape[1]), [gone, own])
+                history = video[None, hit - span : hit][:, :, [own, *others, gone]]
+                true = truth["without"][hit - 1 : hit + frames, removed, partner]
+                moves = (true[1:] - true[0]) * objects.details["size"][::-1]
+                yield (name, history[0, -1, 0], moves), (history[:, :, :-1], history)
+
+    def partner_futures(*histories: np.ndarray) -> torch.Tensor:
+        return torch.stack([predictor.rollout(each, frames)[:, :, 0] for each in histories], 1)
+
+    for (name, start, true), (futures,) in across_videos(partner_futures, requests()):
+        # Displacements, so that the probe's error about where an object starts cancels.
+        rows.append([name, *np.linalg.norm((futures - start) @ probe - true, axis=2).mean(1)])
     return pd.DataFrame(rows, columns=REMOVAL_COLUMNS).groupby("episode", as_index=False).mean()

@@ -1,5 +1,6 @@
 """The C-JEPA predictor: a bidirectional transformer that fills in hidden and future slots."""
 
+from collections.abc import Callable, Iterable
 from functools import partial
 
 import numpy as np
@@ -35,6 +36,11 @@ class SlotPredictor(SlotModel):
     """
 
     config: SavedPredictorConfig
+
+    def fit_scales(self, videos: Callable[[], Iterable[np.ndarray]]) -> None:
+        """`videos()` reads the training slots, each (T, N, D)."""
+        if self.config.normalise:
+            self.normaliser.fit(videos())
 
     def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For slots (B, history + future, N, D): the normalised future, and the loss's terms."""

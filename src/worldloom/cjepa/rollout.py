@@ -1,18 +1,20 @@
 """Rolling stored slots forward, and measuring the error of doing so."""
 
+from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
 from pydantic import PositiveInt
 
+from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.params import Section
 from worldloom.progress import progress
 from worldloom.store.sequences import SequenceStore, write_sequences
 
-ROLLOUT_BATCH = 64
+ROLLOUT_BATCH = 256
 
 
 class RolloutConfig(Section):
@@ -33,6 +35,11 @@ def write_futures(
                 writer.add({"name": name}, slots=future.numpy())
 
 
+def cuts_of(length: int, span: int, config: RolloutConfig) -> np.ndarray:
+    """Evenly spread frames of a video, each with a history before it and a rollout's room after."""
+    return np.unique(np.linspace(span, length - config.frames, config.starts).astype(int))
+
+
 def horizon_errors(
     predictor: SlotPredictor, slots: SequenceStore, config: RolloutConfig
 ) -> pd.DataFrame:
@@ -40,20 +47,23 @@ def horizon_errors(
 
     Each episode is cut at `config.starts` evenly spread frames, and its errors are averaged.
     """
-    span, names, tables = predictor.config.history_span, slots.names("test"), []
-    videos = zip(names, slots.read_many(names, "slots"), strict=True)
-    for name, video in progress(videos, "prediction error", "video", len(names)):
-        cuts = np.unique(np.linspace(span, len(video) - config.frames, config.starts).astype(int))
-        clips = torch.from_numpy(
-            np.stack([video[cut - span : cut + config.frames] for cut in cuts])
-        )
-        past, future = clips[:, :span], clips[:, span:]
-        guesses = {
-            "error": predictor.rollout(past, config.frames).cpu(),
-            "copy_error": past[:, -1:],
-        }
-        errors = {key: (guess - future).square().mean((0, 2, 3)) for key, guess in guesses.items()}
-        columns = {key: error.double().numpy() for key, error in errors.items()}
-        horizon = np.arange(1, config.frames + 1)
-        tables.append(pd.DataFrame({"episode": name, "horizon": horizon, **columns}))
-    return pd.concat(tables, ignore_index=True)
+    span, names = predictor.config.history_span, slots.names("test")
+
+    def requests() -> Iterator[tuple[np.ndarray, tuple[np.ndarray]]]:
+        for video in progress(slots.read_many(names, "slots"), "slot error", "video", len(names)):
+            cuts = cuts_of(len(video), span, config)
+            clips = video[cuts[:, None] + np.arange(-span, config.frames)]
+            yield clips, (clips[:, :span],)
+
+    # The predictions' mean shows a predictor that always gives the same.
+    columns = ["error", "copy_error", "predicted_mean"]
+    values = np.empty((len(names), config.frames, len(columns)))
+    found = across_videos(partial(predictor.rollout, frames=config.frames), requests())
+    for rows, (clips, predicted) in zip(values, found, strict=True):
+        future, last = clips[:, span:], clips[:, span - 1 : span]
+        terms = np.square(predicted - future), np.square(last - future), predicted
+        rows[:] = np.stack([term.mean((0, 2, 3)) for term in terms], 1)
+    index = pd.MultiIndex.from_product(
+        [names, range(1, config.frames + 1)], names=["episode", "horizon"]
+    )
+    return pd.DataFrame(values.reshape(-1, len(columns)), index, columns).reset_index()

@@ -1,5 +1,6 @@
 """Training one arm's predictor on stored slots."""
 
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,7 @@ from torch import Tensor, nn
 from worldloom.cjepa.arms import ImageLoss, SlotArm
 from worldloom.cjepa.autoregressive import Autoregressive, SavedAutoregressiveConfig
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig, SlotPredictor
+from worldloom.cjepa.relational import RelationalPredictor, SavedRelationalConfig
 from worldloom.perception.savi import Savi
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
@@ -41,7 +43,10 @@ class WithImageLoss(nn.Module):
 
 
 def new_predictor(arm: SlotArm, slot_dim: int) -> SlotPredictor:
-    shape: dict[str, Any] = arm.predictor.model_dump() | {"slot_dim": slot_dim, "mask": arm.mask}
+    shape: dict[str, Any] = arm.predictor.model_dump(exclude={"relations"})
+    shape |= {"slot_dim": slot_dim, "mask": arm.mask}
+    if relations := arm.predictor.relations:
+        return RelationalPredictor(SavedRelationalConfig(**shape, relations=relations))
     if arm.system == "cjepa":
         return Predictor(SavedPredictorConfig(**shape))
     return Autoregressive(SavedAutoregressiveConfig(**shape, system=arm.system))
@@ -57,8 +62,7 @@ def train_predictor(
     torch.manual_seed(run.seed)
     predictor = new_predictor(arm, slots.sequence(slots.names()[0], "slots").shape[-1])
     config = predictor.config
-    if config.normalise:
-        predictor.normaliser.fit(slots.read_many(slots.names("train"), "slots"))
+    predictor.fit_scales(partial(slots.read_many, slots.names("train"), "slots"))
     objective: nn.Module = predictor
     data, sequences = Joined(slots), ["slots"]
     if arm.image_loss:

@@ -9,7 +9,9 @@ import pandas as pd
 import torch
 
 from worldloom.cjepa.aloe import Aloe, AloeConfig, SavedAloeConfig, words_of
+from worldloom.cjepa.reasoner_config import ProgramsConfig
 from worldloom.params import Section
+from worldloom.perception.geometry import typical_step
 from worldloom.progress import progress
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions, why_unusable
@@ -25,6 +27,7 @@ class VqaConfig(Section):
     model: AloeConfig
     shuffle_slots: bool
     train: TrainConfig
+    programs: ProgramsConfig | None = None  # where set, that reasoner answers in ALOE's place
 
 
 def build_aloe(
@@ -153,6 +156,9 @@ def run_vqa(
         model = build_aloe(config.model, questions, slot_shape, sees_video)
         if config.model.normalise:
             model.normaliser.fit(slots.read_many(slots.names("train"), "slots"))
+        if model.tracks:
+            training = slots.read_many(slots.names("train"), "slots")
+            model.tracks.step.fill_(typical_step(training, config.model.stride))
         batches = (
             in_batches(
                 QuestionSet(model, questions[questions.split == split], slots, futures).shuffled(

@@ -7,6 +7,8 @@ from typing import Any
 
 import pandas as pd
 
+from worldloom.programs.scene import ATTRIBUTES
+from worldloom.stats.constant import is_constant
 from worldloom.store.questions import DESCRIPTIVE_CHOICE
 
 KEY = ["scene_index", "question_id", "choice_id"]
@@ -37,6 +39,50 @@ def count_right(questions: pd.DataFrame, answers: pd.DataFrame) -> pd.DataFrame:
         by_episode = parts[measure].groupby("episode").right
         columns |= {f"{measure}_right": by_episode.sum(), f"{measure}_total": by_episode.size()}
     return pd.DataFrame(columns).fillna(0).astype(int).rename_axis("episode")
+
+
+def _usual_of_its_kind(answers: pd.Series) -> pd.Series:
+    """The commonest answer among those of each one's kind, such as colours or counts."""
+    kinds = {value: name for name, values in ATTRIBUTES.items() for value in values}
+    kinds |= {"yes": "truth", "no": "truth"}
+    by_kind = answers.groupby(answers.map(kinds).fillna("other"))
+    return by_kind.transform(lambda given: given.mode()[0])
+
+
+def count_chance(questions: pd.DataFrame) -> pd.DataFrame:
+    """By episode, `<measure>_chance`: how many the best guess that reads nothing would get right.
+
+    A descriptive guess is the commonest answer of the right kind. For each other measure it is the
+    best of calling every option correct, calling every option wrong, and tossing a coin for each.
+    """
+    is_choice = questions.choice_id != DESCRIPTIVE_CHOICE
+    usual = _usual_of_its_kind(questions.answer[~is_choice].astype(str)).reindex(questions.index)
+    guesses = [
+        count_right(questions, questions[KEY].assign(given=usual.fillna(answer)))
+        for answer in ("correct", "wrong")
+    ]
+    options = questions[is_choice].groupby(["question_type", "episode", "question_id"]).size()
+    coin = (0.5**options).groupby(["question_type", "episode"]).sum()
+    coins = coin.unstack("question_type").reindex(guesses[0].index, columns=CHOICE_TYPES).fillna(0)
+
+    chance = {}
+    for measure in MEASURES[:-1]:
+        rivals = [guess[f"{measure}_right"] for guess in guesses]
+        if measure.endswith("_per_question"):
+            rivals.append(coins[measure.removesuffix("_per_question")])
+        chance[measure] = max(rivals, key=pd.Series.sum)
+    chance["overall"] = sum(right for name, right in chance.items() if not name.endswith("option"))
+    return pd.DataFrame(chance, dtype=float).add_suffix("_chance")
+
+
+def constant_outputs(questions: pd.DataFrame, answers: pd.DataFrame) -> dict[str, bool]:
+    """Whether nearly all descriptive questions, or one type's choices, got the same answer."""
+    rows = questions.merge(answers, on=KEY)
+    constant = {kind: is_constant(given) for kind, given in rows.groupby("question_type").given}
+    return {
+        "constant_answers": constant.get("descriptive", False),
+        "constant_choices": any(constant.get(kind, False) for kind in CHOICE_TYPES),
+    }
 
 
 def submission(questions: pd.DataFrame, answers: pd.DataFrame) -> Iterator[dict[str, Any]]:

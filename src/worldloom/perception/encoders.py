@@ -1,14 +1,17 @@
 """The kinds of encoder: the block of params that picks each, and fitting and loading it."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 import torch
 from pydantic import Discriminator, Tag
 
 from worldloom.params import Section
+from worldloom.perception.annotated_slots import AnnotatedConfig
 from worldloom.perception.colour_slots import ColourSlots, ColourSlotsConfig, fit_colour_slots
 from worldloom.perception.patch_tokens import PatchTokens, PatchTokensConfig, fit_patch_tokens
+from worldloom.perception.refined_slots import RefinedSlots, train_refined_slots
+from worldloom.perception.sam2_objects import Sam2Objects, Sam2ObjectsConfig, fit_sam2_objects
 from worldloom.perception.savi import Savi, SaviConfig
 from worldloom.perception.slot_encoder import EncoderParams, SlotEncoder, train_encoder
 from worldloom.store.checkpoints import load_one_of
@@ -20,7 +23,8 @@ from worldloom.training.resizing import Resized
 from worldloom.training.windows import window_batches
 
 # Those whose slots say which pixels are theirs.
-Segmenter = SlotEncoder | Savi
+SEGMENTERS = SlotEncoder, RefinedSlots, Savi, Sam2Objects
+Segmenter = SlotEncoder | RefinedSlots | Savi | Sam2Objects
 Encoder = Segmenter | ColourSlots | PatchTokens
 
 
@@ -36,6 +40,26 @@ class SaviParams(Section):
     @property
     def clip_span(self) -> int:
         return self.savi.clip_frames
+
+
+class Sam2Params(Section):
+    features: None  # it trains on none
+    sam2: Sam2ObjectsConfig
+    clip_span: ClassVar[int] = 1
+
+    @property
+    def num_slots(self) -> int:
+        return self.sam2.num_slots
+
+
+class AnnotatedParams(Section):
+    features: None
+    annotations: AnnotatedConfig
+    clip_span: ClassVar[int] = 1
+
+    @property
+    def num_slots(self) -> int:
+        return self.annotations.num_slots
 
 
 class ColourParams(Section):
@@ -56,13 +80,24 @@ class PatchParams(Section):
 
 def _kind(block: Any) -> str:
     keys = block if isinstance(block, dict) else getattr(block, "model_fields_set", ())
-    return next(
-        (f"({key})" for key in ("savi", "colours", "patches") if key in keys), "(videosaur)"
+    kinds = "savi", "sam2", "annotations", "colours", "patches"
+    return next((f"({key})" for key in kinds if key in keys), "(videosaur)")
+
+
+def has_geometry(config: Section | None) -> bool:
+    return isinstance(config, Sam2Params | AnnotatedParams) or bool(
+        isinstance(config, EncoderParams) and config.geometry
     )
 
 
-_Segmenters = Annotated[EncoderParams, Tag("(videosaur)")] | Annotated[SaviParams, Tag("(savi)")]
-SegmenterParams = Annotated[_Segmenters, Discriminator(_kind)]
+_Segmenters = (
+    Annotated[EncoderParams, Tag("(videosaur)")]
+    | Annotated[SaviParams, Tag("(savi)")]
+    | Annotated[Sam2Params, Tag("(sam2)")]
+)
+ObjectEncoderParams = Annotated[
+    _Segmenters | Annotated[AnnotatedParams, Tag("(annotations)")], Discriminator(_kind)
+]
 AnyEncoderParams = Annotated[
     _Segmenters
     | Annotated[ColourParams, Tag("(colours)")]
@@ -76,6 +111,8 @@ def fit_encoder(
 ) -> Encoder:
     """Fit to the training episodes, or for VideoSAUR to the cache of their `features`."""
     if isinstance(config, EncoderParams):
+        if config.geometry:
+            return train_refined_slots(episodes, features, config, run)
         return train_encoder(features, config, run)
     if isinstance(config, SaviParams):
         torch.manual_seed(run.seed)
@@ -84,14 +121,16 @@ def fit_encoder(
         run.train(savi, batches, config.train)
         return savi
     write_no_curves(run.curves)
+    if isinstance(config, Sam2Params):
+        return fit_sam2_objects(episodes, config.sam2, run.hardware, run.seed)
     if isinstance(config, ColourParams):
         return fit_colour_slots(episodes, config.colours, run.seed)
     return fit_patch_tokens(episodes, config.patches, run.hardware, run.seed)
 
 
 def load_segmenter(path: Path) -> Segmenter:
-    return load_one_of(path, SlotEncoder, Savi)
+    return load_one_of(path, *SEGMENTERS)
 
 
 def load_encoder(path: Path) -> Encoder:
-    return load_one_of(path, SlotEncoder, Savi, ColourSlots, PatchTokens)
+    return load_one_of(path, *SEGMENTERS, ColourSlots, PatchTokens)

@@ -17,6 +17,9 @@ VIDEOS_AT_ONCE = 16
 def extract_slots(encoder: Any, episodes: SequenceStore, out: Path, hardware: Hardware) -> None:
     """Store each episode's slots (T, N, D), from the encoder's `encode_together`."""
     details = {"encoder_id": encoder.fingerprint(), "by_place": getattr(encoder, "by_place", False)}
+    if getattr(encoder, "has_geometry", False):
+        size = episodes.sequence(episodes.names()[0], "frames").shape[1:3]
+        details |= {"geometry": True, "size": size}
     encoder.to(hardware.torch_device())
 
     def write(writer: SequenceWriter, records: Sequence[dict[str, Any]], bar: Bar) -> None:

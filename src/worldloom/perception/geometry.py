@@ -4,6 +4,8 @@ Lengths are shares of the frame's sides, with x to the right and y down. An abse
 all zeros. So is the last slot, always: it stands for the background.
 """
 
+from collections.abc import Iterable
+
 import numpy as np
 
 PRESENCE = 0  # 1 while the object is in the picture
@@ -14,6 +16,7 @@ EXTENT = 3  # the radius of a disc of the mask's area
 ORIENTATION = slice(4, 8)
 GEOMETRY = 8
 APPEARANCE = slice(GEOMETRY, None)
+MIN_STEP = 1e-3  # keeps a still scene's lengths finite when they are measured in steps
 
 
 def _harmonics(offsets: np.ndarray) -> np.ndarray:
@@ -27,27 +30,45 @@ def group_sums(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray
     return np.stack([np.bincount(groups, column, count) for column in values.T], 1)
 
 
-def mask_geometry(labels: np.ndarray, slots: int) -> np.ndarray:
-    """(T, slots, GEOMETRY) for each pixel's slot (T, H, W). The last slot is the background."""
+def mask_geometry(labels: np.ndarray, slots: int, centres: np.ndarray | None = None) -> np.ndarray:
+    """(T, slots, GEOMETRY) for each pixel's slot (T, H, W). The last slot is the background.
+
+    Given the whole objects' `centres` (T, slots, 2), one that the frame's edge cuts keeps its size.
+    """
     frames, height, width = labels.shape
     frame, row, column = np.nonzero(labels < slots - 1)
     groups, count = frame * slots + labels[frame, row, column], frames * slots
     areas = np.bincount(groups, minlength=count)[:, None]
     positions = np.stack([(column + 0.5) / width, (row + 0.5) / height], 1)
-    centres = group_sums(groups, positions, count) / np.maximum(areas, 1)
-    harmonics = _harmonics((positions - centres[groups]) @ [1, 1j])
-    columns = [
-        areas > 0,
-        centres,
-        np.sqrt(areas / (np.pi * height * width)),
-        group_sums(groups, harmonics, count) / np.maximum(areas, 1),
-    ]
+
+    def means(values: np.ndarray) -> np.ndarray:
+        return group_sums(groups, values, count) / np.maximum(areas, 1)
+
+    middles = means(positions) if centres is None else centres.reshape(count, 2) * (areas > 0)
+    offsets = (positions - middles[groups]).view(complex)
+    extents = np.sqrt(areas / (np.pi * height * width))
+    if centres is not None:
+        cut = means(((row % (height - 1) == 0) | (column % (width - 1) == 0))[:, None]) > 0
+        # A disc's mean squared radius is half its extent's square, as is that of any sector of it.
+        extents = np.where(cut, np.sqrt(2 * means(np.abs(offsets) ** 2)), extents)
+    columns = [areas > 0, middles, extents, means(_harmonics(offsets[:, 0]))]
     return np.concatenate(columns, 1, dtype=np.float32).reshape(frames, slots, GEOMETRY)
 
 
 def is_present(slots: np.ndarray) -> np.ndarray:
     """(..., N) for slots (..., N, D), which may be predicted ones."""
     return slots[..., PRESENCE] > 0.5
+
+
+def typical_step(videos: Iterable[np.ndarray], frameskip: int = 1) -> float:
+    """The root mean square distance that an object moves in `frameskip` frames of (T, N, D)."""
+    total, count = 0.0, 0
+    for video in videos:
+        before, after = video[:-frameskip], video[frameskip:]
+        moves = (after - before)[is_present(before) & is_present(after)][:, CENTRE]
+        total += float(np.square(moves).sum())
+        count += len(moves)
+    return max(MIN_STEP, (total / max(1, count)) ** 0.5)
 
 
 def outline_labels(slots: np.ndarray, size: tuple[int, ...]) -> np.ndarray:

@@ -3,6 +3,8 @@
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+from worldloom.perception.geometry import CENTRE, is_present, mask_geometry
+
 # An object with less than this share of its largest area showing is too cut off to judge.
 MIN_VISIBLE_SHARE = 0.5
 RIDGE = 1e-3
@@ -47,6 +49,17 @@ def identity_swaps(counts: np.ndarray) -> float:
 def owners(counts: np.ndarray) -> np.ndarray:
     """(T, objects): the slot with most of each object, or -1 where too little of it shows."""
     return np.where(_well_visible(counts), counts.argmax(2), -1).astype(np.int16)
+
+
+def whole_centres(truth: np.ndarray, objects: int) -> np.ndarray:
+    """(T, objects, 2) in pixels, and NaN where an object is absent or the frame's edge cuts it."""
+    # The geometry's last slot is the background.
+    geometry = mask_geometry(np.where(truth > 0, truth - 1, objects), objects + 1)
+    centres = geometry[..., CENTRE] * truth.shape[:0:-1] - 0.5
+    centres[~is_present(geometry)] = np.nan
+    edges = np.concatenate([truth[:, 0], truth[:, -1], truth[:, :, 0], truth[:, :, -1]], 1)
+    centres[np.arange(len(truth))[:, None], edges.astype(int) - 1] = np.nan
+    return centres[:, :objects].astype(np.float32)
 
 
 def probe_pairs(

@@ -54,7 +54,10 @@ class SlotAttention(nn.Module):
     def forward(self, slots: Tensor, keys: Tensor, values: Tensor, active: Tensor) -> Tensor:
         """One iteration on slots (B, N, D)."""
         shares = self.shares(slots, keys, active)
-        pooled = (shares / shares.sum(-1, keepdim=True)) @ values
+        return self.updated(slots, (shares / shares.sum(-1, keepdim=True)) @ values)
+
+    def updated(self, slots: Tensor, pooled: Tensor) -> Tensor:
+        """Slots (B, N, D) after taking in the values `pooled` (B, N, D) under their attention."""
         with torch.autocast(slots.device.type, enabled=False):
             state = self.slot_norm(slots.float()).flatten(0, 1)
             return self.update(pooled.flatten(0, 1).float(), state).view_as(slots)

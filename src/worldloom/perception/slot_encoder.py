@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 import torch
-from pydantic import model_validator
+from pydantic import Field, PositiveInt, model_validator
 from torch import Tensor
 
 from worldloom.params import Section
@@ -24,10 +24,30 @@ from worldloom.training.windows import window_batches
 BLOCK_FRAMES = 32
 
 
+class GeometryConfig(Section):
+    """The mask network, and the clips whose motion teaches it. Sizes are in pixels."""
+
+    image_size: int = Field(ge=32, multiple_of=4)
+    crop: int = Field(ge=16, multiple_of=4)
+    width: int = Field(ge=4, multiple_of=2)
+    videos: PositiveInt
+    frames: int = Field(ge=8)
+    frameskip: PositiveInt
+    appearance_axes: int = Field(ge=1, le=24)
+    train: TrainConfig
+
+    @model_validator(mode="after")
+    def _crops_fit(self) -> Self:
+        if self.crop > self.image_size:
+            raise ValueError("crop is above image_size")
+        return self
+
+
 class EncoderParams(Section):
     features: FeatureConfig
     model: VideoSaurConfig
     train: TrainConfig
+    geometry: GeometryConfig | None = None
 
     @model_validator(mode="after")
     def _clips_fit(self) -> Self:

@@ -139,6 +139,12 @@ class VideoSaur(nn.Module):
             found.append(previous)
         return torch.stack(found, 1)
 
+    def slots_under(self, features: Tensor, shares: Tensor) -> Tensor:
+        """Slots (T, N, D) of features (T, P, C), with given attention (T, N, P) that sums to 1."""
+        _, values = self.attention.keys_and_values(self.project(features))
+        start = self.initial_mean.expand(*shares.shape[:2], -1)
+        return self.attention.updated(start, shares @ values)
+
     def loss(self, features: Tensor, affinity: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For clips of features (B, T, P, C), and their cosines to the next frame (B, T, P, P)."""
         features = features.float()

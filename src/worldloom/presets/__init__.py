@@ -35,11 +35,13 @@ def _is_kept(path: tuple[str, ...]) -> bool:
     return any(Path(*path).match(pattern.replace(".", "/")) for pattern in KEPT)
 
 
-def _merge(block: Any, overlay: Mapping[str, Any]) -> None:
-    """In place, which keeps the comments."""
+def _merge(block: Any, overlay: Mapping[str, Any], name: str = "") -> None:
+    """In place, which keeps the comments. A null in the place of an arm or encoder removes it."""
     for key, value in overlay.items():
-        if isinstance(value, Mapping) and isinstance(block.get(key), Mapping):
-            _merge(block[key], value)
+        if value is None and name in ("arms", "encoders"):
+            del block[key]
+        elif isinstance(value, Mapping) and isinstance(block.get(key), Mapping):
+            _merge(block[key], value, key)
         elif isinstance(value, list) and isinstance(block.get(key), list):
             block[key][:] = value
         else:

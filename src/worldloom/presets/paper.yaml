@@ -3,7 +3,7 @@ mask:
   num_slots: 4
 
 reason:
-  seeds: [0, 1, 2]
+  arms: {state: null, independent: null}
   world:
     videos: {train: 9000, validation: 1000, test: 5000}
     size: 196
@@ -12,6 +12,7 @@ reason:
     unseen_frames: 32
     max_objects: 6
     descriptive_questions: 11
+    choice_questions: 2
   decode:
     size: [196, 196]
     max_fps: null
@@ -36,6 +37,8 @@ reason:
         drop_duplicates: null
         relink_cosine: null
       train: {steps: 100000, batch_size: 32, lr: 1.0e-4, warmup: 0.02, decay: exponential, final_lr_share: 0.5, clip: 0.05, validations: 50}
+      geometry: null
+    state: null
   predictor:
     history: 6
     future: 10
@@ -43,14 +46,18 @@ reason:
     normalise: false
     residual: false
     transformer: {layers: 6, width: 128, heads: 16, head_dim: 64, mlp_dim: 2048, dropout: 0.1}
+    relations: null
   # 30 epochs of 97 windows in each of 10,000 videos
-  train: {steps: 114000, batch_size: 256, lr: 5.0e-4, warmup: 0, final_lr_share: 1, clip: null, validations: 30}
+  train: {steps: 114000, batch_size: 256, lr: 5.0e-4, optimizer: adamw, warmup: 0, final_lr_share: 1, clip: null, validations: 30}
   rollout:
     frames: 32
   vqa:
+    programs: null
     model:
       frames: 25
       stride: 5
+      tracks: null
+      word_gating: false
       word_dim: 14
       head_dim: 128
       normalise: false

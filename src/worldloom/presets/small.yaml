@@ -27,14 +27,21 @@ mask:  # the history that C-JEPA hides in training
 
 reason:
   source: data/reason/world  # or the absolute path of CLEVRER, or of any folder of videos
-  seeds: [0]  # training seeds; the masking claim needs 3
+  seeds: [0, 1, 2]  # training seeds; the masking claim needs 3
   arms:  # each may override encoder, mask, predictor and train, and set system and image_loss
     cjepa: {}
     oc_jepa:
       mask: {num_slots: 0}
+    state:  # the encoders' ceiling: slots made from the annotations
+      encoder: state
+      mask: {num_slots: 0}
+    independent:  # a planted defect: objects cannot see one another
+      mask: {num_slots: 0}
+      predictor:
+        relations: {pairs: null, attention: own}
 
   world:  # the built-in source
-    videos: {train: 560, validation: 50, test: 120}
+    videos: {train: 560, validation: 50, test: 160}
     size: 112  # pixels a side
     fps: 6.25
     frames: 32
@@ -42,7 +49,9 @@ reason:
     min_objects: 4
     max_objects: 5
     descriptive_questions: 36  # a video
-    choice_questions: 2  # at most, a video, of each of the other three types
+    choice_questions: 4  # at most, a video, of each of the other three types
+    textured_floor: false  # true gives each scene a floor of its own
+    repeated_colours: false  # true gives pairs of objects one colour
 
   decode:
     size: [112, 112]  # height, width; the whole frame is squeezed to it
@@ -78,7 +87,19 @@ reason:
         clustering_start: true  # add a position code, and start the weights near k-means
         drop_duplicates: {similarity: 0.7, distance: 0.2}  # empty slots that share an object; or null
         relink_cosine: 0.6  # match slots to earlier frames' when extracting; or null
-      train: {steps: 1200, batch_size: 16, lr: 3.0e-3}
+      train: {steps: 400, batch_size: 16, lr: 3.0e-3}
+      geometry:  # each slot says where its object is; needs a fixed camera; null gives plain slots
+        image_size: 112  # at which the mask network works
+        crop: 56  # a training picture
+        width: 32
+        videos: 300  # clips whose moving objects teach it
+        frames: 32  # a clip
+        frameskip: 1
+        appearance_axes: 16  # kept beside the geometry
+        train: {steps: 2000, batch_size: 16, lr: 6.0e-3, optimizer: muon}
+    state:
+      features: null
+      annotations: {num_slots: 7}
 
   predictor:
     history: 4  # frames seen
@@ -86,24 +107,42 @@ reason:
     frameskip: 1
     normalise: true  # standardise the slots
     residual: true  # predict the change from the slot's last visible value
-    transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
-  train: {steps: 800, batch_size: 32, lr: 3.0e-3}
+    transformer: {layers: 1, width: 32, heads: 2, mlp_dim: 64}
+    relations:  # for slots with geometry; null gives the published predictor
+      velocities: true  # tokens carry them, and the future starts as constant velocity
+      pairs: {width: 64, reach: 0.4}  # a term on each pair within reach, in frame widths; or null
+      attention: own  # along each object's own tokens; or all
+      loss: smooth_l1  # or mse
+      mirror: all  # reflections of the training scenes: all, horizontal or none
+  train: {steps: 600, batch_size: 48, lr: 1.0e-2, optimizer: muon}
 
   rollout:
     frames: 8  # predicted after each video's end
     starts: 6  # points in each test video from which the error is measured
 
   vqa:
-    model:
-      frames: 5  # read from each video
-      stride: 7
+    programs:  # answer by probes and each question's program; null answers with ALOE
+      horizon: 10  # frames imagined after a video's end
+      moving_speed: 0.01  # in the annotations' units a second
+      videos: 2000  # at most, whose annotations the probes learn from
+      probes:
+        width: 64
+        train: {steps: 1200, batch_size: 256, lr: 6.0e-3, optimizer: muon}
+      parser:  # for questions that come without a program
+        transformer: {layers: 2, width: 32, heads: 4, mlp_dim: 64}
+        train: {steps: 500, batch_size: 32, lr: 5.0e-3, validations: 2, validation_batches: 4}
+    model:  # ALOE, as are the two keys after it
+      frames: 32  # read from each video
+      stride: 1
+      tracks: {frames: 32, mirror: all}  # a token holds this much of an object's track; null gives one a frame
+      word_gating: true  # mark the slots that the words name
       word_dim: 32
       head_dim: 64
       normalise: true  # standardise the slots
       factored_positions: true  # a code for each frame plus one for each slot, not one for each pair
-      transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
+      transformer: {layers: 3, width: 64, heads: 4, mlp_dim: 128}
     shuffle_slots: true  # reorder the slots of each training sample
-    train: {steps: 1800, batch_size: 64, lr: 6.0e-3, optimizer: muon, validation_batches: 24}
+    train: {steps: 2500, batch_size: 128, lr: 2.0e-3, optimizer: muon, validation_batches: 24}
 
   report_videos: 6
 

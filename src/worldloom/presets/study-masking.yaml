@@ -2,7 +2,6 @@
 studies: {masking: reason}
 
 reason:
-  seeds: [0, 1, 2]
   arms:
     masked_2:
       mask: {num_slots: 2}
@@ -16,6 +15,3 @@ reason:
       mask: {num_slots: 4, strategy: tube}
     fixed:
       mask: {num_slots: 4, redraw: false}
-  train: {steps: 500}
-  vqa:
-    train: {steps: 500, validations: 4, validation_batches: 12}

@@ -1,9 +1,7 @@
-# C-JEPA against SlotFormer and OCVP-Seq on SAVi's slots, on top of the small preset.
+# C-JEPA against SlotFormer and OCVP-Seq on the same slots and on SAVi's, on top of the small preset.
 studies: {predictors: reason}
 
 reason:
-  seeds: [0, 1, 2]
-  encoder: savi
   encoders:
     savi:
       features: null  # it reads pixels
@@ -22,30 +20,45 @@ reason:
         clustering_start: true  # add a Fourier code of places, and start the weights near k-means
       train: {steps: 3200, batch_size: 8, lr: 5.0e-3, optimizer: muon}
   arms:
-    cjepa:
-      mask: {num_slots: 2}
-    masked_1:
-      mask: {num_slots: 1}
-    masked_3:
-      mask: {num_slots: 3}
-    masked_4:
-      mask: {num_slots: 4}
+    published:  # C-JEPA with no velocities or pair term
+      predictor:
+        relations: null
+        transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
     slotformer:
       system: slotformer
-      predictor: {residual: false}
-      image_loss: {weight: 1, share: 0.06}  # on that share of the predicted frames
-    slotformer_no_images:
+      predictor:
+        residual: false
+        transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
+    ocvp_seq:  # one layer of it is two blocks, as many as the other two have
+      system: ocvp_seq
+      predictor:
+        transformer: {layers: 1, width: 64, heads: 4, mlp_dim: 128}
+    published_savi:
+      encoder: savi
+      predictor:
+        relations: null
+        transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
+    slotformer_savi:
+      encoder: savi
       system: slotformer
-      predictor: {residual: false}
-    ocvp_seq:  # one layer of it is two blocks, as many as the others have
+      predictor:
+        residual: false
+        transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
+      image_loss: {weight: 1, share: 0.06}  # on that share of the predicted frames
+    slotformer_savi_no_images:
+      encoder: savi
+      system: slotformer
+      predictor:
+        residual: false
+        transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
+    ocvp_seq_savi:
+      encoder: savi
       system: ocvp_seq
       predictor:
-        transformer: {layers: 1}
+        transformer: {layers: 1, width: 64, heads: 4, mlp_dim: 128}
       image_loss: {weight: 1, share: 0.06}
-    ocvp_seq_no_images:
+    ocvp_seq_savi_no_images:
+      encoder: savi
       system: ocvp_seq
       predictor:
-        transformer: {layers: 1}
-  train: {steps: 500}
-  vqa:
-    train: {steps: 500, validations: 4, validation_batches: 12}
+        transformer: {layers: 1, width: 64, heads: 4, mlp_dim: 128}

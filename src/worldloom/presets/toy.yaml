@@ -1,5 +1,6 @@
 # Runs every stage in a few minutes. Its numbers mean nothing.
 reason:
+  seeds: [0]
   world:
     videos: {train: 12, validation: 4, test: 4}
     size: 56
@@ -13,11 +14,23 @@ reason:
         videos: 12
       model: {slot_dim: 16, decoder_widths: [32]}
       train: {steps: 20, batch_size: 4}
+      geometry:
+        image_size: 56
+        crop: 28
+        width: 16
+        videos: 12
+        appearance_axes: 8
+        train: {steps: 300, validations: 2, validation_batches: 2}
   predictor:
     frameskip: 2
     transformer: {layers: 1, width: 16, heads: 2, mlp_dim: 32}
   train: {steps: 20, batch_size: 8}
   vqa:
+    programs:
+      probes:
+        train: {steps: 100, validations: 2, validation_batches: 2}
+      parser:
+        train: {steps: 100}
     model:
       transformer: {layers: 1, width: 16, heads: 2, mlp_dim: 32}
     train: {steps: 20, batch_size: 16, validation_batches: 1}

@@ -54,11 +54,11 @@ studies:
   masking:
     differences: >-
       The paper trains on CLEVRER's 10,000 videos, with a 6-layer predictor and 400 epochs of ALOE.
-      The built-in world has a few hundred videos, and each model trains for under a minute. Only
-      predictive questions see the predictor, so the slot error and the interventions say more about
-      it than the answers do.
+      The built-in world has a few hundred videos, and each model trains for under a minute. Our
+      predictor has velocities and a pair term, and our reasoner runs programs on its rollouts. The
+      paper's counterfactual answers come from ALOE, which never sees the predictor for them.
     tables:
-      - title: Masked slots, by ALOE's answers
+      - title: Masked slots, by answers
         control: oc_jepa
         columns: [counterfactual_per_question, overall]
         rows: &masked_slots
@@ -69,9 +69,9 @@ studies:
           - {arm: masked_4, label: 4 of 7, paper: {counterfactual_per_question: "68.81", overall: "89.40"}}
       - title: Masked slots, by prediction
         control: oc_jepa
-        columns: &prediction [future_error, influence_auroc, edited_error, unedited_error]
+        columns: &prediction [hit_error, pixel_error, future_error, influence_auroc, edited_error]
         rows: *masked_slots
-      - title: Kinds of mask, by ALOE's answers
+      - title: Kinds of mask, by answers
         text: >-
           Each hides exactly as many tokens as 4 of 7 objects would. The paper's tubes hide fewer than
           their label says. A fixed mask is drawn once for all of training, as in the release.
@@ -89,33 +89,54 @@ studies:
 
   predictors:
     differences: >-
-      The paper trains SAVi for 8 epochs of CLEVRER at 64 pixels, each predictor for 30, and ALOE for
-      400. Here SAVi is smaller and trains for minutes, and each other model for under a minute. All
-      predictors get the same windows, steps and optimiser.
+      The paper compares these predictors on SAVi's slots of CLEVRER, through ALOE. Here they get the
+      recipe's own slots, and the same windows, steps and optimiser, and answers come from programs
+      run on their rollouts. The reconstruction loss needs SAVi's decoder, so it has a table of its own.
     tables:
-      - title: Predictors on SAVi, by ALOE's answers
-        control: oc_jepa
-        columns: [counterfactual_per_question, counterfactual_per_option, overall]
-        rows: &predictors
-          - {arm: slotformer, label: SlotFormer, paper: {overall: "79.44", counterfactual_per_option: "79.28", counterfactual_per_question: "47.29"}}
-          - {arm: slotformer_no_images, label: without reconstruction, control: slotformer, paper: {overall: "44.94", counterfactual_per_option: "55.62", counterfactual_per_question: "11.10"}}
-          - {arm: ocvp_seq, label: OCVP-Seq, paper: {overall: "83.11", counterfactual_per_option: "83.21", counterfactual_per_question: "56.06"}}
-          - {arm: ocvp_seq_no_images, label: without reconstruction, control: ocvp_seq, paper: {overall: "80.09", counterfactual_per_option: "77.46", counterfactual_per_question: "43.00"}}
-          - {arm: oc_jepa, label: OC-JEPA, paper: {overall: "77.28", counterfactual_per_option: "76.69", counterfactual_per_question: "41.10"}}
-          - {arm: cjepa, label: C-JEPA, paper: {overall: "83.88", counterfactual_per_option: "85.16", counterfactual_per_question: "60.19"}}
-      - title: Predictors on SAVi, by prediction
-        control: oc_jepa
-        columns: [future_error, copy_error, influence_auroc, edited_error, unedited_error]
-        rows: *predictors
-      - title: Masked slots on SAVi
-        control: oc_jepa
-        columns: [future_error, counterfactual_per_question]
+      - title: Predictors, in pixels
+        control: published
+        columns: [hit_error, pixel_error, future_error, edited_error, unedited_error]
         rows:
-          - {arm: oc_jepa, label: 0 of 7, paper: {counterfactual_per_question: "41.10"}}
-          - {arm: masked_1, label: 1 of 7}
-          - {arm: cjepa, label: 2 of 7, paper: {counterfactual_per_question: "60.19"}}
-          - {arm: masked_3, label: 3 of 7}
-          - {arm: masked_4, label: 4 of 7, paper: {counterfactual_per_question: "34.06"}}
+          - {arm: published, label: C-JEPA as published}
+          - {arm: slotformer, label: SlotFormer}
+          - {arm: ocvp_seq, label: OCVP-Seq}
+          - {arm: cjepa, label: C-JEPA with relations}
+          - {arm: oc_jepa, label: OC-JEPA with relations}
+          - {arm: independent, label: objects that cannot see one another}
+      - title: Predictors, by answers
+        control: published
+        columns: [counterfactual_per_question, counterfactual_per_option, predictive_per_option]
+        rows:
+          - {arm: published, label: C-JEPA as published, paper: {counterfactual_per_option: "85.16", counterfactual_per_question: "60.19"}}
+          - {arm: slotformer, label: SlotFormer, paper: {counterfactual_per_option: "79.28", counterfactual_per_question: "47.29"}}
+          - {arm: ocvp_seq, label: OCVP-Seq, paper: {counterfactual_per_option: "83.21", counterfactual_per_question: "56.06"}}
+          - {arm: cjepa, label: C-JEPA with relations}
+          - {arm: oc_jepa, label: OC-JEPA with relations}
+          - {arm: no_rollout, label: the observed collisions alone}
+      - title: On SAVi's slots
+        text: Without reconstruction, the paper's average accuracy falls from 79.44 to 44.94 for SlotFormer, and from 83.11 to 80.09 for OCVP-Seq.
+        control: published_savi
+        columns: [pixel_error, hit_error, future_error, copy_error]
+        rows:
+          - {arm: published_savi, label: C-JEPA as published}
+          - {arm: slotformer_savi, label: SlotFormer}
+          - {arm: slotformer_savi_no_images, label: without reconstruction, control: slotformer_savi}
+          - {arm: ocvp_seq_savi, label: OCVP-Seq}
+          - {arm: ocvp_seq_savi_no_images, label: without reconstruction, control: ocvp_seq_savi}
+
+  reasoner:
+    differences: >-
+      The paper's ALOE has 12 layers, and trains for 400 epochs on CLEVRER's 10,000 videos. This one
+      trains for minutes, and each of its tokens holds an object's whole track.
+    tables:
+      - title: ALOE
+        control: question_only
+        columns: [descriptive, explanatory_per_option, predictive_per_option, counterfactual_per_option, overall]
+        rows:
+          - {arm: question_only, label: the question alone}
+          - {arm: no_rollout, label: "from pixels, with no rollout"}
+          - {arm: cjepa, label: from pixels, paper: {overall: "89.40"}}
+          - {arm: state, label: on true states}
 
   planning:
     differences: >-

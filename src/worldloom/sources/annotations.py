@@ -57,13 +57,8 @@ def read_annotation(path: Path, stride: int, frames: int) -> dict[str, np.ndarra
     return {"states": states, "collisions": collisions, "attributes": attributes}
 
 
-def write_annotations(
-    files: Mapping[str, Path], episodes: SequenceStore, out: Path, skip_bad: bool
-) -> None:
-    """Store the annotation of each episode that has one. `details["skipped"]` names the bad ones.
-
-    Only a validation or test video's can stop the stage, since leaving it out changes the scores.
-    """
+def write_annotations(files: Mapping[str, Path], episodes: SequenceStore, out: Path) -> None:
+    """Store each episode's annotation, if it has one. `details["skipped"]` names the bad ones."""
     records = [record for record in episodes.records if record["name"] in files]
     skipped: dict[str, str] = {}
     with write_sequences(out, "annotations") as writer:
@@ -74,10 +69,6 @@ def write_annotations(
             try:
                 sequences = read_annotation(files[name], record["stride"], frames)
             except (WorldloomError, OSError) as error:
-                if record["split"] in ("validation", "test") and not skip_bad:
-                    raise WorldloomError(
-                        f"{describe(error)}. Set reason.decode.skip_bad to leave it out."
-                    ) from None
                 skipped[name] = describe(error)
             else:
                 writer.add({"name": name, "split": record["split"]}, **sequences)

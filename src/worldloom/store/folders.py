@@ -157,6 +157,12 @@ def write_no_curves(curves: Path) -> None:
     (curves / "plots/metrics").mkdir(parents=True, exist_ok=True)
 
 
+def why_skipped(folder: Path) -> str | None:
+    """The reason that `write_skipped` left in the folder, if it did."""
+    path = folder / "skipped.json"
+    return str(read_json(path)["reason"]) if path.is_file() else None
+
+
 def write_skipped(folder: Path, reason: str, curves: Path | None = None) -> None:
     """The output of a stage that the data rules out."""
     write_json(folder / "skipped.json", {"reason": reason})

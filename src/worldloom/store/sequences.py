@@ -135,10 +135,22 @@ class LazySequence:
         return self._array is other._array and self._start == other._start + len(other)
 
 
-def _read_together(run: list[LazySequence]) -> list[np.ndarray]:
-    ends = np.cumsum([len(lazy) for lazy in run])
-    whole = LazySequence(run[0]._array, run[0]._start, run[0]._start + int(ends[-1]))
-    return np.split(whole[:], ends[:-1])
+def _read_together(group: list[LazySequence]) -> list[np.ndarray]:
+    """Sequences of different row shapes may alternate, and each shape has an array of its own."""
+    runs: list[list[LazySequence]] = []
+    latest: dict[int, list[LazySequence]] = {}
+    for lazy in group:
+        run = latest.get(id(lazy._array))
+        if not run or not lazy._follows(run[-1]):
+            run = latest[id(lazy._array)] = []
+            runs.append(run)
+        run.append(lazy)
+    found: dict[LazySequence, np.ndarray] = {}
+    for run in runs:
+        ends = np.cumsum([len(lazy) for lazy in run])
+        whole = LazySequence(run[0]._array, run[0]._start, run[0]._start + int(ends[-1]))
+        found.update(zip(run, np.split(whole[:], ends[:-1]), strict=True))
+    return [found[lazy] for lazy in group]
 
 
 class SequenceStore:
@@ -169,15 +181,13 @@ class SequenceStore:
 
     def read_many(self, episodes: Iterable[str], sequence: str) -> Iterator[np.ndarray]:
         """Each episode's whole sequence. Neighbours on disk are read in one call."""
-        run: list[LazySequence] = []
+        group: list[LazySequence] = []
         for lazy in (self.sequence(episode, sequence) for episode in episodes):
-            full = len(run) == READ_EPISODES or len(run) * lazy.nbytes >= READ_BYTES
-            if run and (full or not lazy._follows(run[-1])):
-                yield from _read_together(run)
-                run = []
-            run.append(lazy)
-        if run:
-            yield from _read_together(run)
+            if len(group) == READ_EPISODES or len(group) * lazy.nbytes >= READ_BYTES:
+                yield from _read_together(group)
+                group = []
+            group.append(lazy)
+        yield from _read_together(group)
 
 
 class Joined:

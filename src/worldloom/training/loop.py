@@ -107,12 +107,13 @@ class Learner:
 class _Curves:
     """DVCLive's files, which the first process writes."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, part: str) -> None:
         from dvclive import Live  # here, so that reading a config does not pay for it
 
-        self.live = (
-            None if processes.rank() else Live(str(folder), dvcyaml=None, save_dvc_exp=False)
-        )
+        self.prefix = part and f"{part}/"
+        self.live = None
+        if not processes.rank():
+            self.live = Live(str(folder), resume=bool(part), dvcyaml=None, save_dvc_exp=False)
 
     def log(self, rows: Iterable[dict[str, float]]) -> None:
         if not self.live:
@@ -120,7 +121,7 @@ class _Curves:
         for row in rows:
             self.live.step = int(row["step"])
             for key in [key for key in row if key != "step"]:
-                self.live.log_metric(key, row[key])
+                self.live.log_metric(self.prefix + key, row[key])
 
 
 def _seed(value: int, device: torch.device) -> None:
@@ -137,21 +138,28 @@ class Run:
     curves: Path
 
     def train(
-        self, model: nn.Module, batches: Iterable[Iterator[Batch]], config: TrainConfig
+        self,
+        model: nn.Module,
+        batches: Iterable[Iterator[Batch]],
+        config: TrainConfig,
+        part: str = "",
     ) -> dict[str, float]:
         """Minimise `model.loss(*batch)`, and leave the model at its best validation loss.
 
         `batches` are the training ones, then the validation ones. Both must come out the same on
         every run, and not draw on torch's generator. Returns the best step and its validation logs.
+        A stage's second model is a named `part`, whose curves join those of the first.
         """
-        (training, validation), label = batches, f"{self.curves.parent.name} {self.curves.name}"
-        learner, curves = Learner(model, config, self.hardware), _Curves(self.curves)
+        training, validation = batches
+        label = f"{self.curves.parent.name} {self.curves.name} {part}".strip()
+        learner, curves = Learner(model, config, self.hardware), _Curves(self.curves, part)
         held_out = list(islice(validation, config.validation_batches))
         checks = {
             math.ceil(config.steps * (n + 1) / config.validations)
             for n in range(config.validations)
         }
-        snapshots, history, best = Snapshots(str(self.curves)), _History(), dict[str, Tensor]()
+        snapshots = Snapshots(str(self.curves / part))
+        history, best = _History(), dict[str, Tensor]()
         if saved := snapshots.load():
             details, groups = saved
             history, best = _History(**details["history"]), groups["best"]

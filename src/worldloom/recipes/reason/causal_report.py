@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 import pandas as pd
 
-from worldloom.recipes.reason.results import NO_TRUTH
+from worldloom.recipes.reason.claims import NO_TRUTH
 from worldloom.report.page import Figure, Part, Table, score_cell
 from worldloom.report.pictures import PANEL_HEIGHT, side_by_side
 from worldloom.store.sequences import SequenceStore
@@ -49,6 +49,7 @@ def causal_part(
     episodes: SequenceStore,
     truth: SequenceStore,
     count: int,
+    removals: list[Figure],
 ) -> Part:
     """`edges` are the influences of the main arm's first seed."""
     title = "Hiding and removing objects"
@@ -75,8 +76,10 @@ def causal_part(
         "For the errors, an object's slot is taken out just before its first collision. They are "
         "how far its partner's predicted movement is from the simulator's rerun without the "
         "object, in decoded pixels.",
-        "In the first test videos, arrows run from the hidden object to the one that it affects, "
+        "The videos of three panels show a removal. The last two panels move cut-outs of the "
+        "objects, as the predictor and as the simulator move them.",
+        "In the others, arrows run from the hidden object to the one that it affects, "
         "and are as thick as the influence. Red lines, beside them, join the pairs that are about "
         "to collide.",
     ]
-    return Part(title, text, [Table(["arm", *COLUMNS.values()], rows)], figures)
+    return Part(title, text, [Table(["arm", *COLUMNS.values()], rows)], [*removals, *figures])

@@ -5,11 +5,11 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from worldloom.cjepa.arms import SlotArm
-from worldloom.cjepa.config import MaskConfig, PredictorConfig
+from worldloom.cjepa.config import MaskConfig, SlotPredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig
 from worldloom.cjepa.vqa import VqaConfig
 from worldloom.params import Name, Section, resolve_arm
-from worldloom.perception.encoders import SaviParams, SegmenterParams
+from worldloom.perception.encoders import ObjectEncoderParams, SaviParams, has_geometry
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
@@ -27,8 +27,8 @@ class ReasonSection(Section):
     decode: DecodeConfig
     published_slots: dict[Name, str]
     encoder: Name
-    encoders: dict[Name, SegmenterParams]
-    predictor: PredictorConfig
+    encoders: dict[Name, ObjectEncoderParams]
+    predictor: SlotPredictorConfig
     train: TrainConfig
     rollout: RolloutConfig
     vqa: VqaConfig
@@ -50,10 +50,16 @@ class ReasonParams(SharedParams):
         arms = {name: self.arm(name) for name in reason.arms}
         if taken := set(arms) & set(RESERVED_ARMS):
             raise ValueError(f"reason.arms.{taken.pop()}: that name belongs to a control")
+        reads_tracks = reason.vqa.model.tracks and not reason.vqa.programs
         for encoder in {reason.encoder, *(arm.encoder for arm in arms.values())}:
             if encoder not in reason.encoders | reason.published_slots:
                 raise ValueError(
                     f"encoder {encoder} is not in reason.encoders or reason.published_slots"
+                )
+            if reads_tracks and not has_geometry(reason.encoders.get(encoder)):
+                raise ValueError(
+                    f"the slots of encoder {encoder} have no geometry, so set "
+                    "reason.vqa.model.tracks to null"
                 )
 
         needs = {
@@ -63,6 +69,7 @@ class ReasonParams(SharedParams):
         for name, arm in arms.items():
             if arm.encoder in reason.encoders:
                 arm.require_slots(name, reason.encoders[arm.encoder].num_slots)
+            arm.require_geometry(name, has_geometry(reason.encoders.get(arm.encoder)))
             if arm.image_loss and not isinstance(reason.encoders.get(arm.encoder), SaviParams):
                 raise ValueError(
                     f"arm {name}: image_loss needs SAVi's decoder, and {arm.encoder} has none"

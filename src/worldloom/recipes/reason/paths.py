@@ -16,10 +16,14 @@ OBJECTS = DATA / "objects"
 ARMS = DATA / "arms"
 PREDICTORS = DATA / "predictors"
 ROLLOUTS = DATA / "rollouts"
+PROBES = DATA / "probes"
 VQA = DATA / "vqa"
 
 REPORTS = Path("reports/reason")
 CURVES = REPORTS / "curves"
 
-# ALOE runs that have no predictor. They take the place of an arm's name under VQA.
+# In the place of a checkpoint, the settings of slots that are made from annotations.
+ANNOTATED = "annotated.json"
+
+# Runs of the reasoner that have no predictor. They take the place of an arm's name under VQA.
 CONTROLS = ("question_only", "no_rollout")

@@ -2,30 +2,47 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from worldloom.cjepa.vqa_scores import MEASURES
 from worldloom.perception.encoders import load_segmenter
 from worldloom.perception.grade_slots import GRADES
-from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.reason.results import accuracy
-from worldloom.recipes.runs import main_arm
-from worldloom.report.page import Figure, Part, Table, percent, with_interval
+from worldloom.recipes.reason.runs import Runs
+from worldloom.report.page import Figure, Part, Table, percent, score_cell, with_interval
 from worldloom.report.pictures import line_chart, side_by_side, tinted
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.claims import Scores
+from worldloom.store.folders import why_skipped
 from worldloom.store.sequences import SequenceStore
 
 MAX_VIDEO_FRAMES = 160
+PIXEL_COLUMNS = {
+    "pixel_error": "pixels off",
+    "hit_error": "after a hit",
+    "track_error": "pixels off the slots' own tracks",
+}
+ABOUT_PROGRAMS = (
+    "The reasoner reads objects and events from slots with probes, and runs each question's "
+    "program. It learns from the training videos' annotations and from programs, which ALOE does "
+    "not, so its figures are not comparable with the paper's. Of a test video it sees only the "
+    "pixels, except in an arm whose slots are made from annotations: that is a ceiling. "
+    "no_rollout answers from the observed collisions alone, and question_only gives the usual "
+    "training answer to the same words."
+)
+ABOUT_ALOE = (
+    "The reasoner is ALOE. question_only sees no video, and no_rollout sees no predicted frame. "
+    "Only predictive questions see the predictor's output. On the other types, arms that share an "
+    "encoder differ only through ALOE's training."
+)
 
 
 def slot_videos(
     checkpoint: Path, episodes: SequenceStore, slots: SequenceStore, count: int
 ) -> list[Figure]:
     """The first test videos, not chosen ones, beside their slot masks."""
-    if (checkpoint / "skipped.json").is_file():
+    if why_skipped(checkpoint):
         return []
     encoder, figures = load_segmenter(checkpoint), []
     for record in [record for record in episodes.records if record["split"] == "test"][:count]:
@@ -48,13 +65,15 @@ def slots_part(grades: Mapping[str, pd.DataFrame], videos: list[Figure]) -> Part
     ]
     text = ["The first test videos, each beside its slot masks. One colour is one slot."]
     if not videos:
-        return Part("Slots", ["Published slots come without their encoder, so they have no masks."])
+        return Part("Slots", ["These slots come without an encoder, so they have no masks."])
     if not rows:
         text.append("The source has no true masks for these videos, so the slots are not graded.")
         return Part("Slots", text, figures=videos)
     text.append(
         "Video FG-ARI is 1 when each object keeps a slot of its own for the whole video, and 0 at "
-        "chance. Position error is that of a linear probe, in decoded pixels."
+        "chance. Position error is in decoded pixels. A slot with geometry states its position, "
+        "and its mask is shown as the outline that it describes; other slots are read by a linear "
+        "probe."
     )
     header = [
         "encoder",
@@ -67,68 +86,73 @@ def slots_part(grades: Mapping[str, pd.DataFrame], videos: list[Figure]) -> Part
     return Part("Slots", text, [Table(header, rows)], videos)
 
 
-def prediction_part(
-    results: pd.DataFrame, errors: pd.DataFrame, arms: Mapping[str, Mapping[str, Any]]
-) -> Part:
+def _pixel_table(results: pd.DataFrame, arms: list[str]) -> list[Table]:
+    """The errors in pixels that the data allows, each beside that of constant velocity."""
+    measures = [name for name in PIXEL_COLUMNS if results[name].notna().any()]
+    columns = [f"{name}{control}" for name in measures for control in ("", "_constant_velocity")]
+    header = [title for name in measures for title in (PIXEL_COLUMNS[name], "constant velocity")]
+    rows = [[arm, *(score_cell(results, arm, column) for column in columns)] for arm in arms]
+    return [Table(["arm", *header], rows)] if measures else []
+
+
+def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> Part:
+    errors = runs.rollouts("errors")
+
     def curve(arm: str, column: str) -> dict[int, Estimate]:
-        steps = sorted(set(errors.horizon))
-        return {h: Scores.of(errors[errors.horizon == h], arm, column).estimate() for h in steps}
+        return {h: Scores.of(rows, arm, column).estimate() for h, rows in errors.groupby("horizon")}
 
     rows = []
+    names = sorted(runs.arms, key=lambda name: name != runs.main)
     charts: dict[str, dict[str, dict[int, Estimate]]] = {}
-    for name, arm in sorted(
-        arms.items(), key=lambda item: item[0] != main_arm(list(arms), "cjepa")
-    ):
-        scores = (Scores.of(results, name, column) for column in ("future_error", "copy_error"))
+    for name in names:
+        arm = runs.arms[name]
+        scores = [score_cell(results, name, column) for column in ("future_error", "copy_error")]
         mask = [arm["mask"][key] for key in ("num_slots", "strategy", "count")]
-        rows.append(
-            [
-                name,
-                arm["system"],
-                arm["encoder"],
-                *mask,
-                *(with_interval(s.estimate()) for s in scores),
-            ]
-        )
-        lines = charts.setdefault(arm["encoder"], {"copy last slots": curve(name, "copy_error")})
-        lines[name] = curve(name, "error")
-    header = [
-        "arm",
-        "system",
-        "encoder",
-        "mask.num_slots",
-        "strategy",
-        "count",
-        "future error",
-        "copying",
-    ]
+        rows.append([name, arm["system"], arm["encoder"], *mask, *scores])
+        if arm["encoder"] not in charts:
+            charts[arm["encoder"]] = {"copy last slots": curve(name, "copy_error")}
+        charts[arm["encoder"]][name] = curve(name, "error")
+    header = ["arm", "system", "encoder", "mask.num_slots", "strategy", "count"]
     text = [
-        "Mean squared error of the rolled-out slots on test videos, beside repeating the last "
-        "observed slots. Errors can be compared only between arms on the same encoder."
+        "Errors of the rollout on test videos. Those in decoded pixels can be compared between any "
+        "arms. After a hit is the error of two objects over the 4 frames that follow a history "
+        "ending just before they collide. Slot MSE can be compared only on one encoder.",
+        *(f"The arm {name} is left out. {reason}" for name, reason in runs.left_out.items()),
     ]
+    if videos:
+        text.append(
+            "In each video the right panel moves cut-outs of the objects as the predictor does. It "
+            "cannot foresee an object that enters later."
+        )
     figures = [
         Figure(
             line_chart(lines, "frames ahead", "slot MSE"), f"Error against horizon, on {encoder}"
         )
         for encoder, lines in charts.items()
     ]
-    return Part("Prediction", text, [Table(header, rows)], figures)
+    tables = [*_pixel_table(results, names), Table([*header, "slot MSE", "copying"], rows)]
+    return Part("Prediction", text, tables, [*videos, *figures])
 
 
-def vqa_part(results: pd.DataFrame, arms: list[str], no_vqa: str | None) -> Part:
-    if no_vqa:
-        return Part("Question answering", [f"There is no VQA for this source. {no_vqa}"])
-    systems, rows = [*arms, *CONTROLS], []
+def vqa_part(results: pd.DataFrame, runs: Runs) -> Part:
+    if not runs.answering:
+        return Part("Question answering", [f"There is no VQA for this source. {runs.no_vqa}"])
+    systems, rows = runs.answering, []
     for measure in MEASURES:
         scores = [accuracy(results, system, measure) for system in systems]
         if not scores[0].values.empty:
-            cells = [percent(score.estimate()) for score in scores]
+            chance = accuracy(results, systems[0], measure, "chance").estimate().value
+            cells = [f"{100 * chance:.1f}", *(percent(score.estimate()) for score in scores)]
             rows.append([measure.replace("_", " "), *cells, int(scores[0].weights.sum())])
     text = [
-        "ALOE's accuracy on test videos, in percent. A question is right when all its options are; "
-        "overall pools all questions. question_only sees no video, and no_rollout sees no "
-        "predicted frame.",
-        "Only predictive questions see the predictor's output. On the other types, arms that share "
-        "an encoder differ only through ALOE's training.",
+        "Accuracy on test videos, in percent. A question is right when all its options are; "
+        "overall pools all questions. Chance is the best guess that reads neither video nor "
+        "question.",
+        ABOUT_PROGRAMS if runs.by_programs else ABOUT_ALOE,
+        *(
+            f"{arm} gave no answers. {why}"
+            for arm in runs.arms
+            if (why := runs.why_no_answers(arm))
+        ),
     ]
-    return Part("Question answering", text, [Table(["", *systems, "items"], rows)])
+    return Part("Question answering", text, [Table(["", "chance", *systems, "items"], rows)])

@@ -1,45 +1,79 @@
-"""Gathering every arm's scores into one table, the claims and the headline metrics."""
+"""Gathering every arm's scores into one table, and the headline metrics."""
 
 from dataclasses import replace
+from itertools import product
+from pathlib import Path
 
 import pandas as pd
 
-from worldloom.cjepa.vqa_scores import MEASURES
-from worldloom.recipes.reason.paths import CONTROLS
-from worldloom.recipes.runs import main_arm
-from worldloom.stats.claims import Better, Claims, Scores
+from worldloom.cjepa import vqa_scores
+from worldloom.cjepa.vqa_scores import CHOICE_TYPES, MEASURES
+from worldloom.recipes.reason.paths import CONTROLS, QUESTIONS, VQA
+from worldloom.recipes.reason.runs import Runs
+from worldloom.recipes.runs import main_arm, read_runs
+from worldloom.stats.claims import Scores
+from worldloom.stats.constant import barely_varies
 from worldloom.stats.ranks import auroc
+from worldloom.store.questions import read_questions
 
-# ALOE's training noise alone can open a gap between arms whose inputs are the same.
-SEEDS_FOR_MASKING_CLAIM = 3
 PREDICTION = [
     "future_error",
     "copy_error",
+    "pixel_error",
+    "pixel_error_constant_velocity",
+    "hit_error",
+    "hit_error_constant_velocity",
+    "track_error",
+    "track_error_constant_velocity",
     "influence_auroc",
     "distance_auroc",
     "edited_error",
     "unedited_error",
 ]
-NO_TRUTH = (
-    "It needs test videos with true masks and collisions, and an encoder that gives the colliding "
-    "objects a slot each."
-)
-COUNTS = [f"{measure}_{part}" for measure in MEASURES for part in ("right", "total")]
+COUNTS = [f"{measure}_{part}" for measure in MEASURES for part in ("right", "total", "chance")]
+FLAGS = ["constant_predictions", "constant_answers", "constant_choices"]
+SAME_PREDICTION = 1e-6
+
+Counts = dict[tuple[str, int], pd.DataFrame]
+
+
+def grade_answers(runs: Runs, submissions: Path) -> Counts:
+    """Count the right answers and write the submissions, holding one run at a time."""
+    if not runs.answering:
+        return {}
+    asked, withheld = (
+        read_questions(QUESTIONS, split, columns=vqa_scores.GRADED_BY, compact=True)
+        for split in ("test", "unanswered")
+    )
+    chance, counts = vqa_scores.count_chance(asked), {}
+    for name, seed in product(runs.answering, runs.seeds):
+        given = read_runs(VQA, "answers.parquet", [name], [seed])
+        flags = vqa_scores.constant_outputs(asked, given)
+        counts[name, seed] = vqa_scores.count_right(asked, given).join(chance).assign(**flags)
+        if name in runs.arms:
+            scenes = vqa_scores.submission(withheld if len(withheld) else asked, given)
+            vqa_scores.write_submission(submissions / f"{name}-{seed}.json", scenes)
+    return counts
+
+
+def _is_constant(run: pd.DataFrame) -> bool:
+    means = run.pivot(index="episode", columns="horizon", values="predicted_mean")
+    return barely_varies(means, SAME_PREDICTION)
 
 
 def results_table(
-    errors: pd.DataFrame,
-    influences: pd.DataFrame,
-    removals: pd.DataFrame,
-    counts: dict[tuple[str, int], pd.DataFrame],
+    errors: pd.DataFrame, influences: pd.DataFrame, by_episode: list[pd.DataFrame], counts: Counts
 ) -> pd.DataFrame:
     """One row for each arm or control, seed and test episode.
 
-    `counts` holds the right answers of each that answered questions, as `count_right` gives them.
+    `by_episode` are more tables of the arms' scores, and `counts` is from `grade_answers`.
     """
     key = ["arm", "seed", "episode"]
     results = errors.groupby(key, sort=False)[["error", "copy_error"]].mean()
     results = results.rename(columns={"error": "future_error"})
+    if "predicted_mean" in errors:
+        constant = errors.groupby(key[:2]).apply(_is_constant)
+        results = results.join(constant.rename("constant_predictions"), on=key[:2])
     if len(influences):
         videos, collide = influences.groupby(key).indices, influences.collide.to_numpy()
         for column, sign in (("influence", 1), ("distance", -1)):
@@ -47,11 +81,14 @@ def results_table(
             results[f"{column}_auroc"] = pd.Series(
                 {video: auroc(scores[rows], collide[rows]) for video, rows in videos.items()}
             ).rename_axis(key)
-    if len(removals):
-        results = results.join(removals.set_index(key).astype(float))
+    for table in by_episode:
+        if len(table):
+            results = results.join(table.set_index(key).astype(float))
     if counts:
         results = results.join(pd.concat(counts, names=key), how="outer")
-    return results.reindex(columns=[*PREDICTION, *COUNTS]).reset_index()
+    results = results.reindex(columns=[*PREDICTION, *COUNTS, *FLAGS])
+    results[FLAGS] = results[FLAGS].isin([True])
+    return results.reset_index()
 
 
 def horizon_curves(errors: pd.DataFrame, arm: str) -> pd.DataFrame:
@@ -59,79 +96,29 @@ def horizon_curves(errors: pd.DataFrame, arm: str) -> pd.DataFrame:
     return errors[errors.arm == arm].groupby("horizon")[["error", "copy_error"]].mean()
 
 
-def accuracy(results: pd.DataFrame, arm: str, measure: str) -> Scores:
-    return Scores.of(results, arm, f"{measure}_right", per=f"{measure}_total")
-
-
-def judge_claims(results: pd.DataFrame, arm: str, no_vqa: str | None) -> Claims:
-    claims = Claims()
-    copying = replace(Scores.of(results, arm, "copy_error"), name="copy last slots")
-    predicting = Scores.of(results, arm, "future_error")
-    claims.add("reason.beats_copy", "future slot error", "lower", predicting, copying)
-    for name, measure, control, min_seeds in (
-        ("uses_video", "descriptive", "question_only", 1),
-        (
-            "masking_helps_counterfactual",
-            "counterfactual_per_question",
-            "oc_jepa",
-            SEEDS_FOR_MASKING_CLAIM,
-        ),
-        ("rollout_helps", "predictive_per_question", "no_rollout", 1),
-    ):
-        if no_vqa or control == arm:
-            claims.left_out[f"reason.{name}"] = no_vqa or "There is no masked arm named cjepa."
-            continue
-        kind, *unit = measure.split("_")
-        sides = accuracy(results, arm, measure), accuracy(results, control, measure)
-        claims.add(
-            f"reason.{name}", " ".join([kind, "accuracy", *unit]), "higher", *sides, min_seeds
-        )
-    interventions: list[tuple[str, str, Better, str, str, str]] = [
-        (
-            "influence_finds_collisions",
-            "AUROC for coming collisions",
-            "higher",
-            "influence_auroc",
-            "distance_auroc",
-            "distance alone",
-        ),
-        (
-            "counterfactual_rollout",
-            "pixels from the rerun",
-            "lower",
-            "edited_error",
-            "unedited_error",
-            "unedited rollout",
-        ),
-    ]
-    for name, metric, better, column, other, control in interventions:
-        if (found := Scores.of(results, arm, column)).values.empty:
-            claims.left_out[f"reason.{name}"] = (
-                NO_TRUTH + " It also needs a simulator's reruns." * (better == "lower")
-            )
-        else:
-            claims.add(
-                f"reason.{name}",
-                metric,
-                better,
-                found,
-                replace(Scores.of(results, arm, other), name=control),
-            )
-    return claims
+def accuracy(results: pd.DataFrame, arm: str, measure: str, part: str = "right") -> Scores:
+    """With the `part` "chance", that of guessing. The `measure` "options" pools every choice."""
+    pooled = [f"{kind}_per_option" for kind in CHOICE_TYPES] if measure == "options" else [measure]
+    sums = {p: sum(results[f"{name}_{p}"] for name in pooled) for p in (part, "total")}
+    scores = Scores.of(results[["arm", "seed", "episode"]].assign(**sums), arm, part, per="total")
+    return replace(scores, name="chance") if part == "chance" else scores
 
 
 def metrics(results: pd.DataFrame, grades: pd.DataFrame, arms: list[str]) -> dict[str, object]:
     """Test figures: the slots' and the main arm's at the top level, other systems' below."""
 
-    def of(arm: str) -> dict[str, float]:
-        scores = {name: Scores.of(results, arm, name) for name in PREDICTION}
-        scores |= {measure: accuracy(results, arm, measure) for measure in MEASURES}
+    def means(scores: dict[str, Scores]) -> dict[str, float]:
         return {name: s.estimate().value for name, s in scores.items() if not s.values.empty}
 
+    def of(arm: str) -> dict[str, float]:
+        scores = {name: Scores.of(results, arm, name) for name in PREDICTION}
+        return means(scores | {measure: accuracy(results, arm, measure) for measure in MEASURES})
+
+    main = main_arm(arms, "cjepa")
     slots = grades[grades.split == "test"].mean(numeric_only=True).dropna().to_dict()
-    others = {arm: of(arm) for arm in (*arms, *CONTROLS) if arm != main_arm(arms, "cjepa")}
-    return (
-        slots
-        | of(main_arm(arms, "cjepa"))
-        | {"arms": {arm: found for arm, found in others.items() if found}}
-    )
+    others = {arm: of(arm) for arm in (*arms, *CONTROLS) if arm != main}
+    groups = {
+        "chance": means({m: accuracy(results, main, m, "chance") for m in MEASURES}),
+        "arms": {arm: found for arm, found in others.items() if found},
+    }
+    return slots | of(main) | groups

@@ -1,0 +1,104 @@
+"""A predictor's error in pixels, which unlike slot MSE means the same on any encoder.
+
+Each error stands beside that of carrying on at the velocity of the last two frames, read from the
+same slots.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from worldloom.cjepa.batching import across_videos
+from worldloom.cjepa.interventions import graded_videos
+from worldloom.cjepa.predictor import SlotPredictor
+from worldloom.cjepa.rollout import RolloutConfig, cuts_of
+from worldloom.perception.geometry import is_present
+from worldloom.store.sequences import SequenceStore
+
+HIT_FRAMES = 4
+MEASURES = ("pixel_error", "hit_error", "track_error")
+COLUMNS = [f"{measure}{control}" for measure in MEASURES for control in ("", "_constant_velocity")]
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """From each of C cuts of a video: where K objects go, and the slots that follow them.
+
+    `true` is (C, frames, K, 2) in pixels, and NaN where it is not scored. `owners` is (C, K).
+    """
+
+    episode: str
+    measure: str
+    histories: np.ndarray
+    true: np.ndarray
+    owners: np.ndarray
+
+
+def positions_of(slots: np.ndarray, objects: SequenceStore) -> np.ndarray:
+    """(..., 2) in pixels, for slots (..., D)."""
+    return slots @ np.array(objects.details["probe"]) + objects.details["probe_bias"]
+
+
+def _trials(
+    slots: SequenceStore, objects: SequenceStore, span: int, config: RolloutConfig
+) -> Iterator[_Trial]:
+    def trial(measure: str, name: str, video: np.ndarray, truth: dict[str, np.ndarray]) -> _Trial:
+        """An object counts if it has one slot to itself in the last two frames seen."""
+        cuts, frames = cuts_of(len(video), span, config), config.frames
+        wanted = truth["owners"] >= 0
+        if measure == "hit_error":
+            wanted = truth["collisions"].sum(2) > 0
+            cuts = span + np.flatnonzero(wanted[span : len(video) - HIT_FRAMES + 1].sum(1))
+            frames = HIT_FRAMES
+        owners = truth["owners"][cuts - 1]
+        alone = (owners[:, :, None] == owners[:, None]).sum(2) == 1
+        scored = wanted[cuts] & alone & (owners >= 0) & (owners == truth["owners"][cuts - 2])
+        centres = truth["centres"][cuts[:, None] + np.arange(frames)]
+        true = np.where(scored[:, None, :, None], centres, np.nan)
+        return _Trial(name, measure, video[cuts[:, None] + np.arange(-span, 0)], true, owners)
+
+    for graded in graded_videos(slots, objects, "centres", "errors in pixels"):
+        yield trial("pixel_error", *graded)
+        yield trial("hit_error", *graded)
+
+    ungraded = [name for name in slots.names("test") if not objects.has(name, "centres")]
+    for name in ungraded if slots.details.get("geometry") else ():
+        video = slots.sequence(name, "slots")[:]
+        present = is_present(video)
+        tracks = {
+            "owners": np.where(present, np.arange(video.shape[1]), -1),
+            "centres": np.where(present[..., None], positions_of(video, objects), np.nan),
+        }
+        yield trial("track_error", name, video, tracks)
+
+
+def pixel_errors(
+    predictor: SlotPredictor, slots: SequenceStore, objects: SequenceStore, config: RolloutConfig
+) -> pd.DataFrame:
+    """COLUMNS by test episode, where its truth and its slots allow them.
+
+    `pixel_error` is over `config.frames` frames from evenly spread cuts, against the true masks'
+    centres. `hit_error` is that of two objects, over the HIT_FRAMES frames after a history that
+    ends just before they collide. A video without truth gets `track_error`, against its own slots.
+    """
+    rows: dict[str, dict[str, float]] = {}
+    span = predictor.config.history_span
+    trials = _trials(slots, objects, span, config) if objects.details.get("probe_bias") else ()
+    requests = ((trial, (trial.histories,)) for trial in trials if np.isfinite(trial.true).any())
+    rollout = partial(predictor.rollout, frames=max(config.frames, HIT_FRAMES))
+    for trial, futures in across_videos(rollout, requests):
+        frames = trial.true.shape[1]
+        before, now = np.split(positions_of(trial.histories[:, -2:], objects), 2, 1)
+        forecasts = {
+            "": positions_of(futures[:, :frames], objects),
+            "_constant_velocity": now + (now - before) * np.arange(1, frames + 1)[:, None, None],
+        }
+        for control, forecast in forecasts.items():
+            own = np.take_along_axis(forecast, trial.owners[:, None, :, None], 2)
+            errors = np.linalg.norm(own - trial.true, axis=3)[np.isfinite(trial.true[..., 0])]
+            rows.setdefault(trial.episode, {})[trial.measure + control] = errors.mean()
+    table = pd.DataFrame.from_dict(rows, orient="index", dtype=float).reindex(columns=COLUMNS)
+    return table.set_axis(pd.Index(table.index, str, name="episode")).reset_index()

@@ -1,0 +1,170 @@
+"""C-JEPA on slots that have geometry: the same masks and targets, with velocities and pairs.
+
+A masked or future token starts from a guess at its slot, and the transformer corrects it. For a
+masked object the guess is its anchor. For the future it is constant velocity, which the pair term
+deflects frame by frame. Nothing depends on a slot's index, so the model is equivariant.
+"""
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from worldloom.cjepa.config import RelationsConfig
+from worldloom.cjepa.masking import draw_masks
+from worldloom.cjepa.mirroring import sample_mirrored
+from worldloom.cjepa.pair_term import Kinematics, PairTerm
+from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
+from worldloom.perception.geometry import CENTRE, PRESENCE, is_present, typical_step
+from worldloom.training.layers import Transformer
+from worldloom.training.sharing import by_rows
+
+SMOOTH_L1_WIDTH = 0.1  # in steps, or in standard deviations
+
+
+class SavedRelationalConfig(SavedPredictorConfig):
+    relations: RelationsConfig
+
+
+def _changes(values: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
+    """From frame to frame of (B, T, N, C), and whether both frames are `known` (B, T, N)."""
+    both = F.pad(known[:, 1:] & known[:, :-1], (0, 0, 1, 0))
+    return values.diff(dim=1, prepend=values[:, :1]) * both[..., None], both
+
+
+class RelationalPredictor(SlotPredictor):
+    model_name = "relational_predictor"
+    config_type = SavedRelationalConfig
+    config: SavedRelationalConfig
+    step: Tensor
+
+    def __init__(self, config: SavedRelationalConfig) -> None:
+        super().__init__(config)
+        width, pairs = config.transformer.width, config.relations.pairs
+        self.register_buffer("step", torch.ones(()))
+        self.embed = nn.Linear(config.slot_dim + 2, width)
+        self.embed_motion = nn.Linear(6, width, bias=False)
+        self.temporal_embedding = nn.Parameter(
+            0.5 * torch.randn(config.history + config.future, 1, width)
+        )
+        self.pair_term = PairTerm(pairs, width) if pairs else None
+        self.transformer = Transformer(config.transformer)
+        self.head = nn.Linear(width, config.slot_dim)
+        nn.init.zeros_(self.head.weight)
+        nn.init.zeros_(self.head.bias)
+
+    def fit_scales(self, videos: Callable[[], Iterable[np.ndarray]]) -> None:
+        self.step.fill_(typical_step(videos(), self.config.frameskip))
+        if self.config.normalise:
+            self.normaliser.fit(video[is_present(video)] for video in videos())
+
+    def _units(self) -> Tensor:
+        """(D,): the scale of each column's correction and error."""
+        units = self.normaliser.std.clone()
+        units[CENTRE] = self.step
+        return units
+
+    def _future_motion(
+        self, now: Kinematics, slots: Tensor, tokens: Tensor, active: Tensor
+    ) -> tuple[Kinematics, list[Tensor]]:
+        """From the last frame (B, N, ...): motion (B, future, N, 2), and the pairs' activations."""
+        roles = self.pair_term.roles(tokens) if self.pair_term else None
+        frames, activations = [], []
+        for _ in range(self.config.future):
+            shift = change = torch.zeros_like(now.velocity)
+            if self.pair_term:
+                found, push = self.pair_term(now, slots, roles, active, self.step)
+                shift, change = push.chunk(2, -1)
+                activations.append(found)
+            now = Kinematics(now.position + now.velocity + shift, now.velocity + change, change)
+            frames.append(now)
+        motion = Kinematics(*(torch.stack(part, 1) for part in zip(*frames, strict=True)))
+        return motion, activations
+
+    def _attend(self, tokens: Tensor, seen: Tensor) -> Tensor:
+        """Corrections (B, T, N, D) from tokens (B, T, N, width), for the `seen` (B, N) objects."""
+        if self.config.relations.attention == "all":
+            states = self.transformer(tokens.flatten(1, 2)).view_as(tokens)
+            return self.head(states) * seen[:, None, :, None]
+        found = self.head(self.transformer(tokens.transpose(1, 2)[seen]))
+        corrections = found.new_zeros(*seen.shape, *found.shape[1:])
+        return corrections.index_put((seen,), found).transpose(1, 2)
+
+    def _fill(self, history: Tensor, masked: Tensor) -> Tensor:
+        """The whole window (B, history + future, N, D), from the slots that are not `masked`."""
+        # In 32 bits: 16 would round a position to about half a pixel.
+        with torch.autocast(history.device.type, enabled=False):
+            past, future = self.config.history, self.config.future
+            times = torch.arange(past, device=history.device)[:, None]
+            guess = history.take_along_dim((~masked * times).cummax(1).values[..., None], 1)
+            # Not the presence column: an object that is predicted to leave the view moves on.
+            present = guess.ne(0).any(-1)
+            guess[..., PRESENCE] = present
+
+            position = guess[..., CENTRE] / self.step
+            tracked = present & ~masked & self.config.relations.velocities
+            velocity, has_velocity = _changes(position, tracked)
+            motion = Kinematics(position, velocity, _changes(velocity, has_velocity)[0])
+            flags = torch.stack([masked, has_velocity], -1).float()
+            tokens = self.embed(torch.cat([self.normaliser(guess) * present[..., None], flags], -1))
+
+            now = Kinematics(*(part[:, -1] for part in motion))
+            ahead, activations = self._future_motion(
+                now, guess[:, -1], tokens[:, -1], present[:, -1]
+            )
+            last = [*range(past), *[past - 1] * future]
+            window = tokens[:, last] + self.temporal_embedding
+            if self.pair_term:
+                earlier, _ = self.pair_term(
+                    Kinematics(*(part.flatten(0, 1) for part in motion)),
+                    guess.flatten(0, 1),
+                    self.pair_term.roles(tokens).flatten(0, 1),
+                    present.flatten(0, 1),
+                    self.step,
+                )
+                earlier = earlier.unflatten(0, present.shape[:2])
+                summed = torch.cat([earlier, torch.stack(activations, 1)], 1)
+                window = window + self.pair_term.message(summed)
+
+            whole = Kinematics(*(torch.cat(parts, 1) for parts in zip(motion, ahead, strict=True)))
+            guess = guess[:, last]
+            guess[..., CENTRE] = whole.position * self.step
+            centred = (4 * guess[..., CENTRE].clamp(0, 1) - 2) * present[:, last, :, None]
+            window = window + self.embed_motion(torch.cat([centred, *whole[1:]], -1))
+            corrections = self._attend(window, present.any(1)) * present[:, last, :, None]
+            return guess + corrections * self._units()
+
+    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The error on the masked history, and on the future.
+
+        A centre weighs as much as the rest of its slot. Of an absent object only presence counts.
+        """
+        config, past = self.config, self.config.history
+        window = sample_mirrored(window, config.relations.mirror)
+        masked = draw_masks(config.mask, len(window), past, window.shape[2]).to(window.device)
+        filled = by_rows(self._fill, window[:, :past], masked)
+
+        differences = (filled - window) / self._units()
+        if config.relations.loss == "mse":
+            errors = differences.square()
+        else:
+            zeros = torch.zeros_like(differences)
+            errors = F.smooth_l1_loss(differences, zeros, reduction="none", beta=SMOOTH_L1_WIDTH)
+        shown = errors[..., CENTRE].mean(-1) + errors[..., CENTRE.stop :].mean(-1)
+        present = window[..., PRESENCE]
+        errors = shown * present + differences[..., PRESENCE].square() / 4
+        # An object that was never seen cannot be predicted.
+        counts = (present[:, :past] * ~masked).amax(1, keepdim=True).expand_as(errors)
+        weights = {"history": counts[:, :past] * masked, "future": counts[:, past:]}
+        parts = errors.split([past, config.future], 1)
+        return self.normaliser(filled[:, past:]), {
+            name: (part * weight).sum() / weight.sum().clamp(min=1)
+            for part, (name, weight) in zip(parts, weights.items(), strict=True)
+        }
+
+    def forward(self, history: Tensor, hidden: Tensor | None = None) -> Tensor:
+        if hidden is None:
+            hidden = history.new_zeros(history.shape[:3], dtype=torch.bool)
+        return self._fill(history, hidden)[:, self.config.history :]

@@ -1,0 +1,98 @@
+"""Masks of the objects that move before a fixed camera, which teach the mask network.
+
+The background may have any texture, and the objects any colours.
+"""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+from scipy import ndimage
+
+CHANGE = 24  # of 255, in some channel: more than a codec's noise
+MIN_AREA = 1e-3  # of the frame
+# Two objects that touch make one region, but seldom for long. So a region is one whole object
+# if it keeps its area, within this ratio, through this many frames.
+STEADY_RATIO, STEADY_FRAMES = 1.15, 4
+# What is known of a pixel, beside the numbers from 1 up of whole objects.
+BACKGROUND, SOME_OBJECT, UNKNOWN = 0, -1, -2
+
+_WITHIN_FRAME = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
+_BRUSH = np.ones((3, 3), np.uint8)
+
+
+@dataclass(frozen=True)
+class Cutout:
+    """An object's bounding box: pixels (h, w, 3) uint8 and mask (h, w) bool."""
+
+    pixels: np.ndarray
+    mask: np.ndarray
+
+
+def _changed(frame: np.ndarray, plate: np.ndarray) -> np.ndarray:
+    """(H, W) uint8: where a frame differs from the background plate, with holes filled."""
+    red, green, blue = cv2.split(cv2.absdiff(frame, plate))
+    difference = cv2.max(cv2.max(red, green), blue)
+    # Blur spreads a strong change past the object's edge, which lies where it is half as strong.
+    nearby = cv2.dilate(cv2.blur(difference, (3, 3)), _BRUSH)
+    changed = ((difference > CHANGE) & (difference > 0.5 * nearby)).astype(np.uint8)
+    outlines, _ = cv2.findContours(changed, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)
+    cv2.drawContours(changed, outlines, -1, 1, cv2.FILLED)
+    return cv2.morphologyEx(changed, cv2.MORPH_OPEN, _BRUSH)
+
+
+def _edges(image: np.ndarray) -> np.ndarray:
+    return cv2.morphologyEx(image, cv2.MORPH_GRADIENT, _BRUSH).astype(float) @ np.ones(3)
+
+
+def background_plate(frames: np.ndarray) -> np.ndarray:
+    """The scene (H, W, 3) without the objects that move at some time in frames (T, H, W, 3).
+
+    The median holds an object that rests for most of the clip. Where it has gone, the changed
+    region's outline is an edge of the plate and not of the frame, and the frame mends the plate.
+    """
+    plate = np.sort(np.moveaxis(frames, 0, -1).copy())[..., len(frames) // 2].copy()
+    for frame in frames[np.linspace(0, len(frames) - 1, 6).astype(int)]:
+        changed = _changed(frame, plate)
+        count, regions = cv2.connectedComponents(changed)
+        outlines = regions * (changed > cv2.erode(changed, _BRUSH))
+        sharper = np.bincount(outlines.ravel(), (_edges(plate) - _edges(frame)).ravel(), count) > 0
+        sharper[0] = False
+        gone = cv2.dilate(np.take(sharper, regions.astype(int)).astype(np.uint8), _BRUSH) > 0
+        plate[gone] = frame[gone]
+    return plate
+
+
+def _steady(regions: np.ndarray, areas: np.ndarray) -> np.ndarray:
+    """By region of (T, H, W): whether it is in a long enough run of regions of one area."""
+    both = (regions[:-1] > 0) & (regions[1:] > 0)
+    links = np.unique(regions[:-1][both].astype(np.int64) * len(areas) + regions[1:][both])
+    run = np.arange(len(areas))
+    for before, after in zip(*np.divmod(links, len(areas)), strict=True):  # in order of time
+        if max(areas[before], areas[after]) < STEADY_RATIO * min(areas[before], areas[after]):
+            run[after] = run[before]
+    return np.bincount(run, minlength=len(areas))[run] >= STEADY_FRAMES
+
+
+def motion_labels(frames: np.ndarray) -> np.ndarray:
+    """(T, H, W) int32 for frames (T, H, W, 3): a number for each whole object in each frame.
+
+    An object that never moves is taken for background. The mask network sees enough others like it.
+    """
+    plate = background_plate(frames)
+    changed = np.stack([_changed(frame, plate) for frame in frames])
+    regions, count = ndimage.label(changed, _WITHIN_FRAME)
+    areas = np.bincount(regions.ravel(), minlength=count + 1)
+    numbers = np.where(_steady(regions, areas), np.arange(count + 1), SOME_OBJECT)
+    for border in (regions[:, [0, -1]], regions[:, :, [0, -1]]):
+        numbers[border] = SOME_OBJECT
+    numbers[areas < MIN_AREA * plate[..., 0].size] = UNKNOWN
+    numbers[0] = BACKGROUND
+    return numbers.astype(np.int32)[regions]
+
+
+def cutouts(frame: np.ndarray, labels: np.ndarray) -> list[Cutout]:
+    """The whole objects of one frame."""
+    numbers = np.unique(labels[labels > 0])
+    boxes = ndimage.find_objects(np.maximum(labels, 0)) if len(numbers) else []
+    return [Cutout(frame[boxes[n - 1]].copy(), labels[boxes[n - 1]] == n) for n in numbers]
