@@ -7,6 +7,7 @@ from helpers import CPU, store_of
 import worldloom
 from worldloom.cjepa.vqa import QuestionSet, VqaConfig, build_aloe, run_vqa
 from worldloom.cjepa.vqa_scores import KEY, count_right, submission
+from worldloom.params import overlaid
 from worldloom.store.questions import COLUMNS, OPTIONAL, write_questions
 from worldloom.training.loop import Run
 
@@ -129,3 +130,33 @@ def test_an_answer_does_not_depend_on_the_padding_of_its_batch(task):
     text = torch.from_numpy(np.stack([model.encode("Next?"), model.encode("Next?", "it falls")]))
     slots = torch.randn(2, 3, 2, 4)
     torch.testing.assert_close(model(slots, text)[0][:1], model(slots[:1], text[:1])[0])
+
+
+def test_with_tracks_and_word_gating_aloe_learns_which_named_object_was_jolted(tmp_path):
+    """Four objects glide, and two of them turn back half way. An option names one by its colour."""
+    rng, colours, rows, videos = np.random.default_rng(0), ["red", "green", "blue", "gray"], [], {}
+    for split, count in (("train", 200), ("validation", 10), ("test", 50)):
+        for index in range(count):
+            video, jolted = np.zeros((8, 4, 12), np.float32), rng.permutation(4) < 2
+            times = np.arange(8)[:, None]
+            travelled = np.where(jolted, np.minimum(times, 8 - times), times)[..., None]
+            video[..., 0], video[..., 8:] = 1, np.eye(4)
+            video[..., 1:3] = rng.random((4, 2)) + travelled * rng.normal(0, 0.04, (4, 2))
+            videos.setdefault(split, []).append(video[:, rng.permutation(4)])
+            scene = f"{split}{index}", split, len(rows), 0, "explanatory", "What was hit?"
+            for choice, colour in enumerate(colours):
+                rows.append((*scene, choice, colour, "correct" if jolted[choice] else "wrong"))
+    questions = pd.DataFrame(rows, columns=[name for name in COLUMNS if name not in OPTIONAL])
+    write_questions(tmp_path / "questions", questions, None)
+    model = {
+        "frames": 8,
+        "stride": 1,
+        "tracks": {"frames": 8, "mirror": "all"},
+        "word_gating": True,
+    }
+    config = VqaConfig(**overlaid(CONFIG.model_dump(), {"model": model}))
+    slots, run = store_of(tmp_path / "slots", "slots", videos), Run(CPU, 0, tmp_path / "curves")
+    run_vqa(tmp_path / "questions", slots, None, config, run, tmp_path / "out")
+    answers = pd.read_parquet(tmp_path / "out/answers.parquet")
+    right = count_right(questions[questions.split == "test"], answers).sum()
+    assert right.explanatory_per_option_right / right.explanatory_per_option_total > 0.9

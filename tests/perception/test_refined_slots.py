@@ -70,10 +70,12 @@ def test_masks_are_learned_without_labels_on_textured_floors_with_repeated_colou
     assert np.mean(np.less(errors, 2)) > 0.85
 
 
-def test_videos_in_which_nothing_moves_are_refused(tmp_path):
-    still = np.tile(textured_floor(np.random.default_rng(0), SIZE), (8, 1, 1, 1))
-    episodes = store_of(tmp_path / "still", "frames", {"train": [still], "validation": [still]})
-    with pytest.raises(WorldloomError, match="still: no object moves"):
+@pytest.mark.parametrize(("pan", "cause"), [(0, "no object moves"), (9, "most of the picture")])
+def test_a_still_scene_or_a_moving_camera_is_refused(tmp_path, pan, cause):
+    scene = np.random.default_rng(0).integers(256, size=(8, 8, 3), dtype=np.uint8)
+    video = np.stack([np.roll(scene.repeat(8, 0).repeat(8, 1), pan * t, 1) for t in range(8)])
+    episodes = store_of(tmp_path / "mine", "frames", {"train": [video], "validation": [video]})
+    with pytest.raises(WorldloomError, match=f"mine: {cause}"):
         train_masks(MaskNetwork(8), episodes, CONFIG, Run(CPU, 0, tmp_path))
 
 

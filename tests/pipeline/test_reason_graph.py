@@ -4,6 +4,7 @@ import pickle
 import re
 import shlex
 import shutil
+import sys
 
 import numpy as np
 import pandas as pd
@@ -108,8 +109,8 @@ def ablate_as_the_readme_says(project):
     outside = {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")}
     printed = command(*shlex.split(comparison, comments=True), cwd=project, env=outside).stdout
     assert "mask.num_slots: 1 -> 2" in "".join(printed.splitlines()[:3])
-    assert re.search(r"^ *cjepa +future_error", printed, re.M)
-    assert not re.search(r"^ *oc_jepa +future_error", printed, re.M)
+    assert re.findall(r"^reason: (\w+) ", printed, re.M) == ["cjepa"]
+    assert re.search(r"^ +future_error ", printed, re.M)
     return ran(done)
 
 
@@ -188,10 +189,8 @@ def test_savi_and_the_baseline_predictors_run_as_arms(project):
 
 
 def test_aloe_answers_in_the_reasoners_place(project):
-    study = study_block("reasoner", "reason")["vqa"]
-    study["train"] |= {"steps": 10, "validations": 1, "validation_batches": 1}
-    set_params(project, {"reason": {"vqa": study}})
-    dvc(project, "repro", "reason_vqa@cjepa-0")
+    set_params(project, {"reason": {"vqa": {"programs": None}}})
+    command(sys.executable, "stages/reason/vqa.py", "cjepa", "0", cwd=project)
     aloe = worldloom.load_model(project / "data/reason/vqa/cjepa-0/model")
     assert aloe.answer(np.zeros((32, 7, 16), "float32"), "How many?") in aloe.config.answers
 

@@ -17,7 +17,9 @@ VIDEOS_AT_ONCE = 16
 def extract_slots(encoder: Any, episodes: SequenceStore, out: Path, hardware: Hardware) -> None:
     """Store each episode's slots (T, N, D), from the encoder's `encode_together`."""
     details = {"encoder_id": encoder.fingerprint(), "by_place": getattr(encoder, "by_place", False)}
+    at_once = VIDEOS_AT_ONCE
     if getattr(encoder, "has_geometry", False):
+        at_once = 1  # these take a video at a time, and the bar should move with each
         size = episodes.sequence(episodes.names()[0], "frames").shape[1:3]
         details |= {"geometry": True, "size": size}
     encoder.to(hardware.torch_device())
@@ -26,7 +28,7 @@ def extract_slots(encoder: Any, episodes: SequenceStore, out: Path, hardware: Ha
         writer.details.update(details)
         videos = ((record, episodes.sequence(record["name"], "frames")) for record in records)
         for _, same_length in groupby(videos, lambda video: len(video[1])):
-            while batch := list(islice(same_length, VIDEOS_AT_ONCE)):
+            while batch := list(islice(same_length, at_once)):
                 with hardware.autocast():
                     found = encoder.encode_together([frames for _, frames in batch])
                 for (record, _), slots in zip(batch, found.cpu().numpy(), strict=True):

@@ -39,6 +39,7 @@ from worldloom.training.windows import in_batches
 EXAMPLES_PER_CLIP = 8
 VALIDATION_CLIPS = 12
 APPEARANCE_CLIPS = 64
+MAX_MOVING_SHARE = 0.4  # of the pixels; more means that the camera moves
 
 
 class RefinedSlotsConfig(SlotEncoderConfig):
@@ -153,11 +154,13 @@ def train_masks(
             for frame, labels in zip(clip[::every], motion_labels(clip)[::every], strict=True):
                 collages.add(frame, labels)
     areas = [cutout.mask.sum() for cutout in splits["train"].cutouts]
-    if not areas:
+    moving = np.mean([np.mean(example.objects != 0) for example in splits["train"].examples])
+    if not areas or moving > MAX_MOVING_SHARE:
+        found = "most of the picture moves" if moving > MAX_MOVING_SHARE else "no object moves"
         raise WorldloomError(
-            f"{episodes.path}: no object moves by itself in the training videos, and an encoder's "
-            "`geometry` learns from those that do, before a fixed camera. Use a sam2 encoder, or "
-            "set geometry and predictor.relations to null."
+            f"{episodes.path}: {found} in the training videos, and an encoder's `geometry` learns "
+            "from objects that move before a fixed camera. Use the few-videos preset, or set "
+            "geometry and predictor.relations to null."
         )
     network.radius.fill_(np.sqrt(np.median(areas) / np.pi))
     batches = (

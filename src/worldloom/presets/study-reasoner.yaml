@@ -4,7 +4,7 @@ studies: {reasoner: reason}
 reason:
   arms: {oc_jepa: null, independent: null}
   world:
-    videos: {train: 1600, validation: 100}
+    videos: {train: 1200, validation: 100}
     choice_questions: 8
   vqa:
     programs: null

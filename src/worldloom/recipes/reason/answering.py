@@ -36,7 +36,7 @@ def _fitted(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReasoner |
     folder = paths.PROBES / encoder
     if not folder.exists():  # a project whose dvc.yaml has no reason_probes stage
         return fit_reasoner(encoder, config, run)
-    return why_skipped(folder) or ProgramReasoner.load(folder)
+    return why_unusable(paths.QUESTIONS) or why_skipped(folder) or ProgramReasoner.load(folder)
 
 
 def answer_by_programs(
