@@ -84,7 +84,7 @@ def noted(note):
     [
         ({"floor": "inconclusive"}, "the floor reason.beats_chance is inconclusive"),
         (noted("The answers of cjepa are constant."), "the outputs of cjepa are constant"),
-        ({"constant_choices": True}, "the outputs of cjepa are constant"),
+        ({"constant_counterfactual_choices": True}, "the outputs of cjepa are constant"),
     ],
 )
 def test_a_broken_run_gets_no_verdict_on_the_scores_that_it_breaks(side, fault, reason):

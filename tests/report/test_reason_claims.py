@@ -64,7 +64,7 @@ def by_name(claims):
 WORKING = {
     "cjepa": right_with(1),
     "oc_jepa": right_with(0.85),
-    "independent": right_with(0.6),
+    "independent": right_with(0.6).mask(ASKED.question_type == "predictive", "wrong"),
     "no_rollout": right_with(0.7).mask(ASKED.question_type == "predictive", "wrong"),
     "question_only": right_with(0.5),
 }

@@ -13,6 +13,7 @@ import torch
 
 from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.predictor import SlotPredictor
+from worldloom.perception.geometry import CENTRE, PRESENCE
 from worldloom.progress import progress
 from worldloom.store.sequences import SequenceStore
 
@@ -36,6 +37,14 @@ def graded_videos(
         yield name, video, dict(zip(keys, truth, strict=True))
 
 
+def _future_error(predicted: torch.Tensor, true: torch.Tensor, has_geometry: bool) -> torch.Tensor:
+    """(B, N) for slots (B, T, N, D). With geometry, noise in appearance would drown the centre."""
+    squares = (predicted - true).square()
+    if has_geometry:
+        squares = squares[..., CENTRE] * true[..., PRESENCE, None]
+    return squares.mean((1, 3))
+
+
 @torch.no_grad()
 def influences(
     predictor: SlotPredictor, slots: SequenceStore, objects: SequenceStore
@@ -49,6 +58,7 @@ def influences(
     # One flat array: small tables kept between the model's calls would fragment the heap.
     config, names, values = predictor.config, list[str](), array("d")
     past, skip = config.history, config.frameskip
+    has_geometry = slots.details.get("geometry", False)
 
     def requests() -> Iterator[tuple[tuple[Any, ...], tuple[np.ndarray, np.ndarray]]]:
         for name, video, truth in graded_videos(slots, objects, "collisions", "hiding objects"):
@@ -64,7 +74,7 @@ def influences(
     def future_errors(*arrays: np.ndarray) -> torch.Tensor:
         clips, masked = (torch.from_numpy(a).to(predictor.normaliser.mean.device) for a in arrays)
         clips = clips.float()
-        return (predictor(clips[:, :past], masked) - clips[:, past:]).square().mean((1, 3))
+        return _future_error(predictor(clips[:, :past], masked), clips[:, past:], has_geometry)
 
     for (name, truth, times, owners, cases), found in across_videos(future_errors, requests()):
         errors = np.full((*cases.shape, found.shape[1]), np.nan)

@@ -167,4 +167,7 @@ class RelationalPredictor(SlotPredictor):
     def forward(self, history: Tensor, hidden: Tensor | None = None) -> Tensor:
         if hidden is None:
             hidden = history.new_zeros(history.shape[:3], dtype=torch.bool)
-        return self._fill(history, hidden)[:, self.config.history :]
+        future = self._fill(history, hidden)[:, self.config.history :]
+        # An object that has left the picture shows nothing, but its centre moves on.
+        kept = torch.arange(future.shape[3], device=future.device) < CENTRE.stop
+        return future * (kept | (future[..., PRESENCE, None] > 0.5))

@@ -76,12 +76,13 @@ def count_chance(questions: pd.DataFrame) -> pd.DataFrame:
 
 
 def constant_outputs(questions: pd.DataFrame, answers: pd.DataFrame) -> dict[str, bool]:
-    """Whether nearly all descriptive questions, or one type's choices, got the same answer."""
+    """Whether nearly all got one answer: descriptive questions, options, and each type's."""
     rows = questions.merge(answers, on=KEY)
-    constant = {kind: is_constant(given) for kind, given in rows.groupby("question_type").given}
+    groups = {"answers": ["descriptive"], "choices": list(CHOICE_TYPES)}
+    groups |= {f"{kind}_choices": [kind] for kind in CHOICE_TYPES}
     return {
-        "constant_answers": constant.get("descriptive", False),
-        "constant_choices": any(constant.get(kind, False) for kind in CHOICE_TYPES),
+        f"constant_{name}": is_constant(rows.given[rows.question_type.isin(kinds)])
+        for name, kinds in groups.items()
     }
 
 

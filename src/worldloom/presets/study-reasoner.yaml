@@ -8,4 +8,3 @@ reason:
     choice_questions: 8
   vqa:
     programs: null
-    train: {steps: 3000}

@@ -19,14 +19,14 @@ claims:  # what the paper reports, as treatment against control
 # `needs` is not supported, or while the column constant_<outputs> marks one of the arms.
 columns:
   counterfactual_per_question: &answers
-    {title: counterfactual per question (%), better: higher, percent: true, format: .1f, needs: [reason.beats_chance], outputs: choices}
+    {title: counterfactual per question (%), better: higher, percent: true, format: .1f, needs: [reason.beats_chance], outputs: counterfactual_choices}
   counterfactual_per_option: {<<: *answers, title: per option (%)}
-  predictive_per_question: {<<: *answers, title: predictive per question (%)}
-  predictive_per_option: {<<: *answers, title: predictive per option (%)}
-  explanatory_per_question: {<<: *answers, title: explanatory per question (%)}
-  explanatory_per_option: {<<: *answers, title: explanatory per option (%)}
+  predictive_per_question: {<<: *answers, title: predictive per question (%), outputs: predictive_choices}
+  predictive_per_option: {<<: *answers, title: predictive per option (%), outputs: predictive_choices}
+  explanatory_per_question: {<<: *answers, title: explanatory per question (%), outputs: explanatory_choices}
+  explanatory_per_option: {<<: *answers, title: explanatory per option (%), outputs: explanatory_choices}
   descriptive: {<<: *answers, title: descriptive (%), outputs: answers}
-  overall: {<<: *answers, title: average (%)}
+  overall: {<<: *answers, title: average (%), outputs: choices}
   future_error: &predictions {title: slot MSE, better: lower, format: .4f, needs: [reason.beats_copy], outputs: predictions}
   copy_error: {title: slot MSE of copying, better: lower, format: .4f}
   pixel_error: {<<: *predictions, title: pixels from the true future, format: .2f}

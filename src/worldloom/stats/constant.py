@@ -34,4 +34,6 @@ def constant_doubt(results: pd.DataFrame, outputs: str, *arms: str) -> str:
     column = f"constant_{outputs}"
     marked = set(results.arm[results[column].isin([True])]) if column in results else set()
     names = [arm for arm in arms if arm in marked]
-    return f"The {outputs} of {' and '.join(names)} are constant." if names else ""
+    return (
+        f"The {outputs.replace('_', ' ')} of {' and '.join(names)} are constant." if names else ""
+    )

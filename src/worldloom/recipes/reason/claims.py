@@ -85,10 +85,9 @@ def _judge_answers(claims: Claims, results: pd.DataFrame, arm: str, by_programs:
         models = [
             s for s in sides if s != "question_only" and (s != "no_rollout" or not by_programs)
         ]
-        doubt = constant_doubt(
-            results, "answers" if measure == "descriptive" else "choices", *models
-        )
         question_type, *unit = measure.split("_")
+        outputs = f"{question_type}_choices" if unit else "answers"
+        doubt = constant_doubt(results, outputs, *models)
         claims.add(
             f"reason.{name}",
             " ".join([question_type, "accuracy", *unit]),

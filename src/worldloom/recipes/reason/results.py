@@ -31,7 +31,8 @@ PREDICTION = [
     "unedited_error",
 ]
 COUNTS = [f"{measure}_{part}" for measure in MEASURES for part in ("right", "total", "chance")]
-FLAGS = ["constant_predictions", "constant_answers", "constant_choices"]
+OUTPUTS = ["predictions", "answers", "choices", *(f"{kind}_choices" for kind in CHOICE_TYPES)]
+FLAGS = [f"constant_{outputs}" for outputs in OUTPUTS]
 SAME_PREDICTION = 1e-6
 
 Counts = dict[tuple[str, int], pd.DataFrame]
