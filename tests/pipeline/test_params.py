@@ -131,3 +131,10 @@ def test_a_preset_that_fills_an_empty_block_lists_only_the_new_keys(tmp_path):
     assert [line for line in changes if line.startswith("studies")] == [
         "studies.prm: (unset) -> prm"
     ]
+
+
+def test_plan_refuses_an_encoder_that_needs_whole_videos():
+    params = read_yaml(ROOT / SMALL)
+    refined = {"encoders": {"refined": params["reason"]["encoders"]["videosaur"]}}
+    with pytest.raises(WorldloomError, match="encoder refined tracks objects through whole"):
+        validate(PlanParams, overlaid(params, {"plan": refined | {"encoder": "refined"}}))

@@ -135,3 +135,9 @@ def test_chance_by_hand():
         "counterfactual_per_question_chance": 0,
         "overall_chance": 5.25,
     }
+
+
+@pytest.mark.parametrize("kind", ["descriptive", "explanatory"])
+def test_chance_where_all_questions_are_of_one_type(kind):
+    chance = count_chance(ASKED[ASKED.question_type == kind].astype({"question_type": "category"}))
+    assert chance.sum().overall_chance == {"descriptive": 2, "explanatory": 0.25}[kind] * EPISODES

@@ -8,6 +8,7 @@ from worldloom.params import read_yaml
 from worldloom.presets import write_preset
 from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan.paths import FLOORS
+from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.studies import curve_parts, study_parts
 from worldloom.stats.claims import Claims, parse_claims
 from worldloom.store.folders import read_json, write_json
@@ -19,7 +20,8 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     params, papers = read_yaml(tmp_path / "params.yaml"), read_papers()
     tables = papers.studies[name].tables
     rows = [row for table in tables for row in table.rows]
-    assert {row.arm for row in rows} - set(FLOORS) == set(params[params["studies"][name]]["arms"])
+    arms = {row.arm for row in rows} - {*FLOORS, *CONTROLS}
+    assert arms == set(params[params["studies"][name]]["arms"])
     assert {column for table in tables for column in table.columns} <= set(papers.columns)
 
 

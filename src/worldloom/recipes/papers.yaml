@@ -25,7 +25,7 @@ columns:
   predictive_per_option: {<<: *answers, title: predictive per option (%), outputs: predictive_choices}
   explanatory_per_question: {<<: *answers, title: explanatory per question (%), outputs: explanatory_choices}
   explanatory_per_option: {<<: *answers, title: explanatory per option (%), outputs: explanatory_choices}
-  descriptive: {<<: *answers, title: descriptive (%), outputs: answers}
+  descriptive: {<<: *answers, title: descriptive (%), needs: [reason.uses_video], outputs: answers}
   overall: {<<: *answers, title: average (%), outputs: choices}
   future_error: &predictions {title: slot MSE, better: lower, format: .4f, needs: [reason.beats_copy], outputs: predictions}
   copy_error: {title: slot MSE of copying, better: lower, format: .4f}
@@ -67,9 +67,11 @@ studies:
           - {arm: masked_2, label: 2 of 7, paper: {counterfactual_per_question: "50.25"}}
           - {arm: masked_3, label: 3 of 7, paper: {counterfactual_per_question: "63.60"}}
           - {arm: masked_4, label: 4 of 7, paper: {counterfactual_per_question: "68.81", overall: "89.40"}}
+          - {arm: state, label: "0 of 7, on true states"}
+          - {arm: independent, label: "0 of 7, and objects cannot see one another"}
       - title: Masked slots, by prediction
         control: oc_jepa
-        columns: &prediction [hit_error, pixel_error, future_error, influence_auroc, edited_error]
+        columns: &prediction [hit_error, pixel_error, influence_auroc, edited_error, unedited_error]
         rows: *masked_slots
       - title: Kinds of mask, by answers
         text: >-
@@ -95,7 +97,7 @@ studies:
     tables:
       - title: Predictors, in pixels
         control: published
-        columns: [hit_error, pixel_error, future_error, edited_error, unedited_error]
+        columns: [hit_error, pixel_error, future_error, copy_error, edited_error, unedited_error]
         rows:
           - {arm: published, label: C-JEPA as published}
           - {arm: slotformer, label: SlotFormer}
@@ -103,6 +105,7 @@ studies:
           - {arm: cjepa, label: C-JEPA with relations}
           - {arm: oc_jepa, label: OC-JEPA with relations}
           - {arm: independent, label: objects that cannot see one another}
+          - {arm: state, label: "OC-JEPA with relations, on true states"}
       - title: Predictors, by answers
         control: published
         columns: [counterfactual_per_question, counterfactual_per_option, predictive_per_option]

@@ -7,7 +7,7 @@ from pydantic import Field, PositiveInt, model_validator
 from worldloom.cjepa.config import ActionModelConfig, MaskConfig, PlannerConfig
 from worldloom.cjepa.matching import MAX_SLOTS
 from worldloom.params import Name, Section, resolve_arm
-from worldloom.perception.encoders import AnyEncoderParams, ColourParams, PatchParams
+from worldloom.perception.encoders import AnyEncoderParams, ColourParams, PatchParams, has_geometry
 from worldloom.recipes.plan.arms import PlanningArm
 from worldloom.recipes.plan.goals import GoalsConfig
 from worldloom.recipes.plan.paths import FLOORS, STATE
@@ -59,6 +59,11 @@ class PlanParams(SharedParams):
             if arm.encoder not in (STATE, *plan.encoders):
                 raise ValueError(f"encoder {arm.encoder} is not in plan.encoders")
             encoder = plan.encoders.get(arm.encoder)
+            if has_geometry(encoder):
+                raise ValueError(
+                    f"encoder {arm.encoder} tracks objects through whole videos, and the planner "
+                    "encodes single frames"
+                )
             slots = encoder.num_slots if encoder else STATE_SLOTS
             arm.require_slots(name, slots)
             if isinstance(encoder, PatchParams):
