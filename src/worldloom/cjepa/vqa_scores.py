@@ -56,7 +56,8 @@ def count_chance(questions: pd.DataFrame) -> pd.DataFrame:
     best of calling every option correct, calling every option wrong, and tossing a coin for each.
     """
     is_choice = questions.choice_id != DESCRIPTIVE_CHOICE
-    usual = _usual_of_its_kind(questions.answer[~is_choice].astype(str)).reindex(questions.index)
+    usual = _usual_of_its_kind(questions.answer[~is_choice].astype(str))
+    usual = usual.astype(object).reindex(questions.index)
     guesses = [
         count_right(questions, questions[KEY].assign(given=usual.fillna(answer)))
         for answer in ("correct", "wrong")
