@@ -1,0 +1,173 @@
+"""The commands, params, stages and projects of a release keep working."""
+
+import csv
+import io
+import json
+import re
+import shutil
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+from helpers import command
+from projects import dvc, read
+from release.forked import forked_worldloom
+from release.graphs import build, edit_params, read_yaml, stages_of
+
+import worldloom
+
+RECIPES = ("reason", "plan", "cdlam", "prm")
+
+
+@pytest.fixture(scope="module")
+def run(tmp_path_factory):
+    with forked_worldloom(tmp_path_factory.mktemp("forked")) as run:
+        yield run
+
+
+@pytest.fixture
+def project(held, tmp_path):
+    """As the release's `init --preset toy` made it."""
+    project = shutil.copytree(held / "project", tmp_path / "project")
+    identity = "config user.name test", "config user.email test@localhost"
+    for words in ("init", *identity, "add --all", "commit --message start"):
+        command("git", *words.split(), cwd=project)
+    return project
+
+
+def test_every_preset_of_the_release_passes_the_params_stages(held, project, run):
+    presets = sorted(held.glob("params/*.yaml"))
+    assert len(presets) == 11
+    for preset in presets:
+        shutil.copyfile(preset, project / "params.yaml")
+        # One needs AlexNet's weights, which are an optional download.
+        edit_params(project, {"cdlam.eval.lpips": False})
+        for recipe in RECIPES:
+            run("stage", f"{recipe}/params", cwd=project)
+
+
+def test_every_preset_and_stage_keeps_its_name(held, project, run):
+    for preset in {path.stem for path in held.glob("params/*")} - {"checkout", "optional-keys"}:
+        run("preset", preset, cwd=project)
+        assert read_yaml(project / "params.yaml")["preset"] == preset
+    new = project.parent / "new"
+    run("init", new, "--preset", "toy", cwd=project)
+    shutil.copyfile(held / "project/params.yaml", project / "params.yaml")
+    shutil.copyfile(held / "project/params.yaml", new / "params.yaml")
+    assert stages_of(project).keys() <= stages_of(new).keys()
+
+
+def keys_of(block, prefix=""):
+    nested = (keys_of(v, f"{prefix}{k}.") for k, v in block.items() if isinstance(v, dict))
+    return {prefix + key for key in block}.union(*nested)
+
+
+def test_a_project_of_the_release_builds_and_its_results_keep_their_fields(held, project, run):
+    build(stages_of(project), run)
+    for recipe in RECIPES:
+        then, now = (root / "reports" / recipe for root in (held, project))
+        assert keys_of(read(then / "metrics.json")) <= keys_of(read(now / "metrics.json"))
+        before, after = (pd.read_parquet(folder / "results.parquet") for folder in (then, now))
+        assert set(before) <= set(after)
+        assert set(before.arm) == set(after.arm)
+        claims = {claim["id"]: claim for claim in read(now / "claims.json")}
+        for claim in read(then / "claims.json"):
+            assert claim.keys() <= claims[claim["id"]].keys()
+    encoder = worldloom.load_model(project / "data/reason/encoders/videosaur")
+    slots = encoder.encode(
+        worldloom.open_episodes(project / "data/reason/decoded/episodes")[0].frames
+    )
+    aloe = worldloom.load_model(project / "data/reason/vqa/cjepa-0/model")
+    assert aloe.answer(slots, "Are there any red objects?") in aloe.config.answers
+
+
+def scene_of(name):
+    return int(re.search(r"\d+", name)[0])
+
+
+def test_stored_slots_serve_as_published_ones(held, recorded, project, run):
+    edit_params(project, {"reason.published_slots": {"theirs": str(held / "stores/slots")}})
+    names = "reason_params", "reason_data", "reason_decode", "reason_published@theirs"
+    build({name: stage for name, stage in stages_of(project).items() if name in names}, run)
+    # Slots have no public reader, so this one is internal.
+    from worldloom.store.sequences import SequenceStore
+
+    found = SequenceStore(project / "data/reason/slots/theirs", "slots")
+    stored = recorded("slots/")
+    assert len(found.names()) == len(stored) == 20
+    for key, slots in stored.items():
+        (name,) = (name for name in found.names() if scene_of(name) == scene_of(key))
+        np.testing.assert_array_equal(found.sequence(name, "slots")[:], slots)
+
+
+def test_stored_results_are_reported_and_compared(held, project, run):
+    """The graph only copies the release's results, with `plan`'s reversed by a param."""
+    shutil.copytree(held / "reports", project / "kept")
+    results = pd.read_parquet(project / "kept/plan/results.parquet")
+    results.assign(strict_any=~results.strict_any).to_parquet(project / "kept/reversed.parquet")
+    copy = "cp -r kept/. reports && cp kept/${file} reports/plan/results.parquet"
+    outs = [f"reports/plan/{name}" for name in ("results.parquet", "claims.json")]
+    graph = {"stages": {"plan_eval": {"cmd": copy, "outs": outs}}}
+    (project / "dvc.yaml").write_text(json.dumps(graph))
+    for file in ("plan/results.parquet", "reversed.parquet"):
+        edit_params(project, {"file": file})
+        dvc(project, "repro")
+        for words in ("add --all", "commit --message built"):
+            command("git", *words.split(), cwd=project)
+    assert "strict_any" in run("compare", "HEAD~1", "HEAD", cwd=project).stdout
+
+    shutil.copytree(held / "reports", project / "reports", dirs_exist_ok=True)
+    run("stage", "report", cwd=project)
+    page = (project / "reports/index.html").read_text()
+    for recipe in RECIPES:
+        assert all(claim["id"] in page for claim in read(held / f"reports/{recipe}/claims.json"))
+
+
+def test_ingest_and_inspect_take_their_flags(held, recorded, tmp_path, run):
+    videos = held / "sources/videos"
+    run("ingest", videos, "native", "--decoder", "pyav", cwd=tmp_path)
+    for episode in worldloom.open_episodes(tmp_path / "native"):
+        stored = recorded("ingested/frames/")[episode.name]
+        assert np.abs(episode.frames[:].astype(int) - stored).mean() < 1
+    run("ingest", videos, "small", "--size", "8x12", "--skip-bad", cwd=tmp_path)
+    assert worldloom.open_episodes(tmp_path / "small")[0].frames.shape == (3, 8, 12, 3)
+    run("inspect", videos, "--sheet", "sheet.png", cwd=tmp_path)
+    assert cv2.imread(str(tmp_path / "sheet.png")) is not None
+    for name in ("ingest", "inspect"):
+        usage = run(name, "--help", cwd=tmp_path).stdout
+        assert "--camera" in usage
+        assert "--action-key" in usage
+
+
+def test_fdce_takes_its_flags_and_keeps_its_keys(held, tmp_path, run):
+    pair = [held / f"sources/{name}.mp4" for name in ("reference", "generated")]
+    mask = np.zeros((96, 96), np.uint8)
+    mask[8:40, 20:60] = 255
+    cv2.imwrite(str(tmp_path / "mask.png"), mask)
+    for prompt in (["--mask", "mask.png"], ["--box", "20,8,60,40"]):
+        found = json.loads(run("fdce", *pair, *prompt, "--json", cwd=tmp_path).stdout)
+        # After t frames the two are t pixels apart, for t from 1 to 5.
+        assert found["fdce"] == pytest.approx(3, abs=0.6)
+    tracks = np.arange(3.0)[:, None, None] * [[3, 4]]
+    assert worldloom.fdce(generated=0 * tracks, reference=tracks) == pytest.approx(7.5)
+
+
+def test_verbs_takes_its_flags(tmp_path, run):
+    (tmp_path / "table.csv").write_text("text\nopen the drawer\n")
+    model = "sentence-transformers/all-MiniLM-L6-v2"
+    done = run(
+        "verbs", "table.csv", "--column", "text", "--details", "--model", model, cwd=tmp_path
+    )
+    (row,) = csv.DictReader(io.StringIO(done.stdout))
+    assert row.keys() == {"text", "primitive", "main_verb", "confidence"}
+    assert row["primitive"] == "open"
+
+
+def test_bad_input_ends_in_one_line_or_one_exception(tmp_path, run):
+    done = run("inspect", "nowhere", cwd=tmp_path, check=False)
+    assert done.returncode
+    assert done.stderr.startswith("error: ")
+    for call in (worldloom.load_model, worldloom.open_episodes):
+        with pytest.raises(worldloom.WorldloomError):
+            call(path=tmp_path)
