@@ -9,32 +9,34 @@ stages:
       src/worldloom/cjepa/batching.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/masking.py,
       src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
       src/worldloom/cjepa/reasoner_config.py, src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/track_tokens.py,
-      src/worldloom/cjepa/vqa.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-      src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-      src/worldloom/programs/executor.py, src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py,
-      src/worldloom/programs/operators.py, src/worldloom/programs/scene.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/params.py, src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/shared.py,
-      src/worldloom/resume.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
+      src/worldloom/cjepa/vqa_config.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py,
+      src/worldloom/motion/sam2.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/nn/pixels.py, src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/programs/executor.py,
+      src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py,
+      src/worldloom/programs/scene.py, src/worldloom/recipes/reason/params.py, src/worldloom/recipes/reason/paths.py,
+      src/worldloom/recipes/shared.py, src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py,
+      src/worldloom/slots/dinov2.py, src/worldloom/slots/encoders.py, src/worldloom/slots/features.py,
+      src/worldloom/slots/geometry.py, src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+      src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+      src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+      src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+      src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+      src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+      src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+      src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+      src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+      src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+      src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+      src/worldloom/slots/videosaur/training.py, src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py,
       src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+      src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
       src/worldloom/worlds/collisions/dataset.py, src/worldloom/worlds/collisions/drawing.py,
       src/worldloom/worlds/collisions/physics.py, src/worldloom/worlds/collisions/programs.py,
       src/worldloom/worlds/collisions/questions.py]
@@ -45,13 +47,14 @@ stages:
     outs: [data/reason/world]
     deps: [
       data/reason/params_checked.json,
-      stages/reason/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/programs/executor.py, src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py,
-      src/worldloom/programs/operators.py, src/worldloom/programs/scene.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/video_files.py, src/worldloom/worlds/collisions/dataset.py,
-      src/worldloom/worlds/collisions/drawing.py, src/worldloom/worlds/collisions/physics.py,
-      src/worldloom/worlds/collisions/programs.py, src/worldloom/worlds/collisions/questions.py]
+      stages/reason/data.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/programs/executor.py, src/worldloom/programs/grammar.py,
+      src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py, src/worldloom/programs/scene.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/store/folders.py, src/worldloom/store/video_files.py,
+      src/worldloom/worlds/collisions/dataset.py, src/worldloom/worlds/collisions/drawing.py,
+      src/worldloom/worlds/collisions/physics.py, src/worldloom/worlds/collisions/programs.py,
+      src/worldloom/worlds/collisions/questions.py]
 
   reason_decode:
     cmd: PYTHONPATH=src python stages/reason/decode.py
@@ -59,14 +62,15 @@ stages:
     outs: [data/reason/decoded]
     deps: [
       data/reason/params_checked.json, "${reason.source}",
-      stages/reason/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-      src/worldloom/resume.py, src/worldloom/sources/annotations.py, src/worldloom/sources/clevrer.py,
-      src/worldloom/sources/decoding.py, src/worldloom/sources/events.py, src/worldloom/sources/folders.py,
-      src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py, src/worldloom/sources/question_files.py,
-      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      stages/reason/decode.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/paths.py,
+      src/worldloom/sources/annotations.py, src/worldloom/sources/clevrer.py, src/worldloom/sources/decoding.py,
+      src/worldloom/sources/events.py, src/worldloom/sources/folders.py, src/worldloom/sources/frames.py,
+      src/worldloom/sources/ingest.py, src/worldloom/sources/question_files.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/store/folders.py,
+      src/worldloom/store/parts.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py]
 
   reason_features:
     foreach: ${reason.encoders}
@@ -76,12 +80,12 @@ stages:
       outs: ["data/reason/features/${key}"]
       deps: [
         data/reason/decoded/episodes,
-        stages/reason/features.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
-        src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
-        src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py]
+        stages/reason/features.py, src/worldloom/nn/kernels.py, src/worldloom/nn/pretrained.py,
+        src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+        src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/slots/dinov2.py, src/worldloom/slots/features.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py]
 
   reason_encoder:
     foreach: ${reason.encoders}
@@ -92,29 +96,30 @@ stages:
       plots: ["reports/reason/curves/encoder/${key}/plots/metrics": {x: step}]
       deps: [
         data/reason/decoded/episodes, "data/reason/features/${key}",
-        stages/reason/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-        src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py,
-        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
-        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
-        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        stages/reason/encoder.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py,
+        src/worldloom/motion/sam2.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+        src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py,
+        src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+        src/worldloom/pipeline/stage.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py,
+        src/worldloom/slots/encoders.py, src/worldloom/slots/features.py, src/worldloom/slots/geometry.py,
+        src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+        src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+        src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+        src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+        src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+        src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+        src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+        src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+        src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+        src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+        src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+        src/worldloom/slots/videosaur/training.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_slots:
     foreach: ${reason.encoders}
@@ -124,29 +129,30 @@ stages:
       outs: ["data/reason/slots/${key}"]
       deps: [
         data/reason/decoded/episodes, data/reason/decoded/annotations, "data/reason/encoders/${key}",
-        stages/reason/slots.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-        src/worldloom/perception/encoders.py, src/worldloom/perception/extraction.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/flow.py, src/worldloom/perception/geometry.py,
-        src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-        src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-        src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-        src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        stages/reason/slots.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py,
+        src/worldloom/motion/sam2.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+        src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py,
+        src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+        src/worldloom/pipeline/stage.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py,
+        src/worldloom/slots/encoders.py, src/worldloom/slots/extraction.py, src/worldloom/slots/features.py,
+        src/worldloom/slots/geometry.py, src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+        src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+        src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+        src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+        src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+        src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+        src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+        src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+        src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+        src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+        src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+        src/worldloom/slots/videosaur/training.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_grade:
     foreach: ${reason.encoders}
@@ -155,30 +161,31 @@ stages:
       outs: ["data/reason/grades/${key}.parquet", "data/reason/objects/${key}"]
       deps: [
         data/reason/decoded/truth, "data/reason/encoders/${key}", "data/reason/slots/${key}",
-        stages/reason/grade.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-        src/worldloom/perception/geometry.py, src/worldloom/perception/grade_slots.py,
-        src/worldloom/perception/grading.py, src/worldloom/perception/mask_network.py,
-        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
-        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
-        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        stages/reason/grade.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py,
+        src/worldloom/motion/sam2.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+        src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py,
+        src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+        src/worldloom/pipeline/stage.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py,
+        src/worldloom/slots/encoders.py, src/worldloom/slots/features.py, src/worldloom/slots/geometry.py,
+        src/worldloom/slots/grade_slots.py, src/worldloom/slots/grading.py, src/worldloom/slots/patch_tokens.py,
+        src/worldloom/slots/refined/appearance.py, src/worldloom/slots/refined/collages.py,
+        src/worldloom/slots/refined/config.py, src/worldloom/slots/refined/encoder.py,
+        src/worldloom/slots/refined/mask_network.py, src/worldloom/slots/refined/moving_objects.py,
+        src/worldloom/slots/refined/slot_assignment.py, src/worldloom/slots/refined/training.py,
+        src/worldloom/slots/sam2_objects/discovery.py, src/worldloom/slots/sam2_objects/encoder.py,
+        src/worldloom/slots/sam2_objects/prompting.py, src/worldloom/slots/sam2_objects/regions.py,
+        src/worldloom/slots/sam2_objects/track_merging.py, src/worldloom/slots/sam2_objects/tracking.py,
+        src/worldloom/slots/savi/encoder.py, src/worldloom/slots/slot_attention.py,
+        src/worldloom/slots/videosaur/config.py, src/worldloom/slots/videosaur/duplicate_slots.py,
+        src/worldloom/slots/videosaur/encoder.py, src/worldloom/slots/videosaur/model.py,
+        src/worldloom/slots/videosaur/relinking.py, src/worldloom/slots/videosaur/training.py,
+        src/worldloom/stats/linear_probe.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_published:
     foreach: ${reason.published_slots}
@@ -189,31 +196,32 @@ stages:
         "data/reason/objects/${key}", "data/reason/probes/${key}"]
       deps: [
         data/reason/decoded/episodes, "${item}",
-        stages/reason/published.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-        src/worldloom/perception/geometry.py, src/worldloom/perception/grade_slots.py,
-        src/worldloom/perception/grading.py, src/worldloom/perception/mask_network.py,
-        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
-        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
-        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/resume.py, src/worldloom/sources/arrays.py, src/worldloom/sources/folders.py,
-        src/worldloom/sources/slot_pickles.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        stages/reason/published.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py,
+        src/worldloom/motion/sam2.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+        src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py,
+        src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+        src/worldloom/pipeline/stage.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py,
+        src/worldloom/slots/encoders.py, src/worldloom/slots/features.py, src/worldloom/slots/geometry.py,
+        src/worldloom/slots/grade_slots.py, src/worldloom/slots/grading.py, src/worldloom/slots/patch_tokens.py,
+        src/worldloom/slots/refined/appearance.py, src/worldloom/slots/refined/collages.py,
+        src/worldloom/slots/refined/config.py, src/worldloom/slots/refined/encoder.py,
+        src/worldloom/slots/refined/mask_network.py, src/worldloom/slots/refined/moving_objects.py,
+        src/worldloom/slots/refined/slot_assignment.py, src/worldloom/slots/refined/training.py,
+        src/worldloom/slots/sam2_objects/discovery.py, src/worldloom/slots/sam2_objects/encoder.py,
+        src/worldloom/slots/sam2_objects/prompting.py, src/worldloom/slots/sam2_objects/regions.py,
+        src/worldloom/slots/sam2_objects/track_merging.py, src/worldloom/slots/sam2_objects/tracking.py,
+        src/worldloom/slots/savi/encoder.py, src/worldloom/slots/slot_attention.py,
+        src/worldloom/slots/videosaur/config.py, src/worldloom/slots/videosaur/duplicate_slots.py,
+        src/worldloom/slots/videosaur/encoder.py, src/worldloom/slots/videosaur/model.py,
+        src/worldloom/slots/videosaur/relinking.py, src/worldloom/slots/videosaur/training.py,
+        src/worldloom/sources/arrays.py, src/worldloom/sources/folders.py, src/worldloom/sources/slot_pickles.py,
+        src/worldloom/stats/linear_probe.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_probes:
     foreach: ${reason.encoders}
@@ -230,18 +238,19 @@ stages:
         src/worldloom/cjepa/parser.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
         src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/probe_inputs.py, src/worldloom/cjepa/probes.py,
         src/worldloom/cjepa/program_answers.py, src/worldloom/cjepa/reasoner.py, src/worldloom/cjepa/reasoner_config.py,
-        src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_reasoner.py,
-        src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/programs/executor.py,
+        src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_parser.py,
+        src/worldloom/cjepa/train_reasoner.py, src/worldloom/cjepa/vqa_config.py, src/worldloom/cjepa/vqa_scores.py,
+        src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+        src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py, src/worldloom/pipeline/errors.py,
+        src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+        src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/programs/executor.py,
         src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py,
-        src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py, src/worldloom/progress.py,
-        src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
-        src/worldloom/stage.py, src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
-        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py, src/worldloom/recipes/reason/answering.py,
+        src/worldloom/recipes/reason/paths.py, src/worldloom/slots/geometry.py, src/worldloom/stats/constant.py,
+        src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+        src/worldloom/training/hardware.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+        src/worldloom/training/snapshots.py]
 
   # An arm's file holds a digest of its slots, so later stages reach the right slots through it.
   reason_arm:
@@ -252,10 +261,11 @@ stages:
       outs: ["data/reason/arms/${key}.json"]
       deps: [
         data/reason/slots, data/reason/grades,
-        stages/reason/arm.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/errors.py,
-        src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/recipes/reason/paths.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py]
+        stages/reason/arm.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/nn/config.py,
+        src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+        src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/reason/paths.py,
+        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+        src/worldloom/training/config.py]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -268,15 +278,15 @@ stages:
       stages/reason/train.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/autoregressive.py,
       src/worldloom/cjepa/config.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/mirroring.py,
       src/worldloom/cjepa/pair_term.py, src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/relational.py,
-      src/worldloom/cjepa/train_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/geometry.py, src/worldloom/perception/savi.py,
-      src/worldloom/perception/slot_attention.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
+      src/worldloom/cjepa/train_predictor.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/reason/paths.py, src/worldloom/slots/geometry.py,
+      src/worldloom/slots/savi/encoder.py, src/worldloom/slots/slot_attention.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
       src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_rollout:
@@ -291,13 +301,13 @@ stages:
       src/worldloom/cjepa/config.py, src/worldloom/cjepa/interventions.py, src/worldloom/cjepa/masking.py,
       src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/pair_term.py, src/worldloom/cjepa/pixel_errors.py,
       src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/relational.py,
-      src/worldloom/cjepa/rollout.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/sharing.py]
+      src/worldloom/cjepa/rollout.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/recipes/reason/paths.py, src/worldloom/slots/geometry.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py]
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
@@ -314,18 +324,19 @@ stages:
       src/worldloom/cjepa/parser.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
       src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/probe_inputs.py, src/worldloom/cjepa/probes.py,
       src/worldloom/cjepa/program_answers.py, src/worldloom/cjepa/reasoner.py, src/worldloom/cjepa/reasoner_config.py,
-      src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_reasoner.py,
-      src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/programs/executor.py,
-      src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py,
-      src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
-      src/worldloom/stage.py, src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_parser.py,
+      src/worldloom/cjepa/train_reasoner.py, src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_config.py,
+      src/worldloom/cjepa/vqa_scores.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/programs/executor.py, src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py,
+      src/worldloom/programs/operators.py, src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py,
+      src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/slots/geometry.py,
+      src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
@@ -342,18 +353,19 @@ stages:
       src/worldloom/cjepa/parser.py, src/worldloom/cjepa/parser_config.py, src/worldloom/cjepa/predictor.py,
       src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/probe_inputs.py, src/worldloom/cjepa/probes.py,
       src/worldloom/cjepa/program_answers.py, src/worldloom/cjepa/reasoner.py, src/worldloom/cjepa/reasoner_config.py,
-      src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_reasoner.py,
-      src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/geometry.py, src/worldloom/processes.py, src/worldloom/programs/executor.py,
-      src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py, src/worldloom/programs/operators.py,
-      src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py, src/worldloom/progress.py,
-      src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/resume.py,
-      src/worldloom/stage.py, src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/cjepa/relational.py, src/worldloom/cjepa/track_tokens.py, src/worldloom/cjepa/train_parser.py,
+      src/worldloom/cjepa/train_reasoner.py, src/worldloom/cjepa/vqa.py, src/worldloom/cjepa/vqa_config.py,
+      src/worldloom/cjepa/vqa_scores.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/programs/executor.py, src/worldloom/programs/grammar.py, src/worldloom/programs/guessing.py,
+      src/worldloom/programs/operators.py, src/worldloom/programs/scene.py, src/worldloom/programs/sketches.py,
+      src/worldloom/recipes/reason/answering.py, src/worldloom/recipes/reason/paths.py, src/worldloom/slots/geometry.py,
+      src/worldloom/stats/constant.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/questions.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/reason/eval.py
@@ -363,13 +375,13 @@ stages:
     metrics: [reports/reason/metrics.json]
     deps: [
       data/reason/decoded/questions, data/reason/grades, data/reason/arms, data/reason/rollouts, data/reason/vqa,
-      stages/reason/eval.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/processes.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/claims.py,
+      stages/reason/eval.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/programs/scene.py, src/worldloom/recipes/reason/claims.py,
       src/worldloom/recipes/reason/paths.py, src/worldloom/recipes/reason/results.py,
-      src/worldloom/recipes/reason/runs.py, src/worldloom/recipes/runs.py, src/worldloom/resume.py,
-      src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/stats/constant.py, src/worldloom/stats/ranks.py, src/worldloom/store/folders.py,
-      src/worldloom/store/questions.py]
+      src/worldloom/recipes/reason/runs.py, src/worldloom/recipes/runs.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/stats/constant.py, src/worldloom/stats/ranks.py,
+      src/worldloom/store/folders.py, src/worldloom/store/questions.py]
 
   reason_report:
     cmd: PYTHONPATH=src python stages/reason/report.py
@@ -383,69 +395,74 @@ stages:
       src/worldloom/cjepa/config.py, src/worldloom/cjepa/interventions.py, src/worldloom/cjepa/masking.py,
       src/worldloom/cjepa/mirroring.py, src/worldloom/cjepa/pair_term.py, src/worldloom/cjepa/pixel_errors.py,
       src/worldloom/cjepa/predictor.py, src/worldloom/cjepa/predictors.py, src/worldloom/cjepa/relational.py,
-      src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-      src/worldloom/perception/geometry.py, src/worldloom/perception/grade_slots.py,
-      src/worldloom/perception/grading.py, src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/reason/causal_report.py,
+      src/worldloom/cjepa/rollout.py, src/worldloom/cjepa/vqa_scores.py, src/worldloom/motion/flow.py,
+      src/worldloom/motion/masks.py, src/worldloom/motion/sam2.py, src/worldloom/nn/config.py,
+      src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py,
+      src/worldloom/nn/normaliser.py, src/worldloom/nn/pixels.py, src/worldloom/nn/pretrained.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/programs/scene.py, src/worldloom/recipes/reason/causal_report.py,
       src/worldloom/recipes/reason/claims.py, src/worldloom/recipes/reason/paths.py,
       src/worldloom/recipes/reason/report.py, src/worldloom/recipes/reason/results.py,
       src/worldloom/recipes/reason/rollout_videos.py, src/worldloom/recipes/reason/runs.py,
       src/worldloom/recipes/runs.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
-      src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
-      src/worldloom/stats/ranks.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/questions.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/report/pictures.py, src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py,
+      src/worldloom/slots/dinov2.py, src/worldloom/slots/encoders.py, src/worldloom/slots/features.py,
+      src/worldloom/slots/geometry.py, src/worldloom/slots/grade_slots.py, src/worldloom/slots/grading.py,
+      src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+      src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+      src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+      src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+      src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+      src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+      src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+      src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+      src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+      src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+      src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+      src/worldloom/slots/videosaur/training.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/stats/constant.py, src/worldloom/stats/linear_probe.py, src/worldloom/stats/ranks.py,
+      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
+      src/worldloom/store/parts.py, src/worldloom/store/questions.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/store/video_files.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_params:
     cmd: PYTHONPATH=src python stages/plan/params.py
     params: [params.yaml: ]
     outs: [data/plan/params_checked.json]
     deps: [
-      stages/plan/params.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py,
-      src/worldloom/cjepa/matching.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-      src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/arms.py,
-      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/params.py, src/worldloom/recipes/plan/paths.py,
-      src/worldloom/recipes/plan/state.py, src/worldloom/recipes/shared.py, src/worldloom/resume.py,
+      stages/plan/params.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/motion/flow.py,
+      src/worldloom/motion/masks.py, src/worldloom/motion/sam2.py, src/worldloom/nn/config.py,
+      src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py,
+      src/worldloom/nn/pixels.py, src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/planning/config.py,
+      src/worldloom/planning/matching.py, src/worldloom/planning/pusht/goals.py, src/worldloom/planning/pusht/state.py,
+      src/worldloom/programs/scene.py, src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/params.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/shared.py, src/worldloom/slots/annotated_slots.py,
+      src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py, src/worldloom/slots/encoders.py,
+      src/worldloom/slots/features.py, src/worldloom/slots/geometry.py, src/worldloom/slots/patch_tokens.py,
+      src/worldloom/slots/refined/appearance.py, src/worldloom/slots/refined/collages.py,
+      src/worldloom/slots/refined/config.py, src/worldloom/slots/refined/encoder.py,
+      src/worldloom/slots/refined/mask_network.py, src/worldloom/slots/refined/moving_objects.py,
+      src/worldloom/slots/refined/slot_assignment.py, src/worldloom/slots/refined/training.py,
+      src/worldloom/slots/sam2_objects/discovery.py, src/worldloom/slots/sam2_objects/encoder.py,
+      src/worldloom/slots/sam2_objects/prompting.py, src/worldloom/slots/sam2_objects/regions.py,
+      src/worldloom/slots/sam2_objects/track_merging.py, src/worldloom/slots/sam2_objects/tracking.py,
+      src/worldloom/slots/savi/encoder.py, src/worldloom/slots/slot_attention.py,
+      src/worldloom/slots/videosaur/config.py, src/worldloom/slots/videosaur/duplicate_slots.py,
+      src/worldloom/slots/videosaur/encoder.py, src/worldloom/slots/videosaur/model.py,
+      src/worldloom/slots/videosaur/relinking.py, src/worldloom/slots/videosaur/training.py,
       src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
-      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
-      src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/store/video_files.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
-      src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/collector.py,
+      src/worldloom/worlds/pusht/dataset.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_data:
     cmd: PYTHONPATH=src python stages/plan/data.py
@@ -453,11 +470,11 @@ stages:
     outs: [data/plan/world]
     deps: [
       data/plan/params_checked.json,
-      stages/plan/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/video_files.py,
-      src/worldloom/worlds/pusht/collector.py, src/worldloom/worlds/pusht/dataset.py,
-      src/worldloom/worlds/pusht/simulator.py]
+      stages/plan/data.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/plan/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/video_files.py, src/worldloom/worlds/pusht/collector.py,
+      src/worldloom/worlds/pusht/dataset.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_decode:
     cmd: PYTHONPATH=src python stages/plan/decode.py
@@ -465,16 +482,16 @@ stages:
     outs: [data/plan/decoded]
     deps: [
       data/plan/params_checked.json, "${plan.source}",
-      stages/plan/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/plan/decoding.py, src/worldloom/recipes/plan/paths.py,
-      src/worldloom/resume.py, src/worldloom/sources/agibot.py, src/worldloom/sources/arrays.py,
-      src/worldloom/sources/decoding.py, src/worldloom/sources/egodex.py, src/worldloom/sources/epic.py,
-      src/worldloom/sources/folders.py, src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py,
-      src/worldloom/sources/layouts.py, src/worldloom/sources/lerobot.py, src/worldloom/sources/pusht.py,
-      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/tables.py,
-      src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      stages/plan/decode.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/plan/decoding.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/sources/agibot.py, src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py,
+      src/worldloom/sources/egodex.py, src/worldloom/sources/epic.py, src/worldloom/sources/folders.py,
+      src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py,
+      src/worldloom/sources/lerobot.py, src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/splits.py, src/worldloom/sources/tables.py, src/worldloom/sources/video.py,
+      src/worldloom/sources/video_folder.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_goals:
     cmd: PYTHONPATH=src python stages/plan/goals.py
@@ -482,10 +499,10 @@ stages:
     outs: [data/plan/goals]
     deps: [
       data/plan/decoded/truth,
-      stages/plan/goals.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      stages/plan/goals.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/planning/pusht/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_features:
     foreach: ${plan.encoders}
@@ -495,12 +512,12 @@ stages:
       outs: ["data/plan/features/${key}"]
       deps: [
         data/plan/decoded/episodes,
-        stages/plan/features.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/dinov2.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/pretrained.py, src/worldloom/processes.py,
-        src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        stages/plan/features.py, src/worldloom/nn/kernels.py, src/worldloom/nn/pretrained.py,
+        src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+        src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+        src/worldloom/recipes/plan/paths.py, src/worldloom/slots/dinov2.py, src/worldloom/slots/features.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py]
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py]
 
   plan_encoder:
     foreach: ${plan.encoders}
@@ -511,29 +528,30 @@ stages:
       plots: ["reports/plan/curves/encoder/${key}/plots/metrics": {x: step}]
       deps: [
         data/plan/decoded/episodes, "data/plan/features/${key}",
-        stages/plan/encoder.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-        src/worldloom/perception/geometry.py, src/worldloom/perception/mask_network.py,
-        src/worldloom/perception/masks.py, src/worldloom/perception/moving_objects.py,
-        src/worldloom/perception/object_discovery.py, src/worldloom/perception/object_tracking.py,
-        src/worldloom/perception/patch_tokens.py, src/worldloom/perception/pretrained.py,
-        src/worldloom/perception/refined_slots.py, src/worldloom/perception/regions.py,
-        src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        stages/plan/encoder.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py,
+        src/worldloom/motion/sam2.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+        src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py,
+        src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+        src/worldloom/pipeline/stage.py, src/worldloom/programs/scene.py, src/worldloom/recipes/plan/paths.py,
+        src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py,
+        src/worldloom/slots/encoders.py, src/worldloom/slots/features.py, src/worldloom/slots/geometry.py,
+        src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+        src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+        src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+        src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+        src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+        src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+        src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+        src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+        src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+        src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+        src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+        src/worldloom/slots/videosaur/training.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_slots:
     foreach: ${plan.encoders}
@@ -543,39 +561,40 @@ stages:
       outs: ["data/plan/slots/${key}"]
       deps: [
         data/plan/decoded/episodes, "data/plan/encoders/${key}",
-        stages/plan/slots.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-        src/worldloom/perception/encoders.py, src/worldloom/perception/extraction.py,
-        src/worldloom/perception/features.py, src/worldloom/perception/flow.py, src/worldloom/perception/geometry.py,
-        src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-        src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-        src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-        src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
-        src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-        src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-        src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-        src/worldloom/training/resizing.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-        src/worldloom/training/windows.py]
+        stages/plan/slots.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py, src/worldloom/motion/sam2.py,
+        src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+        src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/nn/pretrained.py,
+        src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+        src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+        src/worldloom/programs/scene.py, src/worldloom/recipes/plan/paths.py, src/worldloom/slots/annotated_slots.py,
+        src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py, src/worldloom/slots/encoders.py,
+        src/worldloom/slots/extraction.py, src/worldloom/slots/features.py, src/worldloom/slots/geometry.py,
+        src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+        src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+        src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+        src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+        src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+        src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+        src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+        src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+        src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+        src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+        src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+        src/worldloom/slots/videosaur/training.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_state:
     cmd: PYTHONPATH=src python stages/plan/state.py
     outs: [data/plan/slots/state]
     deps: [
       data/plan/decoded/truth,
-      stages/plan/state.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/state.py, src/worldloom/resume.py,
-      src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      stages/plan/state.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/planning/pusht/state.py, src/worldloom/recipes/plan/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_grade:
     foreach: ${plan.encoders}
@@ -584,29 +603,31 @@ stages:
       outs: ["data/plan/grades/${key}.parquet"]
       deps: [
         data/plan/decoded, "data/plan/encoders/${key}", "data/plan/slots/${key}",
-        stages/plan/grade.py, src/worldloom/errors.py, src/worldloom/params.py,
-        src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-        src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-        src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-        src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-        src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py,
-        src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-        src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-        src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-        src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-        src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-        src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-        src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-        src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-        src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-        src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
-        src/worldloom/recipes/plan/probe.py, src/worldloom/resume.py, src/worldloom/stage.py,
+        stages/plan/grade.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py, src/worldloom/motion/sam2.py,
+        src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+        src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/nn/pretrained.py,
+        src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+        src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+        src/worldloom/programs/scene.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py,
+        src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py,
+        src/worldloom/slots/encoders.py, src/worldloom/slots/features.py, src/worldloom/slots/geometry.py,
+        src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+        src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+        src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+        src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+        src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+        src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+        src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+        src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+        src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+        src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+        src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+        src/worldloom/slots/videosaur/training.py, src/worldloom/stats/linear_probe.py,
         src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
         src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-        src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-        src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/plan/arm.py
@@ -614,10 +635,11 @@ stages:
     outs: [data/plan/arms]
     deps: [
       data/plan/slots, data/plan/grades,
-      stages/plan/arm.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/recipes/plan/arms.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/training/config.py]
+      stages/plan/arm.py, src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/nn/config.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/planning/config.py,
+      src/worldloom/recipes/plan/arms.py, src/worldloom/recipes/plan/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/training/config.py]
 
   plan_train:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
@@ -630,14 +652,14 @@ stages:
       stages/plan/train.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/action_predictor.py,
       src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/dino_wm.py,
       src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/cjepa/train_action_predictor.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/plan/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/cjepa/train_action_predictor.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
 
   plan_trials:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
@@ -648,34 +670,37 @@ stages:
       data/plan/goals, "data/plan/arms/${item.arm}.json", "data/plan/arms/${item.arm}.planner.json",
       "data/plan/predictors/${item.arm}-${item.seed}",
       stages/plan/trials.py, src/worldloom/cjepa/action_model.py, src/worldloom/cjepa/action_predictor.py,
-      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/cem.py, src/worldloom/cjepa/config.py,
-      src/worldloom/cjepa/controller.py, src/worldloom/cjepa/dino_wm.py, src/worldloom/cjepa/egocentric.py,
-      src/worldloom/cjepa/masking.py, src/worldloom/cjepa/matching.py, src/worldloom/cjepa/predictor.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/annotated_slots.py,
-      src/worldloom/perception/appearance.py, src/worldloom/perception/collages.py,
-      src/worldloom/perception/colour_slots.py, src/worldloom/perception/dinov2.py,
-      src/worldloom/perception/duplicate_slots.py, src/worldloom/perception/encoders.py,
-      src/worldloom/perception/features.py, src/worldloom/perception/flow.py, src/worldloom/perception/geometry.py,
-      src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/acting.py,
-      src/worldloom/recipes/plan/ceiling.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
-      src/worldloom/recipes/plan/state.py, src/worldloom/recipes/plan/trials.py, src/worldloom/resume.py,
-      src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
+      src/worldloom/cjepa/arms.py, src/worldloom/cjepa/config.py, src/worldloom/cjepa/dino_wm.py,
+      src/worldloom/cjepa/egocentric.py, src/worldloom/cjepa/masking.py, src/worldloom/cjepa/predictor.py,
+      src/worldloom/motion/flow.py, src/worldloom/motion/masks.py, src/worldloom/motion/sam2.py,
+      src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py, src/worldloom/nn/pixels.py,
+      src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/planning/cem.py, src/worldloom/planning/config.py,
+      src/worldloom/planning/controller.py, src/worldloom/planning/costs.py, src/worldloom/planning/dynamics.py,
+      src/worldloom/planning/matching.py, src/worldloom/planning/pusht/ceiling.py,
+      src/worldloom/planning/pusht/goals.py, src/worldloom/planning/pusht/state.py,
+      src/worldloom/planning/pusht/trials.py, src/worldloom/programs/scene.py, src/worldloom/recipes/plan/acting.py,
+      src/worldloom/recipes/plan/paths.py, src/worldloom/slots/annotated_slots.py, src/worldloom/slots/colour_slots.py,
+      src/worldloom/slots/dinov2.py, src/worldloom/slots/encoders.py, src/worldloom/slots/features.py,
+      src/worldloom/slots/geometry.py, src/worldloom/slots/patch_tokens.py, src/worldloom/slots/refined/appearance.py,
+      src/worldloom/slots/refined/collages.py, src/worldloom/slots/refined/config.py,
+      src/worldloom/slots/refined/encoder.py, src/worldloom/slots/refined/mask_network.py,
+      src/worldloom/slots/refined/moving_objects.py, src/worldloom/slots/refined/slot_assignment.py,
+      src/worldloom/slots/refined/training.py, src/worldloom/slots/sam2_objects/discovery.py,
+      src/worldloom/slots/sam2_objects/encoder.py, src/worldloom/slots/sam2_objects/prompting.py,
+      src/worldloom/slots/sam2_objects/regions.py, src/worldloom/slots/sam2_objects/track_merging.py,
+      src/worldloom/slots/sam2_objects/tracking.py, src/worldloom/slots/savi/encoder.py,
+      src/worldloom/slots/slot_attention.py, src/worldloom/slots/videosaur/config.py,
+      src/worldloom/slots/videosaur/duplicate_slots.py, src/worldloom/slots/videosaur/encoder.py,
+      src/worldloom/slots/videosaur/model.py, src/worldloom/slots/videosaur/relinking.py,
+      src/worldloom/slots/videosaur/training.py, src/worldloom/store/checkpoints.py, src/worldloom/store/episodes.py,
       src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/resizing.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/foresight.py,
-      src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/training/hardware.py, src/worldloom/training/loop.py, src/worldloom/training/optimiser.py,
+      src/worldloom/training/resizing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/worlds/pusht/foresight.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_floors:
     foreach: ${plan.seeds}
@@ -685,11 +710,11 @@ stages:
       outs: ["data/plan/trials/random-${item}", "data/plan/trials/no_action-${item}"]
       deps: [
         data/plan/goals, data/plan/decoded/controls,
-        stages/plan/floors.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-        src/worldloom/progress.py, src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py,
-        src/worldloom/recipes/plan/trials.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-        src/worldloom/store/shards.py, src/worldloom/worlds/pusht/simulator.py]
+        stages/plan/floors.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+        src/worldloom/pipeline/stage.py, src/worldloom/planning/pusht/goals.py, src/worldloom/planning/pusht/trials.py,
+        src/worldloom/recipes/plan/paths.py, src/worldloom/store/folders.py, src/worldloom/store/pusht.py,
+        src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/worlds/pusht/simulator.py]
 
   plan_eval:
     cmd: PYTHONPATH=src python stages/plan/eval.py
@@ -698,12 +723,12 @@ stages:
     metrics: [reports/plan/metrics.json]
     deps: [
       data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials,
-      stages/plan/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/recipes/plan/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/results.py,
-      src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
-      src/worldloom/store/folders.py, src/worldloom/store/pusht.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py]
+      stages/plan/eval.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/planning/pusht/goals.py, src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/stats/constant.py, src/worldloom/store/folders.py,
+      src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   plan_report:
     cmd: PYTHONPATH=src python stages/plan/report.py
@@ -713,63 +738,60 @@ stages:
       data/plan/world, data/plan/decoded/episodes, data/plan/goals, data/plan/encoders, data/plan/slots,
       data/plan/grades, data/plan/arms, data/plan/trials, reports/plan/results.parquet, reports/plan/claims.json,
       reports/plan/claims_left_out.json,
-      stages/plan/report.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/annotated_slots.py, src/worldloom/perception/appearance.py,
-      src/worldloom/perception/collages.py, src/worldloom/perception/colour_slots.py,
-      src/worldloom/perception/dinov2.py, src/worldloom/perception/duplicate_slots.py,
-      src/worldloom/perception/encoders.py, src/worldloom/perception/features.py, src/worldloom/perception/flow.py,
-      src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py,
-      src/worldloom/perception/mask_network.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/moving_objects.py, src/worldloom/perception/object_discovery.py,
-      src/worldloom/perception/object_tracking.py, src/worldloom/perception/patch_tokens.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/refined_slots.py,
-      src/worldloom/perception/regions.py, src/worldloom/perception/relinking.py, src/worldloom/perception/sam2.py,
-      src/worldloom/perception/sam2_objects.py, src/worldloom/perception/sam2_video.py,
-      src/worldloom/perception/savi.py, src/worldloom/perception/slot_assignment.py,
-      src/worldloom/perception/slot_attention.py, src/worldloom/perception/slot_encoder.py,
-      src/worldloom/perception/track_merging.py, src/worldloom/perception/videosaur.py, src/worldloom/processes.py,
-      src/worldloom/programs/scene.py, src/worldloom/progress.py, src/worldloom/recipes/plan/goals.py,
-      src/worldloom/recipes/plan/paths.py, src/worldloom/recipes/plan/probe.py, src/worldloom/recipes/plan/report.py,
-      src/worldloom/recipes/plan/results.py, src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py,
-      src/worldloom/report/page.html, src/worldloom/report/page.py, src/worldloom/report/pictures.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/stats/constant.py, src/worldloom/stats/wilson.py, src/worldloom/store/checkpoints.py,
+      stages/plan/report.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py, src/worldloom/motion/sam2.py,
+      src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/nn/pretrained.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/planning/pusht/goals.py, src/worldloom/programs/scene.py, src/worldloom/recipes/plan/paths.py,
+      src/worldloom/recipes/plan/probe.py, src/worldloom/recipes/plan/report.py, src/worldloom/recipes/plan/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/recipes/scores.py, src/worldloom/report/page.html,
+      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/slots/annotated_slots.py,
+      src/worldloom/slots/colour_slots.py, src/worldloom/slots/dinov2.py, src/worldloom/slots/encoders.py,
+      src/worldloom/slots/features.py, src/worldloom/slots/geometry.py, src/worldloom/slots/patch_tokens.py,
+      src/worldloom/slots/refined/appearance.py, src/worldloom/slots/refined/collages.py,
+      src/worldloom/slots/refined/config.py, src/worldloom/slots/refined/encoder.py,
+      src/worldloom/slots/refined/mask_network.py, src/worldloom/slots/refined/moving_objects.py,
+      src/worldloom/slots/refined/slot_assignment.py, src/worldloom/slots/refined/training.py,
+      src/worldloom/slots/sam2_objects/discovery.py, src/worldloom/slots/sam2_objects/encoder.py,
+      src/worldloom/slots/sam2_objects/prompting.py, src/worldloom/slots/sam2_objects/regions.py,
+      src/worldloom/slots/sam2_objects/track_merging.py, src/worldloom/slots/sam2_objects/tracking.py,
+      src/worldloom/slots/savi/encoder.py, src/worldloom/slots/slot_attention.py,
+      src/worldloom/slots/videosaur/config.py, src/worldloom/slots/videosaur/duplicate_slots.py,
+      src/worldloom/slots/videosaur/encoder.py, src/worldloom/slots/videosaur/model.py,
+      src/worldloom/slots/videosaur/relinking.py, src/worldloom/slots/videosaur/training.py,
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
+      src/worldloom/stats/linear_probe.py, src/worldloom/stats/wilson.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/episodes.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
       src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
       src/worldloom/store/video_files.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/resizing.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/pusht/simulator.py]
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/resizing.py,
+      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/pusht/simulator.py]
 
   cdlam_params:
     cmd: PYTHONPATH=src python stages/cdlam/params.py
     params: [params.yaml: ]
     outs: [data/cdlam/params_checked.json]
     deps: [
-      stages/cdlam/params.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/audit.py,
-      src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
-      src/worldloom/cdlam/config.py, src/worldloom/cdlam/corpus.py, src/worldloom/cdlam/decoder.py,
-      src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
-      src/worldloom/cdlam/mask_labels.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/scoring.py, src/worldloom/cdlam/training.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/perception/flow.py,
-      src/worldloom/perception/foreground.py, src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py,
-      src/worldloom/perception/main_verb.py, src/worldloom/perception/masks.py, src/worldloom/perception/motion.py,
-      src/worldloom/perception/pretrained.py, src/worldloom/perception/primitives.py, src/worldloom/perception/sam2.py,
-      src/worldloom/perception/tracker.py, src/worldloom/perception/verbs.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/params.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/recipes/shared.py, src/worldloom/resume.py, src/worldloom/sources/decoding.py,
-      src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
-      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/stats/image_scores.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py,
-      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py, src/worldloom/worlds/tabletop/dataset.py,
-      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
-      src/worldloom/worlds/tabletop/sprites.py]
+      stages/cdlam/params.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/clips.py,
+      src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/config.py, src/worldloom/cdlam/corpus.py,
+      src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/mask_labels.py,
+      src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/scoring.py,
+      src/worldloom/motion/fdce.py, src/worldloom/motion/flow.py, src/worldloom/motion/foreground.py,
+      src/worldloom/motion/independent_motion.py, src/worldloom/motion/masks.py, src/worldloom/motion/sam2.py,
+      src/worldloom/motion/tracker.py, src/worldloom/nn/config.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/nn/pretrained.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/recipes/cdlam/params.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/shared.py,
+      src/worldloom/sources/decoding.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
+      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stats/image_scores.py,
+      src/worldloom/stats/linear_probe.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
+      src/worldloom/verbs/labelling.py, src/worldloom/verbs/main_verb.py, src/worldloom/verbs/primitives.py,
+      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
+      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_data:
     cmd: PYTHONPATH=src python stages/cdlam/data.py
@@ -777,9 +799,10 @@ stages:
     outs: [data/cdlam/world]
     deps: [
       data/cdlam/params_checked.json,
-      stages/cdlam/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/video_files.py, src/worldloom/worlds/tabletop/dataset.py,
+      stages/cdlam/data.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/store/video_files.py, src/worldloom/worlds/tabletop/dataset.py,
       src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/skills.py,
       src/worldloom/worlds/tabletop/sprites.py]
 
@@ -791,16 +814,16 @@ stages:
       outs: ["data/cdlam/decoded/${key}"]
       deps: [
         data/cdlam/params_checked.json, "${item}",
-        stages/cdlam/decode.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-        src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py,
-        src/worldloom/sources/agibot.py, src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py,
-        src/worldloom/sources/egodex.py, src/worldloom/sources/epic.py, src/worldloom/sources/folders.py,
-        src/worldloom/sources/frames.py, src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py,
-        src/worldloom/sources/lerobot.py, src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py,
-        src/worldloom/sources/splits.py, src/worldloom/sources/tables.py, src/worldloom/sources/truth.py,
-        src/worldloom/sources/video.py, src/worldloom/sources/video_folder.py, src/worldloom/stage.py,
-        src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/pusht.py,
-        src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+        stages/cdlam/decode.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+        src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/agibot.py,
+        src/worldloom/sources/arrays.py, src/worldloom/sources/decoding.py, src/worldloom/sources/egodex.py,
+        src/worldloom/sources/epic.py, src/worldloom/sources/folders.py, src/worldloom/sources/frames.py,
+        src/worldloom/sources/ingest.py, src/worldloom/sources/layouts.py, src/worldloom/sources/lerobot.py,
+        src/worldloom/sources/pusht.py, src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py,
+        src/worldloom/sources/tables.py, src/worldloom/sources/truth.py, src/worldloom/sources/video.py,
+        src/worldloom/sources/video_folder.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
+        src/worldloom/store/pusht.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   cdlam_gather:
     cmd: PYTHONPATH=src python stages/cdlam/gather.py
@@ -808,11 +831,11 @@ stages:
     outs: [data/cdlam/videos]
     deps: [
       data/cdlam/decoded,
-      stages/cdlam/gather.py, src/worldloom/cdlam/corpus.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
-      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      stages/cdlam/gather.py, src/worldloom/cdlam/corpus.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py, src/worldloom/sources/video.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
   cdlam_masks:
     cmd: PYTHONPATH=src python stages/cdlam/masks.py
@@ -820,12 +843,13 @@ stages:
     outs: [data/cdlam/masks]
     deps: [
       data/cdlam/decoded,
-      stages/cdlam/masks.py, src/worldloom/cdlam/mask_labels.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/flow.py, src/worldloom/perception/foreground.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/motion.py, src/worldloom/perception/pretrained.py, src/worldloom/perception/sam2.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/hardware.py]
+      stages/cdlam/masks.py, src/worldloom/cdlam/mask_labels.py, src/worldloom/motion/flow.py,
+      src/worldloom/motion/foreground.py, src/worldloom/motion/independent_motion.py, src/worldloom/motion/masks.py,
+      src/worldloom/motion/sam2.py, src/worldloom/nn/pretrained.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/store/folders.py, src/worldloom/store/parts.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/training/hardware.py]
 
   cdlam_verbs:
     cmd: PYTHONPATH=src python stages/cdlam/verbs.py
@@ -833,11 +857,11 @@ stages:
     outs: [data/cdlam/verbs]
     deps: [
       data/cdlam/videos,
-      stages/cdlam/verbs.py, src/worldloom/cdlam/verb_labels.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/main_verb.py, src/worldloom/perception/pretrained.py,
-      src/worldloom/perception/primitives.py, src/worldloom/perception/verbs.py, src/worldloom/processes.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      stages/cdlam/verbs.py, src/worldloom/cdlam/verb_labels.py, src/worldloom/nn/pretrained.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/verbs/labelling.py, src/worldloom/verbs/main_verb.py, src/worldloom/verbs/primitives.py]
 
   cdlam_clips:
     cmd: PYTHONPATH=src python stages/cdlam/clips.py
@@ -845,11 +869,11 @@ stages:
     outs: [data/cdlam/clips]
     deps: [
       data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
-      stages/cdlam/clips.py, src/worldloom/cdlam/clips.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
-      src/worldloom/perception/tracker.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      stages/cdlam/clips.py, src/worldloom/cdlam/clips.py, src/worldloom/motion/flow.py, src/worldloom/motion/masks.py,
+      src/worldloom/motion/tracker.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/verbs/primitives.py]
 
   cdlam_pretrain:
     foreach: ${cdlam.seeds}
@@ -862,16 +886,17 @@ stages:
         data/cdlam/videos,
         stages/cdlam/pretrain.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
         src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-        src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-        src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py,
-        src/worldloom/params.py, src/worldloom/perception/primitives.py, src/worldloom/processes.py,
-        src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py,
-        src/worldloom/stage.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+        src/worldloom/cdlam/latents.py, src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py,
+        src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py,
+        src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+        src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py, src/worldloom/nn/pixels.py,
+        src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+        src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+        src/worldloom/recipes/cdlam/paths.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
         src/worldloom/store/parts.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-        src/worldloom/training/layers.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-        src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-        src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+        src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+        src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+        src/worldloom/verbs/primitives.py]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/cdlam/arm.py
@@ -879,9 +904,10 @@ stages:
     outs: [data/cdlam/arms]
     deps: [
       data/cdlam/params_checked.json,
-      stages/cdlam/arm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/config.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/folders.py, src/worldloom/training/config.py]
+      stages/cdlam/arm.py, src/worldloom/cdlam/arms.py, src/worldloom/cdlam/config.py, src/worldloom/nn/config.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/store/folders.py, src/worldloom/training/config.py]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -895,14 +921,15 @@ stages:
       stages/cdlam/lam.py, src/worldloom/cdlam/clustered_primitives.py, src/worldloom/cdlam/config.py,
       src/worldloom/cdlam/debiasing.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
       src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/sampler.py, src/worldloom/nn/config.py,
+      src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py,
+      src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/verbs/primitives.py]
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -913,13 +940,13 @@ stages:
       data/cdlam/videos, data/cdlam/verbs, "data/cdlam/lams/${item.arm}-${item.seed}",
       stages/cdlam/audit.py, src/worldloom/cdlam/audit.py, src/worldloom/cdlam/config.py,
       src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/geometry.py, src/worldloom/perception/grading.py, src/worldloom/perception/primitives.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/kernels.py,
-      src/worldloom/training/layers.py, src/worldloom/training/pixels.py]
+      src/worldloom/cdlam/painter.py, src/worldloom/nn/config.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
+      src/worldloom/stats/linear_probe.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py, src/worldloom/verbs/primitives.py]
 
   cdlam_latents:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -928,18 +955,15 @@ stages:
     outs: ["data/cdlam/latents/${item.arm}-${item.seed}"]
     deps: [
       data/cdlam/videos, "data/cdlam/lams/${item.arm}-${item.seed}",
-      stages/cdlam/latents.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
-      src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py,
-      src/worldloom/cdlam/losses.py, src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      stages/cdlam/latents.py, src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py,
+      src/worldloom/cdlam/lam.py, src/worldloom/cdlam/latents.py, src/worldloom/cdlam/motion_layers.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/nn/config.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -953,15 +977,15 @@ stages:
       stages/cdlam/acwm.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/config.py,
       src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
       src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/cdlam/training.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/verbs/primitives.py]
 
   cdlam_bridge:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -971,13 +995,14 @@ stages:
     plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/bridge.json",
-      stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/config.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      stages/cdlam/bridge.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/config.py,
+      src/worldloom/cdlam/train_bridge.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/normaliser.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
       src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/loop.py, src/worldloom/training/normaliser.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py]
 
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -991,15 +1016,15 @@ stages:
       stages/cdlam/adapt.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py, src/worldloom/cdlam/config.py,
       src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/lam.py, src/worldloom/cdlam/losses.py,
       src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/objective.py, src/worldloom/cdlam/painter.py,
-      src/worldloom/cdlam/training.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/primitives.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/parts.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py,
-      src/worldloom/training/pixels.py, src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py,
-      src/worldloom/training/windows.py]
+      src/worldloom/cdlam/training.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
+      src/worldloom/verbs/primitives.py]
 
   cdlam_rollout:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -1013,13 +1038,13 @@ stages:
       stages/cdlam/rollout.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
       src/worldloom/cdlam/conditions.py, src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py,
       src/worldloom/cdlam/motion_layers.py, src/worldloom/cdlam/painter.py, src/worldloom/cdlam/rollouts.py,
-      src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py]
+      src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py, src/worldloom/nn/pixels.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
+      src/worldloom/training/hardware.py]
 
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -1029,12 +1054,12 @@ stages:
     deps: [
       data/cdlam/clips, "data/cdlam/rollouts/${item.arm}-${item.seed}",
       stages/cdlam/fdce.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
-      src/worldloom/cdlam/fdce.py, src/worldloom/cdlam/scoring.py, src/worldloom/errors.py, src/worldloom/params.py,
-      src/worldloom/perception/flow.py, src/worldloom/perception/masks.py, src/worldloom/perception/primitives.py,
-      src/worldloom/perception/tracker.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/cdlam/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/cdlam/scoring.py, src/worldloom/motion/fdce.py, src/worldloom/motion/flow.py,
+      src/worldloom/motion/masks.py, src/worldloom/motion/tracker.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py,
       src/worldloom/stats/image_scores.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py]
+      src/worldloom/store/shards.py, src/worldloom/verbs/primitives.py]
 
   cdlam_policies:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
@@ -1045,18 +1070,18 @@ stages:
       data/cdlam/videos, "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}",
       stages/cdlam/policies.py, src/worldloom/cdlam/acwm.py, src/worldloom/cdlam/bridge.py,
       src/worldloom/cdlam/config.py, src/worldloom/cdlam/decoder.py, src/worldloom/cdlam/motion_layers.py,
-      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/policy_ranking.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/perception/flow.py, src/worldloom/perception/tracker.py,
-      src/worldloom/processes.py, src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py,
-      src/worldloom/resume.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
-      src/worldloom/sources/video.py, src/worldloom/stage.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/cdlam/painter.py, src/worldloom/cdlam/policy_ranking.py, src/worldloom/motion/flow.py,
+      src/worldloom/motion/tracker.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py,
+      src/worldloom/nn/kernels.py, src/worldloom/nn/layers.py, src/worldloom/nn/normaliser.py,
+      src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/sources/folders.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/video.py, src/worldloom/store/checkpoints.py,
       src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
       src/worldloom/store/video_files.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/normaliser.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/worlds/tabletop/dataset.py,
-      src/worldloom/worlds/tabletop/filming.py, src/worldloom/worlds/tabletop/policies.py,
-      src/worldloom/worlds/tabletop/skills.py, src/worldloom/worlds/tabletop/sprites.py]
+      src/worldloom/worlds/tabletop/dataset.py, src/worldloom/worlds/tabletop/filming.py,
+      src/worldloom/worlds/tabletop/policies.py, src/worldloom/worlds/tabletop/skills.py,
+      src/worldloom/worlds/tabletop/sprites.py]
 
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/cdlam/eval.py
@@ -1066,11 +1091,12 @@ stages:
     deps: [
       data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores, data/cdlam/lams, data/cdlam/adapted,
       data/cdlam/policies,
-      stages/cdlam/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      stages/cdlam/eval.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
       src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py,
-      src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
-      src/worldloom/stats/constant.py, src/worldloom/stats/ranks.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
+      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
+      src/worldloom/stats/ranks.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py]
 
   cdlam_report:
     cmd: PYTHONPATH=src python stages/cdlam/report.py
@@ -1079,35 +1105,35 @@ stages:
     deps: [
       data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips, data/cdlam/rollouts, data/cdlam/scores,
       data/cdlam/policies, reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
-      stages/cdlam/report.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py, src/worldloom/errors.py,
-      src/worldloom/params.py, src/worldloom/perception/flow.py, src/worldloom/perception/masks.py,
-      src/worldloom/perception/primitives.py, src/worldloom/perception/tracker.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/report.py,
+      stages/cdlam/report.py, src/worldloom/cdlam/clips.py, src/worldloom/cdlam/conditions.py,
+      src/worldloom/motion/flow.py, src/worldloom/motion/masks.py, src/worldloom/motion/tracker.py,
+      src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py,
+      src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/recipes/cdlam/paths.py, src/worldloom/recipes/cdlam/report.py,
       src/worldloom/recipes/cdlam/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
-      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
-      src/worldloom/stats/ranks.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
+      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/stats/constant.py, src/worldloom/stats/ranks.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/store/video_files.py, src/worldloom/verbs/primitives.py]
 
   prm_params:
     cmd: PYTHONPATH=src python stages/prm/params.py
     params: [params.yaml: ]
     outs: [data/prm/params_checked.json]
     deps: [
-      stages/prm/params.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/collapse.py,
+      stages/prm/params.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/prm/collapse.py,
       src/worldloom/prm/config.py, src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py,
       src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
-      src/worldloom/prm/open_loop.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
-      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/prm/params.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/shared.py,
-      src/worldloom/resume.py, src/worldloom/sources/folders.py, src/worldloom/sources/recordings.py,
-      src/worldloom/sources/splits.py, src/worldloom/sources/video.py, src/worldloom/stage.py,
+      src/worldloom/prm/open_loop.py, src/worldloom/prm/play.py, src/worldloom/prm/predictor.py,
+      src/worldloom/prm/rssm.py, src/worldloom/prm/world_models.py, src/worldloom/recipes/prm/params.py,
+      src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/shared.py, src/worldloom/sources/folders.py,
+      src/worldloom/sources/recordings.py, src/worldloom/sources/splits.py, src/worldloom/sources/video.py,
       src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py,
-      src/worldloom/worlds/games.py]
+      src/worldloom/training/hardware.py, src/worldloom/worlds/games.py]
 
   prm_data:
     cmd: PYTHONPATH=src python stages/prm/data.py
@@ -1115,10 +1141,10 @@ stages:
     outs: [data/prm/play]
     deps: [
       data/prm/params_checked.json,
-      stages/prm/data.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
-      src/worldloom/progress.py, src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-      src/worldloom/worlds/games.py]
+      stages/prm/data.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py, src/worldloom/pipeline/resume.py,
+      src/worldloom/pipeline/stage.py, src/worldloom/recipes/prm/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/worlds/games.py]
 
   prm_arm:
     cmd: PYTHONPATH=src python stages/prm/arm.py
@@ -1126,9 +1152,10 @@ stages:
     outs: [data/prm/arms]
     deps: [
       data/prm/params_checked.json,
-      stages/prm/arm.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/config.py,
-      src/worldloom/processes.py, src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/folders.py, src/worldloom/training/config.py]
+      stages/prm/arm.py, src/worldloom/nn/config.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/prm/config.py, src/worldloom/recipes/prm/paths.py, src/worldloom/store/folders.py,
+      src/worldloom/training/config.py]
 
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -1138,16 +1165,17 @@ stages:
     plots: ["reports/prm/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/prm/play, "data/prm/arms/${item.arm}.json",
-      stages/prm/train.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/config.py,
+      stages/prm/train.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/prm/config.py,
       src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py,
-      src/worldloom/prm/model.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
-      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/prm/model.py, src/worldloom/prm/play.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
+      src/worldloom/prm/training.py, src/worldloom/prm/world_models.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
       src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py,
+      src/worldloom/training/windows.py]
 
   prm_decoder:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -1157,16 +1185,17 @@ stages:
     plots: ["reports/prm/curves/decoder/${item.arm}-${item.seed}/plots/metrics": {x: step}]
     deps: [
       data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
-      stages/prm/decoder.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/config.py,
+      stages/prm/decoder.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/prm/config.py,
       src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py, src/worldloom/prm/encoder.py,
-      src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/predictor.py,
-      src/worldloom/prm/rssm.py, src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py, src/worldloom/training/config.py, src/worldloom/training/hardware.py,
-      src/worldloom/training/kernels.py, src/worldloom/training/layers.py, src/worldloom/training/loop.py,
-      src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py, src/worldloom/training/sharing.py,
-      src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/prm/losses.py, src/worldloom/prm/model.py, src/worldloom/prm/play.py,
+      src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py, src/worldloom/prm/train_decoder.py,
+      src/worldloom/prm/world_models.py, src/worldloom/recipes/prm/paths.py, src/worldloom/store/checkpoints.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
+      src/worldloom/training/config.py, src/worldloom/training/hardware.py, src/worldloom/training/loop.py,
+      src/worldloom/training/optimiser.py, src/worldloom/training/snapshots.py]
 
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
@@ -1175,17 +1204,17 @@ stages:
     outs: ["data/prm/rollouts/${item.arm}-${item.seed}"]
     deps: [
       data/prm/play, "data/prm/models/${item.arm}-${item.seed}", "data/prm/decoders/${item.arm}-${item.seed}",
-      stages/prm/rollout.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/collapse.py,
+      stages/prm/rollout.py, src/worldloom/nn/config.py, src/worldloom/nn/data_parallel.py, src/worldloom/nn/kernels.py,
+      src/worldloom/nn/layers.py, src/worldloom/nn/pixels.py, src/worldloom/pipeline/errors.py,
+      src/worldloom/pipeline/params.py, src/worldloom/pipeline/processes.py, src/worldloom/pipeline/progress.py,
+      src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py, src/worldloom/prm/collapse.py,
       src/worldloom/prm/config.py, src/worldloom/prm/decoder.py, src/worldloom/prm/drawing.py,
       src/worldloom/prm/encoder.py, src/worldloom/prm/losses.py, src/worldloom/prm/model.py,
-      src/worldloom/prm/open_loop.py, src/worldloom/prm/predictor.py, src/worldloom/prm/rssm.py,
-      src/worldloom/prm/training.py, src/worldloom/processes.py, src/worldloom/progress.py,
-      src/worldloom/recipes/prm/paths.py, src/worldloom/resume.py, src/worldloom/stage.py,
+      src/worldloom/prm/open_loop.py, src/worldloom/prm/play.py, src/worldloom/prm/predictor.py,
+      src/worldloom/prm/rssm.py, src/worldloom/prm/world_models.py, src/worldloom/recipes/prm/paths.py,
       src/worldloom/stats/image_scores.py, src/worldloom/store/checkpoints.py, src/worldloom/store/folders.py,
       src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/training/config.py,
-      src/worldloom/training/hardware.py, src/worldloom/training/kernels.py, src/worldloom/training/layers.py,
-      src/worldloom/training/loop.py, src/worldloom/training/optimiser.py, src/worldloom/training/pixels.py,
-      src/worldloom/training/sharing.py, src/worldloom/training/snapshots.py, src/worldloom/training/windows.py]
+      src/worldloom/training/hardware.py]
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/prm/eval.py
@@ -1194,10 +1223,11 @@ stages:
     metrics: [reports/prm/metrics.json]
     deps: [
       data/prm/rollouts,
-      stages/prm/eval.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/horizons.py,
-      src/worldloom/processes.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/results.py,
-      src/worldloom/recipes/runs.py, src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/store/folders.py]
+      stages/prm/eval.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/prm/horizons.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/results.py,
+      src/worldloom/recipes/runs.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/store/folders.py]
 
   prm_report:
     cmd: PYTHONPATH=src python stages/prm/report.py
@@ -1205,12 +1235,13 @@ stages:
     outs: [reports/prm/index.html]
     deps: [
       data/prm/rollouts, reports/prm/claims.json, reports/prm/claims_left_out.json,
-      stages/prm/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/prm/horizons.py,
-      src/worldloom/processes.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/report.py,
+      stages/prm/report.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
+      src/worldloom/prm/horizons.py, src/worldloom/recipes/prm/paths.py, src/worldloom/recipes/prm/report.py,
       src/worldloom/recipes/prm/results.py, src/worldloom/recipes/runs.py, src/worldloom/report/page.html,
-      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
-      src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/store/folders.py,
-      src/worldloom/store/sequences.py, src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
+      src/worldloom/report/page.py, src/worldloom/report/pictures.py, src/worldloom/stats/bootstrap.py,
+      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+      src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
 
   study:
     foreach: ${studies}
@@ -1221,13 +1252,13 @@ stages:
       deps: [
         "reports/${item}/index.html", "reports/${item}/metrics.json", "reports/${item}/claims.json",
         "reports/${item}/results.parquet",
-        stages/study.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+        stages/study.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+        src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
         src/worldloom/recipes/papers.py, src/worldloom/recipes/papers.yaml, src/worldloom/recipes/scores.py,
         src/worldloom/recipes/studies.py, src/worldloom/report/page.html, src/worldloom/report/page.py,
-        src/worldloom/report/pictures.py, src/worldloom/resume.py, src/worldloom/stage.py,
-        src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py, src/worldloom/stats/constant.py,
-        src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py,
-        src/worldloom/store/video_files.py]
+        src/worldloom/report/pictures.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+        src/worldloom/stats/constant.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
+        src/worldloom/store/shards.py, src/worldloom/store/video_files.py]
 
   report:
     cmd: PYTHONPATH=src python stages/report.py
@@ -1238,11 +1269,11 @@ stages:
       reports/reason/claims.json, reports/reason/claims_left_out.json, reports/plan/index.html,
       reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.html, reports/cdlam/claims.json,
       reports/cdlam/claims_left_out.json,
-      stages/report.py, src/worldloom/errors.py, src/worldloom/params.py, src/worldloom/processes.py,
+      stages/report.py, src/worldloom/pipeline/errors.py, src/worldloom/pipeline/params.py,
+      src/worldloom/pipeline/processes.py, src/worldloom/pipeline/resume.py, src/worldloom/pipeline/stage.py,
       src/worldloom/recipes/papers.py, src/worldloom/recipes/papers.yaml, src/worldloom/report/page.html,
-      src/worldloom/report/page.py, src/worldloom/resume.py, src/worldloom/stage.py, src/worldloom/stats/bootstrap.py,
-      src/worldloom/stats/claims.py, src/worldloom/store/folders.py, src/worldloom/store/sequences.py,
-      src/worldloom/store/shards.py]
+      src/worldloom/report/page.py, src/worldloom/stats/bootstrap.py, src/worldloom/stats/claims.py,
+      src/worldloom/store/folders.py, src/worldloom/store/sequences.py, src/worldloom/store/shards.py]
 
 plots:
   - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], y_label: slot MSE, title: Slot error against horizon, template: linear}

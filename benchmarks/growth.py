@@ -18,8 +18,8 @@ from typing import Any
 from dvc.repo import Repo
 from dvc.repo.reproduce import plan_repro
 
-from worldloom.params import overlaid, read_yaml
-from worldloom.project import create_project
+from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.project import create_project
 
 CACHE_MB = 32
 COUNTS = {

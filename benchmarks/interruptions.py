@@ -20,8 +20,8 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.params import overlaid, read_yaml
-from worldloom.project import create_project
+from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.project import create_project
 
 ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}  # the two runs go side by side
 STEPS = {"steps": 200}

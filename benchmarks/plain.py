@@ -9,17 +9,17 @@ import torch
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from worldloom.cjepa.cem import Objective
-from worldloom.cjepa.config import CemConfig
-from worldloom.cjepa.controller import Controller, imagine
-from worldloom.perception.flow import grey
-from worldloom.perception.foreground import FLOW_SIDES, snapped
-from worldloom.perception.motion import Step, main_mover
-from worldloom.perception.pretrained import imagenet_pixels
-from worldloom.perception.relinking import relink
-from worldloom.perception.sam2 import Sam2
+from worldloom.motion.flow import grey
+from worldloom.motion.foreground import FLOW_SIDES, snapped
+from worldloom.motion.independent_motion import Step, main_mover
+from worldloom.motion.sam2 import Sam2
+from worldloom.nn.layers import Transformer
+from worldloom.nn.pretrained import imagenet_pixels
+from worldloom.planning.cem import Objective
+from worldloom.planning.config import CemConfig
+from worldloom.planning.controller import Controller, imagine
+from worldloom.slots.videosaur.relinking import relink
 from worldloom.store.sequences import SequenceStore
-from worldloom.training.layers import Transformer
 
 
 class ReleaseBlock(nn.Module):

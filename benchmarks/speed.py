@@ -19,21 +19,21 @@ import torch
 import worldloom
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.config import PlannerConfig
-from worldloom.cjepa.controller import Controller
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.cjepa.train_predictor import new_predictor
-from worldloom.params import PARAMS_FILE, read_yaml
-from worldloom.perception.extraction import extract_slots
-from worldloom.perception.foreground import foreground_masks
-from worldloom.perception.masks import overlap, resized_masks
-from worldloom.perception.sam2 import Sam2, Sam2Config
+from worldloom.motion.foreground import foreground_masks
+from worldloom.motion.masks import overlap, resized_masks
+from worldloom.motion.sam2 import Sam2, Sam2Config
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.planning.config import PlannerConfig
+from worldloom.planning.controller import Controller
+from worldloom.planning.pusht.goals import read_goals
+from worldloom.planning.pusht.trials import run_trials
 from worldloom.recipes.cdlam import paths as cdlam
 from worldloom.recipes.plan import paths as plan
-from worldloom.recipes.plan.goals import read_goals
-from worldloom.recipes.plan.trials import run_trials
 from worldloom.recipes.reason import paths as reason
 from worldloom.recipes.reason.params import ReasonParams
+from worldloom.slots.extraction import extract_slots
 from worldloom.sources.folders import find_videos
 from worldloom.sources.ingest import ingest
 from worldloom.sources.recordings import Recording

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.papers import read_papers
 from worldloom.report.page import Part, claims_part, write_page
-from worldloom.stage import run
 
 RECIPES = {
     "reason": "C-JEPA, then question answering",

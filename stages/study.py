@@ -6,10 +6,10 @@ from pathlib import Path
 
 import pandas as pd
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.studies import study_parts
 from worldloom.report.page import write_page
-from worldloom.stage import run
 from worldloom.stats.claims import Claims, parse_claims
 from worldloom.store.folders import read_json, staged, write_json
 

@@ -8,7 +8,7 @@ from functools import cache
 
 from helpers import ROOT, command
 
-from worldloom.params import overlaid, read_yaml
+from worldloom.pipeline.params import overlaid, read_yaml
 from worldloom.store.folders import digest
 
 
@@ -80,17 +80,17 @@ def run_example(page):
 
 
 def study_block(name, recipe):
-    return read_yaml(ROOT / f"src/worldloom/presets/study-{name}.yaml")[recipe]
+    return read_yaml(ROOT / f"src/worldloom/pipeline/presets/study-{name}.yaml")[recipe]
 
 
 def assert_same_in_two_processes(project, script, output, *arguments):
     """Rerun an extraction stage in parts of two items, in one process and then in two."""
     wrapper = project.parent / "in_pairs.py"
     wrapper.write_text(
-        "import runpy, worldloom.stage, worldloom.store.parts\n"
+        "import runpy, worldloom.pipeline.stage, worldloom.store.parts\n"
         "worldloom.store.parts.MIN_ITEMS = 2\n"
         f"main = runpy.run_path({str(ROOT / 'stages' / script)!r})['main']\n"
-        "worldloom.stage.run(main, shared=True)\n"
+        "worldloom.pipeline.stage.run(main, shared=True)\n"
     )
     params, kept = (
         (project / "params.yaml").read_text(),

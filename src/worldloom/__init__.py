@@ -7,9 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from worldloom.cdlam.fdce import fdce
-    from worldloom.errors import WorldloomError
-    from worldloom.models import load_model
+    from worldloom.motion.fdce import fdce
+    from worldloom.pipeline.errors import WorldloomError
+    from worldloom.recipes.models import load_model
     from worldloom.recipes.plan.gym_planner import Planner
     from worldloom.store.episodes import open_episodes
 
@@ -18,9 +18,9 @@ __all__ = ["Planner", "WorldloomError", "fdce", "load_model", "open_episodes"]
 # Loaded on first use, so that a stage imports only what it declares and `--help` is quick.
 _MODULES = {
     "Planner": "recipes.plan.gym_planner",
-    "WorldloomError": "errors",
-    "fdce": "cdlam.fdce",
-    "load_model": "models",
+    "WorldloomError": "pipeline.errors",
+    "fdce": "motion.fdce",
+    "load_model": "recipes.models",
     "open_episodes": "store.episodes",
 }
 

@@ -6,9 +6,9 @@ from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.config import AcwmPretraining
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.training import new_acwm, train_acwm
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.config import TrainConfig

@@ -5,9 +5,9 @@ from dataclasses import replace
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.training import adapt_acwm
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json, staged, write_json, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.config import TrainConfig

@@ -1,9 +1,9 @@
 """Resolve each arm, in a file for each stage. DVC reruns only what reads a changed file."""
 
 from worldloom.cdlam.arms import Arm
-from worldloom.params import param, resolve_arm
+from worldloom.pipeline.params import param, resolve_arm
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_json
 
 

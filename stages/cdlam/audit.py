@@ -2,9 +2,9 @@
 
 from worldloom.cdlam.audit import AuditConfig, audit
 from worldloom.cdlam.lam import Lam
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware

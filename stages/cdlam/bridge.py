@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from worldloom.cdlam.bridge import explained_variance, train_bridge
 from worldloom.cdlam.config import BridgeTraining
-from worldloom.params import param
+from worldloom.cdlam.train_bridge import explained_variance, train_bridge
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json, staged, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware

@@ -1,9 +1,9 @@
 """Choose the test clips, track them, and grade the masks and the tracker."""
 
 from worldloom.cdlam.clips import write_clips
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.sequences import Joined, SequenceStore
 
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_skipped
 from worldloom.worlds.tabletop.dataset import TabletopConfig, write_tabletop
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.resume import note_files
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.resume import note_files
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
@@ -12,7 +13,6 @@ from worldloom.sources.recordings import ReadOptions
 from worldloom.sources.splits import SplitConfig, split_recordings
 from worldloom.sources.truth import write_truth
 from worldloom.sources.video import VideoConfig
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import SequenceStore
 

@@ -1,10 +1,10 @@
 """Join every arm's scores, and judge the claims."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.results import judge_claims, metrics, results_table
 from worldloom.recipes.runs import main_arm
-from worldloom.stage import run
 from worldloom.store.folders import write_json
 from worldloom.store.sequences import SequenceStore
 

@@ -1,9 +1,9 @@
 """Track and score one arm's rollouts."""
 
 from worldloom.cdlam.scoring import load_lpips, write_scores
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import SequenceStore
 

@@ -1,9 +1,9 @@
 """Join the sources in one store, at the models' frame size."""
 
 from worldloom.cdlam.corpus import ActionsConfig, gather
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 
 

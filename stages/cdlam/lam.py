@@ -3,9 +3,9 @@
 from worldloom.cdlam.config import Debiasing
 from worldloom.cdlam.debiasing import debias_lam, debiasing_videos
 from worldloom.cdlam.lam import Lam
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json, staged, write_json
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware

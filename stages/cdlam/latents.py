@@ -1,10 +1,10 @@
 """Extract every video's latent actions with one frozen LAM."""
 
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.training import extract_latents
-from worldloom.params import param
+from worldloom.cdlam.latents import extract_latents
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 

@@ -1,9 +1,9 @@
 """Mask the foreground with SAM 2."""
 
 from worldloom.cdlam.mask_labels import MaskingConfig, write_masks
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 

@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from worldloom.cdlam.scoring import load_lpips
-from worldloom.params import PARAMS_FILE, read_yaml, validate
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml, validate
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.shared import check_source
-from worldloom.stage import run
 from worldloom.store.folders import write_json
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.policy_ranking import policy_outcomes
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

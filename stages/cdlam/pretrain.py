@@ -1,9 +1,12 @@
 """Train the LAM on reconstruction alone, and a world model on it. Every arm starts here."""
 
 from worldloom.cdlam import training
-from worldloom.params import param
+from worldloom.cdlam.config import AcwmPretraining
+from worldloom.cdlam.lam import LamPretraining
+from worldloom.cdlam.latents import extract_latents
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
@@ -13,14 +16,14 @@ from worldloom.training.loop import Run
 def main(seed: str) -> None:
     videos, hardware = SequenceStore(paths.VIDEOS, "episodes"), param("hardware", Hardware)
     with staged(paths.PRETRAINED / seed) as folder:
-        lam_config = param("cdlam.pretrain.lam", training.LamPretraining)
+        lam_config = param("cdlam.pretrain.lam", LamPretraining)
         lam = training.pretrain_lam(
             videos, lam_config, Run(hardware, int(seed), paths.CURVES / "pretrain_lam" / seed)
         )
         lam.save(folder / "lam")
-        training.extract_latents(lam, videos, folder / "latents", hardware)
+        extract_latents(lam, videos, folder / "latents", hardware)
 
-        config = param("cdlam.pretrain.acwm", training.AcwmPretraining)
+        config = param("cdlam.pretrain.acwm", AcwmPretraining)
         acwm = training.new_acwm(config, lam, int(seed))
         data = Joined(videos, SequenceStore(folder / "latents", "latents"))
         training.train_acwm(

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths, report
 from worldloom.recipes.cdlam.results import read_outcomes
 from worldloom.report.page import claims_part, data_part, write_page
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 
 

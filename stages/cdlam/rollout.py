@@ -5,9 +5,9 @@ import torch
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.rollouts import Driver, write_rollouts
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware

@@ -1,11 +1,11 @@
 """Label each frame with the primitive that its caption names."""
 
 from worldloom.cdlam.verb_labels import write_primitives
-from worldloom.params import param
-from worldloom.perception.verbs import VerbConfig
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
+from worldloom.verbs.labelling import VerbConfig
 
 
 def main() -> None:

@@ -1,9 +1,9 @@
 """Resolve each arm. DVC retrains an arm only if its file changes, and not for its planner."""
 
-from worldloom.params import param, resolve_arm
+from worldloom.pipeline.params import param, resolve_arm
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.arms import PlanningArm
-from worldloom.stage import run
 from worldloom.store.folders import digest, staged, write_json
 
 

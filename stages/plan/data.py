@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_skipped
 from worldloom.worlds.pusht.dataset import PushTConfig, write_pusht
 

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.resume import note_files
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.decoding import split_play, write_controls
-from worldloom.resume import note_files
 from worldloom.sources.decoding import FramesConfig
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import SequenceStore
 

@@ -1,9 +1,9 @@
 """Fit one encoder."""
 
-from worldloom.params import param
-from worldloom.perception.encoders import AnyEncoderParams, fit_encoder
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
-from worldloom.stage import run
+from worldloom.slots.encoders import AnyEncoderParams, fit_encoder
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.planning.pusht.goals import read_goals
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan import results as scoring
-from worldloom.recipes.plan.goals import read_goals
-from worldloom.stage import run
 from worldloom.store.folders import read_json, write_json
 
 

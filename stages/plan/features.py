@@ -1,8 +1,8 @@
 """Cache frozen DINOv2 features for one encoder, if it reads them."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
-from worldloom.stage import run
 from worldloom.store.folders import write_skipped
 
 
@@ -11,7 +11,7 @@ def main(encoder: str) -> None:
     if not features:
         return write_skipped(paths.FEATURES / encoder, "This encoder trains on no features.")
     # Only now, because importing torch takes seconds.
-    from worldloom.perception.features import FeatureConfig, cache_features
+    from worldloom.slots.features import FeatureConfig, cache_features
     from worldloom.store.sequences import SequenceStore
     from worldloom.training.hardware import Hardware
 

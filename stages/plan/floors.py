@@ -1,10 +1,10 @@
 """Try every goal with random actions, and with none."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.planning.pusht.goals import read_goals
+from worldloom.planning.pusht.trials import floor_policy, run_trials
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.goals import read_goals
-from worldloom.recipes.plan.trials import floor_policy, run_trials
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import SequenceStore
 

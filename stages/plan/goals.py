@@ -1,9 +1,9 @@
 """Draw the starts and goals from test episodes."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.planning.pusht.goals import GoalsConfig, write_goals
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.goals import GoalsConfig, write_goals
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 
 

@@ -1,9 +1,9 @@
 """Probe one encoder's slots for the poses, before anything trains on them."""
 
-from worldloom.perception.encoders import load_encoder
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.probe import ERRORS, grade_poses
-from worldloom.stage import run
+from worldloom.slots.encoders import load_encoder
 from worldloom.store.sequences import SequenceStore
 
 

@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from worldloom.params import param
-from worldloom.perception.encoders import load_encoder
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.planning.pusht.goals import read_goals
 from worldloom.recipes.plan import paths, report
-from worldloom.recipes.plan.goals import read_goals
 from worldloom.recipes.plan.results import pixel_arm, read_trials
 from worldloom.report.page import claims_part, data_part, write_page
-from worldloom.stage import run
+from worldloom.slots.encoders import load_encoder
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 

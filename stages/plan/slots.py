@@ -1,10 +1,10 @@
 """Extract every video's slots with one frozen encoder."""
 
-from worldloom.params import param
-from worldloom.perception.encoders import load_encoder
-from worldloom.perception.extraction import extract_slots
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
-from worldloom.stage import run
+from worldloom.slots.encoders import load_encoder
+from worldloom.slots.extraction import extract_slots
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 

@@ -1,8 +1,8 @@
 """Write the simulator's state as slots, for the arm that is the encoders' ceiling."""
 
+from worldloom.pipeline.stage import run
+from worldloom.planning.pusht.state import state_slots
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.state import state_slots
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 

@@ -2,9 +2,9 @@
 
 from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.train_action_predictor import train_action_predictor
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

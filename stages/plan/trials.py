@@ -4,14 +4,14 @@ import pandas as pd
 
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.arms import ActionArm
-from worldloom.cjepa.config import PlannerConfig
 from worldloom.cjepa.dino_wm import DinoWm
-from worldloom.params import param
-from worldloom.perception.encoders import load_encoder
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.planning.config import PlannerConfig
+from worldloom.planning.pusht.goals import read_goals
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.acting import Agent, at_effort
-from worldloom.recipes.plan.goals import read_goals
-from worldloom.stage import run
+from worldloom.slots.encoders import load_encoder
 from worldloom.store.checkpoints import load_one_of
 from worldloom.store.folders import read_json, staged
 from worldloom.training.hardware import Hardware

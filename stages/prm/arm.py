@@ -1,9 +1,9 @@
 """Resolve each arm. DVC retrains an arm only if its file changes."""
 
-from worldloom.params import param, resolve_arm
+from worldloom.pipeline.params import param, resolve_arm
+from worldloom.pipeline.stage import run
 from worldloom.prm.config import Arm
 from worldloom.recipes.prm import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_json
 
 

@@ -1,8 +1,8 @@
 """Collect random play."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths
-from worldloom.stage import run
 from worldloom.worlds.games import Games, PlayConfig, write_play
 
 

@@ -1,10 +1,11 @@
 """Train a light decoder on one frozen model's latents."""
 
-from worldloom.params import param
-from worldloom.prm.decoder import DecoderTraining, train_decoder
-from worldloom.prm.training import load_world_model
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.prm.config import DecoderTraining
+from worldloom.prm.train_decoder import train_decoder
+from worldloom.prm.world_models import load_world_model
 from worldloom.recipes.prm import paths
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run

@@ -1,9 +1,9 @@
 """Join every arm's scores, and judge the claims."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths
 from worldloom.recipes.prm.results import OpenLoop, judge_claims, metrics
-from worldloom.stage import run
 from worldloom.store.folders import write_json
 
 

@@ -1,9 +1,9 @@
 """Check every param of the recipe, so that a mistake stops the run before any long stage."""
 
-from worldloom.params import PARAMS_FILE, read_yaml, validate
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml, validate
+from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths
 from worldloom.recipes.prm.params import PrmParams
-from worldloom.stage import run
 from worldloom.store.folders import write_json
 
 

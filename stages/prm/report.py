@@ -1,10 +1,10 @@
 """Write the recipe's page."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths, report
 from worldloom.recipes.prm.results import OpenLoop
 from worldloom.report.page import claims_part, write_page
-from worldloom.stage import run
 
 
 def main() -> None:

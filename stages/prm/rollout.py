@@ -1,11 +1,11 @@
 """Predict the test episodes open loop with one model, beside its controls."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.prm.decoder import Decoder
 from worldloom.prm.open_loop import OpenLoopConfig, write_open_loop
-from worldloom.prm.training import load_world_model
+from worldloom.prm.world_models import load_world_model
 from worldloom.recipes.prm import paths
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

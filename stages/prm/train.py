@@ -1,10 +1,10 @@
 """Train the world model of one arm and seed."""
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.prm.config import Arm
 from worldloom.prm.training import train_arm
 from worldloom.recipes.prm import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

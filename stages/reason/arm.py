@@ -1,9 +1,9 @@
 """Resolve one arm. DVC retrains the arm only if the file written here changes."""
 
 from worldloom.cjepa.arms import SlotArm
-from worldloom.params import param, resolve_arm
+from worldloom.pipeline.params import param, resolve_arm
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import ARMS, SLOTS
-from worldloom.stage import run
 from worldloom.store.folders import digest, write_json
 from worldloom.store.sequences import SequenceStore
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import WORLD
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_skipped
 from worldloom.worlds.collisions.dataset import WorldConfig, write_world
 

@@ -2,9 +2,10 @@
 
 from pathlib import Path
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.resume import note_files
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import ANNOTATIONS, EPISODES, QUESTIONS, TRUTH
-from worldloom.resume import note_files
 from worldloom.sources.annotations import write_annotations
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.decoding import DecodeConfig
@@ -12,7 +13,6 @@ from worldloom.sources.ingest import ingest
 from worldloom.sources.recordings import Recording
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
-from worldloom.stage import run
 from worldloom.store.folders import staged
 from worldloom.store.questions import write_questions
 from worldloom.store.sequences import SequenceStore

@@ -1,9 +1,9 @@
 """Fit one encoder."""
 
-from worldloom.params import param
-from worldloom.perception.encoders import AnnotatedParams, ObjectEncoderParams, fit_encoder
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
-from worldloom.stage import run
+from worldloom.slots.encoders import AnnotatedParams, ObjectEncoderParams, fit_encoder
 from worldloom.store.folders import write_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

@@ -2,12 +2,12 @@
 
 import pandas as pd
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.claims import judge_claims
 from worldloom.recipes.reason.paths import GRADES, REPORTS
 from worldloom.recipes.reason.runs import Runs
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_json, write_skipped
 
 

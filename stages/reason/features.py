@@ -1,9 +1,9 @@
 """Cache frozen DINOv2 features for the clips that one encoder trains on."""
 
-from worldloom.params import param
-from worldloom.perception.features import FeatureConfig, cache_features
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import EPISODES, FEATURES
-from worldloom.stage import run
+from worldloom.slots.features import FeatureConfig, cache_features
 from worldloom.store.folders import write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

@@ -1,9 +1,9 @@
 """Grade one encoder's slots against true masks, before anything trains on them."""
 
-from worldloom.perception.encoders import load_segmenter
-from worldloom.perception.grade_slots import grade_slots, locate_annotated, no_grades
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import ANNOTATED, ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
-from worldloom.stage import run
+from worldloom.slots.encoders import load_segmenter
+from worldloom.slots.grade_slots import grade_slots, locate_annotated, no_grades
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 

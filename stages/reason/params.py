@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from worldloom.params import PARAMS_FILE, read_yaml, validate
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml, validate
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.params import ReasonParams
 from worldloom.recipes.reason.paths import DATA, WORLD
 from worldloom.recipes.shared import check_source
-from worldloom.stage import run
 from worldloom.store.folders import write_json
 
 

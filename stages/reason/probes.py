@@ -1,10 +1,10 @@
 """Fit the program reasoner's probes to one encoder's slots, and its parser to the questions."""
 
-from worldloom.cjepa.vqa import VqaConfig
-from worldloom.params import param
+from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.answering import fit_reasoner
 from worldloom.recipes.reason.paths import CURVES, PROBES
-from worldloom.stage import run
 from worldloom.store.folders import staged, write_skipped
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run

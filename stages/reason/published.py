@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from worldloom.params import param
-from worldloom.perception.grade_slots import no_grades
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
+from worldloom.slots.grade_slots import no_grades
 from worldloom.sources.slot_pickles import match_slots
-from worldloom.stage import run
 from worldloom.store.folders import write_skipped
 from worldloom.store.sequences import SequenceStore, write_sequences
 

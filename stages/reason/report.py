@@ -2,13 +2,13 @@
 
 import pandas as pd
 
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths, report
 from worldloom.recipes.reason.causal_report import causal_part
 from worldloom.recipes.reason.rollout_videos import RolloutVideos
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import claims_part, data_part, write_page
-from worldloom.stage import run
 from worldloom.store.sequences import SequenceStore
 
 

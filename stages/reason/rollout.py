@@ -4,9 +4,9 @@ from worldloom.cjepa.interventions import influences, removal_errors
 from worldloom.cjepa.pixel_errors import pixel_errors
 from worldloom.cjepa.predictors import PREDICTORS
 from worldloom.cjepa.rollout import RolloutConfig, horizon_errors, write_futures
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
-from worldloom.stage import run
 from worldloom.store.checkpoints import load_one_of
 from worldloom.store.folders import read_json, staged, write_skipped
 from worldloom.store.questions import read_questions

@@ -1,11 +1,11 @@
 """Extract every video's slots with one frozen encoder, or make them from its annotation."""
 
-from worldloom.params import param
-from worldloom.perception.annotated_slots import AnnotatedConfig, write_annotated_slots
-from worldloom.perception.encoders import load_segmenter
-from worldloom.perception.extraction import extract_slots
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import ANNOTATED, ANNOTATIONS, ENCODERS, EPISODES, SLOTS
-from worldloom.stage import run
+from worldloom.slots.annotated_slots import AnnotatedConfig, write_annotated_slots
+from worldloom.slots.encoders import load_segmenter
+from worldloom.slots.extraction import extract_slots
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

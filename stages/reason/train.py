@@ -2,9 +2,9 @@
 
 from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.train_predictor import train_predictor
-from worldloom.params import param
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
-from worldloom.stage import run
 from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

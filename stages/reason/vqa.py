@@ -1,10 +1,11 @@
 """Answer the held-out questions for one arm or control and seed, by their programs or by ALOE."""
 
-from worldloom.cjepa.vqa import VqaConfig, run_vqa
-from worldloom.params import param
+from worldloom.cjepa.vqa import run_vqa
+from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.answering import answer_by_programs
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, CURVES, QUESTIONS, ROLLOUTS, SLOTS, VQA
-from worldloom.stage import run
 from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware

@@ -7,15 +7,16 @@ from helpers import CPU
 
 import worldloom
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
-from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig, explained_variance, train_bridge
+from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.config import BridgeTraining, ObjectiveConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig, local_flow
 from worldloom.cdlam.objective import LamObjective
-from worldloom.errors import WorldloomError
+from worldloom.cdlam.train_bridge import explained_variance, train_bridge
+from worldloom.nn.pixels import to_pixels
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
-from worldloom.training.pixels import to_pixels
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
 LAYERS = {"layers": {"moving": 1, "channels": 8, "transformer": SMALL}, "painter": None}

@@ -10,9 +10,9 @@ from helpers import CPU, small_savi
 from worldloom.cjepa.arms import ImageLoss, SlotArm
 from worldloom.cjepa.autoregressive import sinusoids
 from worldloom.cjepa.train_predictor import WithImageLoss, new_predictor
+from worldloom.nn.pixels import to_frames
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
-from worldloom.training.pixels import to_frames
 
 TRAIN = TrainConfig(steps=60, batch_size=4, lr=1e-2, validations=1)
 pytestmark = pytest.mark.parametrize("system", ["slotformer", "ocvp_seq"])

@@ -2,9 +2,10 @@ import pandas as pd
 import pytest
 from helpers import CPU
 
-from worldloom.cjepa.parser import ProgramParser, train_parser
+from worldloom.cjepa.parser import ProgramParser
 from worldloom.cjepa.parser_config import ParserConfig
-from worldloom.errors import WorldloomError
+from worldloom.cjepa.train_parser import train_parser
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.question_files import read_scenes
 from worldloom.training.loop import Run
 

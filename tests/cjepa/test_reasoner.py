@@ -13,9 +13,9 @@ from worldloom.cjepa.probes import peak_frames
 from worldloom.cjepa.program_answers import program_answers, usual_answers
 from worldloom.cjepa.train_predictor import train_predictor
 from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
-from worldloom.params import overlaid, read_yaml
-from worldloom.perception.annotated_slots import AnnotatedConfig, write_annotated_slots
+from worldloom.pipeline.params import overlaid, read_yaml
 from worldloom.recipes.reason.params import ReasonParams
+from worldloom.slots.annotated_slots import AnnotatedConfig, write_annotated_slots
 from worldloom.sources.annotations import read_annotation
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.store.sequences import SequenceStore, write_sequences
@@ -29,7 +29,7 @@ CHANGES = {
     "vqa": {"programs": {"probes": {"train": BRIEF}, "parser": {"train": BRIEF}}},
 }
 PARAMS = ReasonParams(
-    **overlaid(read_yaml(ROOT / "src/worldloom/presets/small.yaml"), {"reason": CHANGES})
+    **overlaid(read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml"), {"reason": CHANGES})
 )
 
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom import processes
 from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.train_predictor import train_predictor
-from worldloom.params import param
-from worldloom.stage import run
+from worldloom.pipeline import processes
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceStore
 from worldloom.training import snapshots

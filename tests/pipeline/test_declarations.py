@@ -7,20 +7,20 @@ import pytest
 import stage_code
 from helpers import ROOT
 
-from worldloom.params import read_yaml
+from worldloom.pipeline.params import read_yaml
 
 STAGES = {name: s.get("do", s) for name, s in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
 
 # A package imports only from lower layers, and from itself.
 LAYERS = [
-    {"errors", "graph", "resume"},
-    {"params", "processes"},
-    {"progress", "stage"},
-    {"store"},
-    {"training", "stats", "programs", "presets"},
-    {"perception", "worlds", "sources", "report"},
+    {"pipeline"},
+    {"store", "nn"},
+    {"training", "stats", "programs"},
+    {"sources", "verbs", "report"},
+    {"motion", "worlds"},
+    {"slots", "planning"},
     {"cjepa", "cdlam", "prm"},
-    {"recipes", "models", "project"},
+    {"recipes"},
     {"cli", "__init__"},
 ]
 

@@ -7,25 +7,25 @@ import torch
 import transformers
 from helpers import CPU, ROOT, sliding_patch, store_of
 
-from worldloom.cjepa import controller
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.cem import Cem
-from worldloom.cjepa.config import CemConfig
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
-from worldloom.params import read_yaml
-from worldloom.perception.extraction import extract_slots
-from worldloom.perception.foreground import foreground_masks
-from worldloom.perception.masks import overlap
-from worldloom.perception.sam2 import Sam2, Sam2Config
-from worldloom.perception.slot_encoder import SlotEncoder, SlotEncoderConfig
+from worldloom.motion.foreground import foreground_masks
+from worldloom.motion.masks import overlap
+from worldloom.motion.sam2 import Sam2, Sam2Config
+from worldloom.pipeline.params import read_yaml
+from worldloom.planning import controller
+from worldloom.planning.cem import Cem
+from worldloom.planning.config import CemConfig
+from worldloom.slots.extraction import extract_slots
+from worldloom.slots.videosaur.encoder import SlotEncoder, SlotEncoderConfig
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Learner, Run
 from worldloom.training.windows import window_batches
 
-SMALL = read_yaml(ROOT / "src/worldloom/presets/small.yaml")
+SMALL = read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml")
 SHAPE = {"slot_dim": 8, "mask": {"num_slots": 1}, "residual": False}
 precisions = pytest.mark.parametrize(
     ("hardware", "tolerance"), [(CPU, 1e-4), (Hardware(device="cpu", precision="bf16"), 0.03)]

@@ -11,8 +11,8 @@ from worldloom.cdlam.lam import Lam, SavedLamConfig
 from worldloom.cdlam.objective import LamObjective
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.params import read_yaml
-from worldloom.presets import write_preset
+from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.presets import write_preset
 from worldloom.prm.model import Prm, SavedPrmConfig
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams

@@ -4,16 +4,16 @@ from helpers import ROOT, command
 
 from worldloom.cjepa.aloe import Aloe, SavedAloeConfig
 from worldloom.cjepa.train_predictor import new_predictor
-from worldloom.errors import WorldloomError
-from worldloom.params import overlaid, read_yaml, validate
-from worldloom.perception.videosaur import VideoSaur
-from worldloom.presets import apply_preset, preset_names, write_preset
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import overlaid, read_yaml, validate
+from worldloom.pipeline.presets import apply_preset, preset_names, write_preset
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams
 from worldloom.recipes.reason.params import ReasonParams
+from worldloom.slots.videosaur.model import VideoSaur
 
-SMALL = "src/worldloom/presets/small.yaml"
+SMALL = "src/worldloom/pipeline/presets/small.yaml"
 
 
 def params_of(folder, preset):

@@ -7,7 +7,7 @@ from helpers import command
 from projects import dvc, ran, read, run_example, set_params, study_block, toy_project
 
 import worldloom
-from worldloom.params import read_yaml
+from worldloom.pipeline.params import read_yaml
 
 
 @pytest.fixture(scope="module")

@@ -40,7 +40,7 @@ def built(tmp_path_factory):
     (project / ".dvc").mkdir(parents=True)
     for name in CHECKOUT:
         (shutil.copytree if (ROOT / name).is_dir() else shutil.copy)(ROOT / name, project / name)
-    shutil.copy(ROOT / "src/worldloom/presets/small.yaml", project / "params.yaml")
+    shutil.copy(ROOT / "src/worldloom/pipeline/presets/small.yaml", project / "params.yaml")
     command("worldloom", "preset", "toy", cwd=project)
     identity = "config user.name test", "config user.email test@localhost"
     for words in ("init", *identity, "add --all", "commit --message start"):
@@ -129,7 +129,7 @@ def test_an_ablation_reruns_only_the_masked_predictor_and_what_follows(project):
 
 
 def test_editing_a_module_reruns_the_stages_that_import_it(project):
-    with (project / "src/worldloom/perception/grading.py").open("a") as module:
+    with (project / "src/worldloom/slots/grading.py").open("a") as module:
         module.write("# edited\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
         "reason_grade@videosaur",

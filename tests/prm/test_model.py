@@ -6,7 +6,7 @@ import torch
 from helpers import CPU
 
 import worldloom
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.collapse import effective_rank, health
 from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.losses import cosine_error, spread_terms

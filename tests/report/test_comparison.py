@@ -7,11 +7,11 @@ import pandas as pd
 import pytest
 from made_up import made_up_claim
 
-from worldloom.errors import WorldloomError
-from worldloom.recipes.comparison.changes import compare_runs
-from worldloom.recipes.comparison.output import as_text, summary
-from worldloom.recipes.comparison.replay import Build
-from worldloom.recipes.comparison.runs import Run
+from worldloom.cli.comparison.changes import compare_runs
+from worldloom.cli.comparison.output import as_text, summary
+from worldloom.cli.comparison.replay import Build
+from worldloom.cli.comparison.runs import Run
+from worldloom.pipeline.errors import WorldloomError
 
 LEAD = "counterfactual_per_question"
 EPISODES = np.arange(40)

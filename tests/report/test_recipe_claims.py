@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from worldloom.planning.pusht.trials import run_trials
 from worldloom.recipes.cdlam import results as cdlam
 from worldloom.recipes.plan import results as plan
-from worldloom.recipes.plan.trials import run_trials
 
 GOALS = 24
 ENCODERS = {"cjepa": "colours", "oc_jepa": "colours"}

@@ -4,8 +4,8 @@ import pytest
 from helpers import command
 from made_up import made_up_claim
 
-from worldloom.params import read_yaml
-from worldloom.presets import write_preset
+from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.presets import write_preset
 from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan.paths import FLOORS
 from worldloom.recipes.reason.paths import CONTROLS

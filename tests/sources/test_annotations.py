@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.annotations import write_annotations
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.store.sequences import SequenceStore, write_sequences

@@ -4,7 +4,7 @@ from collections import Counter
 import pyarrow.parquet as pq
 import pytest
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.splits import SplitConfig, split_episodes
 from worldloom.store import questions

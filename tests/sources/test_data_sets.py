@@ -9,7 +9,7 @@ import pytest
 from helpers import encoded_video, frame_numbers, numbered_video
 
 import worldloom
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
 from worldloom.sources.slot_pickles import convert_slots, match_slots

@@ -12,7 +12,7 @@ import zarr
 from helpers import frame_numbers, numbered_video
 
 import worldloom
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
 from worldloom.store.pusht import pusher_velocities

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 from helpers import decode, frame_numbers, numbered_video
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources import video
 from worldloom.store.video_files import write_video
 

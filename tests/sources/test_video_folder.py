@@ -3,7 +3,7 @@ import pytest
 from helpers import frame_numbers, numbered_video
 
 import worldloom
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.ingest import ingest
 from worldloom.sources.recordings import Segment
 from worldloom.sources.video_folder import read_video_folder

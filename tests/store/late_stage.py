@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom import processes
-from worldloom.stage import run
+from worldloom.pipeline import processes
+from worldloom.pipeline.stage import run
 from worldloom.store import parts
 from worldloom.store.sequences import SequenceStore
 

@@ -7,7 +7,7 @@ from helpers import store_of
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store import sequences, shards
 from worldloom.store.sequences import SequenceStore, write_sequences
 

@@ -12,10 +12,10 @@ from worldloom.cdlam.objective import LamObjective
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
-from worldloom.params import read_yaml
-from worldloom.perception.videosaur import VideoSaur, VideoSaurConfig
+from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.stage import run
 from worldloom.prm.model import Prm, SavedPrmConfig
-from worldloom.stage import run
+from worldloom.slots.videosaur.model import VideoSaur, VideoSaurConfig
 from worldloom.store.checkpoints import write_tensors
 from worldloom.store.folders import staged
 from worldloom.training.config import TrainConfig
@@ -29,7 +29,7 @@ def frames(*shape):
 
 
 def cases():
-    params = read_yaml(ROOT / "src/worldloom/presets/small.yaml")
+    params = read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml")
     reason, cdlam, mask = params["reason"], params["cdlam"], {"num_slots": 2, "count": "up_to"}
     lam = Lam(SavedLamConfig(**cdlam["pretrain"]["lam"]["model"], size=(16, 16)))
     terms = ObjectiveConfig(**cdlam["lam"]["objective"] | {"contrast_weight": 1, "free_bits": 1e-3})

@@ -7,11 +7,12 @@ import pytest
 import torch
 from helpers import CPU, store_of
 
-from worldloom.errors import WorldloomError
+from worldloom.nn.config import TransformerConfig
+from worldloom.nn.layers import Transformer
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.sequences import Joined
-from worldloom.training.config import TrainConfig, TransformerConfig
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.layers import Transformer
 from worldloom.training.loop import Learner, Run
 from worldloom.training.optimiser import Optimiser, orthogonalised
 from worldloom.training.windows import pools, window_batches

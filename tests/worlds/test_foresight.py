@@ -1,7 +1,7 @@
 import numpy as np
 import pandas as pd
 
-from worldloom.cjepa.config import PlannerConfig
+from worldloom.planning.config import PlannerConfig
 from worldloom.recipes.plan.acting import Agent
 from worldloom.worlds.pusht.foresight import futures
 from worldloom.worlds.pusht.simulator import Simulator

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import worldloom
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.training import sequences
 from worldloom.store.folders import digest
 from worldloom.store.sequences import SequenceStore

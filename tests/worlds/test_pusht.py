@@ -4,10 +4,10 @@ import pandas as pd
 import pytest
 import torch
 
-from worldloom.perception.colour_slots import ColourSlots, ColourSlotsConfig, mask_geometry
-from worldloom.recipes.plan.goals import GoalsConfig, read_goals, write_goals
-from worldloom.recipes.plan.state import state_slots
-from worldloom.recipes.plan.trials import run_trials
+from worldloom.planning.pusht.goals import GoalsConfig, read_goals, write_goals
+from worldloom.planning.pusht.state import state_slots
+from worldloom.planning.pusht.trials import run_trials
+from worldloom.slots.colour_slots import ColourSlots, ColourSlotsConfig, mask_geometry
 from worldloom.stats.wilson import wilson
 from worldloom.store.pusht import pusher_velocities, reached, turn_between
 from worldloom.store.sequences import SequenceStore, write_sequences

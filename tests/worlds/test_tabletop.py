@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from worldloom.perception.tracker import track
+from worldloom.motion.tracker import track
 from worldloom.sources.video_folder import read_video_folder
 from worldloom.store.folders import digest
 from worldloom.worlds.tabletop.dataset import TabletopConfig, write_tabletop

@@ -8,10 +8,10 @@ from torch import Tensor
 
 from worldloom.cdlam.config import AcwmConfig
 from worldloom.cdlam.decoder import Decoder
-from worldloom.errors import WorldloomError
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.pixels import checked_frames, to_frames, to_pixels
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.pixels import checked_frames, to_frames, to_pixels
-from worldloom.training.sharing import by_rows
 
 MOTION_WEIGHT = 0.1
 # The velocity is found by dividing by the noise level, so training stays above this one.

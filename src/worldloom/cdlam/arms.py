@@ -3,7 +3,7 @@
 from pydantic import NonNegativeInt
 
 from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
-from worldloom.params import Section
+from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig
 
 

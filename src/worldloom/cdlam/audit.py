@@ -10,13 +10,13 @@ from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from worldloom.cdlam.lam import Lam
-from worldloom.params import Section
-from worldloom.perception.grading import LinearProbe
-from worldloom.perception.primitives import UNLABELLED
-from worldloom.progress import progress
+from worldloom.nn.pixels import to_pixels
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import progress
+from worldloom.stats.linear_probe import LinearProbe
 from worldloom.store.sequences import Joined
 from worldloom.training.hardware import kept
-from worldloom.training.pixels import to_pixels
+from worldloom.verbs.primitives import UNLABELLED
 
 MEASURES = (
     "zero_response",

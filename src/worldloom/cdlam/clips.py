@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from worldloom.perception.masks import overlap, resized_masks, spread_points
-from worldloom.perception.primitives import PRIMITIVES, UNLABELLED
-from worldloom.perception.tracker import track
-from worldloom.progress import progress
+from worldloom.motion.masks import overlap, resized_masks, spread_points
+from worldloom.motion.tracker import track
+from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.verbs.primitives import PRIMITIVES, UNLABELLED
 
 POINTS = 16
 # A clip's tracks (T, 2 * POINTS, 2) start with those seeded in SAM 2's mask, then the simulator's.

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from scipy.cluster.vq import kmeans, vq
 
 from worldloom.cdlam.lam import Lam
-from worldloom.perception.primitives import UNLABELLED
 from worldloom.store.sequences import Joined
 from worldloom.training.windows import Pool
+from worldloom.verbs.primitives import UNLABELLED
 
 FITTING_VIDEOS = 256
 

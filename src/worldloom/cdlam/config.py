@@ -11,8 +11,9 @@ from pydantic import (
     model_validator,
 )
 
-from worldloom.params import Section
-from worldloom.training.config import TrainConfig, TransformerConfig
+from worldloom.nn.config import TransformerConfig
+from worldloom.pipeline.params import Section
+from worldloom.training.config import TrainConfig
 
 CELL = 8  # pixels a side of a token
 

@@ -6,9 +6,9 @@ from typing import Literal
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Name, Section
-from worldloom.progress import progress
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Name, Section
+from worldloom.pipeline.progress import progress
 from worldloom.sources.video import resized
 from worldloom.store.sequences import SequenceStore, write_sequences
 

@@ -8,11 +8,12 @@ from torch import Tensor, nn
 
 from worldloom.cdlam.config import DecoderConfig
 from worldloom.cdlam.decoder import Decoder
-from worldloom.params import Section
+from worldloom.nn.config import TransformerConfig
+from worldloom.nn.layers import Transformer
+from worldloom.nn.pixels import checked_frames, to_pixels
+from worldloom.pipeline.params import Section
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.config import TransformerConfig
-from worldloom.training.layers import Transformer
-from worldloom.training.pixels import checked_frames, to_pixels
+from worldloom.training.config import TrainConfig
 
 PAIRS_AT_ONCE = 64
 FLOW_CELL = 4  # pixels a side
@@ -90,3 +91,9 @@ class Lam(SavedModel):
         if len(pixels) < 2:
             return self.prompt.new_zeros(0, self.config.latent_dim)
         return self.between(pixels[:-1], pixels[1:])
+
+
+class LamPretraining(Section):
+    model: LamConfig
+    kl_weight: float
+    train: TrainConfig

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldloom.perception.primitives import UNLABELLED
+from worldloom.verbs.primitives import UNLABELLED
 
 MIN_REGION = 64  # pixels
 # The contrast's weight is 0, rises, then falls. Shares of the steps, and of its peak.

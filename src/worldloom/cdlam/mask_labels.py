@@ -9,12 +9,12 @@ from pathlib import Path
 import numpy as np
 from pydantic import Field, PositiveInt
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
-from worldloom.perception.foreground import foreground_masks
-from worldloom.perception.masks import resized_masks
-from worldloom.perception.sam2 import Prompt, Sam2, Sam2Config
-from worldloom.progress import Bar
+from worldloom.motion.foreground import foreground_masks
+from worldloom.motion.masks import resized_masks
+from worldloom.motion.sam2 import Prompt, Sam2, Sam2Config
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import Bar
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware

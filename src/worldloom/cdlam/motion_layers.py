@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cdlam.config import CELL, LayersConfig
-from worldloom.training.layers import Block, Transformer
+from worldloom.nn.layers import Block, Transformer
 
 # What a unit of output is, in half frames: a change of x and of y, by x, by y and by itself.
 AFFINE_UNITS = torch.tensor([[0.02, 0.02, 0.06], [0.02, 0.02, 0.06]])

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from worldloom.cdlam import losses
 from worldloom.cdlam.config import ObjectiveConfig
 from worldloom.cdlam.lam import Lam
-from worldloom.training.pixels import to_pixels
-from worldloom.training.sharing import by_rows
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.pixels import to_pixels
 
 SCALE_MEMORY = 0.95
 PROJECTION_WIDTH = 128

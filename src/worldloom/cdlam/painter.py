@@ -5,7 +5,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cdlam.config import PainterConfig
-from worldloom.training.layers import Transformer, mlp
+from worldloom.nn.layers import Transformer, mlp
 
 
 class Painter(nn.Module):

@@ -6,8 +6,8 @@ from joblib import Parallel, delayed
 
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
-from worldloom.perception.tracker import track
-from worldloom.progress import progress
+from worldloom.motion.tracker import track
+from worldloom.pipeline.progress import progress
 from worldloom.sources.video import resized
 from worldloom.worlds.tabletop.dataset import TabletopConfig
 from worldloom.worlds.tabletop.policies import SKILLS, Scene, stage_scene

@@ -7,7 +7,7 @@ import numpy as np
 
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.conditions import with_curve
-from worldloom.progress import progress
+from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 
 # A stage's world model, the sequence that drives it, and what turns that into latents.

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 import numpy as np
 
 from worldloom.cdlam.config import SamplerConfig
-from worldloom.perception.primitives import UNLABELLED
 from worldloom.training.windows import Pool
+from worldloom.verbs.primitives import UNLABELLED
 
 
 def balanced_pairs(

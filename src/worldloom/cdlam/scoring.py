@@ -10,9 +10,9 @@ from joblib import Parallel, delayed
 
 from worldloom.cdlam.clips import SEEDED_IN, follow
 from worldloom.cdlam.conditions import Condition, with_curve
-from worldloom.cdlam.fdce import fdce_or_nan
-from worldloom.errors import WorldloomError
-from worldloom.progress import progress
+from worldloom.motion.fdce import fdce_or_nan
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.progress import progress
 from worldloom.stats.image_scores import psnr, ssim
 from worldloom.store.sequences import SequenceStore, write_sequences
 

@@ -1,32 +1,16 @@
-"""Pretraining the LAM, extracting its latents, and training the ACWM at each stage."""
+"""Pretraining the LAM, and training the ACWM at each stage."""
 
-from collections.abc import Sequence
-from pathlib import Path
-
-import numpy as np
 import torch
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.config import AcwmPretraining, ObjectiveConfig
-from worldloom.cdlam.lam import Lam, LamConfig, SavedLamConfig
+from worldloom.cdlam.lam import Lam, LamPretraining, SavedLamConfig
 from worldloom.cdlam.objective import LamObjective
-from worldloom.params import Section
-from worldloom.progress import Bar
-from worldloom.store.parts import write_in_parts
-from worldloom.store.sequences import Joined, SequenceStore, SequenceWriter
+from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.config import TrainConfig
-from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 from worldloom.training.windows import window_batches
-
-FRAMES_AT_ONCE = 256
-
-
-class LamPretraining(Section):
-    model: LamConfig
-    kl_weight: float
-    train: TrainConfig
 
 
 def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam:
@@ -38,27 +22,6 @@ def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam
         objective, window_batches(Joined(videos), ["frames"], 2, 1, config.train, run), config.train
     )
     return lam
-
-
-def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardware) -> None:
-    """Store latents (T, Z). Row t leads from frame t to t + 1; the last is a still pair's."""
-    lam.to(hardware.torch_device())
-
-    def write(writer: SequenceWriter, names: Sequence[str], bar: Bar) -> None:
-        for name, frames in zip(names, videos.read_many(names, "frames"), strict=True):
-            rows = np.minimum(np.arange(len(frames) + 1), len(frames) - 1)
-            blocks = (
-                frames[rows[t : t + FRAMES_AT_ONCE + 1]]
-                for t in range(0, len(frames), FRAMES_AT_ONCE)
-            )
-            writer.add(
-                {"name": name}, latents=(lam.encode(block).cpu().numpy() for block in blocks)
-            )
-            bar.update()
-
-    with hardware.autocast():
-        write_in_parts(out, "latents", videos.names(), write, "latent actions")
-    lam.cpu()
 
 
 def new_acwm(config: AcwmPretraining, lam: Lam, seed: int) -> Acwm:

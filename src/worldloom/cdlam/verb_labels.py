@@ -4,9 +4,9 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.perception.primitives import PRIMITIVES, UNLABELLED
-from worldloom.perception.verbs import VerbConfig, label_captions
 from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.verbs.labelling import VerbConfig, label_captions
+from worldloom.verbs.primitives import PRIMITIVES, UNLABELLED
 
 
 def write_primitives(videos: SequenceStore, out: Path, config: VerbConfig) -> None:

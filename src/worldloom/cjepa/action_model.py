@@ -6,8 +6,8 @@ from torch import Tensor
 from worldloom.cjepa.config import ActionModelConfig
 from worldloom.cjepa.egocentric import View
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotModel
-from worldloom.errors import WorldloomError
-from worldloom.training.normaliser import Normaliser
+from worldloom.nn.normaliser import Normaliser
+from worldloom.pipeline.errors import WorldloomError
 
 PROPRIO_DIM = 4
 
@@ -38,6 +38,10 @@ class ActionModel(SlotModel):
         super().__init__(config)
         self.proprio_normaliser = Normaliser(PROPRIO_DIM)
         self.action_normaliser = Normaliser(2 * config.frameskip)
+
+    @property
+    def widest(self) -> int:
+        return self.config.transformer.mlp_dim
 
     def errors(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
         """The loss's terms, for normalised windows."""

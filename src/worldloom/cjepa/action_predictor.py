@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, SavedActionModelConfig
 from worldloom.cjepa.masking import draw_masks
 from worldloom.cjepa.predictor import SlotFiller
-from worldloom.training.sharing import by_rows
+from worldloom.nn.data_parallel import by_rows
 
 
 class ActionPredictor(SlotFiller, ActionModel):

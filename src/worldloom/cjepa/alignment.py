@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from worldloom.perception.geometry import CENTRE, EXTENT, is_present
+from worldloom.slots.geometry import CENTRE, EXTENT, is_present
 
 MIN_POINTS = 8
 REACH = 1.5  # a slot follows an object that is within this many of its extents

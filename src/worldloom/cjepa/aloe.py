@@ -11,12 +11,12 @@ from torch import Tensor, nn
 
 from worldloom.cjepa.mirroring import sample_mirrored
 from worldloom.cjepa.track_tokens import TrackConfig, TrackTokens
-from worldloom.params import Section
+from worldloom.nn.config import TransformerConfig
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import Transformer, mlp
+from worldloom.nn.normaliser import Normaliser
+from worldloom.pipeline.params import Section
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.config import TransformerConfig
-from worldloom.training.layers import Transformer, mlp
-from worldloom.training.normaliser import Normaliser
-from worldloom.training.sharing import by_rows
 
 PAD, UNKNOWN, FIRST_WORD = 0, 1, 2
 # The columns of an encoded text.

@@ -5,8 +5,8 @@ from typing import Any, Literal
 from pydantic import Field, PositiveFloat, model_validator
 
 from worldloom.cjepa.config import ActionModelConfig, MaskConfig, SlotPredictorConfig
-from worldloom.errors import WorldloomError
-from worldloom.params import PARAMS_FILE, Name, Section
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import PARAMS_FILE, Name, Section
 from worldloom.training.config import TrainConfig
 
 

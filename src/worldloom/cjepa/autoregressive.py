@@ -8,8 +8,8 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
-from worldloom.training.layers import Block, Transformer
-from worldloom.training.sharing import by_rows
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import Block, Transformer
 
 
 class SavedAutoregressiveConfig(SavedPredictorConfig):

@@ -1,18 +1,16 @@
-"""The settings of C-JEPA's masks, predictors and planner."""
+"""The settings of C-JEPA's masks and predictors."""
 
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import (
     Field,
-    NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
     PositiveInt,
-    model_validator,
 )
 
-from worldloom.params import Section
-from worldloom.training.config import TransformerConfig
+from worldloom.nn.config import TransformerConfig
+from worldloom.pipeline.params import Section
 
 
 class MaskConfig(Section):
@@ -68,40 +66,3 @@ class ActionModelConfig(PredictorConfig):
     conditioning: Literal["tokens", "concatenated"]
     egocentric: bool
     single_frame_share: float = Field(ge=0, le=1)
-
-
-class CemConfig(Section):
-    """`std`, `min_std` and `limit` are in the plan's units. Every number stays within ±`limit`.
-
-    A search stops early once a round lowers its elites' mean cost by under the share `min_gain`.
-    """
-
-    samples: int = Field(ge=3)
-    elites: int = Field(ge=2)
-    rounds: PositiveInt
-    min_gain: float | None = Field(default=None, ge=0, lt=1)
-    std: PositiveFloat
-    min_std: NonNegativeFloat
-    limit: PositiveFloat
-
-    @model_validator(mode="after")
-    def _elites_fit(self) -> Self:
-        if self.elites > self.samples:
-            raise ValueError(f"elites is {self.elites}, above the {self.samples} samples")
-        return self
-
-
-class PlannerConfig(Section):
-    horizon: PositiveInt
-    execute: PositiveInt
-    shrink_horizon: bool
-    hold_actions: bool
-    path_weight: NonNegativeFloat
-    proprio_weight: NonNegativeFloat
-    cem: CemConfig
-
-    @model_validator(mode="after")
-    def _plan_is_long_enough(self) -> Self:
-        if self.execute > self.horizon:
-            raise ValueError(f"execute is {self.execute}, above the horizon of {self.horizon}")
-        return self

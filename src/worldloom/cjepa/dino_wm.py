@@ -6,8 +6,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, SavedActionModelConfig
-from worldloom.training.layers import Transformer
-from worldloom.training.sharing import by_rows
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import Transformer
 
 EMBEDDING_DIM = 10  # of the proprioception, and of the actions
 

@@ -13,8 +13,8 @@ import torch
 
 from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.predictor import SlotPredictor
-from worldloom.perception.geometry import CENTRE, PRESENCE
-from worldloom.progress import progress
+from worldloom.pipeline.progress import progress
+from worldloom.slots.geometry import CENTRE, PRESENCE
 from worldloom.store.sequences import SequenceStore
 
 MAX_WINDOWS = 12  # of a video

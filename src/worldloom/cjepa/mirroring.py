@@ -5,7 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from worldloom.perception.geometry import CENTRE, ORIENTATION, PRESENCE
+from worldloom.slots.geometry import CENTRE, ORIENTATION, PRESENCE
 
 
 def mirrored(slots: Tensor, flips: Tensor) -> Tensor:

@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.config import PairConfig
-from worldloom.perception.geometry import EXTENT, ORIENTATION
+from worldloom.slots.geometry import EXTENT, ORIENTATION
 
 PAIR_FEATURES = 22
 

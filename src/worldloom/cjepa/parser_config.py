@@ -2,8 +2,9 @@
 
 from pydantic import Field
 
-from worldloom.params import Section
-from worldloom.training.config import TrainConfig, TransformerConfig
+from worldloom.nn.config import TransformerConfig
+from worldloom.pipeline.params import Section
+from worldloom.training.config import TrainConfig
 
 
 class ParserConfig(Section):

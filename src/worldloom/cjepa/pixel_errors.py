@@ -15,7 +15,7 @@ from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.interventions import graded_videos
 from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.cjepa.rollout import RolloutConfig, cuts_of
-from worldloom.perception.geometry import is_present
+from worldloom.slots.geometry import is_present
 from worldloom.store.sequences import SequenceStore
 
 HIT_FRAMES = 4

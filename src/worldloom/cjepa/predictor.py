@@ -10,11 +10,11 @@ from torch import Tensor, nn
 
 from worldloom.cjepa.config import MaskConfig, PredictorConfig
 from worldloom.cjepa.masking import draw_masks
-from worldloom.errors import WorldloomError
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import Transformer
+from worldloom.nn.normaliser import Normaliser
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.layers import Transformer
-from worldloom.training.normaliser import Normaliser
-from worldloom.training.sharing import by_rows
 
 
 class SavedPredictorConfig(PredictorConfig):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from worldloom.perception.geometry import CENTRE, EXTENT, ORIENTATION, is_present
+from worldloom.slots.geometry import CENTRE, EXTENT, ORIENTATION, is_present
 
 # A collision at frame t has happened since frame t - 1. These frames show it from both sides.
 BEFORE, AFTER = 3, 2

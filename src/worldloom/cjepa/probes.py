@@ -10,10 +10,10 @@ from numpy.lib.stride_tricks import sliding_window_view
 from torch import Tensor, nn
 
 from worldloom.cjepa import probe_inputs as inputs
-from worldloom.perception.geometry import is_present
+from worldloom.nn.layers import mlp
+from worldloom.nn.normaliser import Normaliser
 from worldloom.programs.scene import ATTRIBUTES, Event, Scene
-from worldloom.training.layers import mlp
-from worldloom.training.normaliser import Normaliser
+from worldloom.slots.geometry import is_present
 
 CLASSES = [len(values) for values in ATTRIBUTES.values()]
 MIN_FRAMES_IN_VIEW = 2

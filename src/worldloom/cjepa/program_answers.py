@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 
 from worldloom.cjepa.reasoner import ProgramReasoner
+from worldloom.pipeline.progress import progress
 from worldloom.programs import executor
-from worldloom.progress import progress
 from worldloom.store.sequences import SequenceStore
 
 FRAMES_AT_ONCE = 4096

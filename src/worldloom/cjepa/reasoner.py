@@ -19,12 +19,12 @@ from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
 from worldloom.cjepa.predictors import PREDICTORS
 from worldloom.cjepa.probes import SceneProbes
 from worldloom.cjepa.relational import SavedRelationalConfig
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
-from worldloom.perception.geometry import is_present
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
 from worldloom.programs import executor
 from worldloom.programs.grammar import needs_counterfactual, needs_rollout
 from worldloom.programs.scene import Scene
+from worldloom.slots.geometry import is_present
 from worldloom.store.checkpoints import SavedModel
 
 

@@ -3,7 +3,7 @@
 from pydantic import NonNegativeFloat, PositiveInt
 
 from worldloom.cjepa.parser_config import ParserConfig
-from worldloom.params import Section
+from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig
 
 

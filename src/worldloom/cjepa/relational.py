@@ -17,9 +17,9 @@ from worldloom.cjepa.masking import draw_masks
 from worldloom.cjepa.mirroring import sample_mirrored
 from worldloom.cjepa.pair_term import Kinematics, PairTerm
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
-from worldloom.perception.geometry import CENTRE, PRESENCE, is_present, typical_step
-from worldloom.training.layers import Transformer
-from worldloom.training.sharing import by_rows
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import Transformer
+from worldloom.slots.geometry import CENTRE, PRESENCE, is_present, typical_step
 
 SMOOTH_L1_WIDTH = 0.1  # in steps, or in standard deviations
 

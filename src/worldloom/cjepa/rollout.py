@@ -10,8 +10,8 @@ from pydantic import PositiveInt
 
 from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.predictor import SlotPredictor
-from worldloom.params import Section
-from worldloom.progress import progress
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 ROLLOUT_BATCH = 256

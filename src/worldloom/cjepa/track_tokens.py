@@ -7,8 +7,8 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.params import Section
-from worldloom.perception.geometry import CENTRE, PRESENCE
+from worldloom.pipeline.params import Section
+from worldloom.slots.geometry import CENTRE, PRESENCE
 
 MOTION = 5  # numbers for each frame
 JOLT = 0.15  # in steps: a change of velocity that stands out from noise

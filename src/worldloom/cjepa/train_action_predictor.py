@@ -10,7 +10,7 @@ from worldloom.cjepa.action_model import ActionModel, SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Batch, Run
 from worldloom.training.windows import Pool, pools

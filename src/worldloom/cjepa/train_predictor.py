@@ -12,12 +12,12 @@ from worldloom.cjepa.arms import ImageLoss, SlotArm
 from worldloom.cjepa.autoregressive import Autoregressive, SavedAutoregressiveConfig
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig, SlotPredictor
 from worldloom.cjepa.relational import RelationalPredictor, SavedRelationalConfig
-from worldloom.perception.savi import Savi
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.pixels import to_pixels
+from worldloom.slots.savi.encoder import Savi
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
-from worldloom.training.pixels import to_pixels
 from worldloom.training.resizing import Resized
-from worldloom.training.sharing import by_rows
 from worldloom.training.windows import window_batches
 
 

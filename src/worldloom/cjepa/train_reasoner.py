@@ -8,11 +8,11 @@ import torch
 
 from worldloom.cjepa import probe_inputs as inputs
 from worldloom.cjepa.alignment import fit_camera, followed_objects
-from worldloom.cjepa.parser import train_parser
 from worldloom.cjepa.reasoner import ProgramReasoner, SavedReasonerConfig
 from worldloom.cjepa.reasoner_config import ProgramsConfig
-from worldloom.perception.geometry import is_present, typical_step
-from worldloom.progress import progress
+from worldloom.cjepa.train_parser import train_parser
+from worldloom.pipeline.progress import progress
+from worldloom.slots.geometry import is_present, typical_step
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.loop import Batch, Run
 

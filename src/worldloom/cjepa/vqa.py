@@ -9,25 +9,16 @@ import pandas as pd
 import torch
 
 from worldloom.cjepa.aloe import Aloe, AloeConfig, SavedAloeConfig, words_of
-from worldloom.cjepa.reasoner_config import ProgramsConfig
-from worldloom.params import Section
-from worldloom.perception.geometry import typical_step
-from worldloom.progress import progress
+from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.pipeline.progress import progress
+from worldloom.slots.geometry import typical_step
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions, why_unusable
 from worldloom.store.sequences import SequenceStore
-from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
 from worldloom.training.windows import in_batches, pools
 
 ANSWER_BATCH = 256
-
-
-class VqaConfig(Section):
-    model: AloeConfig
-    shuffle_slots: bool
-    train: TrainConfig
-    programs: ProgramsConfig | None = None  # where set, that reasoner answers in ALOE's place
 
 
 def build_aloe(

@@ -4,8 +4,9 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from worldloom.params import Section
-from worldloom.training.config import TrainConfig, TransformerConfig
+from worldloom.nn.config import TransformerConfig
+from worldloom.pipeline.params import Section
+from worldloom.training.config import TrainConfig
 
 Attention = Literal["action_query", "self"]
 
@@ -51,3 +52,9 @@ class Arm(Section):
     rssm: RssmConfig
     train: TrainConfig
     refit: TrainConfig | None
+
+
+class DecoderTraining(Section):
+    channels: PositiveInt
+    frames_per_game: PositiveInt
+    train: TrainConfig

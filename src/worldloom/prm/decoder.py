@@ -1,29 +1,15 @@
 """A light decoder of frozen latents. Pixels are the one space in which all arms can be compared."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
+from worldloom.nn.data_parallel import by_rows
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
 from worldloom.prm.drawing import Drawer
-from worldloom.prm.training import WorldModel, episodes_by_game
-from worldloom.progress import progress
 from worldloom.store.checkpoints import SavedModel
-from worldloom.store.sequences import SequenceStore
-from worldloom.training.config import TrainConfig
-from worldloom.training.hardware import kept
-from worldloom.training.loop import Batch, Run
-from worldloom.training.sharing import by_rows
-
-
-class DecoderTraining(Section):
-    channels: PositiveInt
-    frames_per_game: PositiveInt
-    train: TrainConfig
 
 
 class DecoderConfig(Section):
@@ -81,71 +67,3 @@ class Decoder(SavedModel):
             .cpu()
             .numpy()
         )
-
-
-@torch.no_grad()
-def _examples(
-    model: WorldModel,
-    play: SequenceStore,
-    games: list[str],
-    splits: tuple[str, ...],
-    limit: int,
-    run: Run,
-) -> Batch:
-    """Latents, games' numbers and frames: up to `limit` of each game, from all its episodes."""
-    device, by_game = run.hardware.torch_device(), episodes_by_game(play, *splits)
-    latents, numbers = [], list[int]()
-    frames = torch.empty(limit * len(games), *play.details["size"], 3, dtype=torch.uint8)
-    for number, game in enumerate(progress(games, f"encoding {splits[0]} frames", "game")):
-        names, observer = by_game[game][:limit], model.to(device).for_game(game)
-        assert observer
-        for video, actions in zip(
-            play.read_many(names, "frames"), play.read_many(names, "actions"), strict=True
-        ):
-            seen, steps = (
-                torch.from_numpy(rows[-(limit // len(names)) :].copy()) for rows in (video, actions)
-            )
-            with run.hardware.autocast():
-                found = observer.observe(seen[None].to(device), steps[None].to(device))[0]
-            latents.append(kept(found))
-            frames[len(numbers) : len(numbers) + len(seen)] = seen
-            numbers += [number] * len(seen)
-    return torch.from_numpy(np.concatenate(latents)), torch.tensor(numbers), frames[: len(numbers)]
-
-
-def train_decoder(
-    model: WorldModel, play: SequenceStore, config: DecoderTraining, run: Run
-) -> Decoder:
-    """For the scored games that the model can run on. It never sees a test episode."""
-    games = [game for game in episodes_by_game(play, "test") if model.for_game(game)]
-    training = _examples(model, play, games, ("train", "decoder"), config.frames_per_game, run)
-    judged = config.train.validation_batches * config.train.batch_size  # all that validation reads
-    validation = _examples(
-        model, play, games, ("validation",), min(judged, config.frames_per_game), run
-    )
-    torch.manual_seed(run.seed)
-    latents, numbers, frames = training
-    decoder = Decoder(
-        DecoderConfig(
-            channels=config.channels,
-            latent_dim=latents.shape[1],
-            size=play.details["size"],
-            games=games,
-        )
-    )
-    for number in range(len(games)):
-        own = numbers == number
-        decoder.backgrounds[number] = (
-            torch.from_numpy(frames[own].numpy().sum(0, np.int64)) / own.sum() / 255
-        )
-        decoder.means[number] = latents[own].mean(0)
-        decoder.scales[number] = latents[own].var(0, correction=0).mean().sqrt().clamp(min=1e-6)
-
-    def batches(examples: Batch) -> Iterator[Batch]:
-        rng = np.random.default_rng(run.seed)
-        while True:
-            rows = rng.integers(len(examples[0]), size=config.train.batch_size)
-            yield tuple(part[rows] for part in examples)
-
-    run.train(decoder, map(batches, (training, validation)), config.train)
-    return decoder

@@ -6,15 +6,15 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.errors import WorldloomError
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import mlp
+from worldloom.nn.pixels import checked_frames
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.config import PrmConfig
 from worldloom.prm.encoder import ImageEncoder
 from worldloom.prm.losses import cosine_error, spread_terms
 from worldloom.prm.predictor import Cache, Dynamics
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.layers import mlp
-from worldloom.training.pixels import checked_frames
-from worldloom.training.sharing import by_rows
 
 
 class SavedPrmConfig(PrmConfig):

@@ -8,14 +8,15 @@ import pandas as pd
 import torch
 from pydantic import Field, PositiveInt
 
-from worldloom.params import Section
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import progress
 from worldloom.prm.collapse import health, unit
 from worldloom.prm.decoder import Decoder
 from worldloom.prm.losses import cosine_error
 from worldloom.prm.model import Prm
+from worldloom.prm.play import episodes_by_game
 from worldloom.prm.rssm import Rssm
-from worldloom.prm.training import WorldModel, episodes_by_game
-from worldloom.progress import progress
+from worldloom.prm.world_models import WorldModel
 from worldloom.stats.image_scores import decibels, ssim_map
 from worldloom.store.folders import write_json
 from worldloom.store.sequences import SequenceStore, write_sequences

@@ -4,10 +4,10 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldloom.nn.config import TransformerConfig
+from worldloom.nn.kernels import attention
 from worldloom.prm.config import Attention
 from worldloom.prm.encoder import group_norm
-from worldloom.training.config import TransformerConfig
-from worldloom.training.kernels import attention
 
 # For each layer, the keys and values (2, B, heads, steps, head_dim) of the steps so far.
 Cache = dict[int, Tensor]

@@ -6,12 +6,12 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import mlp
 from worldloom.prm.config import EncoderConfig, RssmConfig
 from worldloom.prm.drawing import Drawer
 from worldloom.prm.encoder import ImageEncoder
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.layers import mlp
-from worldloom.training.sharing import by_rows
 
 MIN_STD = 0.1
 # The share of the KL's gradient that trains the prior; the rest regularises the posterior.

@@ -8,11 +8,12 @@ from tempfile import TemporaryDirectory
 import numpy as np
 import torch
 
+from worldloom.pipeline.progress import progress
 from worldloom.prm.config import Arm
 from worldloom.prm.model import Prm, RolloutObjective, SavedPrmConfig
+from worldloom.prm.play import episodes_by_game, mean_frame
 from worldloom.prm.rssm import RssmPerGame, SavedRssmConfig
-from worldloom.progress import progress
-from worldloom.store.checkpoints import load_one_of
+from worldloom.prm.world_models import WorldModel
 from worldloom.store.folders import SCRATCH
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.config import TrainConfig
@@ -20,29 +21,9 @@ from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Batch, Run
 from worldloom.training.windows import in_batches, pools
 
-WorldModel = Prm | RssmPerGame
 # The variance terms need several sequences of a game in one batch.
 SEQUENCES_PER_GAME = 4
 ENCODE_FRAMES = 32  # at once: a whole episode's activations fragment the heap
-
-
-def load_world_model(path: Path) -> WorldModel:
-    return load_one_of(path, Prm, RssmPerGame)
-
-
-def episodes_by_game(play: SequenceStore, *splits: str) -> dict[str, list[str]]:
-    found: dict[str, list[str]] = {}
-    for record in play.records:
-        if record["split"] in splits:
-            found.setdefault(record["game"], []).append(record["name"])
-    return found
-
-
-def mean_frame(play: SequenceStore, names: list[str]) -> torch.Tensor:
-    """(H, W, 3) in 0..1."""
-    return torch.from_numpy(
-        np.mean([video.mean(0) for video in play.read_many(names, "frames")], 0) / 255
-    ).float()
 
 
 def sequences(

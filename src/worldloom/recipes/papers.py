@@ -4,7 +4,7 @@ from pathlib import Path
 
 from pydantic import Field
 
-from worldloom.params import Section, read_yaml
+from worldloom.pipeline.params import Section, read_yaml
 from worldloom.stats.claims import Better
 
 PAPERS = Path(__file__).with_name("papers.yaml")

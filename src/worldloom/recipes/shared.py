@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
 
-from worldloom.errors import WorldloomError
-from worldloom.params import PARAMS_FILE, Name, Section
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import PARAMS_FILE, Name, Section
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
 from worldloom.training.hardware import Hardware

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import open_hdf5
 from worldloom.sources.folders import VIDEO_SUFFIXES, find_files
 from worldloom.sources.recordings import ReadOptions, Recording, Rows, Segment, choose, note_absent

@@ -6,9 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from worldloom.errors import WorldloomError, describe
+from worldloom.pipeline.errors import WorldloomError, describe
+from worldloom.pipeline.progress import progress
 from worldloom.programs.scene import ATTRIBUTES, OTHER_SPELLINGS
-from worldloom.progress import progress
 from worldloom.sources.events import kept_collisions, kept_states, looks_of, open_annotation
 from worldloom.store.sequences import SequenceStore, write_sequences
 

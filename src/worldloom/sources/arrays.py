@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.folders import require_file
 
 # All that a pickle of NumPy arrays calls.

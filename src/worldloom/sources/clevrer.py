@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from pycocotools import mask as coco
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.events import Looks, looks_of, read_events
 from worldloom.sources.folders import find_files, find_videos
 from worldloom.sources.question_files import read_scenes

@@ -2,7 +2,7 @@
 
 from pydantic import PositiveFloat, PositiveInt
 
-from worldloom.params import Section
+from worldloom.pipeline.params import Section
 
 
 class FramesConfig(Section):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import open_hdf5
 from worldloom.sources.folders import find_videos
 from worldloom.sources.recordings import ReadOptions, Recording, Segment, note_absent

@@ -6,7 +6,7 @@ Its frame numbers count extracted JPEGs at a rate of their own, so they do not i
 import re
 from pathlib import Path
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.folders import VIDEO_SUFFIXES, find_files
 from worldloom.sources.recordings import ReadOptions, Recording, Segment, VideoSpan, note_absent
 from worldloom.sources.tables import column, read_table, seconds

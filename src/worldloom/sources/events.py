@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.folders import read_json
 
 Looks = tuple[str, str, str]

@@ -6,7 +6,7 @@ from itertools import chain, islice
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.recordings import Recording, StoredFrames, VideoSpan
 from worldloom.sources.video import MAX_SIDE, Decoder, probe, span_frames, video_frames
 

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
-from worldloom.progress import Bar
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.progress import Bar
 from worldloom.sources.frames import frame_rate, open_frames
 from worldloom.sources.recordings import Recording, Rows, Segment
 from worldloom.sources.video import Decoder, in_blocks

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources import pusht
 from worldloom.sources.agibot import read_agibot
 from worldloom.sources.egodex import annotation_of, read_egodex

@@ -17,7 +17,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.folders import VIDEO_SUFFIXES, find_files, require_file
 from worldloom.sources.recordings import (
     ReadOptions,

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import zarr
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import open_hdf5, read_pickle, read_tensor
 from worldloom.sources.folders import require_file
 from worldloom.sources.recordings import ReadOptions, Recording, Rows, StoredFrames

@@ -9,7 +9,7 @@ from typing import Any, Literal
 import ijson
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.questions import DESCRIPTIVE_CHOICE
 
 

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
-from worldloom.progress import progress
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.progress import progress
 from worldloom.sources.arrays import read_pickle
 from worldloom.store.sequences import SequenceStore, write_sequences
 

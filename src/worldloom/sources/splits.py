@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping
 
 from pydantic import Field
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
 from worldloom.sources.recordings import Recording
 
 

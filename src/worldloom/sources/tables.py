@@ -10,7 +10,7 @@ from typing import TextIO
 import charset_normalizer
 import pandas as pd
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 
 SEPARATORS = ",;\t|"
 MAX_BYTES = 512 << 20

@@ -6,7 +6,7 @@ from zipfile import BadZipFile
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.recordings import Recording
 from worldloom.store.sequences import SequenceStore, write_sequences
 

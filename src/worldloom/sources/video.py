@@ -11,8 +11,8 @@ import cv2
 import numpy as np
 from av.video.reformatter import VideoReformatter
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
 from worldloom.sources.folders import require_file
 from worldloom.sources.recordings import VideoSpan
 

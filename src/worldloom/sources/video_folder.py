@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import partial
 from pathlib import Path, PurePosixPath
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import read_npy
 from worldloom.sources.folders import find_files, find_videos
 from worldloom.sources.recordings import Recording, Rows, Segment

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from safetensors.torch import load_model, save
 from torch import Tensor, nn
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.folders import read_manifest, staged, write_manifest
 
 WEIGHTS = "model.safetensors"

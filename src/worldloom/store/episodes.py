@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.sequences import LazySequence, SequenceStore
 
 Frames = np.ndarray | LazySequence

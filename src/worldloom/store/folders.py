@@ -11,8 +11,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from worldloom import processes, resume
-from worldloom.errors import WorldloomError
+from worldloom.pipeline import processes, resume
+from worldloom.pipeline.errors import WorldloomError
 
 MANIFEST = "worldloom.json"
 FORMAT_VERSION = 1

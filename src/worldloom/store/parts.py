@@ -6,10 +6,10 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, TypeVar
 
-from worldloom import processes
-from worldloom.errors import WorldloomError
-from worldloom.params import overlaid
-from worldloom.progress import Bar, progress
+from worldloom.pipeline import processes
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import overlaid
+from worldloom.pipeline.progress import Bar, progress
 from worldloom.store.folders import MANIFEST, fresh_progress, read_json, staged, write_manifest
 from worldloom.store.sequences import (
     ARRAYS,

@@ -1,17 +1,16 @@
-"""How a model is trained, and the shape of its transformer."""
+"""How a model is trained."""
 
 import math
-from typing import Literal, Self
+from typing import Literal
 
 from pydantic import (
     Field,
     NonNegativeFloat,
     PositiveFloat,
     PositiveInt,
-    model_validator,
 )
 
-from worldloom.params import Section
+from worldloom.pipeline.params import Section
 
 
 class TrainConfig(Section):
@@ -36,18 +35,3 @@ class TrainConfig(Section):
         if self.decay == "exponential":
             return float(self.final_lr_share**done)
         return self.final_lr_share + (1 - self.final_lr_share) * (1 + math.cos(math.pi * done)) / 2
-
-
-class TransformerConfig(Section):
-    layers: PositiveInt
-    width: PositiveInt
-    heads: PositiveInt
-    mlp_dim: PositiveInt
-    head_dim: PositiveInt | None = None  # by default width / heads
-    dropout: float = Field(default=0.0, ge=0, lt=1)
-
-    @model_validator(mode="after")
-    def _heads_fit(self) -> Self:
-        if self.head_dim is None and self.width % self.heads:
-            raise ValueError(f"width {self.width} is not a multiple of heads {self.heads}")
-        return self

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from pydantic import PositiveInt
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
 
 
 def _cpu_has_bf16() -> bool:

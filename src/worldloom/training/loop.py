@@ -10,14 +10,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from worldloom import processes
-from worldloom.errors import WorldloomError
-from worldloom.progress import progress
+from worldloom.nn.data_parallel import average_gradients
+from worldloom.nn.kernels import keep_freed_memory
+from worldloom.pipeline import processes
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.progress import progress
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.kernels import keep_freed_memory
 from worldloom.training.optimiser import Optimiser
-from worldloom.training.sharing import average_gradients
 from worldloom.training.snapshots import Snapshots
 
 Batch = tuple[Tensor, ...]

@@ -2,18 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 
-import cv2
 import numpy as np
 
+from worldloom.nn.pixels import resized_video
 from worldloom.store.sequences import Joined, LazySequence, SequenceStore
-
-
-def resized_video(frames: np.ndarray, side: int) -> np.ndarray:
-    """Frames (T, H, W, 3) uint8, squeezed to (T, side, side, 3)."""
-    method = cv2.INTER_AREA if side < frames.shape[1] else cv2.INTER_LINEAR
-    return np.stack(
-        [cv2.resize(np.ascontiguousarray(f), (side, side), interpolation=method) for f in frames]
-    )
 
 
 class Resized(Joined):

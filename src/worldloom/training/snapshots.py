@@ -8,8 +8,8 @@ from typing import Any
 from safetensors.torch import load_file
 from torch import Tensor
 
-from worldloom import processes
-from worldloom.errors import WorldloomError
+from worldloom.pipeline import processes
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import write_tensors
 from worldloom.store.folders import fresh_progress, read_manifest, staged, write_manifest
 

@@ -10,9 +10,9 @@ import numpy as np
 from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from worldloom.errors import WorldloomError
-from worldloom.params import Section
-from worldloom.progress import progress
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import write_sequences
 
 ATTEMPTS = 50  # at an episode that is long enough

@@ -8,14 +8,14 @@ from worldloom.cdlam.arms import Arm
 from worldloom.cdlam.audit import AuditConfig
 from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
 from worldloom.cdlam.corpus import ActionsConfig
+from worldloom.cdlam.lam import LamPretraining
 from worldloom.cdlam.mask_labels import MaskingConfig
-from worldloom.cdlam.training import LamPretraining
-from worldloom.params import Name, Section, resolve_arm
-from worldloom.perception.verbs import VerbConfig
+from worldloom.pipeline.params import Name, Section, resolve_arm
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.recordings import ReadOptions
 from worldloom.training.config import TrainConfig
+from worldloom.verbs.labelling import VerbConfig
 from worldloom.worlds.tabletop.dataset import TabletopConfig
 
 

@@ -8,13 +8,13 @@ import numpy as np
 import pandas as pd
 
 from worldloom.cjepa.action_model import ActionModel
-from worldloom.cjepa.config import PlannerConfig
-from worldloom.cjepa.controller import Controller, RecedingHorizon
-from worldloom.perception.encoders import Encoder
-from worldloom.recipes.plan.ceiling import TrueController
+from worldloom.planning.config import PlannerConfig
+from worldloom.planning.controller import Controller, RecedingHorizon
+from worldloom.planning.pusht.ceiling import TrueController
+from worldloom.planning.pusht.state import state_slots
+from worldloom.planning.pusht.trials import run_trials
 from worldloom.recipes.plan.paths import STATE
-from worldloom.recipes.plan.state import state_slots
-from worldloom.recipes.plan.trials import run_trials
+from worldloom.slots.encoders import Encoder
 from worldloom.store.pusht import PROPRIO
 from worldloom.worlds.pusht.simulator import Simulator
 

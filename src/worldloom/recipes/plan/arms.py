@@ -1,7 +1,7 @@
 """An arm of `plan`: a model, and the planner that uses it."""
 
 from worldloom.cjepa.arms import ActionArm
-from worldloom.cjepa.config import PlannerConfig
+from worldloom.planning.config import PlannerConfig
 
 
 class PlanningArm(ActionArm):

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.recordings import Recording
 from worldloom.sources.splits import SplitConfig, split_recordings
 from worldloom.store.pusht import PROPRIO

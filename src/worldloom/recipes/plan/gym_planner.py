@@ -6,12 +6,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worldloom.cjepa.action_model import ActionModel
-from worldloom.cjepa.config import PlannerConfig
-from worldloom.cjepa.controller import Controller
-from worldloom.errors import WorldloomError
-from worldloom.params import overlaid, read_yaml, validate
-from worldloom.perception.encoders import Encoder
-from worldloom.presets import DEFAULTS, FOLDER
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import overlaid, read_yaml, validate
+from worldloom.pipeline.presets import DEFAULTS, FOLDER
+from worldloom.planning.config import PlannerConfig
+from worldloom.planning.controller import Controller
+from worldloom.slots.encoders import Encoder
 from worldloom.store.episodes import require_frames
 from worldloom.store.pusht import ARENA
 

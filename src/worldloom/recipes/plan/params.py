@@ -4,15 +4,16 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.config import ActionModelConfig, MaskConfig, PlannerConfig
-from worldloom.cjepa.matching import MAX_SLOTS
-from worldloom.params import Name, Section, resolve_arm
-from worldloom.perception.encoders import AnyEncoderParams, ColourParams, PatchParams, has_geometry
+from worldloom.cjepa.config import ActionModelConfig, MaskConfig
+from worldloom.pipeline.params import Name, Section, resolve_arm
+from worldloom.planning.config import PlannerConfig
+from worldloom.planning.matching import MAX_SLOTS
+from worldloom.planning.pusht.goals import GoalsConfig
+from worldloom.planning.pusht.state import STATE_SLOTS
 from worldloom.recipes.plan.arms import PlanningArm
-from worldloom.recipes.plan.goals import GoalsConfig
 from worldloom.recipes.plan.paths import FLOORS, STATE
-from worldloom.recipes.plan.state import STATE_SLOTS
 from worldloom.recipes.shared import Seeds, SharedParams
+from worldloom.slots.encoders import AnyEncoderParams, ColourParams, PatchParams, has_geometry
 from worldloom.sources.decoding import FramesConfig
 from worldloom.training.config import TrainConfig
 from worldloom.worlds.pusht.dataset import PushTConfig

@@ -6,11 +6,11 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
-from worldloom.perception.colour_slots import ColourSlots
-from worldloom.perception.encoders import Encoder
-from worldloom.perception.grading import LinearProbe
-from worldloom.perception.patch_tokens import PatchTokens
-from worldloom.progress import progress
+from worldloom.pipeline.progress import progress
+from worldloom.slots.colour_slots import ColourSlots
+from worldloom.slots.encoders import Encoder
+from worldloom.slots.patch_tokens import PatchTokens
+from worldloom.stats.linear_probe import LinearProbe
 from worldloom.store.pusht import ANGLE, ARENA, BLOCK, PUSHER, on_block, turn_between
 from worldloom.store.sequences import SequenceStore
 

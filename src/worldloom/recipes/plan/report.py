@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from worldloom.perception.encoders import Encoder
 from worldloom.recipes.plan.probe import ERRORS, slot_labels
 from worldloom.recipes.plan.results import SUCCESSES, at_full_effort
 from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import PANEL_HEIGHT, line_chart, side_by_side, tinted
+from worldloom.slots.encoders import Encoder
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.wilson import wilson
 from worldloom.store.sequences import SequenceStore

@@ -4,9 +4,8 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.params import Name, Section, resolve_arm
-from worldloom.prm.config import Arm, PrmConfig, RssmConfig
-from worldloom.prm.decoder import DecoderTraining
+from worldloom.pipeline.params import Name, Section, resolve_arm
+from worldloom.prm.config import Arm, DecoderTraining, PrmConfig, RssmConfig
 from worldloom.prm.open_loop import OpenLoopConfig
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.training.config import TrainConfig

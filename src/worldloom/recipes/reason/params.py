@@ -7,11 +7,11 @@ from pydantic import Field, PositiveInt, model_validator
 from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.config import MaskConfig, SlotPredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig
-from worldloom.cjepa.vqa import VqaConfig
-from worldloom.params import Name, Section, resolve_arm
-from worldloom.perception.encoders import ObjectEncoderParams, SaviParams, has_geometry
+from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.pipeline.params import Name, Section, resolve_arm
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
+from worldloom.slots.encoders import ObjectEncoderParams, SaviParams, has_geometry
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.training.config import TrainConfig
 from worldloom.worlds.collisions.dataset import WorldConfig

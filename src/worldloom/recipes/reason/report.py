@@ -6,12 +6,12 @@ from pathlib import Path
 import pandas as pd
 
 from worldloom.cjepa.vqa_scores import MEASURES
-from worldloom.perception.encoders import load_segmenter
-from worldloom.perception.grade_slots import GRADES
 from worldloom.recipes.reason.results import accuracy
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import Figure, Part, Table, percent, score_cell, with_interval
 from worldloom.report.pictures import line_chart, side_by_side, tinted
+from worldloom.slots.encoders import load_segmenter
+from worldloom.slots.grade_slots import GRADES
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.claims import Scores
 from worldloom.store.folders import why_skipped

@@ -9,10 +9,10 @@ from worldloom.cjepa.interventions import first_collisions, graded_videos
 from worldloom.cjepa.pixel_errors import positions_of
 from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.cjepa.predictors import PREDICTORS
-from worldloom.perception.encoders import Segmenter, load_segmenter
 from worldloom.recipes.reason import paths
 from worldloom.report.page import Figure
 from worldloom.report.pictures import side_by_side
+from worldloom.slots.encoders import Segmenter, load_segmenter
 from worldloom.store.checkpoints import load_one_of
 from worldloom.store.folders import why_skipped
 from worldloom.store.sequences import SequenceStore

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from worldloom.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, ROLLOUTS, VQA
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.store.folders import read_json, read_manifest, why_skipped

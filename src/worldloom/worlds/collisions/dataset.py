@@ -10,8 +10,8 @@ from joblib import Parallel, delayed
 from pycocotools import mask as coco
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from worldloom.params import Section
-from worldloom.progress import progress
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import progress
 from worldloom.store.video_files import write_video
 from worldloom.worlds.collisions.drawing import draw, textured_floor
 from worldloom.worlds.collisions.physics import RADIUS, Body, Motion, sample_scene, simulate

@@ -6,8 +6,8 @@ import numpy as np
 from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from worldloom.params import Section
-from worldloom.progress import progress
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import progress
 from worldloom.store.folders import write_json
 from worldloom.store.video_files import write_video
 from worldloom.worlds.pusht.collector import everything_moving, play

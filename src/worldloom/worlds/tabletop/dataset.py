@@ -8,8 +8,8 @@ import pandas as pd
 from joblib import Parallel, delayed
 from pydantic import Field, PositiveFloat
 
-from worldloom.params import Section
-from worldloom.progress import progress
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import progress
 from worldloom.store.video_files import write_video
 from worldloom.worlds.tabletop.filming import Nuisance, film
 from worldloom.worlds.tabletop.skills import CAPTIONS, COLOURS, LOOSE, Script

@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 from pydantic import NonNegativeFloat
 
-from worldloom.params import Section
+from worldloom.pipeline.params import Section
 from worldloom.worlds.tabletop import sprites
 from worldloom.worlds.tabletop.skills import DRAWER_SHUT, LOOSE, Step
 from worldloom.worlds.tabletop.sprites import Body, Colour, Sprite

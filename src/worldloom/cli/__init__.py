@@ -1,0 +1,32 @@
+"""The `worldloom` command. Each command imports what it needs as it runs, so `--help` is quick."""
+
+import sys
+
+import typer
+
+from worldloom.cli import compare, fdce, ingest, init, inspect, preset, stage, verbs
+from worldloom.pipeline.errors import WorldloomError, describe
+
+app = typer.Typer(
+    help="From video to trained and evaluated world models.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+app.command()(init.init)
+app.command()(preset.preset)
+app.command()(ingest.ingest)
+app.command()(inspect.inspect)
+app.command()(fdce.fdce)
+app.command()(verbs.verbs)
+app.command()(compare.compare)
+app.command(hidden=True)(stage.stage)
+
+
+def main() -> None:
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    try:
+        app()
+    except (WorldloomError, OSError) as error:
+        sys.exit(f"error: {describe(error)}")

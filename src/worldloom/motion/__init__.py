@@ -1,0 +1,1 @@
+"""Masks, optical flow, point tracks and FDCE."""

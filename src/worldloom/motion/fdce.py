@@ -1,0 +1,56 @@
+"""FDCE: how far the foreground's motion in one video is from that in another, in pixels."""
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from worldloom.pipeline.errors import WorldloomError
+
+MIN_VISIBLE_SHARE = 0.8
+
+
+def usable(tracks: np.ndarray) -> np.ndarray:
+    """Those of the tracks (T, N, 2) that are seen in the first frame, and in most frames."""
+    visible = np.isfinite(tracks).all(2)
+    return tracks[:, visible[0] & (visible.mean(0) >= MIN_VISIBLE_SHARE)]
+
+
+def fdce_or_nan(generated: np.ndarray, reference: np.ndarray) -> float:
+    """`fdce` of checked arrays, and NaN where either has no usable track."""
+    ours, theirs = (tracks[1:] - tracks[0] for tracks in map(usable, (generated, reference)))
+    if not (ours.size and theirs.size):
+        return np.nan
+    costs = np.stack([
+        np.nanmean(np.linalg.norm(track[:, None] - theirs, axis=2), 0)
+        for track in ours.swapaxes(0, 1)
+    ])  # fmt: skip
+    return float(costs.min(1).mean() + costs.min(0).mean()) / 2
+
+
+def _checked(tracks: ArrayLike, name: str) -> np.ndarray:
+    try:
+        array = np.asarray(tracks, float)
+    except (TypeError, ValueError) as error:
+        raise WorldloomError(f"the {name} tracks are not an array of numbers: {error}") from None
+    if array.ndim != 3 or array.shape[2] != 2 or len(array) < 2:
+        raise WorldloomError(f"the {name} tracks are {array.shape}, not (T, N, 2) with T above 1")
+    if not usable(array).size:
+        raise WorldloomError(
+            f"no {name} track is visible in the first frame and in {MIN_VISIBLE_SHARE:.0%} of "
+            "frames"
+        )
+    return np.where(np.isfinite(array), array, np.nan)
+
+
+def fdce(generated: ArrayLike, reference: ArrayLike) -> float:
+    """The foreground displacement Chamfer error of tracks (T, N, 2) and (T, M, 2), in their units.
+
+    A track's displacement is its position less its first. Two tracks cost the mean distance of
+    their displacements over frames 1 to T - 1, and the score is the mean cost of each track's
+    nearest partner, averaged over both directions. NaN marks a point that is not visible.
+    """
+    ours, theirs = _checked(generated, "generated"), _checked(reference, "reference")
+    if len(ours) != len(theirs):
+        raise WorldloomError(
+            f"the generated tracks have {len(ours)} frames, and the reference tracks {len(theirs)}"
+        )
+    return fdce_or_nan(ours, theirs)

@@ -1,0 +1,85 @@
+"""Transformer parts that the models share."""
+
+from itertools import pairwise
+from typing import Any
+
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from worldloom.nn.config import TransformerConfig
+from worldloom.nn.kernels import attention, linear
+
+
+def mlp(*widths: int) -> nn.Sequential:
+    """Linear layers of the given widths, with a ReLU between each two."""
+    layers: list[nn.Module] = []
+    for inputs, outputs in pairwise(widths):
+        layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
+    return nn.Sequential(*layers[:-1])
+
+
+class Block(nn.Module):
+    """Pre-norm attention, then a pre-norm MLP."""
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        width, self.heads, self.dropout = config.width, config.heads, config.dropout
+        inner = config.heads * config.head_dim if config.head_dim else width
+        self.norm = nn.LayerNorm(width)
+        self.query = nn.Linear(width, inner)
+        self.key_value = nn.Linear(width, 2 * inner)
+        self.out = nn.Linear(inner, width)
+        self.mlp: Any = nn.Sequential(
+            nn.LayerNorm(width),
+            nn.Linear(width, config.mlp_dim),
+            nn.GELU(),
+            nn.Linear(config.mlp_dim, width),
+        )
+
+    def start_as_identity(self) -> None:
+        for layer in (self.out, self.mlp[-1]):
+            for weight in layer.parameters():
+                nn.init.zeros_(weight)
+
+    def forward(
+        self,
+        tokens: Tensor,
+        context: Tensor | None = None,
+        allowed: Tensor | None = None,
+        outputs: slice = slice(None),
+    ) -> Tensor:
+        """Tokens (B, L, width) attend to `context` (B, S, width), by default to themselves.
+
+        `allowed` broadcasts to (B, heads, L, S). Only the tokens in `outputs` are computed.
+        """
+        normed = self.norm(tokens)
+        query = (
+            linear(self.query, normed[:, outputs]).unflatten(-1, (self.heads, -1)).transpose(1, 2)
+        )
+        pairs = linear(self.key_value, normed if context is None else context)
+        key, value = pairs.unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        dropout = self.dropout if self.training else 0.0
+        if allowed is not None and allowed.shape[-2] > 1:
+            allowed = allowed[..., outputs, :]
+        mixed = attention(query, key, value, allowed, dropout).transpose(1, 2).flatten(2)
+        tokens = tokens[:, outputs] + F.dropout(linear(self.out, mixed), dropout)
+        norm, widen, _, narrow = self.mlp
+        return tokens + F.dropout(linear(narrow, linear(widen, norm(tokens), gelu=True)), dropout)
+
+
+class Transformer(nn.Module):
+    """A stack of self-attention blocks and a final norm."""
+
+    def __init__(self, config: TransformerConfig) -> None:
+        super().__init__()
+        self.blocks = nn.ModuleList(Block(config) for _ in range(config.layers))
+        self.norm = nn.LayerNorm(config.width)
+
+    def forward(
+        self, tokens: Tensor, allowed: Tensor | None = None, outputs: slice = slice(None)
+    ) -> Tensor:
+        """(B, L, width) to the tokens in `outputs`, which are all that the last block computes."""
+        *early, last = self.blocks
+        for block in early:
+            tokens = block(tokens, allowed=allowed)
+        return self.norm(last(tokens, allowed=allowed, outputs=outputs))

@@ -1,0 +1,36 @@
+"""Between stored frames and what the networks read."""
+
+import cv2
+import numpy as np
+import torch
+from torch import Tensor
+
+from worldloom.pipeline.errors import WorldloomError
+
+
+def to_pixels(frames: Tensor) -> Tensor:
+    """Frames (..., H, W, 3) uint8 to (..., 3, H, W) in 0..1."""
+    return frames.movedim(-1, -3) / 255
+
+
+def to_frames(pixels: Tensor) -> np.ndarray:
+    return (255 * pixels.movedim(-3, -1)).round().clamp(0, 255).byte().cpu().numpy()
+
+
+def checked_frames(frames: np.ndarray | Tensor, size: tuple[int, int], ndim: int) -> Tensor:
+    """A caller's frames (..., H, W, 3) uint8, with at least `ndim` dimensions, as a tensor."""
+    found = frames if isinstance(frames, Tensor) else torch.from_numpy(np.array(frames))
+    if found.ndim < ndim or found.shape[-3:] != (*size, 3) or found.dtype != torch.uint8:
+        wanted = ", ".join(["T"] * (ndim - 3) + [str(side) for side in (*size, 3)])
+        raise WorldloomError(
+            f"this model needs frames ({wanted}) uint8, not {tuple(found.shape)} {found.dtype}"
+        )
+    return found
+
+
+def resized_video(frames: np.ndarray, side: int) -> np.ndarray:
+    """Frames (T, H, W, 3) uint8, squeezed to (T, side, side, 3)."""
+    method = cv2.INTER_AREA if side < frames.shape[1] else cv2.INTER_LINEAR
+    return np.stack(
+        [cv2.resize(np.ascontiguousarray(f), (side, side), interpolation=method) for f in frames]
+    )

@@ -1,1 +1,0 @@
-"""Frozen encoders that turn pixels into features and object slots."""

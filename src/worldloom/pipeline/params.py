@@ -1,0 +1,98 @@
+"""Reading params.yaml into typed sections."""
+
+from collections.abc import Mapping
+from copy import deepcopy
+from functools import lru_cache, reduce
+from pathlib import Path
+from typing import Annotated, Any, TypeVar, overload
+
+from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.resume import note
+
+PARAMS_FILE = Path("params.yaml")
+
+# Arm and encoder names become folder names and words of a shell command.
+Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+
+T = TypeVar("T")
+
+
+class Section(BaseModel):
+    """A block of params.yaml. Unknown keys are errors."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+@lru_cache(4)
+def _parsed(text: bytes) -> Any:
+    return YAML(typ="safe", pure=True).load(text)
+
+
+def read_yaml(path: Path) -> Any:
+    """Parse YAML 1.2, as DVC does, so that `1e-5` is a number."""
+    try:
+        return deepcopy(_parsed(path.read_bytes()))
+    except FileNotFoundError:
+        raise WorldloomError(f"{path}: no such file. Run this in a project's folder.") from None
+    except YAMLError as error:
+        raise WorldloomError(f"{path}: not valid YAML: {error}") from None
+
+
+def validate(kind: type[T], value: Any, key: str = "") -> T:
+    """Build `kind` from the value at `key`, naming each bad key by its full path."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        problems = "; ".join(_describe(problem, key) for problem in error.errors())
+        raise WorldloomError(f"{PARAMS_FILE}: {problems}") from None
+
+
+def _describe(problem: Mapping[str, Any], key: str) -> str:
+    # A part in brackets names one of a union's kinds, and is no key.
+    path = ".".join(str(part) for part in (key, *problem["loc"]) if str(part)[:1] not in "(")
+    if problem["type"] == "extra_forbidden":
+        return f"unknown key {path}"
+    if problem["type"] == "missing":
+        return f"missing key {path}"
+    if problem["type"] == "value_error":
+        return f"{path}: {problem['ctx']['error']}".removeprefix(": ")
+    return f"{path} is {problem['input']!r}: {problem['msg'].lower()}"
+
+
+def machine_param(key: str, kind: type[T]) -> T:
+    """A value that says how work is done, and on which no result depends."""
+    try:
+        value = reduce(lambda block, part: block[part], key.split("."), read_yaml(PARAMS_FILE))
+    except (KeyError, TypeError):
+        raise WorldloomError(f"{PARAMS_FILE}: missing key {key}") from None
+    return validate(kind, value, key)
+
+
+@overload
+def param(key: str, kind: type[T]) -> T: ...
+@overload
+def param(key: str, kind: Any) -> Any: ...  # a union
+def param(key: str, kind: Any) -> Any:
+    """The value at a dotted key of params.yaml. A stage declares each such key in dvc.yaml."""
+    value = machine_param(key, kind)
+    note((key, value))
+    return value
+
+
+def overlaid(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
+    """`base` with `overlay` merged in, block by block."""
+    merged = dict(base)
+    for key, value in overlay.items():
+        both_blocks = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = overlaid(merged[key], value) if both_blocks else value
+    return merged
+
+
+def resolve_arm(
+    kind: type[T], defaults: Mapping[str, Any], overrides: Mapping[str, Any], key: str
+) -> T:
+    """The arm at `key` of params.yaml. Its overrides win."""
+    return validate(kind, overlaid(defaults, overrides), key)

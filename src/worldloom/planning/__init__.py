@@ -1,0 +1,1 @@
+"""Planning towards a goal: the solver, the costs and the controller."""

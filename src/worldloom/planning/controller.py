@@ -1,0 +1,133 @@
+"""Receding-horizon control towards goal observations, in many episodes at once."""
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from worldloom.nn.kernels import keep_freed_memory
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.planning.cem import Cem, Objective, Solver
+from worldloom.planning.config import PlannerConfig
+from worldloom.planning.costs import Cost, GoalCost
+from worldloom.planning.dynamics import Dynamics
+
+# Observations (episodes, T, ...) to slots (episodes, T, N, D) that keep their order through T.
+Perceive = Callable[[Any], np.ndarray | Tensor]
+# In the widest layer of one call of the predictor, so that it stays in the cache.
+CPU_VALUES = 1 << 22
+GPU_FACTOR = 128  # a GPU takes this many times as much, which is 1 GB
+
+
+def imagine(
+    predictor: Dynamics, slots: Tensor, proprio: Tensor, actions: Tensor
+) -> tuple[Tensor, Tensor]:
+    """The slots and proprioception that follow a history, under its action blocks and more."""
+    past = slots.shape[1]
+    for step in range(actions.shape[1] - past + 1):
+        new = predictor(slots[:, step:], proprio[:, step:], actions[:, step : step + past])
+        slots, proprio = torch.cat([slots, new[0]], 1), torch.cat([proprio, new[1]], 1)
+    return slots[:, past:], proprio[:, past:]
+
+
+class RecedingHorizon:
+    """Call `next_block` at every `frameskip`-th step, and take the actions that it returns."""
+
+    def __init__(
+        self,
+        config: PlannerConfig,
+        history: int,
+        frameskip: int,
+        episodes: int,
+        device: torch.device,
+        seed: int,
+    ) -> None:
+        self.config, self.steps, self.device = config, frameskip, device
+        self.solver: Solver = Cem(config.cem)
+        self.generator = torch.Generator().manual_seed(seed)
+        self.plan = torch.zeros(
+            episodes, 0, 1 if config.hold_actions else frameskip, 2, device=device
+        )
+        self.taken = torch.zeros(episodes, history - 1, 2 * frameskip, device=device)
+        self.blocks_done, self.seconds = 0, 0.0
+        self.costs: list[np.ndarray] = []  # that each plan expected
+        self.seen: list[tuple[np.ndarray, np.ndarray]] = []
+
+    def objective(self) -> Objective:
+        """The cost of plans that start from what was `seen` last."""
+        raise NotImplementedError
+
+    def _tensor(self, values: np.ndarray | Tensor) -> Tensor:
+        return torch.as_tensor(values).to(self.device, torch.float32)
+
+    def _blocks(self, plans: Tensor) -> Tensor:
+        return plans.expand(*plans.shape[:-2], self.steps, 2).flatten(-2)
+
+    def _replan(self) -> None:
+        left = self.plan.shape[1]
+        horizon = left if self.config.shrink_horizon and left else self.config.horizon
+        start = torch.nn.functional.pad(self.plan, (0, 0, 0, 0, 0, horizon - left))
+        self.plan, costs = self.solver.solve(self.objective(), start, self.generator)
+        self.costs.append(costs.cpu().numpy())
+
+    @torch.inference_mode()
+    def next_block(self, observations: np.ndarray, proprio: np.ndarray) -> np.ndarray:
+        """Actions (episodes, frameskip, 2), for observations and proprioception (episodes, 4)."""
+        history = self.taken.shape[1] + 1
+        self.seen = (
+            [*self.seen[1:], (observations, proprio)]
+            if self.seen
+            else [(observations, proprio)] * history
+        )
+        if self.blocks_done % self.config.execute == 0 or not self.plan.shape[1]:
+            began = time.perf_counter()
+            self._replan()
+            self.seconds += time.perf_counter() - began
+        block, self.plan = self._blocks(self.plan[:, :1]), self.plan[:, 1:]
+        self.taken, self.blocks_done = (
+            torch.cat([self.taken, block], 1)[:, 1:],
+            self.blocks_done + 1,
+        )
+        return block.view(len(block), -1, 2).cpu().numpy()
+
+
+class Controller(RecedingHorizon):
+    """Plans with a learned model."""
+
+    def __init__(
+        self, predictor: Dynamics, perceive: Perceive, encoder_id: str, config: PlannerConfig,
+        goals: np.ndarray, goal_proprio: np.ndarray, seed: int,
+    ) -> None:  # fmt: skip
+        shape, device = predictor.config, predictor.proprio_normaliser.std.device
+        if encoder_id != shape.encoder_id:
+            raise WorldloomError("this predictor was trained on the slots of another encoder")
+        super().__init__(config, shape.history, shape.frameskip, len(goals), device, seed)
+        keep_freed_memory()
+        self.predictor, self.perceive = predictor, perceive
+        self.goals, self.goal_proprio = goals, self._tensor(goal_proprio)
+
+    def objective(self) -> Objective:
+        observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
+        # The goal follows the history, so that its slots start from the present ones.
+        slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
+        history, shape = (slots[:, :-1], self._tensor(felt), self.taken), self.predictor.config
+        std = self.predictor.proprio_normaliser.std
+        at_once = max(1, CPU_VALUES // (slots.shape[1] * slots.shape[2] * self.predictor.widest))
+
+        def costs(plans: Tensor, going: Tensor) -> Tensor:
+            blocks, found = self._blocks(plans).flatten(0, 1), []
+            episodes = going.repeat_interleave(plans.shape[1])
+            size = at_once if plans.is_cpu else at_once * GPU_FACTOR
+            for own, planned in zip(episodes.split(size), blocks.split(size), strict=True):
+                past, proprio, taken = (part[own] for part in history)
+                futures = imagine(self.predictor, past, proprio, torch.cat([taken, planned], 1))
+                cost: Cost = GoalCost(
+                    slots[own, -1], self.goal_proprio[own], std, self.config, shape.by_place
+                )
+                found.append(cost(*(part[:, None] for part in futures)))
+            return torch.cat(found).view(plans.shape[:2])
+
+        return costs

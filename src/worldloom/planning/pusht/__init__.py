@@ -1,0 +1,1 @@
+"""Push-T's goals, trials and ceilings."""

@@ -1,0 +1,35 @@
+"""The planner's ceiling: the same search, on the true simulator in the place of a model."""
+
+import numpy as np
+import torch
+from joblib import Parallel, delayed
+from torch import Tensor
+
+from worldloom.planning.cem import Objective
+from worldloom.planning.config import PlannerConfig
+from worldloom.planning.controller import RecedingHorizon
+from worldloom.planning.costs import GoalCost
+from worldloom.planning.pusht.state import state_slots
+from worldloom.store.pusht import PROPRIO
+from worldloom.worlds.pusht.foresight import futures
+
+
+class TrueController(RecedingHorizon):
+    """Its observations and goals are states (episodes, 7)."""
+
+    def __init__(self, config: PlannerConfig, frameskip: int, goals: np.ndarray, seed: int) -> None:
+        super().__init__(config, 1, frameskip, len(goals), torch.device("cpu"), seed)
+        self.goals = goals
+
+    def objective(self) -> Objective:
+        slots, felt = self._tensor(state_slots(self.goals)), self._tensor(self.goals[:, PROPRIO])
+        std = felt.std(0, correction=0) + 1
+
+        def costs(plans: Tensor, going: Tensor) -> Tensor:
+            starts = self.seen[-1][0][going.numpy()]
+            actions = self._blocks(plans).unflatten(-1, (-1, 2)).numpy()
+            states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), starts, actions)))
+            cost = GoalCost(slots[going], felt[going], std, self.config, False)
+            return cost(self._tensor(state_slots(states)), self._tensor(states[..., PROPRIO]))
+
+        return costs

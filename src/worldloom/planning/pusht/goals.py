@@ -1,0 +1,69 @@
+"""The starts and goals that every arm is tried on."""
+
+from itertools import zip_longest
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from pydantic import PositiveInt
+
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
+from worldloom.store.folders import read_manifest, staged, write_manifest
+from worldloom.store.pusht import reached
+from worldloom.store.sequences import SequenceStore
+
+
+class GoalsConfig(Section):
+    count: PositiveInt
+    steps_ahead: PositiveInt
+
+
+def write_goals(truth: SequenceStore, out: Path, config: GoalsConfig, seed: int) -> None:
+    """Draw from test episodes in turn, passing over goals that are met at their start."""
+    rng, steps = np.random.default_rng(seed), truth.details["steps_per_frame"]
+    if config.steps_ahead % steps:
+        raise WorldloomError(
+            f"plan.goals.steps_ahead is {config.steps_ahead}, but the source has a frame every "
+            f"{steps} steps"
+        )
+    ahead, names = config.steps_ahead // steps, rng.permutation(truth.names("test")).tolist()
+    starts = (
+        [
+            (name, int(t))
+            for t in rng.permutation(max(0, len(truth.sequence(name, "states")) - ahead))
+        ]
+        for name in names
+    )
+    rows, already_met = [], 0
+    for name, frame in (drawn for turn in zip_longest(*starts) for drawn in turn if drawn):
+        start, goal = truth.sequence(name, "states")[[frame, frame + ahead]]
+        if reached(start, goal):
+            already_met += 1
+            continue
+        moves = not reached(start, goal, with_pusher=False)
+        rows.append(
+            {
+                "episode": name,
+                "frame": frame,
+                "block_must_move": moves,
+                "start": start,
+                "goal": goal,
+            }
+        )
+        if len(rows) == config.count:
+            break
+    if not rows:
+        raise WorldloomError(
+            f"no test episode has an unmet goal {config.steps_ahead} steps after a start"
+        )
+    with staged(out) as folder:
+        pd.DataFrame(rows).to_parquet(folder / "goals.parquet")
+        write_manifest(folder, "goals", {"already_met": already_met})
+    print(f"{len(rows)} goals; {already_met} more were met at their start, and left out")
+
+
+def read_goals(path: Path) -> tuple[pd.DataFrame, int]:
+    """The goals, and how many were left out as already met."""
+    already_met = read_manifest(path, "goals")["already_met"]
+    return pd.read_parquet(path / "goals.parquet"), already_met

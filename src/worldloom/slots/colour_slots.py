@@ -1,0 +1,181 @@
+"""A slot encoder for scenes in which each object has a colour of its own.
+
+The colours are found without labels. A slot is the geometry of its colour's mask, at the frame's
+own resolution, so it holds a pose to a fraction of a pixel.
+"""
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
+from worldloom.store.checkpoints import SavedModel
+from worldloom.store.episodes import require_frames
+from worldloom.store.sequences import LazySequence, SequenceStore
+
+# A slot: the centre's x and y, the long axis's x and y, the size, then red, green and blue.
+SLOT_DIM = 8
+FITTING_VIDEOS, FITTING_FRAMES = 64, 8
+BLOCK_FRAMES = 64
+FLAT = 16  # levels within which neighbouring pixels count as one colour
+# A pixel is purely one colour when its distance to it is under this share of that to the next.
+PURE = 0.5
+
+
+class ColourSlotsConfig(Section):
+    num_slots: int = Field(ge=2, le=12)
+    axis_scale: PositiveFloat
+    scenery_share: float = Field(gt=0, le=1)
+
+
+def find_colours(frames: Tensor, count: int) -> Tensor:
+    """The commonest flat colour of frames (n, H, W, 3), then each next furthest from all so far."""
+    frames = frames.float()
+    corner = frames[:, :-1, :-1]
+    flat = (
+        torch.maximum(
+            (frames[:, 1:, :-1] - corner).abs(), (frames[:, :-1, 1:] - corner).abs()
+        ).amax(3)
+        < FLAT
+    )
+    pixels = corner[flat]
+    bins = (pixels // FLAT @ torch.tensor([256.0, 16, 1])).long()
+    counts = bins.bincount(minlength=4096)
+    common = counts >= len(frames) / 2
+    means = (
+        torch.zeros(4096, 3, dtype=torch.double).index_add(0, bins, pixels.double())[common]
+        / counts[common, None]
+    )
+    if len(means) < count:
+        raise WorldloomError(
+            f"the videos have {len(means)} flat colours, too few for {count} colour slots"
+        )
+    chosen = means[counts[common].argmax()][None]
+    while len(chosen) < count:
+        chosen = torch.cat([chosen, means[torch.cdist(means, chosen).amin(1).argmax()][None]])
+    near = (torch.cdist(chosen, means) < 2 * FLAT) * counts[common].double()
+    return (near @ means / near.sum(1, keepdim=True)).float()
+
+
+def mask_geometry(masks: Tensor, axis_scale: float) -> Tensor:
+    """(..., 5) for soft masks (..., H, W): centre, long axis and size, in frame widths.
+
+    The axis points to the thinner end, and is shorter the rounder the mask is. Nothing gives zeros.
+    """
+    y, x = (
+        (torch.arange(side, device=masks.device) + 0.5) / side - 0.5 for side in masks.shape[-2:]
+    )
+    z = torch.complex(*torch.broadcast_tensors(x, y[:, None])).flatten()
+    powers = torch.stack(
+        [torch.ones_like(z), z, z**2, z**3, z.abs() ** 2 + 0j, z * z.abs() ** 2], 1
+    )
+    sums = torch.view_as_complex(
+        (masks.flatten(-2) @ torch.view_as_real(powers).flatten(1)).unflatten(-1, (-1, 2))
+    )
+    _, centre, z2, z3, r2, zr2 = (sums / sums[..., :1].real.clamp(min=1e-6)).unbind(-1)
+    # Moments about the centre: of z², |z|², z³ and z|z|².
+    stretch, spread = z2 - centre**2, (r2.real - centre.abs() ** 2).clamp(min=1e-12)
+    cubic = z3 - 3 * centre * z2 + 2 * centre**3
+    lean = zr2 - 2 * centre * r2 - centre.conj() * z2 + 2 * centre * centre.abs() ** 2
+    direction = torch.exp(0.5j * stretch.angle())
+    skew = (cubic * direction.conj() ** 3 + 3 * lean * direction.conj()).real
+    axis = axis_scale * stretch.abs() / spread.sqrt() * direction * torch.where(skew < 0, -1, 1)
+    return torch.cat(
+        [torch.view_as_real(centre), torch.view_as_real(axis), spread.sqrt()[..., None]], -1
+    )
+
+
+class ColourSlots(SavedModel):
+    model_name = "colour_slots"
+    config_type = ColourSlotsConfig
+    colours: Tensor
+    is_scenery: Tensor
+    scenery: Tensor
+
+    def __init__(self, config: ColourSlotsConfig) -> None:
+        super().__init__()
+        self.config: ColourSlotsConfig = config
+        self.register_buffer("colours", torch.zeros(config.num_slots, 3))
+        self.register_buffer("is_scenery", torch.zeros(config.num_slots, dtype=torch.bool))
+        self.register_buffer("scenery", torch.zeros(config.num_slots, 5))
+
+    def masks(self, frames: Tensor) -> Tensor:
+        """Each slot's share (T, N, H, W) of each pixel of frames (T, H, W, 3).
+
+        A pixel is shared among the colours that fill a square of pixels beside it, by its closeness
+        to each. That unmixes an edge, and keeps a blend from passing for a third colour.
+        """
+        pixels = frames.to(self.colours).permute(0, 3, 1, 2).contiguous()
+        distances = sum(
+            (pixels[:, None, c] - self.colours[:, c, None, None]) ** 2 for c in range(3)
+        )
+        assert isinstance(distances, Tensor)
+        distances = distances.sqrt_().add_(1e-3)
+        # At most one colour can be within PURE of every other's distance.
+        others = torch.stack([distances.roll(k, 1) for k in range(1, len(self.colours))]).amin(0)
+        pure = distances < PURE * others
+        near = F.pad(
+            pure[..., 1:, 1:] & pure[..., :-1, 1:] & pure[..., 1:, :-1] & pure[..., :-1, :-1],
+            (2, 2, 2, 2),
+        )
+        for axis in (2, 3):
+            side = frames.shape[axis - 1]
+            near = (
+                near.narrow(axis, 0, side)
+                | near.narrow(axis, 1, side)
+                | near.narrow(axis, 2, side)
+                | near.narrow(axis, 3, side)
+            )
+        closeness = near / distances
+        return closeness / closeness.sum(1, keepdim=True).clamp(min=1e-9)
+
+    def fit(self, frames: Tensor) -> None:
+        """Fit to sample frames (n, H, W, 3) uint8.
+
+        A colour that keeps to the same pixels is scenery. Its slot stays fixed, since its mask
+        changes only where other things cover it.
+        """
+        self.colours = find_colours(frames, self.config.num_slots)
+        masks = self.masks(frames)
+        usual = masks.mean(0)
+        self.is_scenery = usual.square().sum((1, 2)) > self.config.scenery_share * usual.sum((1, 2))
+        self.scenery = mask_geometry(masks, self.config.axis_scale).median(0).values
+
+    def encode(self, frames: np.ndarray | LazySequence) -> Tensor:
+        """Slots (T, N, 8) for RGB frames (T, H, W, 3) uint8 of any size."""
+        require_frames(frames)
+        blocks = []
+        with torch.autocast(self.colours.device.type, enabled=False):
+            for start in range(0, len(frames), BLOCK_FRAMES):
+                masks = self.masks(torch.from_numpy(np.array(frames[start : start + BLOCK_FRAMES])))
+                blocks.append(mask_geometry(masks, self.config.axis_scale))
+        geometry = torch.where(self.is_scenery[:, None], self.scenery, torch.cat(blocks))
+        return torch.cat([geometry, (self.colours / 255).expand(len(frames), -1, -1)], 2)
+
+    def encode_together(self, videos: Sequence[np.ndarray | LazySequence]) -> Tensor:
+        return torch.stack([self.encode(video) for video in videos])
+
+    def labels(self, frames: np.ndarray) -> np.ndarray:
+        """Each pixel's slot, (T, H, W) uint8."""
+        return self.masks(torch.from_numpy(np.array(frames))).max(1).indices.byte().cpu().numpy()
+
+
+def fit_colour_slots(episodes: SequenceStore, config: ColourSlotsConfig, seed: int) -> ColourSlots:
+    rng, encoder = np.random.default_rng(seed), ColourSlots(config)
+    videos = (
+        episodes.sequence(name, "frames")
+        for name in rng.permutation(episodes.names("train"))[:FITTING_VIDEOS]
+    )
+    encoder.fit(
+        torch.from_numpy(
+            np.concatenate(
+                [video[rng.integers(len(video), size=FITTING_FRAMES)] for video in videos]
+            )
+        )
+    )
+    return encoder.eval()

@@ -1,0 +1,192 @@
+"""The patch features that a slot encoder reads, and the cache of them that it trains on."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor
+
+from worldloom.nn.kernels import median
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Section
+from worldloom.pipeline.progress import Bar
+from worldloom.slots.dinov2 import BackboneConfig, Dinov2
+from worldloom.store.checkpoints import SavedModel
+from worldloom.store.folders import staged
+from worldloom.store.parts import write_in_parts
+from worldloom.store.sequences import SequenceStore, SequenceWriter
+from worldloom.training.hardware import Hardware
+
+FITTING_FRAMES = 384
+VALIDATION_CLIPS_PER_TRAINING_CLIP = 1 / 12
+# Added to each variance, as a share of their mean, so that whitening does not blow up noise.
+WHITENING_FLOOR = 0.3
+
+
+class FeatureConfig(Section):
+    backbone: BackboneConfig
+    coherent_axes: PositiveInt | None
+    affinity: Literal["keys", "features"]
+    videos: PositiveInt
+    frames: PositiveInt
+    frameskip: PositiveInt
+    flip: bool
+
+
+class PatchFeaturesConfig(Section):
+    backbone: BackboneConfig
+    backbone_width: PositiveInt
+    coherent_axes: PositiveInt | None
+
+    @property
+    def dim(self) -> int:
+        return self.coherent_axes or self.backbone_width
+
+
+def coherent_basis(features: Tensor, count: int) -> Tensor:
+    """The `count` directions (C, count) in which neighbouring patches agree most.
+
+    These are the maximum autocorrelation factors of centred features (n, rows, columns, C). In
+    DINOv2's early blocks most variance is edges, which differ across one object; what is left after
+    this projection is colour and surface, which do not. The result has a mean variance of 1.
+    """
+    rows = features.flatten(0, 2)
+    variances, axes = torch.linalg.eigh((rows.T @ rows).double() / len(rows))
+    whiten = (axes / (variances + WHITENING_FLOOR * variances.mean() + 1e-12).sqrt()).float()
+    below = features[:, 1:].flatten(0, 2).T @ features[:, :-1].flatten(0, 2)
+    beside = features[:, :, 1:].flatten(0, 2).T @ features[:, :, :-1].flatten(0, 2)
+    agreement = whiten.T @ (below + beside) @ whiten
+    basis = whiten @ torch.linalg.eigh(agreement + agreement.T).eigenvectors[:, -count:].flip(1)
+    return basis / (rows @ basis).square().mean().sqrt().clamp(min=1e-6)
+
+
+class PatchFeatures(SavedModel):
+    """DINOv2, then optionally centring and a projection that were fitted without labels."""
+
+    model_name = "patch_features"
+    config_type = PatchFeaturesConfig
+    centre: Tensor
+    basis: Tensor
+
+    def __init__(self, config: PatchFeaturesConfig) -> None:
+        super().__init__()
+        self.config: PatchFeaturesConfig = config
+        self.register_buffer("centre", torch.zeros(config.backbone.grid**2, config.backbone_width))
+        self.register_buffer("basis", torch.eye(config.backbone_width, config.dim))
+
+    @cached_property
+    def backbone(self) -> Dinov2:
+        """Loaded on first use, and kept out of the checkpoint."""
+        return Dinov2(self.config.backbone)
+
+    def _centred(self, features: Tensor) -> Tensor:
+        """Less each position's usual value, then less what the whole frame has in common."""
+        features = features - self.centre
+        return features - median(features)
+
+    def fit(self, features: Tensor) -> None:
+        """Fit to the backbone's features (n, P, C) of sample frames."""
+        self.centre = features.median(0).values
+        grid = self.config.backbone.grid
+        self.basis = coherent_basis(
+            self._centred(features).unflatten(1, (grid, grid)), self.config.dim
+        )
+
+    def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """Frames (T, H, W, 3) uint8 to features (T, P, dim) and attention keys (T, P, C)."""
+        features, keys = self.backbone.to(self.basis.device)(frames.to(self.basis.device))
+        if self.config.coherent_axes:
+            with torch.autocast(features.device.type, enabled=False):
+                features = self._centred(features) @ self.basis
+        return features, keys
+
+
+def next_frame_affinity(vectors: Tensor) -> Tensor:
+    """Cosines (T, P, P) from each patch to each patch of the next frame. The last frame's are 0."""
+    unit = F.normalize(vectors.float(), dim=-1)
+    return F.pad(unit[:-1] @ unit[1:].mT, (0, 0, 0, 0, 0, 1))
+
+
+@torch.no_grad()
+def sample_features(
+    episodes: SequenceStore,
+    config: BackboneConfig,
+    axes: int | None,
+    hardware: Hardware,
+    rng: np.random.Generator,
+) -> Tensor:
+    """The backbone's features (n, P, C) of random training frames, enough to fit `axes` to."""
+    backbone, device = Dinov2(config), hardware.torch_device()
+    if (axes or 0) > backbone.width:
+        raise WorldloomError(f"{axes} axes are more than the {backbone.width} of {config.model}")
+    names = np.resize(rng.permutation(episodes.names("train")), FITTING_FRAMES if axes else 1)
+    videos = (episodes.sequence(name, "frames") for name in names)
+    frames = torch.from_numpy(np.stack([video[rng.integers(len(video))] for video in videos]))
+    with hardware.autocast():
+        return torch.cat(
+            [backbone.to(device)(block.to(device))[0].cpu() for block in frames.split(32)]
+        )
+
+
+def _fitted_features(
+    episodes: SequenceStore, config: FeatureConfig, hardware: Hardware, rng: np.random.Generator
+) -> PatchFeatures:
+    sample = sample_features(episodes, config.backbone, config.coherent_axes, hardware, rng)
+    model = PatchFeatures(
+        PatchFeaturesConfig(
+            backbone=config.backbone,
+            backbone_width=sample.shape[2],
+            coherent_axes=config.coherent_axes,
+        )
+    )
+    if config.coherent_axes:
+        model.fit(sample)
+    return model.to(hardware.torch_device())
+
+
+def cache_features(
+    episodes: SequenceStore, out: Path, config: FeatureConfig, hardware: Hardware, seed: int
+) -> None:
+    """Write the fitted `model`, and `clips`: from train and validation videos in turn."""
+    rng = np.random.default_rng(seed)
+    model = _fitted_features(episodes, config, hardware, rng)
+    held_out = int(np.ceil(config.videos * VALIDATION_CLIPS_PER_TRAINING_CLIP))
+    chosen = [
+        (str(name), split)
+        for split, count in (("train", config.videos), ("validation", held_out))
+        for name in np.resize(rng.permutation(episodes.names(split)), count)
+    ]
+    span = (config.frames - 1) * config.frameskip + 1
+    clips = [
+        (
+            number,
+            name,
+            split,
+            rng.integers(max(1, len(episodes.sequence(name, "frames")) - span + 1)),
+            config.flip and rng.random() < 0.5,
+        )
+        for number, (name, split) in enumerate(chosen)
+    ]
+
+    def write(writer: SequenceWriter, some: Sequence[tuple], bar: Bar) -> None:
+        for number, name, split, start, flip in some:
+            video = episodes.sequence(name, "frames")
+            frames = torch.from_numpy(video[start : start + span : config.frameskip])
+            with torch.no_grad(), hardware.autocast():
+                features, keys = model(frames.flip(2) if flip else frames)
+            affinity = next_frame_affinity(keys if config.affinity == "keys" else features)
+            writer.add(
+                {"name": f"{number}/{name}", "split": split},
+                features=features.half().cpu().numpy(),
+                affinity=affinity.half().cpu().numpy(),
+            )
+            bar.update()
+
+    with staged(out) as folder:
+        model.save(folder / "model")
+        write_in_parts(folder / "clips", "features", clips, write, "DINOv2 features")

@@ -1,0 +1,125 @@
+"""Grading a store of slots against a store of true masks.
+
+Test episodes with events go to a store of `objects`, with the slot that `owners` (T, K) says holds
+each object, and their true `centres` (T, K, 2) in pixels. Its details get the linear map from a
+slot to its position in pixels: `probe` (D, 2) and `probe_bias`.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from worldloom.pipeline.progress import progress
+from worldloom.slots import grading
+from worldloom.slots.encoders import Segmenter
+from worldloom.slots.geometry import CENTRE, is_present
+from worldloom.stats.linear_probe import LinearProbe
+from worldloom.store.sequences import SequenceStore, SequenceWriter
+
+EVENTS = ("places", "collisions", "without")
+GRADES = ("fg_ari", "identity_swaps", "position_error", "position_error_guessing")
+
+
+def _videos(
+    slots: SequenceStore, truth: SequenceStore, split: str
+) -> Iterator[tuple[str, np.ndarray, np.ndarray, dict[str, np.ndarray]]]:
+    """The name, slots, true labels and events of each video that shows an object."""
+    names = [name for name in slots.names(split) if truth.has(name, "masks")]
+    found = zip(
+        names, slots.read_many(names, "slots"), truth.read_many(names, "masks"), strict=True
+    )
+    for name, video, labels in progress(found, f"grading {split} slots", "video", len(names)):
+        if labels.any():
+            events = {key: truth.sequence(name, key)[:] for key in EVENTS if truth.has(name, key)}
+            if events:
+                events["centres"] = grading.whole_centres(labels, events["places"].shape[1])
+            yield name, video, labels, events
+
+
+def _keep_probe(objects: SequenceWriter, weights: np.ndarray | None) -> None:
+    objects.details["probe"] = None if weights is None else weights[:-1].tolist()
+    objects.details["probe_bias"] = None if weights is None else weights[-1].tolist()
+
+
+def _on_centre(weights: np.ndarray, slot_dim: int) -> np.ndarray:
+    """A map (3, 2) of the centre, as one (slot_dim + 1, 2) of the whole slot."""
+    whole = np.zeros((slot_dim + 1, 2))
+    whole[CENTRE], whole[-1] = weights[:2], weights[2]
+    return whole
+
+
+def _slot_shape(slots: SequenceStore) -> tuple[int, ...]:
+    return slots.sequence(slots.names()[0], "slots").shape[1:]
+
+
+def no_grades() -> pd.DataFrame:
+    return pd.DataFrame(columns=["episode", "split", *GRADES]).astype(dict.fromkeys(GRADES, float))
+
+
+def grade_slots(
+    encoder: Segmenter, slots: SequenceStore, truth: SequenceStore, objects: SequenceWriter
+) -> pd.DataFrame:
+    """GRADES for each validation and test episode that has masks.
+
+    Positions are scored in pixels on test episodes, beside always guessing the mean. A slot with
+    geometry states its own. For any other, a probe is fitted on validation episodes.
+    """
+    num_slots, slot_dim = _slot_shape(slots)
+    has_geometry = slots.details.get("geometry", False)
+
+    def graded(split: str) -> Iterator[tuple[dict[str, object], tuple[np.ndarray, np.ndarray]]]:
+        for name, video, labels, events in _videos(slots, truth, split):
+            counts = grading.overlaps(labels, encoder.segment(video, labels.shape[1:]), num_slots)
+            row = {"episode": name, "split": split, "fg_ari": grading.video_fg_ari(counts)}
+            row["identity_swaps"] = grading.identity_swaps(counts)
+            if events and split == "test":
+                unseen = ((0, 0), (0, events["places"].shape[1] - counts.shape[1]))
+                owners = np.pad(grading.owners(counts), unseen, constant_values=-1)
+                if has_geometry:
+                    owners[owners == num_slots - 1] = -1  # the background follows no object
+                objects.add({"name": name}, owners=owners, **events)
+                objects.details["size"] = labels.shape[1:]
+            yield row, grading.probe_pairs(video, labels, counts)
+
+    probe, rows = LinearProbe(slot_dim, 2), []
+    for row, pairs in graded("validation"):
+        probe.add(*pairs)
+        rows.append(row)
+    fitted = bool(rows)
+    weights = probe.weights() if fitted else None
+    if has_geometry:
+        height, width = objects.details["size"] = slots.details["size"]
+        weights = _on_centre(np.array([[width, 0], [0, height], [-0.5, -0.5]]), slot_dim)
+    _keep_probe(objects, weights)
+    for row, (inputs, centres) in graded("test"):
+        if weights is not None:
+            found = inputs @ weights[:-1] + weights[-1]
+            row["position_error"] = np.linalg.norm(found - centres, axis=1).mean()
+        if fitted:
+            guessed = np.linalg.norm(probe.mean_target - centres, axis=1)
+            row["position_error_guessing"] = guessed.mean()
+        rows.append(row)
+    return pd.DataFrame(rows, columns=no_grades().columns).astype(dict.fromkeys(GRADES, float))
+
+
+def locate_annotated(slots: SequenceStore, truth: SequenceStore, objects: SequenceWriter) -> None:
+    """Fill `objects` for slots that were made from annotations, and so need no grades."""
+    probe, pairs = LinearProbe(2, 2), 0
+    for split in ("validation", "test"):
+        for name, video, labels, events in _videos(slots, truth, split):
+            if not events:
+                continue
+            view = slots.details["view"]
+            places = (events["places"] - view["corner"]) / view["side"]
+            same = np.linalg.norm(places[:, :, None] - video[:, None, :, CENTRE], axis=3) < 1e-4
+            same &= is_present(video)[:, None]
+            owners = np.where(same.any(2), same.argmax(2), -1).astype(np.int16)
+            if split == "test":
+                objects.add({"name": name}, owners=owners, **events)
+                objects.details["size"] = labels.shape[1:]
+            else:
+                known = (owners >= 0) & np.isfinite(events["centres"][..., 0])
+                probe.add(places[known], events["centres"][known])
+                pairs += known.sum()
+    _keep_probe(objects, _on_centre(probe.weights(), _slot_shape(slots)[1]) if pairs else None)

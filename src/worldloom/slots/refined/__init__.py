@@ -1,0 +1,1 @@
+"""VideoSAUR under masks at pixel resolution, whose slots have geometry."""

@@ -1,0 +1,81 @@
+"""The mask network's training pictures: crops of real frames, with moving objects pasted in.
+
+Pasting gives what motion cannot label: objects that touch, that look alike, or that the edge cuts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from worldloom.slots.refined.moving_objects import BACKGROUND, UNKNOWN, Cutout, cutouts
+
+MAX_PASTED = 3
+TOUCHING_SHARE, TWIN_SHARE = 0.6, 0.3  # of pasted objects: beside the last one, and the same again
+MAX_COVERED = 0.15  # the share of a pasted object that may lie over others
+
+
+@dataclass(frozen=True)
+class Example:
+    """A frame (H, W, 3); `objects` (H, W) as 1, 0 or -1 for unknown; and `offsets` (H, W, 2).
+
+    An offset is x and y in pixels to the centre of a pixel's object, and NaN where that is unknown.
+    """
+
+    frame: np.ndarray
+    objects: np.ndarray
+    offsets: np.ndarray
+
+
+def _offsets(mask: np.ndarray) -> np.ndarray:
+    """(n, 2) from each pixel of a mask to its centre."""
+    pixels = np.stack(np.nonzero(mask)[::-1], 1)
+    return pixels.mean(0) - pixels
+
+
+class Collages:
+    def __init__(self) -> None:
+        self.examples: list[Example] = []
+        self.cutouts: list[Cutout] = []
+
+    def add(self, frame: np.ndarray, labels: np.ndarray) -> None:
+        """Take a frame and its `motion_labels`."""
+        offsets = np.full((*labels.shape, 2), np.nan, np.float16)
+        for number in np.unique(labels[labels > 0]):
+            offsets[labels == number] = _offsets(labels == number)
+        objects = np.where(labels == UNKNOWN, -1, labels != BACKGROUND).astype(np.int8)
+        self.examples.append(Example(frame.copy(), objects, offsets))
+        self.cutouts += cutouts(frame, labels)
+
+    def _paste(self, example: Example, rng: np.random.Generator) -> None:
+        side = len(example.frame)
+        cutout, centre = None, np.zeros(2)
+        for _ in range(rng.integers(MAX_PASTED + 1) if self.cutouts else 0):
+            last = cutout
+            if not last or rng.random() > TWIN_SHARE:
+                cutout = self.cutouts[rng.integers(len(self.cutouts))]
+            assert cutout
+            if last and rng.random() < TOUCHING_SHARE:
+                angle = rng.uniform(0, 2 * np.pi)
+                distance = rng.uniform(0.85, 1.15) * (len(last.mask) + len(cutout.mask)) / 2
+                centre = centre + distance * np.array([np.cos(angle), np.sin(angle)])
+            else:
+                centre = rng.uniform(0, side, 2)
+            corner = np.rint(centre - np.divide(cutout.mask.shape, 2)).astype(int)
+            pixels = np.argwhere(cutout.mask) + corner
+            inside = ((pixels >= 0) & (pixels < side)).all(1)
+            where = tuple(pixels[inside].T)
+            if np.count_nonzero(example.objects[where]) <= MAX_COVERED * inside.sum():
+                example.frame[where] = cutout.pixels[cutout.mask][inside]
+                example.objects[where] = 1
+                example.offsets[where] = _offsets(cutout.mask)[inside]
+
+    def sample(self, side: int, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
+        """Endless square crops, as the parts of an Example."""
+        while True:
+            whole = self.examples[rng.integers(len(self.examples))]
+            top, left = rng.integers(np.subtract(whole.objects.shape, side - 1))
+            box = slice(top, top + side), slice(left, left + side)
+            parts = [part[box].copy() for part in (whole.frame, whole.objects, whole.offsets)]
+            self._paste(Example(*parts), rng)
+            yield parts

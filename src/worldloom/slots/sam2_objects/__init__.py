@@ -1,0 +1,1 @@
+"""SAM 2's objects as slots, with no training."""

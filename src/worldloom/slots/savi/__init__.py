@@ -1,0 +1,1 @@
+"""SAVi, the encoder of C-JEPA's baselines."""

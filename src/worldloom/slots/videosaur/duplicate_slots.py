@@ -1,0 +1,34 @@
+"""Finding slots that share one object.
+
+With more slots than objects, the spare ones split objects between them and then trade places.
+"""
+
+import torch
+from pydantic import Field, PositiveFloat
+from torch import Tensor
+
+from worldloom.pipeline.params import Section
+
+
+class DuplicateConfig(Section):
+    similarity: float = Field(gt=0, lt=1)
+    distance: PositiveFloat  # in frame widths
+
+
+def distinct_slots(
+    config: DuplicateConfig, shares: Tensor, features: Tensor, centres: Tensor, established: Tensor
+) -> Tensor:
+    """(B, N): False for a slot whose patches look like, and lie near, those of a senior slot.
+
+    `shares` is (B, N, P), `features` (B, P, C) and the patches' `centres` (P, 2). Slots that were
+    `established` (B, N) in the last frame are senior to the rest; then the larger slot is.
+    """
+    areas = shares.sum(2)
+    weights = shares / areas[..., None]
+    looks, places = (weights @ features).float(), (weights @ centres).float()
+    energy = looks.square().sum(2)
+    # Unlike a cosine, this tells an object from a background slot that holds a sliver of it.
+    alike = 2 * looks @ looks.mT > config.similarity * (energy[:, :, None] + energy[:, None])
+    near = (places[:, :, None] - places[:, None]).norm(dim=-1) < config.distance
+    rank = areas + shares.shape[2] * established
+    return ~torch.any(alike & near & (rank[:, :, None] < rank[:, None]), 2)

@@ -1,0 +1,177 @@
+"""VideoSAUR (Zadaianchuk et al., 2023): slots that reconstruct patch features and their motion."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+from torch import Tensor, nn
+
+from worldloom.nn.config import TransformerConfig
+from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.layers import Block, mlp
+from worldloom.pipeline.params import Section
+from worldloom.slots.slot_attention import SWITCHED_OFF, SlotAttention, fourier_code
+from worldloom.slots.videosaur.duplicate_slots import DuplicateConfig, distinct_slots
+
+HEADS = 4
+
+
+class VideoSaurConfig(Section):
+    num_slots: int = Field(ge=2, le=255)
+    slot_dim: int = Field(gt=0, multiple_of=HEADS)
+    clip_frames: int = Field(ge=2)
+    first_iterations: PositiveInt
+    iterations: PositiveInt
+    mixer_blocks: NonNegativeInt
+    decoder_widths: list[PositiveInt]
+    similarity_weight: NonNegativeFloat
+    temperature: PositiveFloat
+    clustering_start: bool
+    drop_duplicates: DuplicateConfig | None
+    relink_cosine: float | None = Field(gt=-1, lt=1)
+
+    def block(self) -> Block:
+        width = self.slot_dim
+        return Block(TransformerConfig(layers=1, width=width, heads=HEADS, mlp_dim=4 * width))
+
+
+def similarity_targets(affinity: Tensor, temperature: float) -> Tensor:
+    """Where each patch goes: a softmax of its cosines (..., P), without the negative ones."""
+    logits = (affinity / temperature).masked_fill(affinity < 0, SWITCHED_OFF)
+    return logits.softmax(-1)  # a row with nothing left comes out uniform
+
+
+def is_active(slots: Tensor) -> Tensor:
+    """(..., N) for slots (..., N, D). A dropped duplicate is all zeros."""
+    return slots.ne(0).any(-1)
+
+
+class MixerDecoder(nn.Module):
+    """Each patch picks a mixture of slots, so the MLP runs once a patch, not once a slot."""
+
+    def __init__(self, config: VideoSaurConfig, patches: int, outputs: int) -> None:
+        super().__init__()
+        width = config.slot_dim
+        self.positions = nn.Parameter(torch.randn(patches, width) * width**-0.5)
+        self.blocks = nn.ModuleList(config.block() for _ in range(config.mixer_blocks))
+        self.slot_norm, self.patch_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.query, self.key = (nn.Linear(width, width, bias=False) for _ in range(2))
+        self.render = mlp(width, *config.decoder_widths, outputs)
+
+    def masks(self, slots: Tensor) -> Tensor:
+        """Each patch's mixture (B, N, P) of slots (B, N, D)."""
+        normed, active, patches = self.slot_norm(slots), is_active(slots), self.positions[None]
+        for block in self.blocks:
+            patches = block(patches.expand(len(slots), -1, -1), normed, active[:, None, None])
+        logits = self.key(normed) @ self.query(self.patch_norm(patches)).mT * slots.shape[2] ** -0.5
+        return logits.float().masked_fill(~active[..., None], SWITCHED_OFF).softmax(1)
+
+    def forward(self, slots: Tensor) -> Tensor:
+        """Slots (B, N, D) to (B, P, outputs)."""
+        return self.render(self.masks(slots).mT @ slots + self.positions)
+
+
+class VideoSaur(nn.Module):
+    centres: Tensor
+    project: nn.Module
+
+    def __init__(self, config: VideoSaurConfig, grid: int, feature_dim: int) -> None:
+        super().__init__()
+        self.config, self.feature_dim = config, feature_dim
+        width, axis = config.slot_dim, (torch.arange(grid) + 0.5) / grid
+        self.register_buffer("centres", torch.cartesian_prod(axis, axis))
+        self.initial_mean = nn.Parameter(torch.zeros(width))
+        self.initial_log_std = nn.Parameter(torch.full((width,), width**-0.5).log())
+        self.attention = SlotAttention(width)
+        self.transition = config.block()
+        self.decoder = MixerDecoder(config, grid**2, feature_dim + grid**2)
+        if config.clustering_start:
+            self._start_as_clustering()
+        else:
+            widths = feature_dim, 2 * feature_dim, width
+            self.project = nn.Sequential(nn.LayerNorm(feature_dim), mlp(*widths))
+
+    @torch.no_grad()
+    def _start_as_clustering(self) -> None:
+        """Begin as k-means on looks and place, with a decoder that draws slots where they are."""
+        width = self.config.slot_dim
+        code = fourier_code(self.centres, torch.randn(2, width // 2))
+        self.project = _PlacedFeatures(self.feature_dim, code)
+        self.attention.start_as_clustering()
+        self.decoder.positions.copy_(code)
+        for layer in (self.decoder.query, self.decoder.key):
+            nn.init.eye_(layer.weight)
+        for block in (self.transition, *self.decoder.blocks):
+            block.start_as_identity()
+
+    def _attend(
+        self, slots: Tensor, inputs: list[Tensor], established: Tensor, rounds: int
+    ) -> Tensor:
+        """One frame's slots. Duplicates are dropped before the last round."""
+        features, keys, values = inputs
+        active = torch.ones_like(established)
+        for _ in range(rounds - 1):
+            slots = self.attention(slots, keys, values, active)
+        if self.config.drop_duplicates:
+            with torch.no_grad():
+                shares = self.attention.shares(slots, keys, active)
+                active = distinct_slots(
+                    self.config.drop_duplicates, shares, features, self.centres, established
+                )
+        return self.attention(slots, keys, values, active) * active[..., None]
+
+    def forward(self, features: Tensor, noise: Tensor, previous: Tensor | None = None) -> Tensor:
+        """Features (B, T, P, C) to slots (B, T, N, D).
+
+        `previous` (B, N, D) continues a video. Other slots, and dropped ones, start from `noise`.
+        """
+        config = self.config
+        fresh = self.initial_mean + self.initial_log_std.exp() * noise
+        parts = features, *self.attention.keys_and_values(self.project(features))
+        found = []
+        for inputs in zip(*(part.unbind(1) for part in parts), strict=True):
+            if previous is None:
+                nobody = torch.zeros_like(is_active(fresh))
+                previous = self._attend(fresh, list(inputs), nobody, config.first_iterations)
+            else:
+                established = is_active(previous)
+                start = torch.where(established[..., None], self.transition(previous), fresh)
+                previous = self._attend(start, list(inputs), established, config.iterations)
+            found.append(previous)
+        return torch.stack(found, 1)
+
+    def slots_under(self, features: Tensor, shares: Tensor) -> Tensor:
+        """Slots (T, N, D) of features (T, P, C), with given attention (T, N, P) that sums to 1."""
+        _, values = self.attention.keys_and_values(self.project(features))
+        start = self.initial_mean.expand(*shares.shape[:2], -1)
+        return self.attention.updated(start, shares @ values)
+
+    def loss(self, features: Tensor, affinity: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """For clips of features (B, T, P, C), and their cosines to the next frame (B, T, P, P)."""
+        features = features.float()
+        noise = torch.randn(
+            len(features), self.config.num_slots, self.config.slot_dim, device=features.device
+        )
+        slots = by_rows(self, features, noise)
+        outputs = (
+            by_rows(self.decoder, slots.flatten(0, 1)).float().unflatten(0, features.shape[:2])
+        )
+        drawn, destinations = outputs.split([self.feature_dim, affinity.shape[-1]], -1)
+        reconstruction = F.mse_loss(drawn, features)
+        targets = similarity_targets(affinity[:, :-1].float(), self.config.temperature)
+        similarity = -(targets * destinations[:, :-1].log_softmax(-1)).sum(-1).mean()
+        loss = reconstruction + self.config.similarity_weight * similarity
+        return loss, {"reconstruction": reconstruction, "similarity": similarity}
+
+
+class _PlacedFeatures(nn.Module):
+    """A projection that adds a position code, which centred features lack."""
+
+    def __init__(self, feature_dim: int, code: Tensor) -> None:
+        super().__init__()
+        width = code.shape[1]
+        self.linear = nn.Linear(feature_dim, width, bias=False)
+        self.mlp = mlp(feature_dim, 2 * width, width)
+        self.positions = nn.Parameter(code.clone())
+
+    def forward(self, features: Tensor) -> Tensor:
+        return self.linear(features) + self.mlp(features) + self.positions

@@ -1,0 +1,26 @@
+"""Training VideoSAUR on cached features."""
+
+from pathlib import Path
+
+import torch
+
+from worldloom.slots.features import PatchFeatures
+from worldloom.slots.videosaur.config import EncoderParams
+from worldloom.slots.videosaur.encoder import SlotEncoder, SlotEncoderConfig
+from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.training.loop import Run
+from worldloom.training.windows import window_batches
+
+
+def train_encoder(cache: Path, config: EncoderParams, run: Run) -> SlotEncoder:
+    """Train on the clips that `cache_features` wrote."""
+    clips = Joined(SequenceStore(cache / "clips", "features"))
+    features = PatchFeatures.load(cache / "model")
+    torch.manual_seed(run.seed)
+    encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=config.model))
+    encoder.features = features
+    batches = window_batches(
+        clips, ["features", "affinity"], config.model.clip_frames, 1, config.train, run
+    )
+    run.train(encoder.videosaur, batches, config.train)
+    return encoder.eval()

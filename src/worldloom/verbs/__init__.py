@@ -1,0 +1,1 @@
+"""From captions to CD-LAM's primitives."""

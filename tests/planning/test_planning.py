@@ -1,0 +1,233 @@
+from itertools import count, repeat
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+import torch
+from helpers import CPU
+from hypothesis import given
+from hypothesis import strategies as st
+from scipy.optimize import linear_sum_assignment
+
+import worldloom
+from worldloom.cjepa.action_model import SavedActionModelConfig
+from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
+from worldloom.cjepa.train_action_predictor import action_windows
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.planning.cem import Cem
+from worldloom.planning.config import CemConfig, PlannerConfig
+from worldloom.planning.controller import Controller
+from worldloom.planning.costs import GoalCost
+from worldloom.planning.matching import least_assignment, matched_error
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
+
+CEM = CemConfig(samples=64, elites=8, rounds=15, std=2, min_std=0.01, limit=3)
+
+
+def test_cem_finds_each_optimum_and_keeps_to_its_bounds():
+    targets, tried = torch.tensor([[1.0, -2.0], [0.5, 9.0]]), []
+
+    def objective(plans, going):
+        tried.append(plans.abs().max())
+        return (plans - targets[going, None]).square().sum(2)
+
+    plans, costs = Cem(CEM).solve(objective, torch.zeros(2, 2), torch.Generator().manual_seed(0))
+    torch.testing.assert_close(plans, torch.tensor([[1.0, -2.0], [0.5, 3.0]]), atol=0.03, rtol=0)
+    assert costs.tolist() == pytest.approx([0, 36], abs=0.01)
+    assert max(tried) == 3
+
+
+def test_cems_spread_has_a_floor():
+    spreads = []
+
+    def objective(plans, _):
+        spreads.append(plans.std().item())
+        return plans[..., 0].abs()
+
+    Cem(CEM.model_copy(update={"min_std": 0.5})).solve(
+        objective, torch.zeros(1, 1), torch.Generator()
+    )
+    assert spreads[-1] == pytest.approx(0.5, abs=0.15)
+
+
+def test_each_search_stops_when_its_own_cost_levels_off():
+    by_round = torch.tensor([[8, 8, 8], [7.5, 4, 4], [1, 3.8, 2], [1, 1, 1.9], [0, 0, 0]])
+    asked = []
+
+    def objective(plans, going):
+        asked.append(going.tolist())
+        return by_round[len(asked) - 1, going, None].expand(plans.shape[:2])
+
+    solver = Cem(CEM.model_copy(update={"min_gain": 0.1}))
+    costs = solver.solve(objective, torch.zeros(3, 1), torch.Generator())[1]
+    assert asked == [[0, 1, 2], [0, 1, 2], [1, 2], [2]]
+    assert costs.tolist() == pytest.approx([7.5, 3.8, 1.9])
+
+
+@given(st.integers(1, 7))
+def test_matching_agrees_with_scipy(slots):
+    costs = torch.rand(5, slots, slots)
+    expected = [table[linear_sum_assignment(table)].sum() for table in costs.numpy()]
+    assert least_assignment(costs).tolist() == pytest.approx(expected, abs=1e-5)
+
+
+def test_the_cost_ignores_slot_order():
+    slots, goal = torch.randn(6, 4, 3), torch.randn(4, 3)
+    torch.testing.assert_close(
+        matched_error(slots[:, [2, 0, 3, 1]], goal), matched_error(slots, goal)
+    )
+    assert matched_error(goal.flip(0) + 0.01, goal).item() == pytest.approx(1e-4, rel=0.01)
+
+
+@pytest.mark.parametrize(("skip", "steps_per_frame"), [(5, 1), (1, 5)])
+def test_each_action_block_lies_between_its_frames(skip, steps_per_frame):
+    def episode(first):
+        steps = first + np.arange(100.0)
+        frames = steps[::steps_per_frame]
+        return [frames[:, None, None], frames[:, None], steps.repeat(2).reshape(len(frames), -1)]
+
+    pool = {"a": episode(0), "b": episode(1000)}
+    slots, proprio, blocks = next(
+        action_windows(repeat(pool), 3, skip, 500, np.random.default_rng(0))
+    )
+    assert (proprio.diff(dim=1) == 5).all()  # so no window spans two episodes
+    assert torch.equal(slots[..., 0], proprio)
+    assert torch.equal(blocks[:, :-1, ::2], proprio[:, :-1] + torch.arange(5))
+
+
+def predictor(**changes):
+    settings = {
+        "history": 2, "frameskip": 2, "conditioning": "tokens", "egocentric": False,
+        "single_frame_share": 0, "encoder_id": "mine",
+        "normalise": True, "residual": True, "slot_dim": 5, "mask": {"num_slots": 1},
+        "transformer": {"layers": 2, "width": 32, "heads": 2, "mlp_dim": 64},
+    }  # fmt: skip
+    if "tokens" in changes:
+        return DinoWm(SavedDinoWmConfig(**settings | changes))
+    return ActionPredictor(SavedActionModelConfig(**settings | changes))
+
+
+def windows(batch):
+    """The first of three slots is the pusher, which moves by its actions."""
+    actions = 20 * torch.randn(batch, 3, 4)
+    moves = actions.view(batch, 3, 2, 2).sum(2)
+    position = 256 + 60 * torch.randn(batch, 1, 2) + moves.cumsum(1) - moves
+    slots = 0.1 * torch.randn(batch, 1, 3, 5).repeat(1, 3, 1, 1)
+    slots[:, :, 0, :2], slots[:, :, 0, 4] = position / 512 - 0.5, 1
+    return slots, torch.nn.functional.pad(position, (0, 2)), actions
+
+
+@pytest.mark.parametrize(
+    "changes", [{"egocentric": True}, {"conditioning": "concatenated"}, {"tokens": 3}]
+)
+def test_it_learns_what_actions_do_and_keeps_its_normalisers(tmp_path, changes):
+    model, batches = predictor(**changes), (windows(32) for _ in count())
+    model.fit_normalisers(*windows(500))
+    config = TrainConfig(steps=200, batch_size=32, lr=1e-2, optimizer="muon", validations=1)
+    Run(CPU, 0, tmp_path / "curves").train(model, (batches, batches), config)
+    model.save(tmp_path / "model")
+    slots, proprio, actions = windows(200)
+    seen = slots[:, :2], proprio[:, :2], actions[:, :2]
+    next_slots, next_proprio = worldloom.load_model(tmp_path / "model")(*seen)
+    for predicted, true in ((next_slots, slots), (next_proprio, proprio)):
+        assert (predicted[:, 0] - true[:, 2]).square().mean() < 0.25 * true.diff(
+            dim=1
+        ).square().mean()
+    if "tokens" not in changes:  # DINO-WM has a code for each token's place
+        torch.testing.assert_close(
+            model(seen[0].flip(2), *seen[1:])[0], next_slots.flip(2), atol=1e-4, rtol=0
+        )
+
+
+def test_dino_wm_as_published_is_causal_by_frame_and_has_no_outer_layers():
+    shape = {"layers": 2, "width": 25, "heads": 2, "head_dim": 8, "mlp_dim": 16}
+    model, tokens = predictor(tokens=3, residual=False, transformer=shape), torch.randn(1, 2, 3, 25)
+    assert not [*model.embed.parameters(), *model.head.parameters()]
+    changed = tokens.clone()
+    changed[0, 1, 2, 0] += 1
+    moved = (model._successors(changed) != model._successors(tokens)).any(3)
+    assert moved.tolist() == [[[False] * 3, [True] * 3]]
+
+
+def test_patches_are_compared_by_place_and_slots_by_matching():
+    goal, felt = torch.tensor([[[0.0], [2.0]]]), torch.zeros(1, 4)
+    config = SimpleNamespace(path_weight=0, proprio_weight=0)
+    swapped = goal.flip(1)[:, None, None], felt[:, None, None]
+    costs = [
+        GoalCost(goal, felt, felt + 1, config, by_place)(*swapped) for by_place in (True, False)
+    ]
+    assert costs == [4, 0]
+
+
+def test_the_egocentric_view_makes_it_the_same_in_every_direction():
+    def turned(values, pairs, centre=0):
+        values = values.clone()
+        x, y = values[..., 0 : 2 * pairs : 2].clone(), values[..., 1 : 2 * pairs : 2].clone()
+        values[..., 0 : 2 * pairs : 2], values[..., 1 : 2 * pairs : 2] = -y, x
+        values[..., 0] += centre
+        return values
+
+    model, (slots, proprio, actions) = (
+        predictor(egocentric=True, residual=False),
+        (p[:, :2] for p in windows(4)),
+    )
+    plain = model(slots, proprio, actions)[0]
+    rotated = model(turned(slots, 2), turned(proprio, 2, 512), turned(actions, 2))[0]
+    torch.testing.assert_close(rotated, turned(plain, 2), atol=1e-3, rtol=0)
+
+
+def test_another_frameskip_or_history_is_refused():
+    slots, proprio, actions = windows(1)
+    for seen in ((slots, proprio, actions), (slots[:, :2], proprio[:, :2], torch.zeros(1, 2, 10))):
+        with pytest.raises(WorldloomError, match="has history 2, frameskip 2"):
+            predictor()(*seen)
+
+
+class PointMass:
+    """A perfect model of one slot that moves by its actions."""
+
+    config = SimpleNamespace(
+        history=2,
+        frameskip=2,
+        encoder_id="mine",
+        by_place=False,
+        transformer=SimpleNamespace(mlp_dim=4096),
+    )
+    proprio_normaliser = SimpleNamespace(std=torch.ones(4))
+
+    def __call__(self, slots, proprio, actions):
+        return slots[:, -1:] + actions[:, -1].view(-1, 1, 2, 2).sum(2, keepdim=True), proprio[
+            :, -1:
+        ]
+
+
+@pytest.mark.parametrize("hold_actions", [True, False])
+def test_the_controller_arrives_on_time_and_refuses_another_encoder(hold_actions):
+    config = PlannerConfig(
+        horizon=3,
+        execute=1,
+        shrink_horizon=True,
+        hold_actions=hold_actions,
+        path_weight=0,
+        proprio_weight=0,
+        cem=CEM,
+    )
+    goals, felt, positions = (
+        np.array([[[9.0, -4.0]], [[-7.0, 2.0]]]),
+        np.zeros((2, 4)),
+        np.zeros((2, 1, 2)),
+    )
+    controller = Controller(PointMass(), torch.from_numpy, "mine", config, goals, felt, 0)
+    for _ in range(3):
+        positions = positions + controller.next_block(positions, felt).sum(1, keepdims=True)
+    np.testing.assert_allclose(positions, goals, atol=0.1)
+    objective, plans = (
+        controller.objective(),
+        torch.randn(2, 4, *controller.plan.shape[2:])[:, :, None],
+    )
+    both, second = objective(plans, torch.arange(2)), objective(plans[1:], torch.tensor([1]))
+    torch.testing.assert_close(second, both[1:])
+    with pytest.raises(WorldloomError, match="another encoder"):
+        Controller(PointMass(), torch.from_numpy, "other", config, goals, felt, 0)

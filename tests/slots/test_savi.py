@@ -1,0 +1,62 @@
+import math
+from itertools import count
+
+import numpy as np
+import pytest
+import torch
+from helpers import CPU, small_savi
+
+import worldloom
+from worldloom.slots import grading
+from worldloom.slots.savi.encoder import variance_kl
+from worldloom.training.config import TrainConfig
+from worldloom.training.loop import Run
+
+AS_PUBLISHED = {"clustering_start": False, "encoder_kernels": [5, 5], "decoder_strides": [2, 2, 1]}
+
+
+def squares(batch, rng):
+    """Clips (B, 2, 16, 16, 3) of a red and a green square on the move, and their labels."""
+    labels = np.zeros((batch, 2, 16, 16), np.uint8)
+    for clip in labels:
+        for label, (y, x) in enumerate(rng.integers(11, size=(2, 2)), 1):
+            for t, frame in enumerate(clip):
+                frame[y : y + 5, x + t : x + t + 5] = label
+    return np.array([[40, 40, 40], [250, 0, 0], [0, 250, 0]], np.uint8)[labels], labels
+
+
+def test_the_kl_against_hand_worked_values():
+    variances = torch.tensor([[0.01, 0.01], [0.04, 0.01]])
+    assert variance_kl(variances.log()).item() == pytest.approx((math.log(1 / 2) + 2 - 0.5) / 2)
+
+
+@pytest.mark.parametrize("changes", [{}, AS_PUBLISHED])
+def test_a_long_video_is_one_recurrent_pass(changes):
+    savi, video = (
+        small_savi(**changes),
+        np.random.default_rng(0).integers(256, size=(40, 16, 16, 3), dtype=np.uint8),
+    )
+    pixels = torch.from_numpy(video).permute(0, 3, 1, 2)[None] / 127.5 - 1
+    whole = savi(pixels, savi.noise.expand(1, 40, -1, -1))[0][0]
+    torch.testing.assert_close(savi.encode(video), whole, atol=1e-3, rtol=0)
+    assert savi.segment(whole, (20, 24)).shape == (40, 20, 24)
+
+
+def test_it_learns_to_give_each_square_a_slot(tmp_path):
+    savi, rng = small_savi(), np.random.default_rng(0)
+    batches = ((torch.from_numpy(squares(8, rng)[0]),) for _ in count())
+    config = TrainConfig(steps=300, batch_size=8, lr=1e-2, optimizer="muon", validations=1)
+    best = Run(CPU, 0, tmp_path / "curves").train(savi, (batches, batches), config)
+    savi.save(tmp_path / "model")
+    savi, (clips, labels) = worldloom.load_model(tmp_path / "model"), squares(30, rng)
+    assert best["reconstruction"] < 0.5 * (clips / 127.5).var((0, 1)).mean()
+    found = (savi.segment(savi.encode(clip), (16, 16)) for clip in clips)
+    assert (
+        np.mean(
+            [
+                grading.video_fg_ari(grading.overlaps(*pair, 3))
+                for pair in zip(labels, found, strict=True)
+            ]
+        )
+        > 0.5
+    )
