@@ -74,7 +74,8 @@ def measure(recipe: str, factor: int) -> dict[str, tuple[float, float, int]]:
 if __name__ == "__main__":
     print("| Stage | Seconds | Times | Peak MB | Growth | Files |\n|---|---|---|---|---|---|")
     for name in sys.argv[1:] or COUNTS:
-        small, large = measure(name, 1), measure(name, 10)
+        small = measure(name, 1)
+        large = measure(name, 10)
         for title, (short, low, _) in small.items():
             long, high, count = large[title]
             print(

@@ -51,7 +51,8 @@ def measure(work: Callable, videos: list[Path], size: Size) -> tuple[float, floa
 if __name__ == "__main__":
     few, many = (list(islice(cycle(map(Path, sys.argv[1:])), count)) for count in (8, 80))
     for size in (None, (196, 196)):
-        (short, low), (long, high) = measure(ours, few, size), measure(ours, many, size)
+        short, low = measure(ours, few, size)
+        long, high = measure(ours, many, size)
         print(
             f"size {size or 'native'}: {measure(bare, many, size)[0] / long:.0%} of bare "
             "decoding's speed. "

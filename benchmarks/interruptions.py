@@ -82,7 +82,9 @@ def outputs(project: Path) -> dict[str, str]:
 
 def main(folder: Path, kills: int) -> None:
     whole, broken = folder / "whole", folder / "broken"
-    rng, done, resumed = np.random.default_rng(0), 0, 0
+    rng = np.random.default_rng(0)
+    done = 0
+    resumed = 0
     for project in (whole, broken):
         create_project(project, "toy")
         (project / "params.yaml").write_text(
@@ -108,7 +110,8 @@ def main(folder: Path, kills: int) -> None:
                 done += 1
                 stage = ["DVC's start", *re.findall("Running stage '(.*?)'", output)][-1]
                 print(f"{how.name} after {wait:.1f} s, in {stage}", flush=True)
-    expected, found = outputs(whole), outputs(broken)
+    expected = outputs(whole)
+    found = outputs(broken)
     differing = [path for path in expected if found.get(path) != expected[path]]
     print(
         f"{done} kills, {resumed} resumptions. {len(differing)} of {len(expected)} outputs differ."

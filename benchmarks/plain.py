@@ -66,11 +66,11 @@ class ReleaseController(Controller):
     """For one episode: all candidates in one call, then SciPy's matching for each."""
 
     def objective(self) -> Objective:
-        observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
+        observations, proprios = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
         slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
 
-        def costs(plans: Tensor, going: Tensor) -> Tensor:
-            history = slots[:, :-1], self._tensor(felt), self.taken
+        def costs(plans: Tensor, active: Tensor) -> Tensor:
+            history = slots[:, :-1], self._tensor(proprios), self.taken
             past, proprio, taken = (part.repeat_interleave(plans.shape[1], 0) for part in history)
             actions = torch.cat([taken, self._blocks(plans[0])], 1)
             last = imagine(self.predictor, past, proprio, actions)[0][:, -1]
@@ -89,13 +89,16 @@ class ColdStart:
     def solve(
         self, objective: Objective, start: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        cem, rows = self.cem, torch.arange(len(start))[:, None]
-        mean, std = torch.zeros_like(start), torch.full_like(start, cem.std)
+        cem = self.cem
+        rows = torch.arange(len(start))[:, None]
+        mean = torch.zeros_like(start)
+        std = torch.full_like(start, cem.std)
         for _ in range(cem.rounds):
             noise = torch.randn(len(start), cem.samples, *start.shape[1:], generator=generator)
             plans = (mean[:, None] + std[:, None] * noise).clamp(-cem.limit, cem.limit)
             costs, order = objective(plans, rows[:, 0]).topk(cem.elites, largest=False)
-            mean, std = plans[rows, order].mean(1), plans[rows, order].std(1)
+            mean = plans[rows, order].mean(1)
+            std = plans[rows, order].std(1)
         return mean, costs[:, 0]
 
 

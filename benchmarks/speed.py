@@ -48,16 +48,16 @@ from worldloom.training.windows import in_batches, window_batches
 from worldloom.worlds.pusht.simulator import Simulator
 
 PARAMS = read_yaml(PARAMS_FILE)
-DEFAULT, FP32 = (
-    Hardware(**PARAMS["hardware"] | {"device": "cpu"}),
-    Hardware(device="cpu", precision="fp32"),
-)
+DEFAULT = Hardware(**PARAMS["hardware"] | {"device": "cpu"})
+FP32 = Hardware(device="cpu", precision="fp32")
 RELEASE: dict[str, Any] = {
     "normalise": False, "residual": False, "slot_dim": 128,
     "transformer": {"layers": 6, "width": 128, "heads": 16, "mlp_dim": 2048},
 }  # fmt: skip
 TIMED_ROUNDS = 3  # of a plan's 30, which all cost the same
-SEARCH_GOALS, SLOT_VIDEOS, MASK_VIDEOS = 30, 48, 6
+SEARCH_GOALS = 30
+SLOT_VIDEOS = 48
+MASK_VIDEOS = 6
 Figures = dict[str, Any]
 
 
@@ -73,7 +73,8 @@ def seconds(work: Callable[[], object], repeats: int = 2) -> float:
 
 def compared(baseline: float, ours: Callable[[Hardware], float], unit: str) -> Figures:
     """From the seconds that each way takes, ours with the default precision and with fp32."""
-    fast, exact = ours(DEFAULT), ours(FP32)
+    fast = ours(DEFAULT)
+    exact = ours(FP32)
     return {
         "ratio": baseline / fast,
         "fp32_ratio": baseline / exact,
@@ -102,11 +103,11 @@ def bench_plan() -> Figures:
     now, goal = np.random.default_rng(0).standard_normal((2, 1, 4, 128), np.float32)
 
     def one_plan(kind: type[Controller], model: Any, hardware: Hardware) -> float:
-        felt = np.zeros((1, 4))
+        proprio = np.zeros((1, 4))
         with hardware.autocast():
             took = seconds(
-                lambda: kind(model, torch.from_numpy, "", config, goal, felt, 0).next_block(
-                    now, felt
+                lambda: kind(model, torch.from_numpy, "", config, goal, proprio, 0).next_block(
+                    now, proprio
                 )
             )
         return took * 30 / TIMED_ROUNDS
@@ -121,11 +122,10 @@ def bench_plan_search() -> Figures:
     """Ours doubles the default search until it reaches as many goals as plain CEM does."""
     predictor = worldloom.load_model(plan.PREDICTORS / "cjepa-0")
     encoder = worldloom.load_model(plan.ENCODERS / PARAMS["plan"]["encoder"])
-    goals, film = (
-        read_goals(plan.GOALS)[0][:SEARCH_GOALS],
-        Simulator(PARAMS["plan"]["decode"]["size"]).film,
-    )
-    targets, planner = np.stack(list(goals.goal)), PARAMS["plan"]["planner"]
+    goals = read_goals(plan.GOALS)[0][:SEARCH_GOALS]
+    film = Simulator(PARAMS["plan"]["decode"]["size"]).render
+    targets = np.stack(list(goals.goal))
+    planner = PARAMS["plan"]["planner"]
 
     def tried(search: dict[str, int], cold: bool) -> tuple[float, float]:
         config = PlannerConfig(**planner | {"cem": planner["cem"] | search})
@@ -134,7 +134,7 @@ def bench_plan_search() -> Figures:
             encoder.encode_together,
             encoder.fingerprint(),
             config,
-            film(targets),
+            render(targets),
             targets[:, PROPRIO],
             0,
         )
@@ -142,7 +142,7 @@ def bench_plan_search() -> Figures:
             controller.solver = plain.ColdStart(config.cem)
         with DEFAULT.autocast():
             trials = run_trials(
-                lambda states: controller.next_block(film(states), states[:, PROPRIO]),
+                lambda states: controller.next_block(render(states), states[:, PROPRIO]),
                 goals,
                 PARAMS["plan"]["budget"],
                 "planning",
@@ -165,10 +165,8 @@ def bench_plan_search() -> Figures:
 
 def bench_train() -> Figures:
     shape: dict[str, Any] = {"history": 6, "future": 10, "frameskip": 2, "mask": {"num_slots": 4}}
-    predictor, batch = (
-        Predictor(SavedPredictorConfig(**RELEASE | shape)),
-        torch.randn(32, 16, 7, 128),
-    )
+    predictor = Predictor(SavedPredictorConfig(**RELEASE | shape))
+    batch = torch.randn(32, 16, 7, 128)
     released = plain.as_released(predictor)
     optimiser = torch.optim.AdamW(released.parameters(), 1e-4)
 
@@ -251,11 +249,10 @@ def bench_masks() -> Figures:
 
 def bench_loader() -> Figures:
     """Over one training run's batches, with the time that filling the cache takes."""
-    store, shape = (
-        SequenceStore(reason.SLOTS / PARAMS["reason"]["encoder"], "slots"),
-        PARAMS["reason"]["predictor"],
-    )
-    config, frames = TrainConfig(**PARAMS["reason"]["train"]), shape["history"] + shape["future"]
+    store = SequenceStore(reason.SLOTS / PARAMS["reason"]["encoder"], "slots")
+    shape = PARAMS["reason"]["predictor"]
+    config = TrainConfig(**PARAMS["reason"]["train"])
+    frames = shape["history"] + shape["future"]
 
     def ours() -> Any:
         return next(
@@ -271,7 +268,8 @@ def bench_loader() -> Figures:
         ),
         10,
     )
-    waiting, batch = a_batch(ours, config.steps), next(ours())
+    waiting = a_batch(ours, config.steps)
+    batch = next(ours())
     predictor = new_predictor(ReasonParams(**PARAMS).arm("cjepa"), batch[0].shape[-1])
     predictor.fit_scales(lambda: store.read_many(store.names("train"), "slots"))
     learner = Learner(predictor, config, DEFAULT)

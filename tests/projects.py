@@ -90,7 +90,7 @@ def assert_same_in_two_processes(project, script, output, *arguments):
         "import runpy, worldloom.pipeline.stage, worldloom.store.parts\n"
         "worldloom.store.parts.MIN_ITEMS = 2\n"
         f"main = runpy.run_path({str(ROOT / 'stages' / script)!r})['main']\n"
-        "worldloom.pipeline.stage.run(main, shared=True)\n"
+        "worldloom.pipeline.stage.run(main, distributed=True)\n"
     )
     params, kept = (
         (project / "params.yaml").read_text(),

@@ -31,4 +31,4 @@ def main(source: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

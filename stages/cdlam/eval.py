@@ -10,11 +10,10 @@ from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:
-    arms, seeds = list(param("cdlam.arms", dict)), param("cdlam.seeds", list[int])
-    arm, results = (
-        main_arm(arms, "cdlam"),
-        results_table(SequenceStore(paths.CLIPS, "clips"), arms, seeds),
-    )
+    arms = list(param("cdlam.arms", dict))
+    seeds = param("cdlam.seeds", list[int])
+    arm = main_arm(arms, "cdlam")
+    results = results_table(SequenceStore(paths.CLIPS, "clips"), arms, seeds)
     judge_claims(results, arm).write(paths.REPORTS)
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", metrics(results, arms, arm))

@@ -10,10 +10,8 @@ from worldloom.store.sequences import SequenceStore
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
-    rollouts, clips = (
-        SequenceStore(paths.ROLLOUTS / name, "rollouts"),
-        SequenceStore(paths.CLIPS, "clips"),
-    )
+    rollouts = SequenceStore(paths.ROLLOUTS / name, "rollouts")
+    clips = SequenceStore(paths.CLIPS, "clips")
     with staged(paths.SCORES / name) as folder:
         write_scores(
             rollouts, clips, folder, load_lpips() if param("cdlam.eval.lpips", bool) else None

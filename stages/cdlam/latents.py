@@ -11,9 +11,10 @@ from worldloom.training.hardware import Hardware
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
-    lam, videos = Lam.load(paths.LAMS / name), SequenceStore(paths.VIDEOS, "episodes")
+    lam = Lam.load(paths.LAMS / name)
+    videos = SequenceStore(paths.VIDEOS, "episodes")
     extract_latents(lam, videos, paths.LATENTS / name, param("hardware", Hardware))
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -13,9 +13,10 @@ def main() -> None:
         name: SequenceStore(paths.DECODED / name / "episodes", "episodes")
         for name in param("cdlam.sources", dict)
     }
-    size, config = param("cdlam.frame_size", tuple[int, int]), param("cdlam.masks", MaskingConfig)
+    size = param("cdlam.frame_size", tuple[int, int])
+    config = param("cdlam.masks", MaskingConfig)
     write_masks(sources, paths.MASKS, size, config, param("hardware", Hardware), param("seed", int))
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

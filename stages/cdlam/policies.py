@@ -15,12 +15,11 @@ from worldloom.worlds.tabletop.dataset import TabletopConfig
 
 
 def main(arm: str, seed: str) -> None:
-    name, hardware, world = (
-        f"{arm}-{seed}",
-        param("hardware", Hardware),
-        param("cdlam.world", TabletopConfig),
-    )
-    videos, scenes = SequenceStore(paths.VIDEOS, "episodes"), param("cdlam.eval.policy_scenes", int)
+    name = f"{arm}-{seed}"
+    hardware = param("hardware", Hardware)
+    world = param("cdlam.world", TabletopConfig)
+    videos = SequenceStore(paths.VIDEOS, "episodes")
+    scenes = param("cdlam.eval.policy_scenes", int)
     robot = videos.details["robot"]
     simulated = (
         Path(param("cdlam.sources", dict).get(robot, "")) == paths.WORLD / "robot"
@@ -35,10 +34,8 @@ def main(arm: str, seed: str) -> None:
         if not (simulated and scenes):
             return write_skipped(folder, paths.NO_POLICIES)
         acwm = Acwm.load(paths.ADAPTED / name).to(hardware.torch_device())
-        bridge, frames = (
-            Bridge.load(paths.BRIDGES / name / "model"),
-            param("cdlam.eval.frames", int),
-        )
+        bridge = Bridge.load(paths.BRIDGES / name / "model")
+        frames = param("cdlam.eval.frames", int)
         outcomes = policy_outcomes(acwm, bridge, world, scenes, frames, param("seed", int))
         outcomes.to_parquet(folder / "outcomes.parquet", index=False)
 

@@ -14,7 +14,8 @@ from worldloom.training.loop import Run
 
 
 def main(seed: str) -> None:
-    videos, hardware = SequenceStore(paths.VIDEOS, "episodes"), param("hardware", Hardware)
+    videos = SequenceStore(paths.VIDEOS, "episodes")
+    hardware = param("hardware", Hardware)
     with staged(paths.PRETRAINED / seed) as folder:
         lam_config = param("cdlam.pretrain.lam", LamPretraining)
         lam = training.pretrain_lam(
@@ -36,4 +37,4 @@ def main(seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -12,11 +12,10 @@ from worldloom.store.sequences import SequenceStore
 
 def main() -> None:
     arms = sorted(param("cdlam.arms", dict), key=lambda arm: arm != "baseline")
-    results, count = (
-        pd.read_parquet(paths.REPORTS / "results.parquet"),
-        param("cdlam.report_videos", int),
-    )
-    videos, clips = SequenceStore(paths.VIDEOS, "episodes"), SequenceStore(paths.CLIPS, "clips")
+    results = pd.read_parquet(paths.REPORTS / "results.parquet")
+    count = param("cdlam.report_videos", int)
+    videos = SequenceStore(paths.VIDEOS, "episodes")
+    clips = SequenceStore(paths.CLIPS, "clips")
     pairs = SequenceStore(paths.VERBS, "primitives").details["pairs"]
     seeds = param("cdlam.seeds", list[int])
     parts = [

@@ -17,10 +17,8 @@ from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:
-    source, options = (
-        Path(param("plan.source", str)),
-        param("plan.decode", FramesConfig).model_dump(),
-    )
+    source = Path(param("plan.source", str))
+    options = param("plan.decode", FramesConfig).model_dump()
     recordings = read_source(source)
     note_files(source)
     splits = split_play(source, recordings, param("split", SplitConfig), param("seed", int))
@@ -39,4 +37,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

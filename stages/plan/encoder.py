@@ -10,13 +10,11 @@ from worldloom.training.loop import Run
 
 
 def main(name: str) -> None:
-    config, episodes = (
-        param(f"plan.encoders.{name}", AnyEncoderParams),
-        SequenceStore(paths.EPISODES, "episodes"),
-    )
+    config = param(f"plan.encoders.{name}", AnyEncoderParams)
+    episodes = SequenceStore(paths.EPISODES, "episodes")
     where = Run(param("hardware", Hardware), param("seed", int), paths.CURVES / "encoder" / name)
     fit_encoder(config, episodes, paths.FEATURES / name, where).save(paths.ENCODERS / name)
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

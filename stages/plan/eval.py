@@ -18,7 +18,8 @@ def main() -> None:
     trials = scoring.read_trials(
         read_goals(paths.GOALS)[0], list(encoders), param("plan.seeds", list[int])
     )
-    results, arm = scoring.at_full_effort(trials), scoring.pixel_arm(encoders)
+    results = scoring.at_full_effort(trials)
+    arm = scoring.pixel_arm(encoders)
     poses = pd.read_parquet(paths.GRADES / f"{encoders[arm]}.parquet") if arm else pd.DataFrame()
     scoring.judge_claims(results, encoders).write(paths.REPORTS)
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)

@@ -10,7 +10,8 @@ from worldloom.store.sequences import SequenceStore
 
 
 def main(seed: str) -> None:
-    goals, controls = read_goals(paths.GOALS)[0], SequenceStore(paths.CONTROLS, "controls")
+    goals = read_goals(paths.GOALS)[0]
+    controls = SequenceStore(paths.CONTROLS, "controls")
     for name in paths.FLOORS:
         trials = run_trials(
             floor_policy(name, controls, int(seed)), goals, param("plan.budget", int), name

@@ -8,10 +8,8 @@ from worldloom.store.sequences import SequenceStore
 
 
 def main(encoder: str) -> None:
-    episodes, slots = (
-        SequenceStore(paths.EPISODES, "episodes"),
-        SequenceStore(paths.SLOTS / encoder, "slots"),
-    )
+    episodes = SequenceStore(paths.EPISODES, "episodes")
+    slots = SequenceStore(paths.SLOTS / encoder, "slots")
     poses = grade_poses(
         load_encoder(paths.ENCODERS / encoder),
         episodes,

@@ -16,9 +16,11 @@ from worldloom.store.sequences import SequenceStore
 def main() -> None:
     arms = {arm: read_json(paths.ARMS / f"{arm}.json")["arm"] for arm in param("plan.arms", dict)}
     encoders = {name: arm["encoder"] for name, arm in arms.items()}
-    (goals, already_met), count = read_goals(paths.GOALS), param("plan.report_videos", int)
+    goals, already_met = read_goals(paths.GOALS)
+    count = param("plan.report_videos", int)
     trials = read_trials(goals, list(arms), param("plan.seeds", list[int]))
-    episodes, arm = SequenceStore(paths.EPISODES, "episodes"), pixel_arm(encoders)
+    episodes = SequenceStore(paths.EPISODES, "episodes")
+    arm = pixel_arm(encoders)
     contact_rate = read_json(paths.CONTACT)["contact_rate"] if paths.CONTACT.is_file() else None
     parts = [
         claims_part(paths.REPORTS),

@@ -10,12 +10,10 @@ from worldloom.training.hardware import Hardware
 
 
 def main(encoder: str) -> None:
-    model, episodes = (
-        load_encoder(paths.ENCODERS / encoder),
-        SequenceStore(paths.EPISODES, "episodes"),
-    )
+    model = load_encoder(paths.ENCODERS / encoder)
+    episodes = SequenceStore(paths.EPISODES, "episodes")
     extract_slots(model, episodes, paths.SLOTS / encoder, param("hardware", Hardware))
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -13,10 +13,8 @@ from worldloom.training.loop import Run
 
 def main(name: str, seed: str) -> None:
     arm = ActionArm(**read_json(paths.ARMS / f"{name}.json")["arm"])
-    slots, controls = (
-        SequenceStore(paths.SLOTS / arm.encoder, "slots"),
-        SequenceStore(paths.CONTROLS, "controls"),
-    )
+    slots = SequenceStore(paths.SLOTS / arm.encoder, "slots")
+    controls = SequenceStore(paths.CONTROLS, "controls")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
     if arm.system == "simulator":
         return write_skipped(paths.PREDICTORS / f"{name}-{seed}", "It has no model.", where.curves)
@@ -24,4 +22,4 @@ def main(name: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -18,12 +18,11 @@ from worldloom.training.hardware import Hardware
 
 
 def main(name: str, seed: str) -> None:
-    arm, hardware = (
-        ActionArm(**read_json(paths.ARMS / f"{name}.json")["arm"]),
-        param("hardware", Hardware),
-    )
+    arm = ActionArm(**read_json(paths.ARMS / f"{name}.json")["arm"])
+    hardware = param("hardware", Hardware)
     planner = PlannerConfig(**read_json(paths.ARMS / f"{name}.planner.json"))
-    device, checkpoint = hardware.torch_device(), paths.PREDICTORS / f"{name}-{seed}"
+    device = hardware.torch_device()
+    checkpoint = paths.PREDICTORS / f"{name}-{seed}"
     agent = Agent(
         None
         if arm.system == "simulator"
@@ -34,7 +33,8 @@ def main(name: str, seed: str) -> None:
         param("plan.decode.size", tuple[int, int]),
         arm.predictor.frameskip,
     )
-    goals, budget = read_goals(paths.GOALS)[0], param("plan.budget", int)
+    goals = read_goals(paths.GOALS)[0]
+    budget = param("plan.budget", int)
     with staged(paths.TRIALS / f"{name}-{seed}") as folder, hardware.autocast():
         pd.concat(
             agent.trials(goals, at_effort(planner, effort), budget, int(seed)).assign(effort=effort)

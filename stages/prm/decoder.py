@@ -12,7 +12,8 @@ from worldloom.training.loop import Run
 
 
 def main(arm: str, seed: str) -> None:
-    name, play = f"{arm}-{seed}", SequenceStore(paths.PLAY, "episodes")
+    name = f"{arm}-{seed}"
+    play = SequenceStore(paths.PLAY, "episodes")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "decoder" / name)
     model = load_world_model(paths.MODELS / name)
     train_decoder(model, play, param("prm.decoder", DecoderTraining), where).save(
@@ -21,4 +22,4 @@ def main(arm: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -12,7 +12,8 @@ from worldloom.training.hardware import Hardware
 
 
 def main(arm: str, seed: str) -> None:
-    name, play = f"{arm}-{seed}", SequenceStore(paths.PLAY, "episodes")
+    name = f"{arm}-{seed}"
+    play = SequenceStore(paths.PLAY, "episodes")
     hardware = param("hardware", Hardware)
     model = load_world_model(paths.MODELS / name).to(hardware.torch_device())
     decoder = Decoder.load(paths.DECODERS / name).to(hardware.torch_device())

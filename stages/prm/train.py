@@ -12,10 +12,11 @@ from worldloom.training.loop import Run
 
 
 def main(arm: str, seed: str) -> None:
-    name, play = f"{arm}-{seed}", SequenceStore(paths.PLAY, "episodes")
+    name = f"{arm}-{seed}"
+    play = SequenceStore(paths.PLAY, "episodes")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "train" / name)
     train_arm(Arm(**read_json(paths.ARMS / f"{arm}.json")), play, where).save(paths.MODELS / name)
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

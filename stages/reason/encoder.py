@@ -11,7 +11,8 @@ from worldloom.training.loop import Run
 
 
 def main(name: str) -> None:
-    config, out = param(f"reason.encoders.{name}", ObjectEncoderParams), paths.ENCODERS / name
+    config = param(f"reason.encoders.{name}", ObjectEncoderParams)
+    out = paths.ENCODERS / name
     where = Run(param("hardware", Hardware), param("seed", int), paths.CURVES / "encoder" / name)
     if isinstance(config, AnnotatedParams):
         write_skipped(out, "These slots are made from annotations.", where.curves)
@@ -21,4 +22,4 @@ def main(name: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

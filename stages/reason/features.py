@@ -23,4 +23,4 @@ def main(encoder: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -8,7 +8,8 @@ from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def main(encoder: str) -> None:
-    slots, truth = SequenceStore(SLOTS / encoder, "slots"), SequenceStore(TRUTH, "masks")
+    slots = SequenceStore(SLOTS / encoder, "slots")
+    truth = SequenceStore(TRUTH, "masks")
     with write_sequences(OBJECTS / encoder, "objects") as objects:
         if (ENCODERS / encoder / ANNOTATED).is_file():
             locate_annotated(slots, truth, objects)

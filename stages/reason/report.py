@@ -16,7 +16,8 @@ def main() -> None:
     runs = Runs.read(list(param("reason.arms", dict)), param("reason.seeds", list[int]))
     encoder, first_run = runs.arms[runs.main]["encoder"], f"{runs.main}-{runs.seeds[0]}"
     episodes = SequenceStore(paths.EPISODES, "episodes")
-    slots, count = SequenceStore(paths.SLOTS / encoder, "slots"), param("reason.report_videos", int)
+    slots = SequenceStore(paths.SLOTS / encoder, "slots")
+    count = param("reason.report_videos", int)
     encoders = sorted({arm["encoder"] for arm in runs.arms.values()})
     grades = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in encoders}
     results = pd.read_parquet(paths.REPORTS / "results.parquet")

@@ -15,7 +15,8 @@ from worldloom.training.hardware import Hardware
 
 
 def main(name: str, seed: str) -> None:
-    config, hardware = param("reason.rollout", RolloutConfig), param("hardware", Hardware)
+    config = param("reason.rollout", RolloutConfig)
+    hardware = param("hardware", Hardware)
     encoder = read_json(paths.ARMS / f"{name}.json")["arm"]["encoder"]
     slots = SequenceStore(paths.SLOTS / encoder, "slots")
     out = paths.ROLLOUTS / f"{name}-{seed}"

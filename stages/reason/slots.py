@@ -16,9 +16,10 @@ def main(encoder: str) -> None:
         annotations = SequenceStore(ANNOTATIONS, "annotations")
         config = AnnotatedConfig(**read_json(settings))
         return write_annotated_slots(annotations, config, SLOTS / encoder)
-    model, episodes = load_segmenter(ENCODERS / encoder), SequenceStore(EPISODES, "episodes")
+    model = load_segmenter(ENCODERS / encoder)
+    episodes = SequenceStore(EPISODES, "episodes")
     extract_slots(model, episodes, SLOTS / encoder, param("hardware", Hardware))
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -22,4 +22,4 @@ def main(name: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

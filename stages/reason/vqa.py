@@ -14,7 +14,8 @@ from worldloom.training.loop import Run
 
 def main(name: str, seed: str, encoder: str = "") -> None:
     """An arm names its own encoder; a control is given one."""
-    config, out = param("reason.vqa", VqaConfig), VQA / f"{name}-{seed}"
+    config = param("reason.vqa", VqaConfig)
+    out = VQA / f"{name}-{seed}"
     where = Run(param("hardware", Hardware), int(seed), CURVES / f"vqa/{name}-{seed}")
     encoder = encoder or read_json(ARMS / f"{name}.json")["arm"]["encoder"]
     slots = SequenceStore(SLOTS / encoder, "slots")
@@ -29,4 +30,4 @@ def main(name: str, seed: str, encoder: str = "") -> None:
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

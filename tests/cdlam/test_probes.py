@@ -15,8 +15,8 @@ from worldloom.cdlam.clustered_primitives import Clusters
 from worldloom.cdlam.debiasing import debiasing_videos
 from worldloom.cdlam.policy_ranking import policy_outcomes
 from worldloom.recipes.cdlam.results import scene_correlations
-from worldloom.worlds.tabletop.filming import Nuisance
 from worldloom.worlds.tabletop.policies import stage_scene
+from worldloom.worlds.tabletop.rendering import Nuisance
 
 WORLD = SimpleNamespace(nuisance=Nuisance(shake=1, lighting=1, distractor=1, texture=1), size=128)
 

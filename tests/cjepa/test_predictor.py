@@ -5,7 +5,7 @@ from helpers import CPU, store_of
 
 import worldloom
 from worldloom.cjepa.arms import SlotArm
-from worldloom.cjepa.masking import draw_masks
+from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig, horizon_errors
 from worldloom.cjepa.train_predictor import train_predictor
@@ -31,7 +31,7 @@ def predictor(hidden=2, **changes):
 
 def masks_of_seed(model, seed, batch):
     torch.manual_seed(seed)
-    masks = draw_masks(model.config.mask, batch, 3, 4)
+    masks = sample_masks(model.config.mask, batch, 3, 4)
     torch.manual_seed(seed)
     return masks
 
@@ -65,7 +65,7 @@ def test_a_hidden_token_is_its_first_slot_plus_mask_token_and_time_code():
     model, history = predictor(), torch.randn(1, 3, 4, 8)
     hidden = torch.zeros(1, 3, 4, dtype=torch.bool)
     hidden[0, 2, 1] = True
-    tokens = model.tokens(history, hidden)[0] - model.time_codes
+    tokens = model.tokens(history, hidden)[0] - model.temporal_embedding
     query = model.anchor(history[0, 0, 1]) + model.mask_token
     torch.testing.assert_close(tokens[2:, 1], query.expand(3, -1))
     torch.testing.assert_close(tokens[1, 1], model.embed(history[0, 1, 1]))

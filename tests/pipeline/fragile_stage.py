@@ -50,4 +50,4 @@ def main():
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -63,8 +63,8 @@ def test_a_short_search_that_goes_on_from_its_last_plan_finds_the_long_ones():
     long = plain.ColdStart(short.model_copy(update={"samples": 300, "elites": 30, "rounds": 30}))
     found, generator = torch.zeros_like(targets), torch.Generator().manual_seed(0)
 
-    def objective(plans, going):
-        return (plans - targets[going, None]).square().sum((2, 3))
+    def objective(plans, active):
+        return (plans - targets[active, None]).square().sum((2, 3))
 
     true = long.solve(objective, found, generator)[0]
     for _ in range(5):

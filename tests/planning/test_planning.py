@@ -29,9 +29,9 @@ CEM = CemConfig(samples=64, elites=8, rounds=15, std=2, min_std=0.01, limit=3)
 def test_cem_finds_each_optimum_and_keeps_to_its_bounds():
     targets, tried = torch.tensor([[1.0, -2.0], [0.5, 9.0]]), []
 
-    def objective(plans, going):
+    def objective(plans, active):
         tried.append(plans.abs().max())
-        return (plans - targets[going, None]).square().sum(2)
+        return (plans - targets[active, None]).square().sum(2)
 
     plans, costs = Cem(CEM).solve(objective, torch.zeros(2, 2), torch.Generator().manual_seed(0))
     torch.testing.assert_close(plans, torch.tensor([[1.0, -2.0], [0.5, 3.0]]), atol=0.03, rtol=0)
@@ -56,9 +56,9 @@ def test_each_search_stops_when_its_own_cost_levels_off():
     by_round = torch.tensor([[8, 8, 8], [7.5, 4, 4], [1, 3.8, 2], [1, 1, 1.9], [0, 0, 0]])
     asked = []
 
-    def objective(plans, going):
-        asked.append(going.tolist())
-        return by_round[len(asked) - 1, going, None].expand(plans.shape[:2])
+    def objective(plans, active):
+        asked.append(active.tolist())
+        return by_round[len(asked) - 1, active, None].expand(plans.shape[:2])
 
     solver = Cem(CEM.model_copy(update={"min_gain": 0.1}))
     costs = solver.solve(objective, torch.zeros(3, 1), torch.Generator())[1]

@@ -9,7 +9,7 @@ import worldloom
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.collapse import effective_rank, health
 from worldloom.prm.decoder import Decoder, DecoderConfig
-from worldloom.prm.losses import cosine_error, spread_terms
+from worldloom.prm.losses import cosine_error, vicreg_terms
 from worldloom.prm.model import Prm, SavedPrmConfig
 from worldloom.prm.rssm import Rssm, SavedRssmConfig
 from worldloom.training.config import TrainConfig
@@ -95,7 +95,7 @@ def test_the_losses_by_hand():
     )
     moving = [[0.1, 0.3], [-0.1, -0.3]]
     latents = torch.tensor([moving, moving, [[5.0, -5.0]] * 2])  # the second game never changes
-    variance, covariance = spread_terms(latents, torch.tensor([7, 7, 2]), min_std=0.4)
+    variance, covariance = vicreg_terms(latents, torch.tensor([7, 7, 2]), min_std=0.4)
     assert variance.item() == pytest.approx((0.3 + 0.1 + 0.4 + 0.4) / 4, abs=1e-3)
     assert covariance.item() == pytest.approx(1)
 
@@ -132,7 +132,9 @@ def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):
     assert not torch.equal(model.observe(frames, actions), model.observe(frames, actions))
     fit(model, lambda: paddle(16, 5), 400, tmp_path)
     assert torch.equal(model.observe(frames, actions), model.observe(frames, actions))
-    drawn = model.draw(model.imagine(model.observe(frames, actions)[:, 0], actions[:, :2])[:, -1])
+    drawn = model.pixel_decoder(
+        model.imagine(model.observe(frames, actions)[:, 0], actions[:, :2])[:, -1]
+    )
     assert (drawn.mean((1, 3)).argmax(1) == frames[:, 2, 0, :, 0].argmax(1)).float().mean() > 0.8
 
 

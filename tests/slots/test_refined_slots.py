@@ -11,8 +11,8 @@ from worldloom.slots.refined.moving_objects import background_plate, motion_labe
 from worldloom.slots.refined.slot_assignment import assign_slots
 from worldloom.slots.refined.training import train_masks
 from worldloom.training.loop import Run
-from worldloom.worlds.collisions.drawing import draw, textured_floor
 from worldloom.worlds.collisions.physics import Body, sample_scene, simulate
+from worldloom.worlds.collisions.rendering import render, textured_floor
 
 SIZE = 64
 CONFIG = GeometryConfig(
@@ -25,14 +25,14 @@ def textured_video(seed):
     rng = np.random.default_rng(seed)
     bodies = sample_scene(rng, 4, 32, 40, 6.25, repeated_colours=True)
     poses = simulate(bodies, 32, 6.25).poses
-    return draw(bodies, poses, SIZE, textured_floor(rng, SIZE))[0], poses[..., :2]
+    return render(bodies, poses, SIZE, textured_floor(rng, SIZE))[0], poses[..., :2]
 
 
 def test_motion_finds_an_object_that_rests_for_most_of_the_clip():
     floor = textured_floor(np.random.default_rng(0), SIZE)
     poses = np.zeros((20, 1, 3))
     poses[:, 0, 0], poses[:, 0, 1] = 0.2 + 0.08 * np.maximum(np.arange(20) - 13, 0), 0.5
-    frames, truth = draw([Body("red", "rubber", "cube", (0, 0), 0)], poses, SIZE, floor)
+    frames, truth = render([Body("red", "rubber", "cube", (0, 0), 0)], poses, SIZE, floor)
     assert np.abs(background_plate(frames).astype(int) - floor).max() < 10
     found = motion_labels(frames) > 0
     assert (found & (truth > 0)).sum() / (found | (truth > 0)).sum() > 0.8

@@ -75,4 +75,4 @@ def main(out):
 
 
 if __name__ == "__main__":
-    run(main, shared=True)
+    run(main, distributed=True)

@@ -10,10 +10,10 @@ from worldloom.programs.executor import IllPosedError, answer, run
 from worldloom.sources.clevrer import ClevrerSource, read_masks
 from worldloom.store.folders import digest
 from worldloom.worlds.collisions.dataset import WorldConfig, write_world
-from worldloom.worlds.collisions.drawing import RGB
 from worldloom.worlds.collisions.physics import Body, sample_scene, simulate
 from worldloom.worlds.collisions.programs import true_scene
 from worldloom.worlds.collisions.questions import Questioner
+from worldloom.worlds.collisions.rendering import RGB
 
 
 def config(train):

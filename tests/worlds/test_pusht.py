@@ -112,7 +112,7 @@ def test_the_geometry_of_a_mask_by_hand():
 def test_colour_slots_hold_the_poses_without_labels(plays):
     states = np.concatenate([played.states[::10] for played in plays])
     frames, encoder = (
-        Simulator().film(states),
+        Simulator().render(states),
         ColourSlots(ColourSlotsConfig(num_slots=4, axis_scale=5, scenery_share=0.4)),
     )
     encoder.fit(torch.from_numpy(frames))

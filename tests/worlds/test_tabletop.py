@@ -5,15 +5,17 @@ from worldloom.motion.tracker import track
 from worldloom.sources.video_folder import read_video_folder
 from worldloom.store.folders import digest
 from worldloom.worlds.tabletop.dataset import TabletopConfig, write_tabletop
-from worldloom.worlds.tabletop.filming import Nuisance, film
+from worldloom.worlds.tabletop.rendering import Nuisance, render
 from worldloom.worlds.tabletop.skills import CAPTIONS, Script
 
 NONE = {"shake": 0, "lighting": 0, "distractor": 0, "texture": 1}
 
 
-def filmed(steps, **strengths):
+def rendered(steps, **strengths):
     colours = dict.fromkeys(["distractor", "block", "cube"], (200, 50, 50))
-    return film(steps, "robot", colours, Nuisance(**NONE | strengths), 96, np.random.default_rng(0))
+    return render(
+        steps, "robot", colours, Nuisance(**NONE | strengths), 96, np.random.default_rng(0)
+    )
 
 
 def test_episodes_have_several_skills_and_all_occur():
@@ -25,14 +27,14 @@ def test_episodes_have_several_skills_and_all_occur():
 @pytest.mark.parametrize("nuisance", ["shake", "lighting", "distractor"])
 def test_each_nuisance_alone_changes_a_still_scene(nuisance):
     still = Script(np.random.default_rng(0)).steps * 6
-    assert not np.diff(filmed(still).frames, axis=0).any()
-    assert np.diff(filmed(still, **{nuisance: 1}).frames, axis=0).any()
+    assert not np.diff(rendered(still).frames, axis=0).any()
+    assert np.diff(rendered(still, **{nuisance: 1}).frames, axis=0).any()
 
 
 def test_true_tracks_follow_the_pixels_and_stay_on_the_mask():
     script = Script(np.random.default_rng(1))
     script.run(20)
-    truth = filmed(script.steps, shake=1)
+    truth = rendered(script.steps, shake=1)
     errors = np.linalg.norm(track(truth.frames, truth.tracks[0]).points - truth.tracks, axis=2)
     assert errors[truth.visible].mean() < 1 < np.abs(truth.tracks - truth.tracks[0]).mean()
     times, (x, y) = np.nonzero(truth.visible)[0], np.rint(truth.tracks[truth.visible]).astype(int).T

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from worldloom.cdlam.config import AcwmConfig
 from worldloom.cdlam.decoder import Decoder
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import checked_frames, to_frames, to_pixels
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import SavedModel
@@ -33,6 +33,7 @@ def velocity_error(predicted: Tensor, velocity: Tensor) -> Tensor:
 class Acwm(SavedModel):
     model_name = "acwm"
     config_type = SavedAcwmConfig
+    renamed = (("painter", "video_transformer"),)
 
     def __init__(self, config: SavedAcwmConfig) -> None:
         super().__init__()
@@ -45,35 +46,41 @@ class Acwm(SavedModel):
     def _shifted(self, level: Tensor) -> Tensor:
         return self.config.noise_shift * level / (1 + (self.config.noise_shift - 1) * level)
 
-    def _velocity(self, draft: Tensor, latents: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
+    def _velocity(self, warped: Tensor, latents: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
         """Clean video minus noise. The network gives the clean video, which needs less width."""
-        clean = 2 * self.decoder.finish(draft, latents, noisy, level) - 1
+        clean = 2 * self.decoder.finish(warped, latents, noisy, level) - 1
         return (clean - noisy) / level.view(-1, 1, 1, 1, 1)
 
     def loss(self, frames: Tensor, latents: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For windows (B, T + 1, H, W, 3) uint8, and the latents (B, T + 1, Z) that leave each."""
-        config, latents, device = self.config, latents[:, :-1], frames.device
+        config = self.config
+        latents = latents[:, :-1]
+        device = frames.device
         if self.training and config.latent_dropout:
             latents = latents * (
                 torch.rand(len(latents), 1, 1, device=device) >= config.latent_dropout
             )
-        first, future = to_pixels(frames[:, 0]), frames[:, 1:]
+        first = to_pixels(frames[:, 0])
+        future = frames[:, 1:]
         if config.drawn_frames and not config.decoder.painter:
-            drawn = torch.rand(future.shape[:2], device=device).argsort(1)[:, : config.drawn_frames]
-            future = future[torch.arange(len(future), device=device)[:, None], drawn]
+            sampled = torch.rand(future.shape[:2], device=device).argsort(1)[
+                :, : config.drawn_frames
+            ]
+            future = future[torch.arange(len(future), device=device)[:, None], sampled]
             return F.mse_loss(
-                by_rows(self.decoder.draft, first, latents, drawn), to_pixels(future)
+                data_parallel(self.decoder.warp, first, latents, sampled), to_pixels(future)
             ), {}
         future = to_pixels(future)
         if not self.flows:
-            return F.mse_loss(by_rows(self.decoder, first, latents), future), {}
+            return F.mse_loss(data_parallel(self.decoder, first, latents), future), {}
         level = self._shifted(torch.randn(len(frames), device=device).sigmoid()).clamp(
             min=MIN_LEVEL
         )
-        clean, noise = 2 * future - 1, torch.randn_like(future)
+        clean = 2 * future - 1
+        noise = torch.randn_like(future)
         noisy = clean.lerp(noise, level.view(-1, 1, 1, 1, 1))
-        predicted = by_rows(
-            self._velocity, by_rows(self.decoder.draft, first, latents), latents, noisy, level
+        predicted = data_parallel(
+            self._velocity, data_parallel(self.decoder.warp, first, latents), latents, noisy, level
         )
         return velocity_error(predicted, clean - noise), {}
 
@@ -83,11 +90,13 @@ class Acwm(SavedModel):
         """Pixels (B, 3, H, W) and up to `frames` latents (B, T, Z) to pixels (B, T, 3, H, W)."""
         if not self.flows:
             return self.decoder(frame, latents)
-        draft = self.decoder.draft(frame, latents)
-        video = torch.randn(draft.shape, generator=generator).to(draft)
-        levels = self._shifted(torch.linspace(1, 0, self.config.sampling_steps + 1)).to(draft)
+        warped = self.decoder.warp(frame, latents)
+        video = torch.randn(warped.shape, generator=generator).to(warped)
+        levels = self._shifted(torch.linspace(1, 0, self.config.sampling_steps + 1)).to(warped)
         for level, change in zip(levels[:-1], levels.diff(), strict=True):
-            video = video - change * self._velocity(draft, latents, video, level.expand(len(video)))
+            video = video - change * self._velocity(
+                warped, latents, video, level.expand(len(video))
+            )
         return (video + 1) / 2
 
     @torch.no_grad()
@@ -96,7 +105,8 @@ class Acwm(SavedModel):
     ) -> np.ndarray:
         """The frames (..., T, H, W, 3) uint8 that follow a frame (..., H, W, 3) under latents
         (..., T, Z). `seed` fixes the noise of rectified flow."""
-        weight, start = next(self.parameters()), checked_frames(frame, self.config.size, 3)
+        weight = next(self.parameters())
+        start = checked_frames(frame, self.config.size, 3)
         latents = torch.as_tensor(latents).to(weight)
         if (
             latents.ndim < 2
@@ -109,7 +119,8 @@ class Acwm(SavedModel):
                 f"(..., H, W, 3), not {tuple(latents.shape)} for {tuple(start.shape)}"
             )
         pixels = to_pixels(start.reshape(-1, *start.shape[-3:])).to(weight)
-        generator, windows = torch.Generator().manual_seed(seed), []
+        generator = torch.Generator().manual_seed(seed)
+        windows = []
         for window in latents.reshape(-1, *latents.shape[-2:]).split(self.config.frames, 1):
             video = self(pixels, window, generator).clamp(0, 1)
             windows.append(to_frames(video))

@@ -93,10 +93,8 @@ def embodiment_probe(
     groups = [
         np.concatenate([z for name, z in fitting.items() if source[name] == one]) for one in sources
     ]
-    spread, probe = (
-        np.concatenate(groups).std(0) + 1e-8,
-        LinearProbe(groups[0].shape[1], len(sources)),
-    )
+    spread = np.concatenate(groups).std(0) + 1e-8
+    probe = LinearProbe(groups[0].shape[1], len(sources))
     for latents, target in zip(groups, np.eye(len(sources)), strict=True):
         probe.add(latents / spread, np.tile(target, (len(latents), 1)), 1 / len(latents))
     return pd.Series({
@@ -110,7 +108,10 @@ def audit(lam: Lam, data: Joined, config: AuditConfig) -> pd.DataFrame:
 
     A response is the median, over the video's pairs, of ‖μ(o, probe)‖ / ‖μ(o, o')‖.
     """
-    rows, latents, primitives, step = {}, {}, {}, config.shift_pixels
+    rows = {}
+    latents = {}
+    primitives = {}
+    step = config.shift_pixels
     for name in progress(data.having("frames", "test"), "auditing", "video"):
         starts, first, second = _pairs(data, name, config.pairs_per_video)
         probes = [second, first, shifted(first, step, 0), shifted(first, 0, step)]

@@ -29,7 +29,8 @@ class Bridge(SavedModel):
     def __init__(self, config: SavedBridgeConfig) -> None:
         super().__init__()
         self.config: SavedBridgeConfig = config
-        self.commands, self.latents = Normaliser(config.command_dim), Normaliser(config.latent_dim)
+        self.commands = Normaliser(config.command_dim)
+        self.latents = Normaliser(config.latent_dim)
         self.to_latent = _network(config.command_dim, config.width, config.latent_dim)
         self.read_out = _network(config.latent_dim, config.width, config.command_dim)
 
@@ -45,7 +46,8 @@ class Bridge(SavedModel):
 
     def loss(self, commands: Tensor, latents: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """MSE(g(u), z) + cycle MSE(h(g(u)), u) + read-out MSE(h(z), u), all standardised."""
-        commands, latents = self.commands(commands), self.latents(latents)
+        commands = self.commands(commands)
+        latents = self.latents(latents)
         predicted = self.to_latent(commands)
         terms = {
             "latent": F.mse_loss(predicted.float(), latents),

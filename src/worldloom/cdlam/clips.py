@@ -21,10 +21,8 @@ NOISE_FLOOR_FRAMES = 49
 
 def follow(frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Tracks (T, N, 2) from seeds (N, 2). Hidden points, and seeds that are NaN, are NaN."""
-    tracks, real = (
-        np.full((len(frames), *seeds.shape), np.nan, np.float32),
-        np.isfinite(seeds[:, 0]),
-    )
+    tracks = np.full((len(frames), *seeds.shape), np.nan, np.float32)
+    real = np.isfinite(seeds[:, 0])
     if real.any():
         tracks[:, real] = track(frames, seeds[real]).seen()
     return tracks
@@ -41,10 +39,8 @@ def _seeds(*masks: np.ndarray) -> np.ndarray:
 def _tracker_error(frames: np.ndarray, truth: Mapping[str, np.ndarray]) -> float:
     """The mean distance from the true tracks, over the points that truly are visible."""
     scale = np.divide(frames.shape[1:3], truth["masks"].shape[1:])[::-1]
-    true, visible = (
-        (truth["tracks"][: len(frames)] + 0.5) * scale - 0.5,
-        truth["visible"][1 : len(frames)],
-    )
+    true = (truth["tracks"][: len(frames)] + 0.5) * scale - 0.5
+    visible = truth["visible"][1 : len(frames)]
     errors = np.linalg.norm(track(frames, true[0]).points - true, axis=2)[1:][visible]
     return float(errors.mean()) if errors.size else np.nan
 
@@ -78,7 +74,8 @@ def write_clips(
     Stage 3 is scored on the robot's clips, and Stage 2 on the others, or on all if there are none.
     A clip's `donor` is the next one of its stage, and lends it actions to transfer.
     """
-    rng, names = np.random.default_rng(seed), data.having("masks", "test")
+    rng = np.random.default_rng(seed)
+    names = data.having("masks", "test")
     robot = data.having("commands", "test")
     groups = {"donor_stage2": sorted(set(names) - set(robot)) or names, "donor_stage3": robot}
     donors = {

@@ -18,7 +18,8 @@ class Clusters:
     """k-means on the unit latents of a frozen `lam`, over the masked frames of these videos."""
 
     def __init__(self, lam: Lam, data: Joined, names: list[str], count: int, seed: int) -> None:
-        self.lam, self.labels = lam, dict[str, np.ndarray]()
+        self.lam = lam
+        self.labels = dict[str, np.ndarray]()
         rng = np.random.default_rng(seed)
         directions = np.concatenate([
             self._directions(data.sequence(name, "frames")[: len(data.sequence(name, "masks"))])

@@ -58,16 +58,16 @@ class LayersConfig(Section):
         return self.model_copy(update={"transformer": shallow}) == other
 
 
-class PainterConfig(Section):
+class VideoTransformerConfig(Section):
     patch: PositiveInt
     transformer: TransformerConfig
 
 
 class DecoderConfig(Section):
-    """Moving layers make a draft; a painter corrects the draft, or without one paints it all."""
+    """Moving `layers` warp the first frame, and a video transformer (`painter`) corrects that."""
 
     layers: LayersConfig | None
-    painter: PainterConfig | None
+    painter: VideoTransformerConfig | None
 
     @model_validator(mode="after")
     def _not_empty(self) -> Self:

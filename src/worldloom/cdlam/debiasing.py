@@ -34,7 +34,8 @@ def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
     )
 
     def batches(names: list[str]) -> Iterator[Batch]:
-        rng, size = np.random.default_rng(run.seed), config.train.batch_size
+        rng = np.random.default_rng(run.seed)
+        size = config.train.batch_size
         sequences = ["frames", "masks", *([] if clusters else ["primitives"])]
         episodes = pools(data, names, sequences, run.hardware.cache_mb, rng)
         labelled = clusters.labelled(episodes) if clusters else episodes

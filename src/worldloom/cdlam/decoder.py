@@ -4,7 +4,7 @@ from torch import Tensor, nn
 
 from worldloom.cdlam.config import DecoderConfig
 from worldloom.cdlam.motion_layers import MotionLayers
-from worldloom.cdlam.painter import Painter
+from worldloom.cdlam.video_transformer import VideoTransformer
 
 
 class Decoder(nn.Module):
@@ -18,21 +18,23 @@ class Decoder(nn.Module):
     ) -> None:
         super().__init__()
         self.layers = MotionLayers(config.layers, size, latent_dim) if config.layers else None
-        self.painter = (
-            Painter(config.painter, size, latent_dim, frames, noisy) if config.painter else None
+        self.video_transformer = (
+            VideoTransformer(config.painter, size, latent_dim, frames, noisy)
+            if config.painter
+            else None
         )
 
-    def draft(self, frame: Tensor, latents: Tensor, drawn: Tensor | None = None) -> Tensor:
+    def warp(self, frame: Tensor, latents: Tensor, sampled: Tensor | None = None) -> Tensor:
         if self.layers:
-            return self.layers(frame, latents, drawn)
+            return self.layers(frame, latents, sampled)
         return frame[:, None].expand(-1, latents.shape[1], -1, -1, -1)
 
-    def finish(self, draft: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
-        if not self.painter:
-            return draft
-        painted = self.painter(draft, latents, *noise)
-        return draft + painted if self.layers else painted.sigmoid()
+    def finish(self, warped: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
+        if not self.video_transformer:
+            return warped
+        output = self.video_transformer(warped, latents, *noise)
+        return warped + output if self.layers else output.sigmoid()
 
     def forward(self, frame: Tensor, latents: Tensor) -> Tensor:
         """A frame (B, 3, H, W) and latents (B, T, Z) to frames (B, T, 3, H, W), all in 0..1."""
-        return self.finish(self.draft(frame, latents), latents)
+        return self.finish(self.warp(frame, latents), latents)

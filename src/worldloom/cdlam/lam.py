@@ -49,11 +49,14 @@ def local_flow(first: Tensor, second: Tensor) -> Tensor:
 class Lam(SavedModel):
     model_name = "lam"
     config_type = SavedLamConfig
+    renamed = (("painter", "video_transformer"),)
 
     def __init__(self, config: SavedLamConfig) -> None:
         super().__init__()
         self.config: SavedLamConfig = config
-        width, patch, cells = config.encoder.width, config.patch, config.patch // FLOW_CELL
+        width = config.encoder.width
+        patch = config.patch
+        cells = config.patch // FLOW_CELL
         self.embed = nn.Conv2d(6, width, patch, patch)
         self.embed_flow = nn.Conv2d(2, width, cells, cells) if config.local_flow else None
         self.positions = nn.Parameter(

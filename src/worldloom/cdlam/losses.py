@@ -10,7 +10,9 @@ from worldloom.verbs.primitives import UNLABELLED
 
 MIN_REGION = 64  # pixels
 # The contrast's weight is 0, rises, then falls. Shares of the steps, and of its peak.
-CONTRAST_STARTS, CONTRAST_PEAKS, CONTRAST_ENDS_AT = 0.15, 0.4, 0.25
+CONTRAST_STARTS = 0.15
+CONTRAST_PEAKS = 0.4
+CONTRAST_ENDS_AT = 0.25
 
 
 def weighted_error(
@@ -35,7 +37,8 @@ def region_error(
         total = ((predicted - target).square().mean(1) * region).sum((1, 2))
         return total / region.sum((1, 2)).clamp(min=MIN_REGION)
 
-    side, near = 2 * band + 1, mask[:, None].float()
+    side = 2 * band + 1
+    near = mask[:, None].float()
     near = F.max_pool2d(F.max_pool2d(near, (side, 1), 1, (band, 0)), (1, side), 1, (0, band))[:, 0]
     masked = foreground * mean_over(mask, second) + background * mean_over(1 - near, first)
     return torch.where(

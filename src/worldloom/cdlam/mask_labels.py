@@ -34,7 +34,9 @@ def frames_to_mask(
     sources: Mapping[str, SequenceStore], config: MaskingConfig, seed: int
 ) -> dict[tuple[str, str], int]:
     """By source and episode, how many of its first frames get masks. Test videos cost no budget."""
-    rng, chosen, budget = np.random.default_rng(seed), {}, config.budget or math.inf
+    rng = np.random.default_rng(seed)
+    chosen = {}
+    budget = config.budget or math.inf
     for split, left in (
         ("train", budget),
         ("validation", max(1, VALIDATION_SHARE * budget)),
@@ -50,10 +52,8 @@ def frames_to_mask(
                 min(length, config.frames_per_video or length, max(2, left * config.keyframe_every))
             )
             if left > 0:
-                chosen[source, name], left = (
-                    frames,
-                    left - math.ceil(frames / config.keyframe_every),
-                )
+                chosen[source, name] = frames
+                left = left - math.ceil(frames / config.keyframe_every)
     return chosen
 
 
@@ -87,7 +87,8 @@ def write_masks(
     config: MaskingConfig, hardware: Hardware, seed: int,
 ) -> None:  # fmt: skip
     """Store `masks` (n, *size) bool, for the first n frames of the videos that get any."""
-    chosen, prompts = frames_to_mask(sources, config, seed), _prompts(sources, config)
+    chosen = frames_to_mask(sources, config, seed)
+    prompts = _prompts(sources, config)
     sam = Sam2(config.sam, hardware)
 
     def blocks(source: str, name: str) -> Iterator[np.ndarray]:

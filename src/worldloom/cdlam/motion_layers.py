@@ -44,8 +44,10 @@ class MotionLayers(nn.Module):
         self.positions = nn.Parameter(0.1 * torch.randn(size[0] * size[1] // CELL**2, width))
         self.embed_latent = nn.Linear(latent_dim, width)
         self.transformer = Transformer(config.transformer)
-        self.from_tokens, self.at_quarter = _doubling(width, 2 * fine), _conv(2 * fine, 2 * fine)
-        self.from_quarter, self.at_half = _doubling(2 * fine, fine), _conv(fine, fine)
+        self.from_tokens = _doubling(width, 2 * fine)
+        self.at_quarter = _conv(2 * fine, 2 * fine)
+        self.from_quarter = _doubling(2 * fine, fine)
+        self.at_half = _conv(fine, fine)
         self.cut = _doubling(fine, config.moving + 3)
         self.steer = nn.Linear(width, 6 * self.layers + 1)
         self.steer_directly = nn.Linear(latent_dim, 6 * self.layers + 1, bias=False)
@@ -76,15 +78,16 @@ class MotionLayers(nn.Module):
         steps = self.steer(states[:, count:]).float() + self.steer_directly(latents).float()
         return self.cut(half).float(), steps
 
-    def forward(self, frame: Tensor, latents: Tensor, drawn: Tensor | None = None) -> Tensor:
-        """A frame (B, 3, H, W) and latents (B, T, Z) to T frames, or to those `drawn` (B, n)."""
+    def forward(self, frame: Tensor, latents: Tensor, sampled: Tensor | None = None) -> Tensor:
+        """A frame (B, 3, H, W) and latents (B, T, Z) to T frames, or to those `sampled` (B, n)."""
         cut, steps = self._read(frame, latents)
         with torch.autocast(frame.device.type, enabled=False):
             total = steps.cumsum(1)
-            total = total if drawn is None else total.take_along_dim(drawn[..., None], 1)
+            total = total if sampled is None else total.take_along_dim(sampled[..., None], 1)
             affines = total[..., 1:].unflatten(2, (self.layers, 2, 3)) * AFFINE_UNITS.to(total)
-            opacities, hidden = (3 * cut[:, 3:] - 1).sigmoid(), cut[:, :3].sigmoid()
-            image = _moved(frame.lerp(hidden, opacities.amax(1, keepdim=True)), affines[:, :, 0])
+            opacities = (3 * cut[:, 3:] - 1).sigmoid()
+            occluded = cut[:, :3].sigmoid()
+            image = _moved(frame.lerp(occluded, opacities.amax(1, keepdim=True)), affines[:, :, 0])
             for layer, opacity in enumerate(opacities.split(1, 1), 1):
                 colour, cover = _moved(torch.cat([frame, opacity], 1), affines[:, :, layer]).split(
                     3, 2

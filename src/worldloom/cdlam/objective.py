@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from worldloom.cdlam import losses
 from worldloom.cdlam.config import ObjectiveConfig
 from worldloom.cdlam.lam import Lam
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import to_pixels
 
 SCALE_MEMORY = 0.95
@@ -24,7 +24,10 @@ class LamObjective(nn.Module):
 
     def __init__(self, lam: Lam, config: ObjectiveConfig, steps: int) -> None:
         super().__init__()
-        self.lam, self.config, self.steps, width = lam, config, steps, lam.config.latent_dim
+        self.lam = lam
+        self.config = config
+        self.steps = steps
+        width = lam.config.latent_dim
         self.project = nn.Sequential(
             nn.Linear(width, PROJECTION_WIDTH), nn.GELU(), nn.Linear(PROJECTION_WIDTH, width)
         )
@@ -47,20 +50,22 @@ class LamObjective(nn.Module):
     def loss(self, frames: Tensor, *labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For pairs (B, 2, H, W, 3) uint8. CD-LAM's terms also need `labels`: the second frame's
         mask (B, H, W), the primitive (B,) and the episode's number (B,)."""
-        config, (first, second) = self.config, to_pixels(frames).unbind(1)
+        config = self.config
+        first, second = to_pixels(frames).unbind(1)
         mask, primitives, episodes = labels or (torch.empty(0),) * 3
         still = first[::PAIRS_PER_STILL_PAIR] if config.zero_weight else first[:0]
-        means, log_variances = by_rows(
+        means, log_variances = data_parallel(
             self.lam, torch.cat([first, still]), torch.cat([second, still])
         )
-        mean, log_variance = means[: len(first)], log_variances[: len(first)]
+        mean = means[: len(first)]
+        log_variance = log_variances[: len(first)]
         if self.training:
             memory = SCALE_MEMORY if self.step else 0
             self.mean_square.lerp_(mean.detach().square().sum(1).mean(), 1 - memory)
             self.step += 1
 
         sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        predicted = by_rows(self.lam.decoder, first, sample[:, None])[:, 0]
+        predicted = data_parallel(self.lam.decoder, first, sample[:, None])[:, 0]
         terms = {
             "reconstruction": self._reconstruction(predicted, first, second, mask),
             "kl": losses.free_bits_kl(mean, log_variance, config.free_bits),

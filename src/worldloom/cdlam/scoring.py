@@ -44,7 +44,9 @@ def _fdces(tracks: np.ndarray, reference: np.ndarray) -> dict[str, float]:
 def _pixel_scores(
     video: np.ndarray, true: np.ndarray, masks: np.ndarray, lpips: Perceptual | None
 ) -> dict[str, float]:
-    video, true, masks = video[1:], true[1:], masks[1:]
+    video = video[1:]
+    true = true[1:]
+    masks = masks[1:]
     scores = {
         "psnr": psnr(video, true),
         "ssim": ssim(video, true),

@@ -58,7 +58,8 @@ def explained_variance(bridge: Bridge, data: Joined) -> dict[str, np.ndarray]:
 
     Errors are shares of the test videos' variance, averaged over the dimensions that vary.
     """
-    names, scores = data.having("commands", "test"), {}
+    names = data.having("commands", "test")
+    scores = {}
     guesses: dict[str, tuple[str, str, Callable]] = {
         "bridge_r2": ("commands", "latents", bridge),
         "read_out_r2": (
@@ -72,7 +73,8 @@ def explained_variance(bridge: Bridge, data: Joined) -> dict[str, np.ndarray]:
         for inputs, targets in zip(
             data.read_many(names, given), data.read_many(names, wanted), strict=True
         ):
-            inputs, targets = inputs[:-1], targets[:-1].astype(float)
+            inputs = inputs[:-1]
+            targets = targets[:-1].astype(float)
             errors.append(np.square(guess(torch.from_numpy(inputs)).numpy() - targets).mean(0))
             moments.append([targets.mean(0), np.square(targets).mean(0)])
         mean, square = np.mean(moments, 0)

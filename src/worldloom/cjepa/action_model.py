@@ -43,7 +43,7 @@ class ActionModel(SlotModel):
     def widest(self) -> int:
         return self.config.transformer.mlp_dim
 
-    def errors(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
+    def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
         """The loss's terms, for normalised windows."""
         raise NotImplementedError
 
@@ -79,7 +79,8 @@ class ActionModel(SlotModel):
         self, slots: Tensor, proprio: Tensor, actions: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """For windows of history + 1 frames: (B, T, N, D), (B, T, 4) and blocks (B, T, 2 k)."""
-        past, parts = self.config.history, [part.clone() for part in (slots, proprio, actions)]
+        past = self.config.history
+        parts = [part.clone() for part in (slots, proprio, actions)]
         # A plan starts from one frame, so some windows do too. Batches are in random order.
         short = round(self.config.single_frame_share * len(slots))
         for part, seen in zip(
@@ -110,8 +111,6 @@ class ActionModel(SlotModel):
             )
         view, seen = self._viewed(slots, proprio, actions)
         slots, proprio = self.advance(*self._normalised(*seen))
-        slots, proprio = (
-            self.normaliser.restore(slots),
-            self.proprio_normaliser.restore(proprio)[:, None],
-        )
+        slots = self.normaliser.restore(slots)
+        proprio = self.proprio_normaliser.restore(proprio)[:, None]
         return view.leave(slots, proprio) if view else (slots, proprio)

@@ -7,9 +7,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, SavedActionModelConfig
-from worldloom.cjepa.masking import draw_masks
+from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.predictor import SlotFiller
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 
 
 class ActionPredictor(SlotFiller, ActionModel):
@@ -27,10 +27,11 @@ class ActionPredictor(SlotFiller, ActionModel):
         self.proprio_head = nn.Linear(width, PROPRIO_DIM)
 
     def _fill(
-        self, slots: Tensor, proprio: Tensor, actions: Tensor, hidden: Tensor, first: int
+        self, slots: Tensor, proprio: Tensor, actions: Tensor, masked: Tensor, first: int
     ) -> tuple[Tensor, Tensor]:
         """From a normalised history: slots from frame `first` on, and the next proprioception."""
-        tokens, count = self.tokens(slots, hidden), slots.shape[2]
+        tokens = self.tokens(slots, masked)
+        count = slots.shape[2]
         given = torch.stack([self.embed_proprio(proprio), self.embed_action(actions)], 2)
         if self.proprio_query is None:
             # Concatenating to a slot and then embedding is the same as adding the embeddings.
@@ -38,30 +39,30 @@ class ActionPredictor(SlotFiller, ActionModel):
             states = self.transformer(joined.flatten(1, 2), outputs=slice(first * count, None))
             summary = states[:, -count:].mean(1)
         else:
-            given = (given + self.time_codes[:-1]).flatten(1, 2)
-            query = (self.proprio_query + self.time_codes[-1]).expand(len(slots), -1, -1)
+            given = (given + self.temporal_embedding[:-1]).flatten(1, 2)
+            query = (self.proprio_query + self.temporal_embedding[-1]).expand(len(slots), -1, -1)
             sequence = torch.cat([given, tokens.flatten(1, 2), query], 1)
             states = self.transformer(sequence, outputs=slice(given.shape[1] + first * count, None))
             states, summary = states[:, :-1], states[:, -1]
         with torch.autocast(slots.device.type, enabled=False):
-            return self.decoded(states.float(), slots, hidden, first), self.proprio_head(
+            return self.decoded(states.float(), slots, masked, first), self.proprio_head(
                 summary.float()
             )
 
-    def errors(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
-        """MSE on hidden history, on the next slots and on the next proprioception."""
+    def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        """MSE on masked history, on the next slots and on the next proprioception."""
         past = self.config.history
-        hidden = draw_masks(self.config.mask, len(slots), past, slots.shape[2]).to(slots.device)
+        masked = sample_masks(self.config.mask, len(slots), past, slots.shape[2]).to(slots.device)
         first = 1 if self.config.mask.num_slots else past
-        filled, felt = by_rows(
+        filled, next_proprio = data_parallel(
             partial(self._fill, first=first),
             slots[:, :past],
             proprio[:, :past],
             actions[:, :past],
-            hidden,
+            masked,
         )
-        terms = self.slot_errors(filled, slots, hidden, first)
-        return terms | {"proprio": F.mse_loss(felt, proprio[:, past])}
+        terms = self.slot_loss_terms(filled, slots, masked, first)
+        return terms | {"proprio": F.mse_loss(next_proprio, proprio[:, past])}
 
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         nothing = slots.new_zeros(slots.shape[:3], dtype=torch.bool)

@@ -1,6 +1,6 @@
 """Which annotated object each slot follows, found without masks or a camera matrix.
 
-Annotations give places on the ground, and slots give places in the picture. A homography joins the
+Annotations give positions on the ground, and slots give positions in the picture. A homography joins the
 two. It is first fitted to tracks that come, go and move at the same times.
 """
 
@@ -23,8 +23,10 @@ def _activity(positions: np.ndarray, present: np.ndarray) -> np.ndarray:
 
 
 def _by_activity(slots: np.ndarray, states: np.ndarray) -> np.ndarray:
-    present, in_view = is_present(slots), states[..., 5] > 0
-    ours, theirs = _activity(slots[..., CENTRE], present), _activity(states[..., :2], in_view)
+    present = is_present(slots)
+    in_view = states[..., 5] > 0
+    ours = _activity(slots[..., CENTRE], present)
+    theirs = _activity(states[..., :2], in_view)
     rows, columns = linear_sum_assignment(np.abs(ours[:, None] - theirs).sum(2))
     followed = np.full(present.shape, -1)
     followed[:, rows] = np.where(present[:, rows] & in_view[:, columns], columns, -1)
@@ -33,21 +35,21 @@ def _by_activity(slots: np.ndarray, states: np.ndarray) -> np.ndarray:
 
 def followed_objects(slots: np.ndarray, states: np.ndarray, camera: np.ndarray) -> np.ndarray:
     """(T, N): the object of `states` (T, K, 6) that each of slots (T, N, D) follows, or -1."""
-    places = cv2.perspectiveTransform(states[..., :2].astype(float), camera)
-    distances = np.linalg.norm(slots[:, :, None, CENTRE] - places[:, None], axis=3)
+    positions = cv2.perspectiveTransform(states[..., :2].astype(float), camera)
+    distances = np.linalg.norm(slots[:, :, None, CENTRE] - positions[:, None], axis=3)
     nearest = distances.argmin(2)
     near = is_present(slots) & (distances.min(2) < REACH * slots[..., EXTENT])
     return np.where(near, nearest, -1)
 
 
 def fit_camera(videos: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
-    """The homography (3, 3) from annotated places to slots' centres, for pairs of slots and states.
+    """The homography (3, 3) from annotated positions to slots' centres, for pairs of slots and states.
 
     None if the slots follow too few objects to tell.
     """
     camera = None
     for _ in range(3):
-        places, centres = [], []
+        positions, centres = [], []
         for slots, states in videos:
             followed = (
                 _by_activity(slots, states)
@@ -55,10 +57,10 @@ def fit_camera(videos: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | 
                 else followed_objects(slots, states, camera)
             )
             frame, slot = np.nonzero(followed >= 0)
-            places.append(states[frame, followed[frame, slot], :2])
+            positions.append(states[frame, followed[frame, slot], :2])
             centres.append(slots[frame, slot, CENTRE])
-        if sum(map(len, places)) < MIN_POINTS:
+        if sum(map(len, positions)) < MIN_POINTS:
             break
-        found, _ = cv2.findHomography(np.concatenate(places), np.concatenate(centres), cv2.LMEDS)
+        found, _ = cv2.findHomography(np.concatenate(positions), np.concatenate(centres), cv2.LMEDS)
         camera = camera if found is None else found
     return camera

@@ -12,13 +12,15 @@ from torch import Tensor, nn
 from worldloom.cjepa.mirroring import sample_mirrored
 from worldloom.cjepa.track_tokens import TrackConfig, TrackTokens
 from worldloom.nn.config import TransformerConfig
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer, mlp
 from worldloom.nn.normaliser import Normaliser
 from worldloom.pipeline.params import Section
 from worldloom.store.checkpoints import SavedModel
 
-PAD, UNKNOWN, FIRST_WORD = 0, 1, 2
+PAD = 0
+UNKNOWN = 1
+FIRST_WORD = 2
 # The columns of an encoded text.
 WORD, POSITION, ROLE = range(3)
 MATCHES = 4  # ways in which a slot can match a text
@@ -82,7 +84,9 @@ class Aloe(SavedModel):
     def __init__(self, config: SavedAloeConfig) -> None:
         super().__init__()
         self.config: SavedAloeConfig = config
-        width, frames, slots = config.transformer.width, config.frames, config.num_slots
+        width = config.transformer.width
+        frames = config.frames
+        slots = config.num_slots
         self.tracks = TrackTokens(config.tracks, width) if config.tracks else None
         frames //= config.tracks.frames if config.tracks else 1
         self.normaliser = Normaliser(config.slot_dim)
@@ -152,7 +156,7 @@ class Aloe(SavedModel):
         """
         if self.config.tracks:
             slots = sample_mirrored(slots, self.config.tracks.mirror)
-        answers, choices = by_rows(self, slots, text)
+        answers, choices = data_parallel(self, slots, text)
         by_answer = F.cross_entropy(
             answers, torch.where(is_choice, -1, target), reduction="sum", ignore_index=-1
         )

@@ -32,7 +32,7 @@ class Arm(Section):
 
 class ImageLoss(Section):
     weight: PositiveFloat
-    share: float = Field(default=1, gt=0, le=1)  # of the predicted frames that are drawn
+    share: float = Field(default=1, gt=0, le=1)  # of the predicted frames that are rendered
 
 
 class SlotArm(Arm):

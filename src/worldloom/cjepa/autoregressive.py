@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Block, Transformer
 
 
@@ -17,7 +17,7 @@ class SavedAutoregressiveConfig(SavedPredictorConfig):
 
 
 def sinusoids(steps: int, width: int) -> Tensor:
-    """The time code (steps, width) of Vaswani et al."""
+    """The temporal embedding (steps, width) of Vaswani et al."""
     rates = torch.exp(-math.log(10_000) * torch.arange(0, width, 2) / width)
     phases = torch.arange(steps)[:, None] * rates
     return torch.stack([phases.sin(), phases.cos()], 2).flatten(1)[:, :width]
@@ -64,8 +64,9 @@ class Autoregressive(SlotPredictor):
     def __init__(self, config: SavedAutoregressiveConfig) -> None:
         super().__init__(config)
         width = config.transformer.width
-        self.embed, self.head = nn.Linear(config.slot_dim, width), nn.Linear(width, config.slot_dim)
-        self.time_codes = nn.Buffer(sinusoids(config.history, width)[:, None])
+        self.embed = nn.Linear(config.slot_dim, width)
+        self.head = nn.Linear(width, config.slot_dim)
+        self.temporal_embedding = nn.Buffer(sinusoids(config.history, width)[:, None])
         self.mix = (_AllTokens if config.system == "slotformer" else _SlotsThenFrames)(config)
         if config.residual:
             for weight in self.head.parameters():
@@ -73,22 +74,24 @@ class Autoregressive(SlotPredictor):
 
     def _run_free(self, history: Tensor) -> Tensor:
         """Normalised slots (B, history, N, D) to (B, future, N, D). Gradients cross every step."""
-        config, frames = self.config, list(history.unbind(1))
+        config = self.config
+        frames = list(history.unbind(1))
         for _ in range(config.future):
-            tokens = self.embed(torch.stack(frames[-config.history :], 1)) + self.time_codes
+            tokens = self.embed(torch.stack(frames[-config.history :], 1)) + self.temporal_embedding
             output = self.head(
                 self.mix(F.dropout(tokens, config.transformer.dropout, self.training))
             )
             frames.append(frames[-1] + output if config.residual else output.float())
         return torch.stack(frames[config.history :], 1)
 
-    def forward(self, history: Tensor, hidden: Tensor | None = None) -> Tensor:
-        """These have no mask token, so a `hidden` slot is given its first frame's value."""
-        if hidden is not None:
-            history = torch.where(hidden[..., None], history[:, :1], history)
+    def forward(self, history: Tensor, masked: Tensor | None = None) -> Tensor:
+        """These have no mask token, so a `masked` slot is given its first frame's value."""
+        if masked is not None:
+            history = torch.where(masked[..., None], history[:, :1], history)
         return self.normaliser.restore(self._run_free(self.normaliser(history)))
 
-    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        window, past = self.normaliser(window), self.config.history
-        future = by_rows(self._run_free, window[:, :past])
+    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        window = self.normaliser(window)
+        past = self.config.history
+        future = data_parallel(self._run_free, window[:, :past])
         return future, {"future": F.mse_loss(future, window[:, past:])}

@@ -6,7 +6,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, SavedActionModelConfig
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer
 
 EMBEDDING_DIM = 10  # of the proprioception, and of the actions
@@ -60,16 +60,16 @@ class DinoWm(ActionModel):
             ..., :-EMBEDDING_DIM
         ]
 
-    def errors(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
+    def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
         """One MSE over the visual and proprioceptive channels of every frame after the first."""
         tokens = self._joined(slots, proprio, actions)
         targets = tokens[:, 1:, :, :-EMBEDDING_DIM].detach()
-        return {"future": F.mse_loss(by_rows(self._successors, tokens[:, :-1]), targets)}
+        return {"future": F.mse_loss(data_parallel(self._successors, tokens[:, :-1]), targets)}
 
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         found = self._successors(self._joined(slots, proprio, actions), self.config.history - 1)
-        visual, felt = found.split([self.config.slot_dim, EMBEDDING_DIM], 3)
+        visual, embedded = found.split([self.config.slot_dim, EMBEDDING_DIM], 3)
         with torch.autocast(slots.device.type, enabled=False):
             # The values whose embedding is nearest to the tokens' mean.
             layer = self.embed_proprio
-            return visual, (felt.mean((1, 2)) - layer.bias) @ torch.linalg.pinv(layer.weight).T
+            return visual, (embedded.mean((1, 2)) - layer.bias) @ torch.linalg.pinv(layer.weight).T

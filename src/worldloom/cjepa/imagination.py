@@ -25,7 +25,8 @@ def imagine_without(
     is diverted: the removed object or a diverted one was seen to hit it, or a diverted one is now
     about to. The predictor moves it from there, and moves every object after the video's end.
     """
-    rows, length = np.arange(len(videos)), videos.shape[1]
+    rows = np.arange(len(videos))
+    length = videos.shape[1]
     lead = max(predictor.config.history_span, BEFORE)
     imagined = np.pad(videos, ((0, 0), (lead, horizon), (0, 0), (0, 0)))
     imagined[rows, :, removed] = 0

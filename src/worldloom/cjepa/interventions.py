@@ -56,7 +56,9 @@ def influences(
     predicted. A pair that collided within the history is left out.
     """
     # One flat array: small tables kept between the model's calls would fragment the heap.
-    config, names, values = predictor.config, list[str](), array("d")
+    config = predictor.config
+    names = list[str]()
+    values = array("d")
     past, skip = config.history, config.frameskip
     has_geometry = slots.details.get("geometry", False)
 
@@ -64,7 +66,8 @@ def influences(
         for name, video, truth in graded_videos(slots, objects, "collisions", "hiding objects"):
             starts = np.linspace(0, len(video) - config.window_span, MAX_WINDOWS).astype(int)
             times = np.unique(starts)[:, None] + skip * np.arange(past + config.future)
-            owners, indices = truth["owners"][times[:, past - 1]], np.arange(video.shape[1])
+            owners = truth["owners"][times[:, past - 1]]
+            indices = np.arange(video.shape[1])
             # Each window once whole, then once for each object's slot masked.
             cases = np.c_[np.ones(len(times), bool), (owners[..., None] == indices).any(1)]
             window, slot = np.nonzero(cases)
@@ -80,8 +83,8 @@ def influences(
         errors = np.full((*cases.shape, found.shape[1]), np.nan)
         errors[cases] = found
         for frames, own, error in zip(times, owners, errors, strict=True):
-            now, places = frames[past - 1], truth["places"][frames[past - 1]]
-            distances = np.linalg.norm(places[:, None] - places, axis=2)
+            now, positions = frames[past - 1], truth["places"][frames[past - 1]]
+            distances = np.linalg.norm(positions[:, None] - positions, axis=2)
             earlier = truth["collisions"][frames[0] + 1 : now + 1].any(0)
             later = truth["collisions"][now + 1 : frames[-1] + 1].max(0)
             usable = (

@@ -27,8 +27,8 @@ def _distance_to_tubes(centres: Tensor, frames: int, slots: int) -> Tensor:
     return offsets.abs().amax(-1).amin(-1)
 
 
-def draw_masks(config: MaskConfig, batch: int, history: int, slots: int) -> Tensor:
-    """A mask (batch, history, slots), True where hidden, drawn from torch's global generator."""
+def sample_masks(config: MaskConfig, batch: int, history: int, slots: int) -> Tensor:
+    """A mask (batch, history, slots), True where masked, drawn from torch's global generator."""
     generator = None if config.redraw else torch.Generator().manual_seed(0)
     rows, frames = batch if config.redraw else 1, history - 1
 
@@ -39,12 +39,12 @@ def draw_masks(config: MaskConfig, batch: int, history: int, slots: int) -> Tens
     if config.count == "up_to":
         objects = torch.randint(config.num_slots + 1, (rows,), generator=generator)
     if config.strategy == "object":
-        hidden = _lowest(noise(slots), objects).repeat(1, frames)
+        masked = _lowest(noise(slots), objects).repeat(1, frames)
     elif config.strategy == "token":
-        hidden = _one_per_stretch(noise(frames * slots), objects * frames)
+        masked = _one_per_stretch(noise(frames * slots), objects * frames)
     else:
         # Rectangles grow around random centres until together they hold the budget exactly.
         distance = _distance_to_tubes(noise(config.tubes, 2), frames, slots)
-        hidden = _lowest(distance + 1e-4 * noise(frames * slots), objects * frames)
+        masked = _lowest(distance + 1e-4 * noise(frames * slots), objects * frames)
     first_frame = torch.zeros(rows, slots, dtype=torch.bool)
-    return torch.cat([first_frame, hidden], 1).view(rows, history, slots).expand(batch, -1, -1)
+    return torch.cat([first_frame, masked], 1).view(rows, history, slots).expand(batch, -1, -1)

@@ -22,7 +22,8 @@ class Kinematics(NamedTuple):
 
 def _relative_to(vectors: Tensor, axis: Tensor) -> Tensor:
     """Vectors (..., 2) as their parts along and across a unit `axis` (..., 2)."""
-    (x, y), (cos, sin) = vectors.unbind(-1), axis.unbind(-1)
+    x, y = vectors.unbind(-1)
+    cos, sin = axis.unbind(-1)
     return torch.stack([x * cos + y * sin, y * cos - x * sin], -1)
 
 

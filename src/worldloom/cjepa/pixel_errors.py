@@ -47,7 +47,8 @@ def _trials(
 ) -> Iterator[_Trial]:
     def trial(measure: str, name: str, video: np.ndarray, truth: dict[str, np.ndarray]) -> _Trial:
         """An object counts if it has one slot to itself in the last two frames seen."""
-        cuts, frames = cuts_of(len(video), span, config), config.frames
+        cuts = cuts_of(len(video), span, config)
+        frames = config.frames
         wanted = truth["owners"] >= 0
         if measure == "hit_error":
             wanted = truth["collisions"].sum(2) > 0

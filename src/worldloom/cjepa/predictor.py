@@ -1,4 +1,4 @@
-"""The C-JEPA predictor: a bidirectional transformer that fills in hidden and future slots."""
+"""The C-JEPA predictor: a bidirectional transformer that fills in masked and future slots."""
 
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -9,8 +9,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cjepa.config import MaskConfig, PredictorConfig
-from worldloom.cjepa.masking import draw_masks
-from worldloom.nn.data_parallel import by_rows
+from worldloom.cjepa.masking import sample_masks
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer
 from worldloom.nn.normaliser import Normaliser
 from worldloom.pipeline.errors import WorldloomError
@@ -23,6 +23,8 @@ class SavedPredictorConfig(PredictorConfig):
 
 
 class SlotModel(SavedModel):
+    renamed = (("time_codes", "temporal_embedding"),)
+
     def __init__(self, config: SavedPredictorConfig) -> None:
         super().__init__()
         self.config = config
@@ -42,12 +44,12 @@ class SlotPredictor(SlotModel):
         if self.config.normalise:
             self.normaliser.fit(videos())
 
-    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For slots (B, history + future, N, D): the normalised future, and the loss's terms."""
         raise NotImplementedError
 
     def loss(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        terms = self.errors(window)[1]
+        terms = self.loss_terms(window)[1]
         return torch.stack(list(terms.values())).sum(), terms
 
     @torch.no_grad()
@@ -57,7 +59,9 @@ class SlotPredictor(SlotModel):
         With frameskip k, each of the k interleaved streams of frames is rolled out by itself.
         """
         slots = torch.as_tensor(slots).to(self.normaliser.mean)
-        past, skip, span = self.config.history, self.config.frameskip, self.config.history_span
+        past = self.config.history
+        skip = self.config.frameskip
+        span = self.config.history_span
         if slots.ndim < 3 or slots.shape[-3] < span or slots.shape[-1] != self.config.slot_dim:
             raise WorldloomError(
                 f"rollout needs slots shaped (..., at least {span} frames, slots, "
@@ -83,39 +87,46 @@ class SlotFiller(SlotModel):
         self.embed = nn.Identity() if slot_dim == width else nn.Linear(slot_dim, width)
         self.anchor = nn.Linear(slot_dim, width)
         self.mask_token = nn.Parameter(0.02 * torch.randn(width))
-        self.time_codes = nn.Parameter(torch.randn(config.history + config.future, 1, width))
+        self.temporal_embedding = nn.Parameter(
+            torch.randn(config.history + config.future, 1, width)
+        )
         self.transformer = Transformer(config.transformer)
         self.head = nn.Linear(width, slot_dim)
         if config.residual:
             nn.init.zeros_(self.head.weight)
             nn.init.zeros_(self.head.bias)
 
-    def tokens(self, history: Tensor, hidden: Tensor) -> Tensor:
+    def tokens(self, history: Tensor, masked: Tensor) -> Tensor:
         """The transformer's input (B, history + future, N, width), from normalised slots.
 
-        A visible token is slot + time code. A hidden or future one is φ(the object's first slot)
-        + mask token + time code. `history` is (B, history, N, D), `hidden` (B, history, N).
+        A visible token is slot + temporal embedding. A masked or future one is φ(the object's first slot)
+        + mask token + temporal embedding.
+        `history` is (B, history, N, D), `masked` (B, history, N).
         """
         query = self.anchor(history[:, :1]) + self.mask_token
-        past = torch.where(hidden[..., None], query, self.embed(history))
-        return torch.cat([past, query.expand(-1, self.config.future, -1, -1)], 1) + self.time_codes
+        past = torch.where(masked[..., None], query, self.embed(history))
+        return (
+            torch.cat([past, query.expand(-1, self.config.future, -1, -1)], 1)
+            + self.temporal_embedding
+        )
 
-    def decoded(self, states: Tensor, history: Tensor, hidden: Tensor, first: int) -> Tensor:
+    def decoded(self, states: Tensor, history: Tensor, masked: Tensor, first: int) -> Tensor:
         """Normalised slots for the window's frames from `first` on, from their tokens' `states`."""
         filled = self.head(states).unflatten(1, (-1, history.shape[2])).float()
         if not self.config.residual:
             return filled
-        times = torch.arange(len(self.time_codes), device=hidden.device)
-        seen_at = (~hidden * times[: hidden.shape[1], None]).cummax(1).values
-        last_seen = seen_at[:, times[first:].clamp(max=hidden.shape[1] - 1)]
+        times = torch.arange(len(self.temporal_embedding), device=masked.device)
+        seen_at = (~masked * times[: masked.shape[1], None]).cummax(1).values
+        last_seen = seen_at[:, times[first:].clamp(max=masked.shape[1] - 1)]
         return filled + history.take_along_dim(last_seen[..., None], 1)
 
-    def slot_errors(
-        self, filled: Tensor, window: Tensor, hidden: Tensor, first: int
+    def slot_loss_terms(
+        self, filled: Tensor, window: Tensor, masked: Tensor, first: int
     ) -> dict[str, Tensor]:
-        """MSE on the hidden `history` and on the `future`."""
-        errors, past = (filled - window[:, first:]).square().mean(-1), self.config.history
-        history = (errors[:, : past - first] * hidden[:, first:]).sum() / hidden.sum().clamp(min=1)
+        """MSE on the masked `history` and on the `future`."""
+        errors = (filled - window[:, first:]).square().mean(-1)
+        past = self.config.history
+        history = (errors[:, : past - first] * masked[:, first:]).sum() / masked.sum().clamp(min=1)
         return {"history": history, "future": errors[:, past - first :].mean()}
 
 
@@ -123,21 +134,24 @@ class Predictor(SlotFiller, SlotPredictor):
     model_name = "cjepa_predictor"
     config_type = SavedPredictorConfig
 
-    def _fill(self, history: Tensor, hidden: Tensor, first: int) -> Tensor:
-        tokens = self.tokens(history, hidden).flatten(1, 2)
+    def _fill(self, history: Tensor, masked: Tensor, first: int) -> Tensor:
+        tokens = self.tokens(history, masked).flatten(1, 2)
         states = self.transformer(tokens, outputs=slice(first * history.shape[2], None))
-        return self.decoded(states, history, hidden, first)
+        return self.decoded(states, history, masked, first)
 
-    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """MSE on the hidden history, and MSE on the future."""
-        window, past = self.normaliser(window), self.config.history
-        hidden = draw_masks(self.config.mask, len(window), past, window.shape[2]).to(window.device)
+    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """MSE on the masked history, and MSE on the future."""
+        window = self.normaliser(window)
+        past = self.config.history
+        masked = sample_masks(self.config.mask, len(window), past, window.shape[2]).to(
+            window.device
+        )
         first = 1 if self.config.mask.num_slots else past
-        filled = by_rows(partial(self._fill, first=first), window[:, :past], hidden)
-        return filled[:, past - first :], self.slot_errors(filled, window, hidden, first)
+        filled = data_parallel(partial(self._fill, first=first), window[:, :past], masked)
+        return filled[:, past - first :], self.slot_loss_terms(filled, window, masked, first)
 
-    def forward(self, history: Tensor, hidden: Tensor | None = None) -> Tensor:
-        if hidden is None:
-            hidden = history.new_zeros(history.shape[:3], dtype=torch.bool)
-        future = self._fill(self.normaliser(history), hidden, self.config.history)
+    def forward(self, history: Tensor, masked: Tensor | None = None) -> Tensor:
+        if masked is None:
+            masked = history.new_zeros(history.shape[:3], dtype=torch.bool)
+        future = self._fill(self.normaliser(history), masked, self.config.history)
         return self.normaliser.restore(future)

@@ -50,11 +50,9 @@ def state_inputs(slots: np.ndarray, where: tuple[np.ndarray, ...], step: float) 
 
 def near_pairs(slots: np.ndarray, step: float) -> tuple[np.ndarray, ...]:
     """The indices (..., frame, first, second) of present pairs that are NEAR, each pair once."""
-    positions, extents, present = (
-        slots[..., CENTRE] @ [1, 1j],
-        slots[..., EXTENT],
-        is_present(slots),
-    )
+    positions = slots[..., CENTRE] @ [1, 1j]
+    extents = slots[..., EXTENT]
+    present = is_present(slots)
     gaps = np.abs(positions[..., None] - positions[..., None, :])
     gaps -= extents[..., None] + extents[..., None, :]
     return np.nonzero(np.triu(present[..., None] & present[..., None, :] & (gaps < NEAR * step), 1))

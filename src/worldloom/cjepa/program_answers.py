@@ -30,7 +30,8 @@ def program_answers(
     reasoner: ProgramReasoner, table: pd.DataFrame, slots: SequenceStore
 ) -> np.ndarray:
     """The answer to each row."""
-    programs, answers = _programs(reasoner, table), np.empty(len(table), object)
+    programs = _programs(reasoner, table)
+    answers = np.empty(len(table), object)
     rows_of = table.groupby("episode", sort=False).indices
     names = [name for name in slots.names() if name in rows_of]
     videos = zip(names, slots.read_many(names, "slots"), strict=True)

@@ -13,11 +13,11 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.config import RelationsConfig
-from worldloom.cjepa.masking import draw_masks
+from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.mirroring import sample_mirrored
 from worldloom.cjepa.pair_term import Kinematics, PairTerm
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer
 from worldloom.slots.geometry import CENTRE, PRESENCE, is_present, typical_step
 
@@ -136,15 +136,15 @@ class RelationalPredictor(SlotPredictor):
             corrections = self._attend(window, present.any(1)) * present[:, last, :, None]
             return guess + corrections * self._units()
 
-    def errors(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """The error on the masked history, and on the future.
 
         A centre weighs as much as the rest of its slot. Of an absent object only presence counts.
         """
         config, past = self.config, self.config.history
         window = sample_mirrored(window, config.relations.mirror)
-        masked = draw_masks(config.mask, len(window), past, window.shape[2]).to(window.device)
-        filled = by_rows(self._fill, window[:, :past], masked)
+        masked = sample_masks(config.mask, len(window), past, window.shape[2]).to(window.device)
+        filled = data_parallel(self._fill, window[:, :past], masked)
 
         differences = (filled - window) / self._units()
         if config.relations.loss == "mse":
@@ -164,10 +164,10 @@ class RelationalPredictor(SlotPredictor):
             for part, (name, weight) in zip(parts, weights.items(), strict=True)
         }
 
-    def forward(self, history: Tensor, hidden: Tensor | None = None) -> Tensor:
-        if hidden is None:
-            hidden = history.new_zeros(history.shape[:3], dtype=torch.bool)
-        future = self._fill(history, hidden)[:, self.config.history :]
+    def forward(self, history: Tensor, masked: Tensor | None = None) -> Tensor:
+        if masked is None:
+            masked = history.new_zeros(history.shape[:3], dtype=torch.bool)
+        future = self._fill(history, masked)[:, self.config.history :]
         # An object that has left the picture shows nothing, but its centre moves on.
         kept = torch.arange(future.shape[3], device=future.device) < CENTRE.stop
         return future * (kept | (future[..., PRESENCE, None] > 0.5))

@@ -47,7 +47,8 @@ def horizon_errors(
 
     Each episode is cut at `config.starts` evenly spread frames, and its errors are averaged.
     """
-    span, names = predictor.config.history_span, slots.names("test")
+    span = predictor.config.history_span
+    names = slots.names("test")
 
     def requests() -> Iterator[tuple[np.ndarray, tuple[np.ndarray]]]:
         for video in progress(slots.read_many(names, "slots"), "slot error", "video", len(names)):

@@ -26,7 +26,8 @@ def action_windows(
 
     A row's block joins its own actions and those of the rows up to the window's next.
     """
-    span, offsets = (frames - 1) * skip, np.arange(frames) * skip
+    span = (frames - 1) * skip
+    offsets = np.arange(frames) * skip
     for pool in episodes:
         slots, proprio, actions = (
             np.concatenate(part) for part in zip(*pool.values(), strict=True)
@@ -48,7 +49,8 @@ def train_action_predictor(
     arm: ActionArm, slots: SequenceStore, controls: SequenceStore, run: Run
 ) -> ActionModel:
     """Arms with one seed see the same windows."""
-    data, steps = Joined(controls, slots), controls.details["steps_per_frame"]
+    data = Joined(controls, slots)
+    steps = controls.details["steps_per_frame"]
     skip, frames = arm.predictor.frameskip // steps, arm.predictor.history + 1
     if arm.predictor.frameskip % steps:
         raise WorldloomError(

@@ -12,7 +12,7 @@ from worldloom.cjepa.arms import ImageLoss, SlotArm
 from worldloom.cjepa.autoregressive import Autoregressive, SavedAutoregressiveConfig
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig, SlotPredictor
 from worldloom.cjepa.relational import RelationalPredictor, SavedRelationalConfig
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import to_pixels
 from worldloom.slots.savi.encoder import Savi
 from worldloom.store.sequences import Joined, SequenceStore
@@ -22,7 +22,7 @@ from worldloom.training.windows import window_batches
 
 
 class WithImageLoss(nn.Module):
-    """A predictor's loss, plus the error of a frozen SAVi's drawing of the predicted slots."""
+    """A predictor's loss, plus the error of a frozen SAVi's rendering of the predicted slots."""
 
     def __init__(self, predictor: SlotPredictor, savi: Savi, config: ImageLoss) -> None:
         super().__init__()
@@ -31,14 +31,14 @@ class WithImageLoss(nn.Module):
 
     def loss(self, frames: Tensor, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For frames (B, history + future, S, S, 3) uint8, and their slots."""
-        future, terms = self.predictor.errors(window)
+        future, terms = self.predictor.loss_terms(window)
         steps = future.shape[0] * future.shape[1]
-        drawn = torch.randperm(steps, device=window.device)[
+        sampled = torch.randperm(steps, device=window.device)[
             : max(1, round(self.config.share * steps))
         ]
-        slots = self.predictor.normaliser.restore(future.flatten(0, 1)[drawn])
-        true = frames[:, -future.shape[1] :].flatten(0, 1)[drawn]
-        image = F.mse_loss(by_rows(self.decoder, slots), 2 * to_pixels(true) - 1)
+        slots = self.predictor.normaliser.restore(future.flatten(0, 1)[sampled])
+        true = frames[:, -future.shape[1] :].flatten(0, 1)[sampled]
+        image = F.mse_loss(data_parallel(self.decoder, slots), 2 * to_pixels(true) - 1)
         return sum(terms.values(), self.config.weight * image), terms | {"image": image}
 
 
@@ -64,10 +64,12 @@ def train_predictor(
     config = predictor.config
     predictor.fit_scales(partial(slots.read_many, slots.names("train"), "slots"))
     objective: nn.Module = predictor
-    data, sequences = Joined(slots), ["slots"]
+    data = Joined(slots)
+    sequences = ["slots"]
     if arm.image_loss:
         savi = Savi.load(encoder)
-        objective, sequences = WithImageLoss(predictor, savi, arm.image_loss), ["frames", "slots"]
+        objective = WithImageLoss(predictor, savi, arm.image_loss)
+        sequences = ["frames", "slots"]
         data = Resized(savi.config.image_size, slots, SequenceStore(episodes, "episodes"))
     frames = config.history + config.future
     run.train(

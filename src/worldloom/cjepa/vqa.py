@@ -58,7 +58,9 @@ class QuestionSet:
     def __init__(
         self, model: Aloe, table: pd.DataFrame, slots: SequenceStore, futures: SequenceStore | None
     ) -> None:
-        self.model, self.slots, self.futures = model, slots, futures
+        self.model = model
+        self.slots = slots
+        self.futures = futures
         rows_of = table.groupby("episode", sort=False).indices
         self.rows_of = {name: rows_of[name] for name in table.episode.unique()}
         by_text = table[["question", "choice"]].groupby(["question", "choice"], sort=False)
@@ -84,7 +86,8 @@ class QuestionSet:
     ) -> list[np.ndarray]:
         frames = self.model.window(len(video), phase)
         if self.is_predictive[row]:
-            video, frames = np.concatenate([video, future]), frames + len(future)
+            video = np.concatenate([video, future])
+            frames = frames + len(future)
         return [
             video[frames],
             self.texts[self.text_of[row]],
@@ -117,7 +120,8 @@ class QuestionSet:
                     (row, self._item(row, video, future, 0.5)) for row in self.rows_of[name]
                 )
 
-        answers, remaining = np.empty(len(self.targets), object), items()
+        answers = np.empty(len(self.targets), object)
+        remaining = items()
         while batch := dict(islice(remaining, ANSWER_BATCH)):
             slots, text, is_choice, _ = next(in_batches(iter(batch.values()), len(batch)))
             answers[list(batch)] = self.model.answer_encoded(slots, text, is_choice.tolist())
@@ -134,7 +138,8 @@ def run_vqa(
     sees_video: bool = True,
 ) -> None:
     """Write `model` and `answers.parquet` under `out`, or `skipped.json` with the reason."""
-    questions, unusable = read_questions(questions_path, compact=True), why_unusable(questions_path)
+    questions = read_questions(questions_path, compact=True)
+    unusable = why_unusable(questions_path)
     questions = questions[questions.episode.isin(slots.names())]  # published slots may lack a video
     with staged(out) as folder:
         if unusable:

@@ -40,7 +40,9 @@ def ingest(
     from worldloom.sources.recordings import ReadOptions
     from worldloom.sources.slot_pickles import convert_slots
 
-    source, out, shape = source.expanduser(), out.expanduser(), _parse_size(size) if size else None
+    source = source.expanduser()
+    out = out.expanduser()
+    shape = _parse_size(size) if size else None
     ingesting.check_target(source, out)
     if source.suffix.lower() in (".pkl", ".pickle"):
         return print(f"Wrote the slots of {convert_slots(source, out)} video(s) to {out}.")

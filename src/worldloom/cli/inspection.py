@@ -17,7 +17,9 @@ from worldloom.sources.recordings import Recording
 from worldloom.sources.video import resized
 from worldloom.verbs.labelling import VerbConfig, label_captions
 
-ROWS, COLUMNS, TILE = 8, 6, (120, 160)
+ROWS = 8
+COLUMNS = 6
+TILE = (120, 160)
 SHEET_FRAMES = 1800  # of a long video, the sheet covers only these first ones
 LISTED = 10
 
@@ -65,10 +67,8 @@ def _verb_lines(recordings: Mapping[str, Recording]) -> Iterator[str]:
 
 def _strip(recording: Recording, name: str, frames: int) -> tuple[tuple[int, int], np.ndarray]:
     size, found = open_frames(recording, max(1, min(frames, SHEET_FRAMES) // COLUMNS), "pyav")
-    strip, scale = (
-        np.zeros((TILE[0] + 18, COLUMNS * TILE[1], 3), np.uint8),
-        min(np.divide(TILE, size)),
-    )
+    strip = np.zeros((TILE[0] + 18, COLUMNS * TILE[1], 3), np.uint8)
+    scale = min(np.divide(TILE, size))
     height, width = (max(1, int(side * scale)) for side in size)
     for column, frame in enumerate(islice(found, COLUMNS)):
         strip[18 : 18 + height, column * TILE[1] :][:, :width] = resized(frame, (height, width))
@@ -90,10 +90,14 @@ def sheet_path(source: Path, wanted: Path | None) -> Path:
 
 def inspect(recordings: Mapping[str, Recording], sheet: Path) -> list[str]:
     """The summary's lines. Only the episodes on the contact `sheet` are decoded."""
-    lengths, rates, ranges, problems = {}, {}, [], []
+    lengths = {}
+    rates = {}
+    ranges = []
+    problems = []
     for name, recording in progress(recordings.items(), "reading headers", "episode"):
         try:
-            rates[name], frames = frame_rate(recording), frame_count(recording)
+            rates[name] = frame_rate(recording)
+            frames = frame_count(recording)
             if recording.actions:
                 actions = checked_actions(recording.actions, frames, 1)["actions"]
                 ranges.append(np.stack([actions.min(0), actions.max(0)]))

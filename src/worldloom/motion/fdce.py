@@ -48,7 +48,8 @@ def fdce(generated: ArrayLike, reference: ArrayLike) -> float:
     their displacements over frames 1 to T - 1, and the score is the mean cost of each track's
     nearest partner, averaged over both directions. NaN marks a point that is not visible.
     """
-    ours, theirs = _checked(generated, "generated"), _checked(reference, "reference")
+    ours = _checked(generated, "generated")
+    theirs = _checked(reference, "reference")
     if len(ours) != len(theirs):
         raise WorldloomError(
             f"the generated tracks have {len(ours)} frames, and the reference tracks {len(theirs)}"

@@ -34,7 +34,8 @@ def snapped(sam: Sam2, frame: np.ndarray, hint: np.ndarray) -> np.ndarray:
     proposals, quality = sam.propose(
         frame, [prompt.scaled(*scale) for prompt in prompts], hint.shape
     )
-    proposals, mask = proposals[quality >= min(MIN_QUALITY, quality.max())], np.zeros_like(hint)
+    proposals = proposals[quality >= min(MIN_QUALITY, quality.max())]
+    mask = np.zeros_like(hint)
     while (fits := overlap(proposals | mask, hint)).max() > overlap(mask, hint) + 0.02:
         mask |= proposals[fits.argmax()]
     return mask
@@ -70,7 +71,8 @@ def _stretch_masks(
     masks = np.zeros((len(frames), *greys[0].shape), bool)
     key, hint = 0, masks[0]
     if not prompt:
-        middle, times = len(frames) // 2, range(-before, len(frames))
+        middle = len(frames) // 2
+        times = range(-before, len(frames))
         movers = {
             t: main_mover([step(t, other) for other in (t - 1, t + 1) if other in times])
             for t in range(max(0, middle - 1), min(len(frames), middle + 2))
@@ -78,7 +80,8 @@ def _stretch_masks(
         }
         key, hint = max(movers.items(), key=lambda item: item[1].sum(), default=(key, hint))
     if last is not None and not hint.any():
-        key, hint = 0, _carried(last, step(0, -1))
+        key = 0
+        hint = _carried(last, step(0, -1))
     if prompt and last is None:
         masks[0] = prompted(sam, frames[0], prompt, hint.shape)
     else:
@@ -98,7 +101,8 @@ def foreground_masks(
     Without a `prompt` for the first frame, each stretch's keyframe is prompted from its motion.
     With one, or where nothing moves, the last stretch's mask is followed.
     """
-    remaining, last = iter(frames), None
+    remaining = iter(frames)
+    last = None
     greys: list[np.ndarray] = []
     while stretch := list(islice(remaining, keyframe_every)):
         greys = greys[-1:] + [grey(frame, *FLOW_SIDES) for frame in stretch]
@@ -112,12 +116,15 @@ def first_mask(frames: Iterable[np.ndarray], sam: Sam2) -> np.ndarray:
     remaining = iter(frames)
     first = next(remaining)
     anchor = grey(first, *FLOW_SIDES)
-    hint, most = np.zeros(anchor.shape, bool), 0.0
+    hint = np.zeros(anchor.shape, bool)
+    most = 0.0
     for frame in remaining:
         step = Step(anchor, grey(frame, *FLOW_SIDES))
-        region, speed = main_mover([step]), step.own_speed
+        region = main_mover([step])
+        speed = step.own_speed
         if speed[region].sum() > most:
-            hint, most = region, speed[region].sum()
+            hint = region
+            most = speed[region].sum()
             if np.median(speed[region]) > CLEAR_MOTION * min(anchor.shape):
                 break
     return resized_masks(snapped(sam, first, hint)[None], first.shape[:2])[0]

@@ -19,7 +19,8 @@ MIN_AREA = 0.001  # of the frame
 
 def camera_flow(motion: np.ndarray) -> np.ndarray:
     """The affine motion (H, W, 2) that most of a flow agrees on."""
-    grid, step = pixel_grid(*motion.shape[:2]), max(1, min(motion.shape[:2]) // CAMERA_SAMPLES)
+    grid = pixel_grid(*motion.shape[:2])
+    step = max(1, min(motion.shape[:2]) // CAMERA_SAMPLES)
     starts = grid[::step, ::step].reshape(-1, 2)
     ends = starts + motion[::step, ::step].reshape(-1, 2)
     matrix, _ = cv2.estimateAffine2D(starts, ends, ransacReprojThreshold=MIN_SPEED, maxIters=200)

@@ -14,7 +14,10 @@ from worldloom.pipeline.params import Section
 from worldloom.training.hardware import Hardware
 
 # SAM's labels for a prompt's points.
-PADDING, INSIDE, TOP_LEFT, BOTTOM_RIGHT = -1, 1, 2, 3
+PADDING = -1
+INSIDE = 1
+TOP_LEFT = 2
+BOTTOM_RIGHT = 3
 
 
 class Sam2Config(Section):

@@ -89,7 +89,8 @@ class VideoScores:
 
 
 def _pairs(reference: Path, generated: Path) -> dict[str, tuple[Path, Path]]:
-    references, generations = find_videos(reference), find_videos(generated)
+    references = find_videos(reference)
+    generations = find_videos(generated)
     if reference.is_file() != generated.is_file():
         raise WorldloomError(f"give two videos or two folders, not {reference} and {generated}")
     if reference.is_file():
@@ -210,7 +211,8 @@ def score(
 ) -> VideoScores:
     if mask and box:
         raise WorldloomError("give --mask or --box, not both")
-    pairs, clips = _pairs(reference, generated), []
+    pairs = _pairs(reference, generated)
+    clips = []
     if draw and any(
         draw.resolve().is_relative_to(path.resolve()) for path in (reference, generated)
     ):
@@ -239,10 +241,8 @@ def score(
                 tracks,
                 draw / f"{name}.mp4" if reference.is_dir() or draw.is_dir() else draw,
             )
-        value, kept = (
-            fdce_or_nan(tracks[1], tracks[0]),
-            [usable(found).shape[1] for found in tracks],
-        )
+        value = fdce_or_nan(tracks[1], tracks[0])
+        kept = [usable(found).shape[1] for found in tracks]
         note = ""
         if not masks[0].any():
             note = "nothing moves in either video, so there is no foreground. Give --mask or --box."

@@ -18,7 +18,10 @@ MAX_ROUND_TRIP = 1.0  # pixels of that size
 MATCH_ERROR = 20
 # A point's own window: its side and how far it may move the point, in pixels; the mean error in
 # grey levels that counts as a match; and the least texture, in OpenCV's units.
-WINDOW, MAX_SNAP, SNAP_ERROR, MIN_TEXTURE = 9, 2, 6, 1e-3
+WINDOW = 9
+MAX_SNAP = 2
+SNAP_ERROR = 6
+MIN_TEXTURE = 1e-3
 
 
 @dataclass(frozen=True)
@@ -48,7 +51,8 @@ def _refined(
     warped = np.where(inside, pulled_back(current, motion), anchor)
     forward = flow(anchor, warped)
     round_trip = forward + pulled_back(flow(warped, anchor), forward)
-    before, after = _mismatch(anchor, warped), _mismatch(anchor, pulled_back(warped, forward))
+    before = _mismatch(anchor, warped)
+    after = _mismatch(anchor, pulled_back(warped, forward))
     forward *= (after <= np.minimum(before, MATCH_ERROR))[..., None]
     agrees = (cv2.magnitude(*cv2.split(round_trip)) < MAX_ROUND_TRIP) & (after < 2 * MATCH_ERROR)
     return forward + pulled_back(motion, forward), inside & agrees
@@ -83,7 +87,8 @@ def track(frames: Iterable[np.ndarray], points: np.ndarray) -> Tracks:
     seeds = ((points + 0.5) * scale - 0.5).astype(np.float32)[None]
     motion = np.zeros((*anchor.shape, 2), np.float32)
     lag = np.zeros_like(seeds[0])
-    found, visible = [points], [np.ones(len(points), bool)]
+    found = [points]
+    visible = [np.ones(len(points), bool)]
     for current in (grey(frame, *SIDES) for frame in remaining):
         chained = motion + pulled_back(flow(previous, current), motion)
         motion, trusted = _refined(anchor, current, chained)

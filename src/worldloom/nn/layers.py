@@ -23,7 +23,9 @@ class Block(nn.Module):
 
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
-        width, self.heads, self.dropout = config.width, config.heads, config.dropout
+        width = config.width
+        self.heads = config.heads
+        self.dropout = config.dropout
         inner = config.heads * config.head_dim if config.head_dim else width
         self.norm = nn.LayerNorm(width)
         self.query = nn.Linear(width, inner)

@@ -50,17 +50,17 @@ def _work(main: Callable[..., None]) -> None:
     processes.leave()
 
 
-def run(main: Callable[..., None], shared: bool = False) -> None:
+def run(main: Callable[..., None], distributed: bool = False) -> None:
     """Call `main` with the command's arguments. Bad input ends in one line, not a traceback.
 
-    A `shared` stage runs in as many processes as the param `processes` says.
+    A `distributed` stage runs in as many processes as the param `processes` says.
     """
     gc.freeze()  # or the collector walks all of torch's modules again, and once more at the exit
     try:
         if processes.is_worker():
             return _work(main)
         with _progress_kept():
-            if shared and (count := machine_param("processes", PositiveInt)) > 1:
+            if distributed and (count := machine_param("processes", PositiveInt)) > 1:
                 processes.launch(count, sys.argv)
             else:
                 main(*sys.argv[1:])

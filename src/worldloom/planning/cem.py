@@ -27,21 +27,26 @@ class Cem:
     def solve(
         self, objective: Objective, start: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        config, going = self.config, torch.arange(len(start), device=start.device)
-        mean, std, best = start.clone(), torch.full_like(start, config.std), start.clone()
+        config = self.config
+        active = torch.arange(len(start), device=start.device)
+        mean = start.clone()
+        std = torch.full_like(start, config.std)
+        best = start.clone()
         elite_costs = start.new_full((len(start), config.elites), torch.inf)
         for _ in range(config.rounds):
-            noise = torch.randn(len(going), config.samples, *start.shape[1:], generator=generator)
-            plans = mean[going, None] + std[going, None] * noise.to(start)
-            plans[:, 0], plans[:, 1] = best[going], mean[going]
+            noise = torch.randn(len(active), config.samples, *start.shape[1:], generator=generator)
+            plans = mean[active, None] + std[active, None] * noise.to(start)
+            plans[:, 0], plans[:, 1] = best[active], mean[active]
             plans.clamp_(-config.limit, config.limit)
-            costs, order = objective(plans, going).topk(config.elites, largest=False)
-            elites = plans[torch.arange(len(going), device=start.device)[:, None], order]
-            mean[going], best[going] = elites.mean(1), elites[:, 0]
-            std[going] = elites.std(1).clamp(min=config.min_std)
-            before, elite_costs[going] = elite_costs[going].mean(1), costs
+            costs, order = objective(plans, active).topk(config.elites, largest=False)
+            elites = plans[torch.arange(len(active), device=start.device)[:, None], order]
+            mean[active] = elites.mean(1)
+            best[active] = elites[:, 0]
+            std[active] = elites.std(1).clamp(min=config.min_std)
+            before = elite_costs[active].mean(1)
+            elite_costs[active] = costs
             if config.min_gain is not None:
-                going = going[costs.mean(1) < (1 - config.min_gain) * before]
-                if not len(going):
+                active = active[costs.mean(1) < (1 - config.min_gain) * before]
+                if not len(active):
                     break
         return best, elite_costs[:, 0]

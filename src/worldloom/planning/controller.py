@@ -29,7 +29,8 @@ def imagine(
     past = slots.shape[1]
     for step in range(actions.shape[1] - past + 1):
         new = predictor(slots[:, step:], proprio[:, step:], actions[:, step : step + past])
-        slots, proprio = torch.cat([slots, new[0]], 1), torch.cat([proprio, new[1]], 1)
+        slots = torch.cat([slots, new[0]], 1)
+        proprio = torch.cat([proprio, new[1]], 1)
     return slots[:, past:], proprio[:, past:]
 
 
@@ -45,7 +46,9 @@ class RecedingHorizon:
         device: torch.device,
         seed: int,
     ) -> None:
-        self.config, self.steps, self.device = config, frameskip, device
+        self.config = config
+        self.steps = frameskip
+        self.device = device
         self.solver: Solver = Cem(config.cem)
         self.generator = torch.Generator().manual_seed(seed)
         self.plan = torch.zeros(
@@ -86,11 +89,10 @@ class RecedingHorizon:
             began = time.perf_counter()
             self._replan()
             self.seconds += time.perf_counter() - began
-        block, self.plan = self._blocks(self.plan[:, :1]), self.plan[:, 1:]
-        self.taken, self.blocks_done = (
-            torch.cat([self.taken, block], 1)[:, 1:],
-            self.blocks_done + 1,
-        )
+        block = self._blocks(self.plan[:, :1])
+        self.plan = self.plan[:, 1:]
+        self.taken = torch.cat([self.taken, block], 1)[:, 1:]
+        self.blocks_done = self.blocks_done + 1
         return block.view(len(block), -1, 2).cpu().numpy()
 
 
@@ -107,19 +109,22 @@ class Controller(RecedingHorizon):
         super().__init__(config, shape.history, shape.frameskip, len(goals), device, seed)
         keep_freed_memory()
         self.predictor, self.perceive = predictor, perceive
-        self.goals, self.goal_proprio = goals, self._tensor(goal_proprio)
+        self.goals = goals
+        self.goal_proprio = self._tensor(goal_proprio)
 
     def objective(self) -> Objective:
-        observations, felt = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
+        observations, proprios = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
         # The goal follows the history, so that its slots start from the present ones.
         slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
-        history, shape = (slots[:, :-1], self._tensor(felt), self.taken), self.predictor.config
+        history = (slots[:, :-1], self._tensor(proprios), self.taken)
+        shape = self.predictor.config
         std = self.predictor.proprio_normaliser.std
         at_once = max(1, CPU_VALUES // (slots.shape[1] * slots.shape[2] * self.predictor.widest))
 
-        def costs(plans: Tensor, going: Tensor) -> Tensor:
-            blocks, found = self._blocks(plans).flatten(0, 1), []
-            episodes = going.repeat_interleave(plans.shape[1])
+        def costs(plans: Tensor, active: Tensor) -> Tensor:
+            blocks = self._blocks(plans).flatten(0, 1)
+            found = []
+            episodes = active.repeat_interleave(plans.shape[1])
             size = at_once if plans.is_cpu else at_once * GPU_FACTOR
             for own, planned in zip(episodes.split(size), blocks.split(size), strict=True):
                 past, proprio, taken = (part[own] for part in history)

@@ -25,16 +25,16 @@ class GoalCost:
     by_place: bool  # compare tokens index by index
 
     def __call__(self, slots: Tensor, proprio: Tensor) -> Tensor:
-        slots, goal = (
-            slots if self.config.path_weight else slots[:, :, -1:],
-            self.slots[:, None, None],
-        )
+        slots = slots if self.config.path_weight else slots[:, :, -1:]
+        goal = self.slots[:, None, None]
         errors = (
             (slots - goal).square().mean((-2, -1)) if self.by_place else matched_error(slots, goal)
         )
-        felt = ((proprio[:, :, -1] - self.proprio[:, None]) / self.proprio_std).square().mean(-1)
+        proprio_error = (
+            ((proprio[:, :, -1] - self.proprio[:, None]) / self.proprio_std).square().mean(-1)
+        )
         return (
             errors[..., -1]
             + self.config.path_weight * errors.mean(-1)
-            + self.config.proprio_weight * felt
+            + self.config.proprio_weight * proprio_error
         )

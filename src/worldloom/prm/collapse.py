@@ -7,7 +7,9 @@ import numpy as np
 
 # Under any of these a model is collapsed. At this spread, two random frames of a game have a cosine
 # error of 0.0025, so that predicting nothing at all would look excellent.
-MIN_SPREAD, MIN_RANK, MIN_WITHIN_SHARE = 0.05, 2.0, 0.01
+MIN_SPREAD = 0.05
+MIN_RANK = 2.0
+MIN_WITHIN_SHARE = 0.01
 
 
 @dataclass(frozen=True)
@@ -44,9 +46,7 @@ def effective_rank(rows: np.ndarray) -> float:
 def health(latents: Mapping[str, np.ndarray]) -> Health:
     """From each game's latents (n, D)."""
     games = [unit(rows) for rows in latents.values()]
-    within, between = (
-        np.mean([rows.var(0).sum() for rows in games]),
-        np.var([rows.mean(0) for rows in games], 0).sum(),
-    )
+    within = np.mean([rows.var(0).sum() for rows in games])
+    between = np.var([rows.mean(0) for rows in games], 0).sum()
     rank = np.mean([effective_rank(rows - rows.mean(0)) for rows in games])
     return Health(float(np.sqrt(within)), float(rank), float(within / max(within + between, 1e-12)))

@@ -5,10 +5,10 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
-from worldloom.prm.drawing import Drawer
+from worldloom.prm.pixel_decoder import RENAMED, PixelDecoder
 from worldloom.store.checkpoints import SavedModel
 
 
@@ -24,6 +24,7 @@ class Decoder(SavedModel):
 
     model_name = "prm_decoder"
     config_type = DecoderConfig
+    renamed = RENAMED
     backgrounds: Tensor
     means: Tensor
     scales: Tensor
@@ -31,27 +32,31 @@ class Decoder(SavedModel):
     def __init__(self, config: DecoderConfig) -> None:
         super().__init__()
         self.config: DecoderConfig = config
-        games, dim = len(config.games), config.latent_dim
+        games = len(config.games)
+        dim = config.latent_dim
         self.register_buffer("backgrounds", torch.zeros(games, *config.size, 3))
         self.register_buffer("means", torch.zeros(games, dim))
         self.register_buffer("scales", torch.ones(games, 1))
         self.embed_game = nn.Embedding(games, dim)
-        self.draw = Drawer(2 * dim, config.channels, config.size)
+        self.pixel_decoder = PixelDecoder(2 * dim, config.channels, config.size)
 
     def forward(self, latents: Tensor, games: Tensor) -> Tensor:
         """Latents (B, D) and games' numbers (B,) to pixels (B, H, W, 3), near 0..1."""
         standard = (latents - self.means[games]) / self.scales[games]
-        return self.backgrounds[games] + self.draw(torch.cat([standard, self.embed_game(games)], 1))
+        return self.backgrounds[games] + self.pixel_decoder(
+            torch.cat([standard, self.embed_game(games)], 1)
+        )
 
     def loss(
         self, latents: Tensor, games: Tensor, frames: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        return (by_rows(self, latents, games) - frames / 255).square().mean(), {}
+        return (data_parallel(self, latents, games) - frames / 255).square().mean(), {}
 
     @torch.no_grad()
     def decode(self, latents: Tensor | np.ndarray, game: str) -> np.ndarray:
         """Frames (..., H, W, 3) uint8 for latents (..., D) of one of `config.games`."""
-        latents, config = torch.as_tensor(latents).to(self.means), self.config
+        latents = torch.as_tensor(latents).to(self.means)
+        config = self.config
         if game not in config.games or latents.shape[-1:] != (config.latent_dim,):
             raise WorldloomError(
                 f"this decoder reads latents of {config.latent_dim}, for {', '.join(config.games)}"

@@ -10,7 +10,7 @@ def cosine_error(predicted: Tensor, target: Tensor) -> Tensor:
     return 1 - F.cosine_similarity(predicted, target, dim=-1)
 
 
-def spread_terms(latents: Tensor, games: Tensor, min_std: float) -> tuple[Tensor, Tensor]:
+def vicreg_terms(latents: Tensor, games: Tensor, min_std: float) -> tuple[Tensor, Tensor]:
     """VICReg's two terms for latents (B, T, D), taken within each of the `games` (B,).
 
     Over all games together, a latent that only names the game would satisfy them. Returns the mean

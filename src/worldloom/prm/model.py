@@ -6,13 +6,13 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import mlp
 from worldloom.nn.pixels import checked_frames
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.config import PrmConfig
 from worldloom.prm.encoder import ImageEncoder
-from worldloom.prm.losses import cosine_error, spread_terms
+from worldloom.prm.losses import cosine_error, vicreg_terms
 from worldloom.prm.predictor import Cache, Dynamics
 from worldloom.store.checkpoints import SavedModel
 
@@ -62,7 +62,8 @@ class Prm(SavedModel):
 
     def imagine(self, first: Tensor, actions: Tensor) -> Tensor:
         """Open loop: the states (B, T, D) that follow a state (B, D) under actions (B, T)."""
-        states, cache = [first[:, None]], Cache()
+        states = [first[:, None]]
+        cache = Cache()
         for action in actions.split(1, 1):
             states.append(self(states[-1], action, cache))
         return torch.cat(states[1:], 1)
@@ -71,15 +72,16 @@ class Prm(SavedModel):
         self, frames: Tensor, actions: Tensor, games: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """For frames (B, T, H, W, 3), the actions (B, T) taken at them, and games' numbers (B,)."""
-        latents, remedies = by_rows(self.encoder, frames), self.config.remedies
+        latents = data_parallel(self.encoder, frames)
+        remedies = self.config.remedies
         targets = latents.detach() if self.config.stop_gradient else latents
         terms = {
             "cosine": cosine_error(
-                by_rows(self, latents[:, :-1], actions[:, :-1]), targets[:, 1:]
+                data_parallel(self, latents[:, :-1], actions[:, :-1]), targets[:, 1:]
             ).mean()
         }
         with torch.autocast(frames.device.type, enabled=False):
-            terms["variance"], terms["covariance"] = spread_terms(latents, games, remedies.min_std)
+            terms["variance"], terms["covariance"] = vicreg_terms(latents, games, remedies.min_std)
         loss = (
             terms["cosine"]
             + remedies.variance_weight * terms["variance"]
@@ -102,7 +104,8 @@ class Prm(SavedModel):
     def rollout(self, frame: np.ndarray | Tensor, actions: np.ndarray | Tensor) -> Tensor:
         """The latents (..., T, D) that follow a frame (..., H, W, 3) under actions (..., T)."""
         first = self.encode(frame)
-        steps, count = torch.as_tensor(actions, device=first.device), self.config.actions
+        steps = torch.as_tensor(actions, device=first.device)
+        count = self.config.actions
         fits = steps.ndim and steps.numel() and steps.shape[:-1] == first.shape[:-1]
         if not fits or steps.is_floating_point() or steps.min() < 0 or steps.max() >= count:
             raise WorldloomError(
@@ -124,7 +127,7 @@ class RolloutObjective(nn.Module):
         self, latents: Tensor, actions: Tensor, games: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         errors = cosine_error(
-            by_rows(self.prm.imagine, latents[:, 0], actions[:, :-1]), latents[:, 1:]
+            data_parallel(self.prm.imagine, latents[:, 0], actions[:, :-1]), latents[:, 1:]
         ).mean(0)
         # Early steps count for more: late ones are mostly noise that no model could foresee.
         weights = torch.arange(1, len(errors) + 1, device=errors.device) ** -0.5

@@ -36,10 +36,8 @@ def pixel_scores(generated: np.ndarray, true: np.ndarray) -> dict[str, np.ndarra
     The `changed_` scores cover the pixels unlike that first frame's, and are NaN if none are.
     """
     changed = (np.abs(true[:, 1:].astype(np.int16) - true[:, :1]) > CHANGED) @ np.ones(3, bool)
-    errors, third = (
-        (generated.astype(np.float32) - true[:, 1:]) / 255,
-        np.full(3, 1 / 3, np.float32),
-    )
+    errors = (generated.astype(np.float32) - true[:, 1:]) / 255
+    third = np.full(3, 1 / 3, np.float32)
     pairs = zip(np.concatenate(generated), np.concatenate(true[:, 1:]), strict=True)
     maps = {
         "l1": np.abs(errors) @ third,
@@ -65,7 +63,8 @@ def _episode(
 ) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
     """Scores by condition and step, the true latents, and the first clip's decoded prediction."""
     frames, steps = (torch.from_numpy(part).to(decoder.means.device) for part in (clips, actions))
-    latents, steps = model.observe(frames, steps), steps[:, :-1]
+    latents = model.observe(frames, steps)
+    steps = steps[:, :-1]
     first, true = latents[:, 0], latents[:, 1:]
     shuffled = steps[:, rng.permutation(steps.shape[1])]
     predicted, confused = model.imagine(first.repeat(2, 1), torch.cat([steps, shuffled])).chunk(2)
@@ -107,7 +106,9 @@ def write_open_loop(
     seen: dict[str, dict[str, np.ndarray]] = {}
     with write_sequences(out / "strips", "strips") as strips:
         for game in progress(decoder.config.games, "open loop", "game"):
-            names, own, found = episodes_by_game(play, "test")[game], model.for_game(game), []
+            names = episodes_by_game(play, "test")[game]
+            own = model.for_game(game)
+            found = []
             assert own
             shape = len(names), config.starts * (config.steps + 1), decoder.config.latent_dim
             latents = np.empty(shape, np.float32)

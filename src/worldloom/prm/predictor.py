@@ -27,12 +27,10 @@ class StepNorm(nn.Module):
 class Layer(nn.Module):
     def __init__(self, config: TransformerConfig, window: int) -> None:
         super().__init__()
-        width, self.heads, self.window, self.dropout = (
-            config.width,
-            config.heads,
-            window,
-            config.dropout,
-        )
+        width = config.width
+        self.heads = config.heads
+        self.window = window
+        self.dropout = config.dropout
         inner = config.heads * config.head_dim if config.head_dim else width
         self.query = nn.Sequential(StepNorm(width), nn.Linear(width, inner))
         self.key_value = nn.Sequential(StepNorm(width), nn.Linear(width, 2 * inner))
@@ -63,10 +61,8 @@ class Layer(nn.Module):
         query = self.query(stream).unflatten(-1, (self.heads, -1)).transpose(1, 2)
         pairs = self.key_value(memory).unflatten(-1, (2, self.heads, -1)).permute(2, 0, 3, 1, 4)
         pairs = pairs if earlier is None else torch.cat([earlier, pairs], 3)
-        bias, dropout = (
-            self._bias(query.shape[2], pairs.shape[3], query),
-            self.dropout * self.training,
-        )
+        bias = self._bias(query.shape[2], pairs.shape[3], query)
+        dropout = self.dropout * self.training
         stream = stream + self.out(
             attention(query, pairs[0], pairs[1], bias, dropout).transpose(1, 2).flatten(2)
         )
@@ -91,7 +87,8 @@ class Dynamics(nn.Module):
     def forward(self, states: Tensor, actions: Tensor, cache: Cache | None = None) -> Tensor:
         """Output t (B, T, D) sees states (B, T, D) and actions (B, T) up to t, and the cache."""
         cache = {} if cache is None else cache
-        stream, memory = self.encode_action(actions), self.embed_state(states)
+        stream = self.encode_action(actions)
+        memory = self.embed_state(states)
         if self.join:
             stream = self.join(torch.cat([memory, stream], 2))
         for index, layer in enumerate(self.layers):

@@ -6,11 +6,11 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import mlp
 from worldloom.prm.config import EncoderConfig, RssmConfig
-from worldloom.prm.drawing import Drawer
 from worldloom.prm.encoder import ImageEncoder
+from worldloom.prm.pixel_decoder import RENAMED, PixelDecoder
 from worldloom.store.checkpoints import SavedModel
 
 MIN_STD = 0.1
@@ -37,24 +37,29 @@ class Rssm(nn.Module):
 
     def __init__(self, config: SavedRssmConfig) -> None:
         super().__init__()
-        self.config, width, noise = config, config.deterministic_dim, config.stochastic_dim
+        self.config = config
+        width = config.deterministic_dim
+        noise = config.stochastic_dim
         self.register_buffer("background", torch.zeros(*config.size, 3))
         self.encoder = ImageEncoder(config.encoder, config.size, width)
-        self.embed_action, self.embed_state = (
-            nn.Embedding(config.actions, width),
-            nn.Linear(noise, width),
-        )
+        self.embed_action = nn.Embedding(config.actions, width)
+        self.embed_state = nn.Linear(noise, width)
         self.cell = nn.GRUCell(width, width)
-        self.prior, self.posterior = mlp(width, width, 2 * noise), mlp(2 * width, width, 2 * noise)
-        self.draw = Drawer(width + noise, config.channels, config.size)
+        self.prior = mlp(width, width, 2 * noise)
+        self.posterior = mlp(2 * width, width, 2 * noise)
+        self.pixel_decoder = PixelDecoder(width + noise, config.channels, config.size)
 
     def _advance(self, state: Tensor, action: Tensor) -> Tensor:
-        memory, drawn = state.split([self.config.deterministic_dim, self.config.stochastic_dim], 1)
-        return self.cell(F.elu(self.embed_state(drawn) + self.embed_action(action)), memory)
+        memory, stochastic = state.split(
+            [self.config.deterministic_dim, self.config.stochastic_dim], 1
+        )
+        return self.cell(F.elu(self.embed_state(stochastic) + self.embed_action(action)), memory)
 
     def _filter(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """States (B, T, D), and the outputs that define each one's posterior."""
-        seen, states, beliefs = by_rows(self.encoder, frames), list[Tensor](), []
+        seen = data_parallel(self.encoder, frames)
+        states = list[Tensor]()
+        beliefs = []
         with torch.autocast(frames.device.type, enabled=False):
             for step, embedding in enumerate(seen.unbind(1)):
                 memory = self._advance(states[-1], actions[:, step - 1]) if step else 0 * embedding
@@ -96,7 +101,9 @@ class Rssm(nn.Module):
             )
 
         errors = (
-            self.background + by_rows(self.draw, states.flatten(0, 1)) - frames.flatten(0, 1) / 255
+            self.background
+            + data_parallel(self.pixel_decoder, states.flatten(0, 1))
+            - frames.flatten(0, 1) / 255
         )
         terms = {
             "reconstruction": errors.square().sum((1, 2, 3)).mean() / 2,
@@ -109,6 +116,7 @@ class Rssm(nn.Module):
 class RssmPerGame(SavedModel):
     model_name = "rssm"
     config_type = SavedRssmConfig
+    renamed = RENAMED
 
     def __init__(self, config: SavedRssmConfig) -> None:
         super().__init__()

@@ -25,11 +25,14 @@ def _examples(
     run: Run,
 ) -> Batch:
     """Latents, games' numbers and frames: up to `limit` of each game, from all its episodes."""
-    device, by_game = run.hardware.torch_device(), episodes_by_game(play, *splits)
-    latents, numbers = [], list[int]()
+    device = run.hardware.torch_device()
+    by_game = episodes_by_game(play, *splits)
+    latents = []
+    numbers = list[int]()
     frames = torch.empty(limit * len(games), *play.details["size"], 3, dtype=torch.uint8)
     for number, game in enumerate(progress(games, f"encoding {splits[0]} frames", "game")):
-        names, observer = by_game[game][:limit], model.to(device).for_game(game)
+        names = by_game[game][:limit]
+        observer = model.to(device).for_game(game)
         assert observer
         for video, actions in zip(
             play.read_many(names, "frames"), play.read_many(names, "actions"), strict=True

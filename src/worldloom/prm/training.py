@@ -40,7 +40,8 @@ def sequences(
         by_game: dict[str, list[str]] = {}
         for name in pool:
             by_game.setdefault(games[name], []).append(name)
-        groups, frames = list(by_game.values()), sum(len(actions) for _, actions in pool.values())
+        groups = list(by_game.values())
+        frames = sum(len(actions) for _, actions in pool.values())
         for _ in range(max(1, frames // window // SEQUENCES_PER_GAME // len(groups))):
             for game in rng.permutation(len(groups)):
                 for name in np.resize(rng.permutation(groups[game]), SEQUENCES_PER_GAME):
@@ -87,10 +88,8 @@ def train_arm(arm: Arm, play: SequenceStore, run: Run) -> WorldModel:
             )
 
     torch.manual_seed(run.seed)
-    training, shape = (
-        episodes_by_game(play, "train"),
-        {key: play.details[key] for key in ("size", "actions")},
-    )
+    training = episodes_by_game(play, "train")
+    shape = {key: play.details[key] for key in ("size", "actions")}
     if arm.system == "prm":
         prm = Prm(SavedPrmConfig(**arm.model.model_dump(), **shape))
         run.train(prm, batches(list(training)), arm.train)

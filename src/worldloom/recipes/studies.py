@@ -102,7 +102,8 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
     for arm, own in results.groupby("arm", sort=False) if shorter else ():
         columns = {steps: name for steps, name in shorter.items() if own[name].notna().any()}
         if columns:
-            full, epochs = int(own.adapt_steps.iloc[0]), own.adapt_epochs.iloc[0]
+            full = int(own.adapt_steps.iloc[0])
+            epochs = own.adapt_epochs.iloc[0]
             points = sorted((columns | {full: "recorded_fdce"}).items())
             found = {steps: scores_of(results, arm, name) for steps, name in points}
             lines[arm] = {steps: s.estimate() for steps, s in found.items() if not s.values.empty}
@@ -133,7 +134,8 @@ def study_parts(name: str, results: pd.DataFrame, claims: Claims) -> list[Part]:
 
     The rows' verdicts rest on the recipe's floors, which `claims` holds as settled.
     """
-    papers, link = read_papers(), {"The recipe's report on these arms": "recipe.html"}
+    papers = read_papers()
+    link = {"The recipe's report on these arms": "recipe.html"}
     seeds = "Our figures are means over test episodes, with 95% intervals. " + (
         f"They cover {results.seed.nunique()} training seeds."
         if results.seed.nunique() > 1

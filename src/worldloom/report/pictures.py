@@ -43,7 +43,8 @@ def side_by_side(videos: Sequence[np.ndarray], fps: float) -> str:
 def grid_picture(frames: np.ndarray) -> str:
     """One PNG of frames (rows, columns, H, W, 3)."""
     spaced = np.pad(frames, ((0, 0), (0, 0), (0, 1), (0, 1), (0, 0)), constant_values=255)
-    picture, zoom = np.concatenate(np.concatenate(spaced, 1), 1), max(1, 128 // frames.shape[2])
+    picture = np.concatenate(np.concatenate(spaced, 1), 1)
+    zoom = max(1, 128 // frames.shape[2])
     encoded = cv2.imencode(".png", picture.repeat(zoom, 0).repeat(zoom, 1)[..., ::-1])[1]
     return _uri("image/png", io.BytesIO(encoded.tobytes()))
 
@@ -54,7 +55,8 @@ def with_tracks(frames: Iterable[np.ndarray], tracks: np.ndarray) -> Iterator[np
     A point that is not visible is NaN.
     """
     for time, frame in enumerate(frames):
-        zoom, thickness = max(1, round(PANEL_HEIGHT / len(frame))), max(1, len(frame) // 240)
+        zoom = max(1, round(PANEL_HEIGHT / len(frame)))
+        thickness = max(1, len(frame) // 240)
         image = cv2.resize(frame, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
         for index in np.flatnonzero(np.isfinite(tracks[time, :, 0])):
             trail = tracks[max(0, time - TRAIL_FRAMES) : time + 1, index]
@@ -75,7 +77,8 @@ def _chart(x_label: str, y_label: str) -> Axes:
 def _finished(axes: Axes) -> str:
     axes.set_ylim(bottom=0)
     axes.legend(frameon=False)
-    content, figure = io.BytesIO(), axes.get_figure(root=True)
+    content = io.BytesIO()
+    figure = axes.get_figure(root=True)
     assert figure
     with matplotlib.rc_context({"svg.hashsalt": "worldloom"}):  # the same bytes on every run
         figure.savefig(content, format="svg", metadata={"Date": None, "Creator": None})

@@ -23,7 +23,9 @@ class AnnotatedConfig(Section):
 def _view(annotations: SequenceStore) -> dict[str, Any]:
     """The square that holds the training objects in view, and their radius as a share of it."""
     names = annotations.names("train")
-    low, high, contacts = np.full(2, np.inf), np.full(2, -np.inf), []
+    low = np.full(2, np.inf)
+    high = np.full(2, -np.inf)
+    contacts = []
     columns = (annotations.read_many(names, key) for key in ("states", "collisions"))
     for states, collisions in zip(*columns, strict=True):
         seen = states[states[..., 5] > 0, :2]

@@ -79,7 +79,8 @@ def mask_geometry(masks: Tensor, axis_scale: float) -> Tensor:
     )
     _, centre, z2, z3, r2, zr2 = (sums / sums[..., :1].real.clamp(min=1e-6)).unbind(-1)
     # Moments about the centre: of z², |z|², z³ and z|z|².
-    stretch, spread = z2 - centre**2, (r2.real - centre.abs() ** 2).clamp(min=1e-12)
+    stretch = z2 - centre**2
+    spread = (r2.real - centre.abs() ** 2).clamp(min=1e-12)
     cubic = z3 - 3 * centre * z2 + 2 * centre**3
     lean = zr2 - 2 * centre * r2 - centre.conj() * z2 + 2 * centre * centre.abs() ** 2
     direction = torch.exp(0.5j * stretch.angle())
@@ -166,7 +167,8 @@ class ColourSlots(SavedModel):
 
 
 def fit_colour_slots(episodes: SequenceStore, config: ColourSlotsConfig, seed: int) -> ColourSlots:
-    rng, encoder = np.random.default_rng(seed), ColourSlots(config)
+    rng = np.random.default_rng(seed)
+    encoder = ColourSlots(config)
     videos = (
         episodes.sequence(name, "frames")
         for name in rng.permutation(episodes.names("train"))[:FITTING_VIDEOS]

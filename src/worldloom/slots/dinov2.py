@@ -25,12 +25,14 @@ class BackboneConfig(Section):
 
 def _through(block: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
     """The output and keys of one of transformers' blocks, by our faster kernels."""
-    own, normed = block.attention, block.norm1(tokens)
+    own = block.attention
+    normed = block.norm1(tokens)
     parts = [linear(layer, normed) for layer in (own.q_proj, own.k_proj, own.v_proj)]
     query, key, value = (part.unflatten(2, (-1, own.head_dim)).transpose(1, 2) for part in parts)
     mixed = attention(query, key, value, None, 0).transpose(1, 2).flatten(2)
     tokens = tokens.addcmul(linear(own.o_proj, mixed), block.layer_scale1.lambda1)
-    normed, mlp = block.norm2(tokens), block.mlp
+    normed = block.norm2(tokens)
+    mlp = block.mlp
     if not hasattr(mlp, "fc1"):  # the giant model's SwiGLU
         change = mlp(normed)
     else:

@@ -119,7 +119,8 @@ def fit_encoder(
         return train_encoder(features, config, run)
     if isinstance(config, SaviParams):
         torch.manual_seed(run.seed)
-        savi, small = Savi(config.savi), Resized(config.savi.image_size, episodes)
+        savi = Savi(config.savi)
+        small = Resized(config.savi.image_size, episodes)
         batches = window_batches(small, ["frames"], config.savi.clip_frames, 1, config.train, run)
         run.train(savi, batches, config.train)
         return savi

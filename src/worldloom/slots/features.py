@@ -121,7 +121,8 @@ def sample_features(
     rng: np.random.Generator,
 ) -> Tensor:
     """The backbone's features (n, P, C) of random training frames, enough to fit `axes` to."""
-    backbone, device = Dinov2(config), hardware.torch_device()
+    backbone = Dinov2(config)
+    device = hardware.torch_device()
     if (axes or 0) > backbone.width:
         raise WorldloomError(f"{axes} axes are more than the {backbone.width} of {config.model}")
     names = np.resize(rng.permutation(episodes.names("train")), FITTING_FRAMES if axes else 1)

@@ -82,7 +82,8 @@ def grade_slots(
                 objects.details["size"] = labels.shape[1:]
             yield row, grading.probe_pairs(video, labels, counts)
 
-    probe, rows = LinearProbe(slot_dim, 2), []
+    probe = LinearProbe(slot_dim, 2)
+    rows = []
     for row, pairs in graded("validation"):
         probe.add(*pairs)
         rows.append(row)
@@ -105,14 +106,15 @@ def grade_slots(
 
 def locate_annotated(slots: SequenceStore, truth: SequenceStore, objects: SequenceWriter) -> None:
     """Fill `objects` for slots that were made from annotations, and so need no grades."""
-    probe, pairs = LinearProbe(2, 2), 0
+    probe = LinearProbe(2, 2)
+    pairs = 0
     for split in ("validation", "test"):
         for name, video, labels, events in _videos(slots, truth, split):
             if not events:
                 continue
             view = slots.details["view"]
-            places = (events["places"] - view["corner"]) / view["side"]
-            same = np.linalg.norm(places[:, :, None] - video[:, None, :, CENTRE], axis=3) < 1e-4
+            positions = (events["places"] - view["corner"]) / view["side"]
+            same = np.linalg.norm(positions[:, :, None] - video[:, None, :, CENTRE], axis=3) < 1e-4
             same &= is_present(video)[:, None]
             owners = np.where(same.any(2), same.argmax(2), -1).astype(np.int16)
             if split == "test":
@@ -120,6 +122,6 @@ def locate_annotated(slots: SequenceStore, truth: SequenceStore, objects: Sequen
                 objects.details["size"] = labels.shape[1:]
             else:
                 known = (owners >= 0) & np.isfinite(events["centres"][..., 0])
-                probe.add(places[known], events["centres"][known])
+                probe.add(positions[known], events["centres"][known])
                 pairs += known.sum()
     _keep_probe(objects, _on_centre(probe.weights(), _slot_shape(slots)[1]) if pairs else None)

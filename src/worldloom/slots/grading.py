@@ -23,7 +23,8 @@ def adjusted_rand_index(table: np.ndarray) -> float:
     def pairs(counts: np.ndarray) -> float:
         return float((counts * (counts - 1.0)).sum() / 2)
 
-    rows, columns = pairs(table.sum(1)), pairs(table.sum(0))
+    rows = pairs(table.sum(1))
+    columns = pairs(table.sum(0))
     expected = rows * columns / max(1.0, pairs(table.sum()))
     room = (rows + columns) / 2 - expected
     return (pairs(table) - expected) / room if room else 1.0

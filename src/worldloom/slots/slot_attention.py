@@ -9,9 +9,9 @@ SWITCHED_OFF = -1e4  # a logit that no softmax picks
 POSITION_FREQUENCY = 4.0  # the spread of a Fourier code's frequencies, in radians a frame width
 
 
-def fourier_code(places: Tensor, frequencies: Tensor) -> Tensor:
-    """(P, 2 k) for places (P, 2) in frame widths, and standard normal `frequencies` (2, k)."""
-    phases = places @ (POSITION_FREQUENCY * frequencies)
+def fourier_code(positions: Tensor, frequencies: Tensor) -> Tensor:
+    """(P, 2 k) for positions (P, 2) in frame widths, and standard normal `frequencies` (2, k)."""
+    phases = positions @ (POSITION_FREQUENCY * frequencies)
     return torch.cat([phases.sin(), phases.cos()], 1) / 2
 
 
@@ -23,7 +23,8 @@ def largest_share(masks: Tensor, size: tuple[int, int]) -> np.ndarray:
 class SlotAttention(nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
-        self.input_norm, self.slot_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.input_norm = nn.LayerNorm(width)
+        self.slot_norm = nn.LayerNorm(width)
         self.query = nn.Linear(width, width, bias=False)
         self.key_value = nn.Linear(width, 2 * width, bias=False)
         self.update = nn.GRUCell(width, width)

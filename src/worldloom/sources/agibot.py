@@ -25,7 +25,8 @@ PARTS = {
 
 def _part(file: Any, field: str, frames: int) -> np.ndarray:
     """A part's commands at every frame. A position holds until the next; a velocity does not."""
-    is_position, values = field.endswith("position"), file.get(f"action/{field}")
+    is_position = field.endswith("position")
+    values = file.get(f"action/{field}")
     rest = file.get(f"state/{field}") if is_position else None
     rest = (
         rest[:]
@@ -35,7 +36,8 @@ def _part(file: Any, field: str, frames: int) -> np.ndarray:
     if values is None or not values.size:
         # The gripper's state is in millimetres and its action is not, so it cannot stand in.
         return 0 * rest if field.startswith("effector") else rest
-    values, index = values[:], np.ravel(file.get(f"action/{field.partition('/')[0]}/index", []))
+    values = values[:]
+    index = np.ravel(file.get(f"action/{field.partition('/')[0]}/index", []))
     if len(values) == frames:
         return values
     if len(values) > frames or len(index) != len(values):
@@ -77,7 +79,8 @@ def _captions(root: Path) -> dict[str, tuple[Segment, ...]]:
 
 
 def read_agibot(root: Path, options: ReadOptions) -> dict[str, Recording]:
-    captions, videos = _captions(root), find_files(root / "observations", VIDEO_SUFFIXES)
+    captions = _captions(root)
+    videos = find_files(root / "observations", VIDEO_SUFFIXES)
     if not videos:
         raise WorldloomError(
             f"{root / 'observations'}: has no videos. Unpack its tar archives first."
@@ -85,7 +88,8 @@ def read_agibot(root: Path, options: ReadOptions) -> dict[str, Recording]:
     cameras = sorted(
         {video.stem for video in videos}, key=lambda name: (name != "head_color", name)
     )
-    camera, recordings = choose(root, "camera", options.camera, cameras), {}
+    camera = choose(root, "camera", options.camera, cameras)
+    recordings = {}
     for video in (video for video in videos if video.stem == camera):
         name = "/".join(video.parts[-4:-2])
         stats = root / "proprio_stats" / name / "proprio_stats.h5"

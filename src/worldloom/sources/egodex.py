@@ -27,7 +27,8 @@ def _recording(video: Path) -> Recording:
     caption = about.get(
         "llm_description2" if about.get("which_llm_description") == "2" else "llm_description", ""
     )
-    part, session = video.absolute().parent.parent.name, about.get("session_name")
+    part = video.absolute().parent.parent.name
+    session = about.get("session_name")
     return Recording(
         video,
         (Segment(caption),) if caption not in ("", "None") else (),

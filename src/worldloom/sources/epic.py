@@ -20,7 +20,8 @@ def is_clip_table(name: str) -> bool:
 
 def read_epic(source: Path, options: ReadOptions) -> dict[str, Recording]:
     videos = {path.stem.upper(): path for path in find_files(source, VIDEO_SUFFIXES)}
-    clips, absent = [], set()
+    clips = []
+    absent = set()
     for path in (path for path in find_files(source, (".csv",)) if is_clip_table(path.name)):
         table = read_table(path, COLUMNS)
         for line, name, video, *times, narration in zip(

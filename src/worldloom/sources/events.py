@@ -71,11 +71,11 @@ def read_events(
             for found in scene["object_property"]
             if looks_of(found) in objects
         }
-        places = np.full((frames, len(objects), 2), np.nan, np.float32)
+        positions = np.full((frames, len(objects), 2), np.nan, np.float32)
         for frame, row, found in kept_states(scene, index, stride, frames):
-            places[frame, row] = found["location"][:2]
+            positions[frame, row] = found["location"][:2]
         collisions = kept_collisions(scene, index, len(objects), stride, frames)
-    events: dict[str, np.ndarray] = {"places": places, "collisions": collisions}
+    events: dict[str, np.ndarray] = {"places": positions, "collisions": collisions}
     if reruns:
         without = np.full((*collisions.shape, 2), np.nan, np.float32)
         try:
@@ -85,7 +85,7 @@ def read_events(
             ]
         except (ValueError, IndexError, EOFError) as error:
             raise WorldloomError(
-                f"{reruns}: not places (frames, objects, objects, 2): {error}"
+                f"{reruns}: not positions (frames, objects, objects, 2): {error}"
             ) from None
         events["without"] = without
     return events

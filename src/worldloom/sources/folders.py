@@ -18,7 +18,8 @@ def _natural_order(path: Path) -> list[str | int]:
 
 def find_files(source: Path, suffixes: Collection[str]) -> list[Path]:
     """Files at any depth, in natural order (2 before 10). Hidden files and folders are left out."""
-    found, visited = [], set()
+    found = []
+    visited = set()
     for folder, subfolders, files in os.walk(source, followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
         if os.path.realpath(folder) in visited:

@@ -31,7 +31,8 @@ def _data_sets(source: Path) -> Iterator[tuple[Path, Reader]]:
     """The data sets in a folder, however it wraps them."""
     visited = set()
     for name, subfolders, names in os.walk(source, followlinks=True):
-        folder, files = Path(name), [Path(name, file) for file in sorted(names) if file[0] != "."]
+        folder = Path(name)
+        files = [Path(name, file) for file in sorted(names) if file[0] != "."]
         reader = next(
             (read for marker, read in MARKERS.items() if (folder / marker).exists()), None
         )

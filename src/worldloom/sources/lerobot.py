@@ -90,7 +90,8 @@ def _places(root: Path) -> tuple[dict[int, Place], dict[str, WorldloomError]]:
     places, broken = {}, {}
     for path in find_files(root / "data", (".parquet",)):
         try:
-            rows, numbers = np.arange(_open(path).metadata.num_rows), _numbers(path)
+            rows = np.arange(_open(path).metadata.num_rows)
+            numbers = _numbers(path)
             owners = np.array(
                 numbers * len(rows) if len(numbers) == 1 else _cells(path, "episode_index") or []
             )
@@ -170,7 +171,8 @@ def _video(
 
 def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
     require_file(root / "meta/info.json")
-    info, (places, broken) = read_json(root / "meta/info.json"), _places(root)
+    info = read_json(root / "meta/info.json")
+    places, broken = _places(root)
     if not places:
         raise next(
             iter(broken.values()),
@@ -188,10 +190,8 @@ def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
         for row in _meta_rows(root, "tasks")
     }
 
-    videos, columns = (
-        _videos_by_camera(root),
-        _open(next(iter(places.values()))[0]).schema_arrow.names,
-    )
+    videos = _videos_by_camera(root)
+    columns = _open(next(iter(places.values()))[0]).schema_arrow.names
     declared = [
         key
         for key, feature in info.get("features", {}).items()
@@ -225,7 +225,8 @@ def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
         if isinstance(number, int) and number not in places
     ]
     for number, place in places.items():
-        name, about = f"episode_{number:06d}", episodes.get(number, {})
+        name = f"episode_{number:06d}"
+        about = episodes.get(number, {})
         video = (
             _video(videos[camera], camera, number, about, len(place[1]))
             if camera in videos

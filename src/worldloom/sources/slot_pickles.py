@@ -20,7 +20,8 @@ def convert_slots(path: Path, out: Path) -> int:
         and any(splits.values())
     ):
         raise WorldloomError(f"{path}: does not hold slots, as {{split: {{file name: array}}}}")
-    videos, shape = [(split, name) for split, part in splits.items() for name in part], None
+    videos = [(split, name) for split, part in splits.items() for name in part]
+    shape = None
     with write_sequences(out, "slots") as writer:
         for split, name in progress(videos, "converting slots", "video"):
             slots = splits[split].pop(name)  # so that memory falls as the store grows

@@ -41,7 +41,8 @@ def _rows(text: str, separator: str, strict: bool = False) -> "csv.Reader":  # t
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:
     """The separator, and the number of the row that names the required columns."""
-    wanted, found = {column_key(name) for name in required}, []
+    wanted = {column_key(name) for name in required}
+    found = []
     for separator in SEPARATORS:
         for number, row in zip(range(HEADER_WITHIN), _rows(text[:60_000], separator), strict=False):
             if wanted <= {column_key(cell) for cell in row}:
@@ -57,7 +58,8 @@ def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, i
 
 def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
     """The rows under the header, as text, indexed by line number. Empty rows are left out."""
-    text, rows = _text(path), {}
+    text = _text(path)
+    rows = {}
     separator, header_at = _find_header(path, text, required)
     reader = _rows(text, separator, strict=True)
     try:

@@ -82,11 +82,14 @@ def _upright(frame: av.VideoFrame, to_rgb: VideoReformatter) -> np.ndarray:
 
 def span_frames(span: VideoSpan, stride: int) -> Iterator[np.ndarray]:
     """Every `stride`-th frame of a span. A frame counts from half its duration before its time."""
-    slack, to_rgb, count = 0.5 / probe(span.path).fps, VideoReformatter(), 0
+    slack = 0.5 / probe(span.path).fps
+    to_rgb = VideoReformatter()
+    count = 0
     try:
         with av.open(span.path.absolute(), metadata_errors="replace") as container:
             stream = container.streams.video[0]
-            origin, tick = stream.start_time or 0, float(stream.time_base or 1)
+            origin = stream.start_time or 0
+            tick = float(stream.time_base or 1)
             container.seek(origin + int(max(0, span.start - slack) / tick), stream=stream)
             for frame in container.decode(stream):
                 seconds = ((frame.pts or 0) - origin) * tick + slack
@@ -107,7 +110,9 @@ def span_frames(span: VideoSpan, stride: int) -> Iterator[np.ndarray]:
 
 def _pyav_frames(path: Path, info: VideoInfo, stride: int) -> Iterator[np.ndarray]:
     to_rgb = VideoReformatter()
-    packets, decoded, end = 0, 0, 0.0
+    packets = 0
+    decoded = 0
+    end = 0.0
     try:
         with av.open(path.absolute(), metadata_errors="replace") as container:
             stream = container.streams.video[0]

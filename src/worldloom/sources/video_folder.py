@@ -31,11 +31,14 @@ def _ways_to_name(videos: Mapping[str, Path], folder: Path) -> list[dict[str, li
 
 
 def _read_captions(path: Path, videos: Mapping[str, Path]) -> dict[str, list[Segment]]:
-    table, ways = read_table(path, ["video", "caption"]), _ways_to_name(videos, path.parent)
+    table = read_table(path, ["video", "caption"])
+    ways = _ways_to_name(videos, path.parent)
     columns = (column(table, name) for name in ("video", "caption", "start", "stop", "end"))
-    segments, absent = defaultdict(list), []
+    segments = defaultdict(list)
+    absent = []
     for line, video, caption, start, stop, end in zip(table.index, *columns, strict=True):
-        where, written = f"{path}: line {line}", _spelling(video)
+        where = f"{path}: line {line}"
+        written = _spelling(video)
         keys = written, written.casefold(), PurePosixPath(written).name.casefold()
         names = next((way[key] for way, key in zip(ways, keys, strict=True) if key in way), [])
         if len(names) > 1:
@@ -55,7 +58,8 @@ def _read_captions(path: Path, videos: Mapping[str, Path]) -> dict[str, list[Seg
 
 
 def read_video_folder(source: Path) -> dict[str, Recording]:
-    videos, segments = find_videos(source), {}
+    videos = find_videos(source)
+    segments = {}
     for table in find_files(source, (".csv", ".tsv")):
         if table.stem.casefold() == "captions":
             segments.update(_read_captions(table, videos))

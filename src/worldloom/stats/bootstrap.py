@@ -33,7 +33,8 @@ def estimate(values: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
     if episodes < 2:
         return Estimate(value, None, None)
 
-    rng, totals = np.random.default_rng(0), values.mean(0) * weights
+    rng = np.random.default_rng(0)
+    totals = values.mean(0) * weights
     means = []
     for block in np.array_split(range(RESAMPLES), 1 + RESAMPLES * episodes // DRAWS_AT_ONCE):
         picks = rng.integers(episodes, size=(len(block), episodes))

@@ -20,7 +20,8 @@ def psnr(generated: np.ndarray, true: np.ndarray, mask: np.ndarray | None = None
 
 def ssim_map(generated: np.ndarray, true: np.ndarray) -> np.ndarray:
     """Wang et al.'s SSIM at each pixel (H, W) of one frame, with an 11-pixel Gaussian window."""
-    x, y = generated.astype(np.float32) / 255, true.astype(np.float32) / 255
+    x = generated.astype(np.float32) / 255
+    y = true.astype(np.float32) / 255
     mx, my, xx, yy, xy = (
         cv2.GaussianBlur(image, (11, 11), 1.5) for image in (x, y, x * x, y * y, x * y)
     )

@@ -7,8 +7,10 @@ from numpy.typing import ArrayLike
 
 def auroc(scores: ArrayLike, positive: ArrayLike) -> float:
     """The chance that a positive outscores a negative, with a tie as half. NaN without both."""
-    ranks, positive = pd.Series(np.asarray(scores)).rank().to_numpy(), np.asarray(positive, bool)
-    hits, misses = positive.sum(), (~positive).sum()
+    ranks = pd.Series(np.asarray(scores)).rank().to_numpy()
+    positive = np.asarray(positive, bool)
+    hits = positive.sum()
+    misses = (~positive).sum()
     return (ranks[positive].mean() - (hits + 1) / 2) / misses if hits and misses else np.nan
 
 

@@ -6,7 +6,7 @@ from typing import Any, ClassVar, Self
 
 import torch
 from pydantic import BaseModel
-from safetensors.torch import load_model, save
+from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from worldloom.pipeline.errors import WorldloomError
@@ -29,6 +29,8 @@ class SavedModel(nn.Module):
 
     model_name: ClassVar[str]
     config_type: ClassVar[type[BaseModel]]
+    # Attributes that older checkpoints name otherwise: pairs of the name there and the name now.
+    renamed: ClassVar[tuple[tuple[str, str], ...]] = ()
     config: Any
 
     def save(self, path: Path) -> None:
@@ -49,7 +51,13 @@ class SavedModel(nn.Module):
             raise WorldloomError(f"{path}: holds a {details['model']}, not a {cls.model_name}")
         with torch.autocast("cpu", enabled=False):  # or a computed weight would be made in 16 bits
             model = cls(cls.config_type.model_validate(details["config"]))
-        load_model(model, path / WEIGHTS)
+        names = dict(cls.renamed)
+        model.load_state_dict(
+            {
+                ".".join(names.get(part, part) for part in key.split(".")): tensor
+                for key, tensor in load_file(path / WEIGHTS).items()
+            }
+        )
         return model.eval().requires_grad_(False)
 
 

@@ -32,7 +32,8 @@ def staged(path: Path) -> Iterator[Path]:
 
     Of the processes that share a stage, only the first keeps its folder.
     """
-    path, rank = path.resolve(), processes.rank()
+    path = path.resolve()
+    rank = processes.rank()
     path.parent.mkdir(parents=True, exist_ok=True)
     prefix = f".{path.name}.{rank}."
     if resume.FOLDER in os.environ:  # a stage holds a lock, so these are a killed run's
@@ -96,10 +97,8 @@ def write_manifest(
 
     `checksums` are those that are already known.
     """
-    files, known = (
-        {path.relative_to(folder).as_posix(): path for path in _files(folder)},
-        checksums or {},
-    )
+    files = {path.relative_to(folder).as_posix(): path for path in _files(folder)}
+    known = checksums or {}
     manifest = {
         "kind": kind,
         "format_version": FORMAT_VERSION,

@@ -49,7 +49,8 @@ def _join(parts: list[Path], out: Path, kind: str) -> None:
         (folder / ARRAYS).mkdir()
         shutil.copyfile(parts[0] / ARRAYS / "zarr.json", folder / ARRAYS / "zarr.json")
         for number, part in enumerate(parts):
-            store, prefix = _opened(part, kind), f"part{number}"
+            store = _opened(part, kind)
+            prefix = f"part{number}"
             shutil.copytree(part / ARRAYS, folder / ARRAYS / prefix, copy_function=_link)
             for name, checksum in read_json(part / MANIFEST)["checksums"].items():
                 checksums[name.replace(ARRAYS, f"{ARRAYS}/{prefix}")] = checksum

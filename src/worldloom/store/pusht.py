@@ -7,12 +7,17 @@ An action is the pusher's target less its position.
 import numpy as np
 
 ARENA = 512
-PUSHER, BLOCK, ANGLE, VELOCITY = slice(0, 2), slice(2, 4), 4, slice(5, 7)
+PUSHER = slice(0, 2)
+BLOCK = slice(2, 4)
+ANGLE = 4
+VELOCITY = slice(5, 7)
 PROPRIO = [0, 1, 5, 6]
 # In the block's own frame, whose origin is the middle of the bar's outer edge.
 CENTRE_OF_GRAVITY = (0, 45)
 MAX_DISTANCE, MAX_TURN = 20, np.pi / 9
-GAINS, SUBSTEPS, SUBSTEP_SECONDS = (100, 20), 10, 0.01
+GAINS = (100, 20)
+SUBSTEPS = 10
+SUBSTEP_SECONDS = 0.01
 
 
 def on_block(states: np.ndarray, point: tuple[float, float] | np.ndarray) -> np.ndarray:
@@ -35,7 +40,8 @@ def reached(states: np.ndarray, goals: np.ndarray, with_pusher: bool = True) -> 
 
 def pusher_velocities(actions: np.ndarray) -> np.ndarray:
     """The velocity (T, 2) before each action (T, 2), from rest. Nothing resists the pusher."""
-    velocities, velocity = [], np.zeros(2)
+    velocities = []
+    velocity = np.zeros(2)
     for remaining in actions.astype(float):
         velocities.append(velocity)
         for _ in range(SUBSTEPS):

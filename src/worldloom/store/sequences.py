@@ -47,7 +47,8 @@ class SequenceWriter:
 
         Each sequence is an array (T, ...), or blocks of one, so that it need not fit in memory.
         """
-        row, first = self._written(record, sequences), next(iter(sequences))
+        row = self._written(record, sequences)
+        first = next(iter(sequences))
         self._records.append(row)
         return int(row.get(f"{first}.stop", 0) - row.get(f"{first}.start", 0))
 

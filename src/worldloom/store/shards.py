@@ -21,7 +21,8 @@ class Appender:
     """Writes a new array at `folder / name`, of rows like those of `example`."""
 
     def __init__(self, folder: Path, name: str, example: np.ndarray) -> None:
-        row, self._dtype = example.shape[1:], example.dtype.newbyteorder("<")
+        row = example.shape[1:]
+        self._dtype = example.dtype.newbyteorder("<")
         chunk_rows = max(1, CHUNK_BYTES // max(1, math.prod(row) * example.itemsize))
         shuffle = example.itemsize > 1  # shuffled pixels are both larger and slower
         self._blosc = Blosc("zstd", 1, Blosc.SHUFFLE if shuffle else Blosc.NOSHUFFLE)
@@ -51,7 +52,8 @@ class Appender:
             if self._chunk is None:
                 self._chunk = np.zeros(self._array.chunks, self._dtype)
             free = self._chunk[self.rows % self._chunk_rows :]
-            head, rows = rows[: len(free)], rows[len(free) :]
+            head = rows[: len(free)]
+            rows = rows[len(free) :]
             free[: len(head)] = head
             self.rows += len(head)
             if len(head) == len(free):

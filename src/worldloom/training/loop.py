@@ -10,7 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from worldloom.nn.data_parallel import average_gradients
+from worldloom.nn.distributed import average_gradients
 from worldloom.nn.kernels import keep_freed_memory
 from worldloom.pipeline import processes
 from worldloom.pipeline.errors import WorldloomError
@@ -60,11 +60,9 @@ class Learner:
     def __init__(self, model: Any, config: TrainConfig, hardware: Hardware) -> None:
         torch.set_flush_denormal(True)  # sharp softmaxes make denormals, which are slow on a CPU
         keep_freed_memory()
-        self.device, self.config, self.autocast = (
-            hardware.torch_device(),
-            config,
-            hardware.autocast(),
-        )
+        self.device = hardware.torch_device()
+        self.config = config
+        self.autocast = hardware.autocast()
         self.model = model.to(self.device).train()
         self.optimiser: Any = Optimiser(model, config.optimizer == "muon", config.weight_decay)
         self.scaler = torch.GradScaler(
@@ -152,17 +150,20 @@ class Run:
         """
         training, validation = batches
         label = f"{self.curves.parent.name} {self.curves.name} {part}".strip()
-        learner, curves = Learner(model, config, self.hardware), _Curves(self.curves, part)
+        learner = Learner(model, config, self.hardware)
+        curves = _Curves(self.curves, part)
         held_out = list(islice(validation, config.validation_batches))
         checks = {
             math.ceil(config.steps * (n + 1) / config.validations)
             for n in range(config.validations)
         }
         snapshots = Snapshots(str(self.curves / part))
-        history, best = _History(), dict[str, Tensor]()
+        history = _History()
+        best = dict[str, Tensor]()
         if saved := snapshots.load():
             details, groups = saved
-            history, best = _History(**details["history"]), groups["best"]
+            history = _History(**details["history"])
+            best = groups["best"]
             model.load_state_dict(groups["model"])
             learner.scaler.load_state_dict(details["scaler"])
             for key, value in learner.optimiser.state.items():

@@ -49,7 +49,9 @@ class Optimiser:
 
     @torch.no_grad()
     def step(self, lr: float) -> None:
-        by_shape, plain, gradients = defaultdict(list), [], []
+        by_shape = defaultdict(list)
+        plain = []
+        gradients = []
         for index, weight in enumerate(self.weights):
             if weight.grad is None:
                 continue

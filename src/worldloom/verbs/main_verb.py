@@ -84,7 +84,9 @@ def _particle(verb: str, clause: list[str]) -> str:
 def main_verb(caption: str) -> tuple[str, str] | None:
     """The lemma and particle: ("turn", "off") for "Turning the tap off". None without a verb."""
     words = re.findall(r"[^\W\d_]+|[,;.]", caption.casefold())
-    in_subject, is_first, index = False, True, 0
+    in_subject = False
+    is_first = True
+    index = 0
     light: tuple[str, str] | None = None
     while index < len(words):
         word, index = words[index], index + 1
@@ -93,7 +95,8 @@ def main_verb(caption: str) -> tuple[str, str] | None:
             continue
         if word in LEAD_INS or (in_subject and not word.endswith(("s", "ed", "ing"))):
             continue
-        verb, is_first = _lemma(word, is_first and not in_subject), False
+        verb = _lemma(word, is_first and not in_subject)
+        is_first = False
         rest = words[index:]
         if verb is None or (in_subject and rest[:1] and rest[0] in AUXILIARIES):
             continue

@@ -87,12 +87,15 @@ def _episode(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray
 
     It starts after a random lead-in, and stops where the game ends.
     """
-    environment, rng = _environment(game, config.sticky_actions), np.random.default_rng(seed)
+    environment = _environment(game, config.sticky_actions)
+    rng = np.random.default_rng(seed)
     space: Any = environment.action_space
     for attempt in range(ATTEMPTS):
         lead_in = int(rng.integers((config.max_lead_in >> attempt) + 1))
-        actions, frames = rng.integers(space.n, size=lead_in + config.max_frames), []
-        image, ended = environment.reset(seed=int(rng.integers(2**31)))[0], False
+        actions = rng.integers(space.n, size=lead_in + config.max_frames)
+        frames = []
+        image = environment.reset(seed=int(rng.integers(2**31)))[0]
+        ended = False
         for step, action in enumerate(actions):
             if step >= lead_in:
                 frames.append(

@@ -22,14 +22,15 @@ class TrueController(RecedingHorizon):
         self.goals = goals
 
     def objective(self) -> Objective:
-        slots, felt = self._tensor(state_slots(self.goals)), self._tensor(self.goals[:, PROPRIO])
-        std = felt.std(0, correction=0) + 1
+        slots = self._tensor(state_slots(self.goals))
+        goal_proprio = self._tensor(self.goals[:, PROPRIO])
+        std = goal_proprio.std(0, correction=0) + 1
 
-        def costs(plans: Tensor, going: Tensor) -> Tensor:
-            starts = self.seen[-1][0][going.numpy()]
+        def costs(plans: Tensor, active: Tensor) -> Tensor:
+            starts = self.seen[-1][0][active.numpy()]
             actions = self._blocks(plans).unflatten(-1, (-1, 2)).numpy()
             states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), starts, actions)))
-            cost = GoalCost(slots[going], felt[going], std, self.config, False)
+            cost = GoalCost(slots[active], goal_proprio[active], std, self.config, False)
             return cost(self._tensor(state_slots(states)), self._tensor(states[..., PROPRIO]))
 
         return costs

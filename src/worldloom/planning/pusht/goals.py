@@ -21,13 +21,15 @@ class GoalsConfig(Section):
 
 def write_goals(truth: SequenceStore, out: Path, config: GoalsConfig, seed: int) -> None:
     """Draw from test episodes in turn, passing over goals that are met at their start."""
-    rng, steps = np.random.default_rng(seed), truth.details["steps_per_frame"]
+    rng = np.random.default_rng(seed)
+    steps = truth.details["steps_per_frame"]
     if config.steps_ahead % steps:
         raise WorldloomError(
             f"plan.goals.steps_ahead is {config.steps_ahead}, but the source has a frame every "
             f"{steps} steps"
         )
-    ahead, names = config.steps_ahead // steps, rng.permutation(truth.names("test")).tolist()
+    ahead = config.steps_ahead // steps
+    names = rng.permutation(truth.names("test")).tolist()
     starts = (
         [
             (name, int(t))
@@ -36,7 +38,7 @@ def write_goals(truth: SequenceStore, out: Path, config: GoalsConfig, seed: int)
         for name in names
     )
     rows, already_met = [], 0
-    for name, frame in (drawn for turn in zip_longest(*starts) for drawn in turn if drawn):
+    for name, frame in (start for turn in zip_longest(*starts) for start in turn if start):
         start, goal = truth.sequence(name, "states")[[frame, frame + ahead]]
         if reached(start, goal):
             already_met += 1

@@ -19,16 +19,19 @@ def run_trials(policy: Policy, goals: pd.DataFrame, budget: int, label: str) -> 
     simulators = [Simulator() for _ in range(len(goals))]
     for simulator, start in zip(simulators, goals.start, strict=True):
         simulator.restore(start)
-    states, pending = [np.stack(list(goals.start))], list[np.ndarray]()
+    states = [np.stack(list(goals.start))]
+    pending = list[np.ndarray]()
     for _ in progress(range(budget), label, "step"):
         pending = pending or list(policy(states[-1]).swapaxes(0, 1))
         for simulator, action in zip(simulators, pending.pop(0), strict=True):
             simulator.push(action)
         states.append(np.stack([simulator.state() for simulator in simulators]))
-    paths, table = np.stack(states, 1), pd.DataFrame({"goal": goals.index})
+    paths = np.stack(states, 1)
+    table = pd.DataFrame({"goal": goals.index})
     for kind, with_pusher in (("strict", True), ("block", False)):
         met = reached(paths[:, 1:], np.stack(list(goals.goal))[:, None], with_pusher)
-        table[f"{kind}_any"], table[f"{kind}_last"] = met.any(1), met[:, -1]
+        table[f"{kind}_any"] = met.any(1)
+        table[f"{kind}_last"] = met[:, -1]
     return table.assign(states=list(paths.reshape(len(paths), -1).astype(np.float32)))
 
 

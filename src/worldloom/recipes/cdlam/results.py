@@ -118,7 +118,8 @@ def headline(results: pd.DataFrame) -> tuple[str, int]:
 
 
 def judge_claims(results: pd.DataFrame, arm: str) -> Claims:
-    claims, (condition, stage) = Claims(), headline(results)
+    claims = Claims()
+    condition, stage = headline(results)
     fdce, named = f"{condition}_fdce", f"Stage {stage} FDCE"
 
     moves = ["cdlam.beats_still"]

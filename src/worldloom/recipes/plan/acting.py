@@ -21,7 +21,8 @@ from worldloom.worlds.pusht.simulator import Simulator
 
 def at_effort(config: PlannerConfig, effort: float) -> PlannerConfig:
     """The planner with about this share of its candidates: fewer samples, in fewer rounds."""
-    cem, rounds = config.cem, max(1, round(config.cem.rounds * sqrt(effort)))
+    cem = config.cem
+    rounds = max(1, round(config.cem.rounds * sqrt(effort)))
     share = effort * cem.rounds / rounds
     smaller = {
         "rounds": rounds,
@@ -48,7 +49,8 @@ class Agent:
     ) -> pd.DataFrame:
         observe: Callable = Simulator(self.size).film if self.encoder else np.array
         perceive: Callable = self.encoder.encode_together if self.encoder else state_slots
-        targets, tokens = np.stack(list(goals.goal)), ""
+        targets = np.stack(list(goals.goal))
+        tokens = ""
         controller: RecedingHorizon = TrueController(config, self.frameskip, targets, seed)
         if self.predictor:
             seen = observe(targets)

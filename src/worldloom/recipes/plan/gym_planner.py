@@ -38,9 +38,9 @@ class Planner:
         if config.proprio_weight and goal_position is None:
             raise WorldloomError("with a proprio_weight, Planner needs the pusher's goal_position")
         require_frames(goals := np.array(goal)[None])
-        felt = _proprio((0, 0) if goal_position is None else goal_position, (0, 0))
+        proprio = _proprio((0, 0) if goal_position is None else goal_position, (0, 0))
         self._controller = Controller(
-            predictor, encoder.encode_together, encoder.fingerprint(), config, goals, felt, seed
+            predictor, encoder.encode_together, encoder.fingerprint(), config, goals, proprio, seed
         )
         self._pending: list[np.ndarray] = []
 

@@ -52,7 +52,8 @@ def grade_poses(
         for name in progress(truth.names(split)[:MAX_VIDEOS], f"probing {split} slots", "video"):
             states = truth.sequence(name, "states")[:]
             rows = np.unique(np.linspace(0, len(states) - 1, FRAMES).astype(int))
-            states, found = states[rows], slots.sequence(name, "slots")[rows]
+            states = states[rows]
+            found = slots.sequence(name, "slots")[rows]
             if isinstance(encoder, PatchTokens):
                 whole = found.reshape(len(found), -1)[:, :: -(-found[0].size // MAX_VALUES)]
                 yield name, states, whole, whole
@@ -78,7 +79,8 @@ def grade_poses(
     fitting = examples("validation")
     first = next(fitting)
     width = first[2].shape[1]
-    pose, position = LinearProbe(width, 4), LinearProbe(width, 2)
+    pose = LinearProbe(width, 4)
+    position = LinearProbe(width, 2)
     for _, states, block, pusher in chain([first], fitting):
         pose.add(block, np.c_[states[:, BLOCK], np.cos(states[:, ANGLE]), np.sin(states[:, ANGLE])])
         position.add(pusher, states[:, PUSHER])

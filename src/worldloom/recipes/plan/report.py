@@ -33,7 +33,8 @@ def success_part(
     already_met: int,
     contact_rate: float | None,
 ) -> Part:
-    results, rows = at_full_effort(trials), []
+    results = at_full_effort(trials)
+    rows = []
     for name, own in results.groupby("arm", sort=False):
         about = (
             [
@@ -80,10 +81,11 @@ def success_part(
 def episodes_part(trials: pd.DataFrame, goals: pd.DataFrame, arm: str, count: int) -> Part:
     own = trials[(trials.arm == arm) & (trials.effort == 1) & (trials.seed == trials.seed.iloc[0])]
     shown = own.iloc[own.groupby("strict_any").cumcount().argsort(stable=True)].head(count)
-    simulator, figures = Simulator((PANEL_HEIGHT, PANEL_HEIGHT)), []
+    simulator = Simulator((PANEL_HEIGHT, PANEL_HEIGHT))
+    figures = []
     for trial in shown.itertuples():
-        video = simulator.film(trial.states.reshape(-1, 7))
-        goal = simulator.film(goals.goal[trial.goal][None]).repeat(len(video), 0)
+        video = simulator.render(trial.states.reshape(-1, 7))
+        goal = simulator.render(goals.goal[trial.goal][None]).repeat(len(video), 0)
         outcome = "reached" if trial.strict_any else "failed"
         figures.append(
             Figure(

@@ -153,10 +153,8 @@ def pixel_part(found: OpenLoop) -> Part:
 def bound_part(found: OpenLoop) -> Part:
     figures = []
     for group in found.groups[found.main]:
-        summary, real = (
-            found.summary(found.main, group),
-            found.curve(found.main, group, "model", "distance"),
-        )
+        summary = found.summary(found.main, group)
+        real = found.curve(found.main, group, "model", "distance")
         bound = error_bound(summary["epsilon"], summary["lipschitz"], len(real))
         top = max(3 * max(point.value for point in real.values()), bound[FLOOR_STEP - 1])
         lines = {
@@ -182,10 +180,8 @@ def strips_part(found: OpenLoop, seed: int) -> Part:
     figures, steps = [], [step for step in STRIP_STEPS if step <= last]
     for record in stores[found.main].records:
         game = record["name"]
-        true, arms = (
-            stores[found.main].sequence(game, "true")[:],
-            [arm for arm in stores if stores[arm].has(game, "decoded")],
-        )
+        true = stores[found.main].sequence(game, "true")[:]
+        arms = [arm for arm in stores if stores[arm].has(game, "decoded")]
         decoded = (
             np.concatenate([0 * true[:1] + 255, stores[arm].sequence(game, "decoded")[:]])
             for arm in arms

@@ -32,7 +32,9 @@ class OpenLoop:
     """Every game has as many episodes, so a mean over episodes is one over games."""
 
     def __init__(self, folder: Path, arms: list[str], seeds: list[int]) -> None:
-        self.folder, self.arms, self.seeds = folder, arms, seeds
+        self.folder = folder
+        self.arms = arms
+        self.seeds = seeds
         self.health = pd.DataFrame(
             {"arm": arm, "group": group, **found}
             for arm in arms
@@ -139,7 +141,8 @@ def _by_episode(steps: pd.DataFrame) -> pd.DataFrame:
 
 
 def judge_claims(found: OpenLoop) -> Claims:
-    claims, arm = Claims(), found.main
+    claims = Claims()
+    arm = found.main
 
     def add(
         name: str,

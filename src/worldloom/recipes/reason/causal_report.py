@@ -25,7 +25,8 @@ def _graph_video(frames: np.ndarray, masks: np.ndarray, edges: pd.DataFrame, sca
     for frame, pairs in edges.groupby("frame"):
         zoom = PANEL_HEIGHT / frames.shape[1]
         picture = cv2.resize(frames[frame], None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-        found, true = picture, picture.copy()
+        found = picture
+        true = picture.copy()
         for pair in pairs.itertuples():
             start, end = (
                 np.rint(zoom * (np.argwhere(masks[frame] == label + 1).mean(0)[::-1] + 0.5))

@@ -44,7 +44,8 @@ def slot_videos(
     """The first test videos, not chosen ones, beside their slot masks."""
     if why_skipped(checkpoint):
         return []
-    encoder, figures = load_segmenter(checkpoint), []
+    encoder = load_segmenter(checkpoint)
+    figures = []
     for record in [record for record in episodes.records if record["split"] == "test"][:count]:
         frames = episodes.sequence(record["name"], "frames")[:MAX_VIDEO_FRAMES]
         found = slots.sequence(record["name"], "slots")[:MAX_VIDEO_FRAMES]

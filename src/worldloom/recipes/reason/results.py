@@ -46,7 +46,8 @@ def grade_answers(runs: Runs, submissions: Path) -> Counts:
         read_questions(QUESTIONS, split, columns=vqa_scores.GRADED_BY, compact=True)
         for split in ("test", "unanswered")
     )
-    chance, counts = vqa_scores.count_chance(asked), {}
+    chance = vqa_scores.count_chance(asked)
+    counts = {}
     for name, seed in product(runs.answering, runs.seeds):
         given = read_runs(VQA, "answers.parquet", [name], [seed])
         flags = vqa_scores.constant_outputs(asked, given)
@@ -76,7 +77,8 @@ def results_table(
         constant = errors.groupby(key[:2]).apply(_is_constant)
         results = results.join(constant.rename("constant_predictions"), on=key[:2])
     if len(influences):
-        videos, collide = influences.groupby(key).indices, influences.collide.to_numpy()
+        videos = influences.groupby(key).indices
+        collide = influences.collide.to_numpy()
         for column, sign in (("influence", 1), ("distance", -1)):
             scores = sign * influences[column].to_numpy()
             results[f"{column}_auroc"] = pd.Series(

@@ -96,8 +96,8 @@ class RolloutVideos:
                 history, owners = video[hit - self.span : hit], truth["owners"][hit - 1]
                 edited = self._moves(np.delete(history, owners[removed], 1), FRAMES)
                 edited = np.insert(edited, owners[removed], np.nan, 1)
-                places = truth["without"][hit - 1 : hit + FRAMES, removed]
-                moves = (places[1:] - places[0]) * self.objects.details["size"][::-1]
+                positions = truth["without"][hit - 1 : hit + FRAMES, removed]
+                moves = (positions[1:] - positions[0]) * self.objects.details["size"][::-1]
                 rerun = np.full_like(edited, np.nan)
                 rerun[:, owners[owners >= 0]] = moves[:, owners >= 0]
                 caption = f"{name}: true; predicted without one object; the simulator's rerun"

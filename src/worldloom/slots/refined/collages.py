@@ -49,7 +49,8 @@ class Collages:
 
     def _paste(self, example: Example, rng: np.random.Generator) -> None:
         side = len(example.frame)
-        cutout, centre = None, np.zeros(2)
+        cutout = None
+        centre = np.zeros(2)
         for _ in range(rng.integers(MAX_PASTED + 1) if self.cutouts else 0):
             last = cutout
             if not last or rng.random() > TWIN_SHARE:

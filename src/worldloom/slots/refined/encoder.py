@@ -42,7 +42,8 @@ class RefinedSlots(SavedModel):
 
     def _detect(self, frames: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Labels (T, S, S), and by label (T, K, C): geometry, colour profile and learned slot."""
-        small, device = squeezed(frames, self.config.geometry.image_size), self.axes.basis.device
+        small = squeezed(frames, self.config.geometry.image_size)
+        device = self.axes.basis.device
         outputs = self.masks(torch.from_numpy(small).to(device)).cpu().numpy()
         found = [instances(output, float(self.masks.radius)) for output in outputs]
         labels, centres = (np.stack(part) for part in zip(*found, strict=True))

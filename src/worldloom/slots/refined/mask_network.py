@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.slots.geometry import group_sums
 
 OFFSET_UNIT = 8.0  # pixels
@@ -46,7 +46,7 @@ class MaskNetwork(nn.Module):
         self, frames: Tensor, objects: Tensor, offsets: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """For a batch of the parts of `collages.Example`."""
-        outputs = by_rows(self, frames)
+        outputs = data_parallel(self, frames)
         mask = F.binary_cross_entropy_with_logits(
             outputs[:, 0], (objects > 0).float(), (objects >= 0).float()
         )
@@ -57,7 +57,7 @@ class MaskNetwork(nn.Module):
 
 
 def _peaks(votes: np.ndarray, size: tuple[int, ...], radius: float) -> np.ndarray:
-    """The places (K, 2) on which enough votes (n, 2) agree, the most agreed first."""
+    """The peaks (K, 2) on which enough votes (n, 2) agree, the most agreed first."""
     cell, margin = radius / 4, 1.5 * radius
     shape = [int((side + 2 * margin) / cell) + 1 for side in size]
     x, y = ((votes + margin) / cell).astype(int).clip(0, [shape[1] - 1, shape[0] - 1]).T
@@ -67,9 +67,9 @@ def _peaks(votes: np.ndarray, size: tuple[int, ...], radius: float) -> np.ndarra
     highest = counts >= cv2.dilate(counts, np.ones((7, 7), np.uint8))
     found = np.argwhere(highest & (counts > 0.5 * MIN_VISIBLE * np.pi * radius**2))
     found = found[np.argsort(-counts[tuple(found.T)], kind="stable")]
-    places = (found[:MAX_OBJECTS, ::-1] + 0.5) * cell - margin
-    repeated = np.tril(np.linalg.norm(places[:, None] - places, axis=2) < radius, -1).any(1)
-    return places[~repeated]
+    peaks = (found[:MAX_OBJECTS, ::-1] + 0.5) * cell - margin
+    repeated = np.tril(np.linalg.norm(peaks[:, None] - peaks, axis=2) < radius, -1).any(1)
+    return peaks[~repeated]
 
 
 def instances(outputs: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarray]:
@@ -83,13 +83,14 @@ def instances(outputs: np.ndarray, radius: float) -> tuple[np.ndarray, np.ndarra
     centres = np.zeros((MAX_OBJECTS + 1, 2), np.float32)
     rows, columns = np.nonzero(outputs[0] > 0)
     votes = np.stack([columns, rows], 1) + 0.5 + outputs[1:, rows, columns].T
-    places = _peaks(votes, size, radius)
-    if not len(places):
+    peaks = _peaks(votes, size, radius)
+    if not len(peaks):
         return labels, centres
-    distances = np.abs((votes @ [1, 1j])[:, None] - places @ [1, 1j])
-    nearest, distance = distances.argmin(1), distances.min(1)
+    distances = np.abs((votes @ [1, 1j])[:, None] - peaks @ [1, 1j])
+    nearest = distances.argmin(1)
+    distance = distances.min(1)
     near = distance < radius
-    areas = np.bincount(nearest, near, len(places))
+    areas = np.bincount(nearest, near, len(peaks))
     kept = near & (areas[nearest] > MIN_VISIBLE * np.pi * radius**2)
     labels[rows[kept], columns[kept]] = nearest[kept]
     weights = np.exp(-np.square(2.5 * distance / radius))[:, None]

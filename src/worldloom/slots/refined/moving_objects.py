@@ -15,7 +15,9 @@ MIN_AREA = 1e-3  # of the frame
 # if it keeps its area, within this ratio, through this many frames.
 STEADY_RATIO, STEADY_FRAMES = 1.15, 4
 # What is known of a pixel, beside the numbers from 1 up of whole objects.
-BACKGROUND, SOME_OBJECT, UNKNOWN = 0, -1, -2
+BACKGROUND = 0
+SOME_OBJECT = -1
+UNKNOWN = -2
 
 _WITHIN_FRAME = np.pad(np.ones((1, 3, 3), bool), ((1, 1), (0, 0), (0, 0)))
 _BRUSH = np.ones((3, 3), np.uint8)

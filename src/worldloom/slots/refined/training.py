@@ -29,7 +29,8 @@ def _clips(
     episodes: SequenceStore, split: str, count: int, config: GeometryConfig, seed: int, label: str
 ) -> Iterator[np.ndarray]:
     """Random clips (frames, H, W, 3), from the split's videos in turn."""
-    rng, span = np.random.default_rng(seed), (config.frames - 1) * config.frameskip + 1
+    rng = np.random.default_rng(seed)
+    span = (config.frames - 1) * config.frameskip + 1
     for name in progress(rng.permutation(episodes.names(split))[:count], label, "video"):
         video = episodes.sequence(name, "frames")
         start = rng.integers(max(1, len(video) - span + 1))

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import mlp
 from worldloom.nn.pixels import resized_video, to_pixels
 from worldloom.pipeline.params import Section
@@ -22,7 +22,7 @@ from worldloom.store.episodes import Frames, require_frames
 PRIOR_VARIANCE = 0.01
 BLOCK_FRAMES = 32
 CONTRAST = 4
-FREQUENCY_SCALE = 2  # pixels need a finer code of places than patches do
+FREQUENCY_SCALE = 2  # pixels need a finer code of positions than patches do
 
 
 class SaviConfig(Section):
@@ -66,11 +66,11 @@ class _PositionCode(nn.Module):
     def __init__(self, side: int, width: int, frequencies: Tensor | None) -> None:
         super().__init__()
         axis = (torch.arange(side) + 0.5) / side
-        places = torch.cartesian_prod(axis, axis)
-        self.register_buffer("grid", torch.cat([places, 1 - places], 1))
+        positions = torch.cartesian_prod(axis, axis)
+        self.register_buffer("grid", torch.cat([positions, 1 - positions], 1))
         self.register_buffer(
             "fixed",
-            torch.zeros(1, width) if frequencies is None else fourier_code(places, frequencies),
+            torch.zeros(1, width) if frequencies is None else fourier_code(positions, frequencies),
         )
         self.linear = nn.Linear(4, width)
 
@@ -79,14 +79,12 @@ class _PositionCode(nn.Module):
 
 
 class BroadcastDecoder(nn.Module):
-    """Draws each slot by itself, and mixes the drawings by a softmax of their opacities."""
+    """Renders each slot by itself, and mixes the images by a softmax of their opacities."""
 
     def __init__(self, config: SaviConfig, frequencies: Tensor | None) -> None:
         super().__init__()
-        self.side, kernel = (
-            config.image_size // math.prod(config.decoder_strides),
-            config.decoder_kernel,
-        )
+        self.side = config.image_size // math.prod(config.decoder_strides)
+        kernel = config.decoder_kernel
         self.positions = _PositionCode(self.side, config.slot_dim, frequencies)
         widths = [config.slot_dim, *[config.channels] * len(config.decoder_strides)]
         layers: list[nn.Module] = []
@@ -108,16 +106,16 @@ class BroadcastDecoder(nn.Module):
         """Slots (B, N, D) to their colours (B, N, 3, S, S) and masks (B, N, 1, S, S)."""
         code = self.positions()
         tiled = (slots.flatten(0, 1)[:, None] + code).unflatten(1, (self.side, self.side))
-        drawn = (
+        rendered = (
             self.layers(tiled.permute(0, 3, 1, 2).to(code.dtype))
             .float()
             .unflatten(0, slots.shape[:2])
         )
-        colours, opacities = drawn.split(3, 2)
+        colours, opacities = rendered.split(3, 2)
         if self.place:
             near = (self.place(slots) @ code.T).float().unflatten(2, (self.side, self.side))
             opacities = (
-                opacities + F.interpolate(near, drawn.shape[-2:], mode="bilinear")[:, :, None]
+                opacities + F.interpolate(near, rendered.shape[-2:], mode="bilinear")[:, :, None]
             )
         return colours, opacities.softmax(1)
 
@@ -154,19 +152,20 @@ class Savi(SavedModel):
         cell = config.encoder_stride
         self.shortcut = nn.Conv2d(3, width, cell, cell, bias=False) if self.placed else None
         self.first_prior = nn.Parameter(torch.randn(config.num_slots, width))
-        self.prior_norm, self.prior_mlp = nn.LayerNorm(width), mlp(width, 2 * width, width)
+        self.prior_norm = nn.LayerNorm(width)
+        self.prior_mlp = mlp(width, 2 * width, width)
         self.spread = nn.Linear(width, 2 * width)
         self.attention = SlotAttention(width)
         self.refine = nn.Sequential(nn.LayerNorm(width), mlp(width, 2 * width, width))
         self.decoder = BroadcastDecoder(config, frequencies)
-        # Every video takes this one draw at every frame, so that its slots can be repeated.
+        # Every video takes this one sample at every frame, so that its slots can be repeated.
         self.register_buffer("noise", torch.randn(config.num_slots, width))
         if config.clustering_start:
             self._start_as_clustering()
 
     @torch.no_grad()
     def _start_as_clustering(self) -> None:
-        """Begin as k-means on looks and place, in which each frame starts from the last."""
+        """Begin as k-means on appearance and position, in which each frame starts from the last."""
         width = self.config.slot_dim
         self.attention.start_as_clustering()
         self.spread.weight.copy_(
@@ -195,18 +194,16 @@ class Savi(SavedModel):
         """
         tokens = self._tokens(pixels.flatten(0, 1))
         keys, values = self.attention.keys_and_values(tokens.unflatten(0, pixels.shape[:2]))
-        everyone, found, log_variances = (
-            noise.new_ones(noise[:, 0].shape[:2], dtype=torch.bool),
-            [],
-            [],
-        )
-        for drawn, *inputs in zip(noise.unbind(1), keys.unbind(1), values.unbind(1), strict=True):
-            prior = self.first_prior.expand_as(drawn)
+        everyone = noise.new_ones(noise[:, 0].shape[:2], dtype=torch.bool)
+        found = []
+        log_variances = []
+        for sample, *inputs in zip(noise.unbind(1), keys.unbind(1), values.unbind(1), strict=True):
+            prior = self.first_prior.expand_as(sample)
             if previous is not None:
                 prior = self.prior_norm(previous)
                 prior = prior + self.prior_mlp(prior)
             mean, log_variance = self.spread(prior).float().chunk(2, 2)
-            previous = mean + (log_variance / 2).exp() * drawn
+            previous = mean + (log_variance / 2).exp() * sample
             for _ in range(self.config.iterations):
                 previous = self.attention(previous, *inputs, everyone)
                 previous = previous + self.refine(previous)
@@ -218,8 +215,8 @@ class Savi(SavedModel):
         """For clips (B, T, S, S, 3) uint8."""
         pixels = 2 * to_pixels(frames) - 1
         noise = torch.randn(*frames.shape[:2], *self.noise.shape, device=frames.device)
-        slots, log_variances = by_rows(self, pixels, noise)
-        error = F.mse_loss(by_rows(self.decoder, slots.flatten(0, 1)), pixels.flatten(0, 1))
+        slots, log_variances = data_parallel(self, pixels, noise)
+        error = F.mse_loss(data_parallel(self.decoder, slots.flatten(0, 1)), pixels.flatten(0, 1))
         kl = variance_kl(log_variances)
         return error + self.config.kl_weight * kl, {"reconstruction": error, "kl": kl}
 

@@ -1,6 +1,6 @@
 """Finding slots that share one object.
 
-With more slots than objects, the spare ones split objects between them and then trade places.
+With more slots than objects, the spare ones split objects between them and then swap.
 """
 
 import torch
@@ -25,10 +25,13 @@ def distinct_slots(
     """
     areas = shares.sum(2)
     weights = shares / areas[..., None]
-    looks, places = (weights @ features).float(), (weights @ centres).float()
-    energy = looks.square().sum(2)
+    appearance = (weights @ features).float()
+    positions = (weights @ centres).float()
+    energy = appearance.square().sum(2)
     # Unlike a cosine, this tells an object from a background slot that holds a sliver of it.
-    alike = 2 * looks @ looks.mT > config.similarity * (energy[:, :, None] + energy[:, None])
-    near = (places[:, :, None] - places[:, None]).norm(dim=-1) < config.distance
+    alike = 2 * appearance @ appearance.mT > config.similarity * (
+        energy[:, :, None] + energy[:, None]
+    )
+    near = (positions[:, :, None] - positions[:, None]).norm(dim=-1) < config.distance
     rank = areas + shares.shape[2] * established
     return ~torch.any(alike & near & (rank[:, :, None] < rank[:, None]), 2)

@@ -34,7 +34,7 @@ class SlotEncoder(SavedModel):
         self.config: SlotEncoderConfig = config
         self.features = PatchFeatures(config.features)
         self.videosaur = VideoSaur(config.model, config.features.backbone.grid, config.features.dim)
-        # Every video starts from this one draw, so its slots do not depend on its neighbours.
+        # Every video starts from this one sample, so its slots do not depend on its neighbours.
         self.register_buffer("noise", torch.randn(config.model.num_slots, config.model.slot_dim))
 
     @torch.no_grad()
@@ -48,7 +48,8 @@ class SlotEncoder(SavedModel):
             blocks.append(
                 self.videosaur(features, self.noise.expand(len(videos), -1, -1), previous)
             )
-        slots, min_cosine = torch.cat(blocks, 1), self.config.model.relink_cosine
+        slots = torch.cat(blocks, 1)
+        min_cosine = self.config.model.relink_cosine
         if min_cosine is None:
             return slots
         return slots.new_tensor(

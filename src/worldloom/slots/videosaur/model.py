@@ -6,7 +6,7 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from worldloom.nn.config import TransformerConfig
-from worldloom.nn.data_parallel import by_rows
+from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Block, mlp
 from worldloom.pipeline.params import Section
 from worldloom.slots.slot_attention import SWITCHED_OFF, SlotAttention, fourier_code
@@ -53,13 +53,16 @@ class MixerDecoder(nn.Module):
         width = config.slot_dim
         self.positions = nn.Parameter(torch.randn(patches, width) * width**-0.5)
         self.blocks = nn.ModuleList(config.block() for _ in range(config.mixer_blocks))
-        self.slot_norm, self.patch_norm = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.slot_norm = nn.LayerNorm(width)
+        self.patch_norm = nn.LayerNorm(width)
         self.query, self.key = (nn.Linear(width, width, bias=False) for _ in range(2))
         self.render = mlp(width, *config.decoder_widths, outputs)
 
     def masks(self, slots: Tensor) -> Tensor:
         """Each patch's mixture (B, N, P) of slots (B, N, D)."""
-        normed, active, patches = self.slot_norm(slots), is_active(slots), self.positions[None]
+        normed = self.slot_norm(slots)
+        active = is_active(slots)
+        patches = self.positions[None]
         for block in self.blocks:
             patches = block(patches.expand(len(slots), -1, -1), normed, active[:, None, None])
         logits = self.key(normed) @ self.query(self.patch_norm(patches)).mT * slots.shape[2] ** -0.5
@@ -77,7 +80,8 @@ class VideoSaur(nn.Module):
     def __init__(self, config: VideoSaurConfig, grid: int, feature_dim: int) -> None:
         super().__init__()
         self.config, self.feature_dim = config, feature_dim
-        width, axis = config.slot_dim, (torch.arange(grid) + 0.5) / grid
+        width = config.slot_dim
+        axis = (torch.arange(grid) + 0.5) / grid
         self.register_buffer("centres", torch.cartesian_prod(axis, axis))
         self.initial_mean = nn.Parameter(torch.zeros(width))
         self.initial_log_std = nn.Parameter(torch.full((width,), width**-0.5).log())
@@ -92,7 +96,7 @@ class VideoSaur(nn.Module):
 
     @torch.no_grad()
     def _start_as_clustering(self) -> None:
-        """Begin as k-means on looks and place, with a decoder that draws slots where they are."""
+        """Begin as k-means on appearance and position, with a decoder that keeps slots in place."""
         width = self.config.slot_dim
         code = fourier_code(self.centres, torch.randn(2, width // 2))
         self.project = _PlacedFeatures(self.feature_dim, code)
@@ -151,12 +155,14 @@ class VideoSaur(nn.Module):
         noise = torch.randn(
             len(features), self.config.num_slots, self.config.slot_dim, device=features.device
         )
-        slots = by_rows(self, features, noise)
+        slots = data_parallel(self, features, noise)
         outputs = (
-            by_rows(self.decoder, slots.flatten(0, 1)).float().unflatten(0, features.shape[:2])
+            data_parallel(self.decoder, slots.flatten(0, 1))
+            .float()
+            .unflatten(0, features.shape[:2])
         )
-        drawn, destinations = outputs.split([self.feature_dim, affinity.shape[-1]], -1)
-        reconstruction = F.mse_loss(drawn, features)
+        decoded, destinations = outputs.split([self.feature_dim, affinity.shape[-1]], -1)
+        reconstruction = F.mse_loss(decoded, features)
         targets = similarity_targets(affinity[:, :-1].float(), self.config.temperature)
         similarity = -(targets * destinations[:, :-1].log_softmax(-1)).sum(-1).mean()
         loss = reconstruction + self.config.similarity_weight * similarity

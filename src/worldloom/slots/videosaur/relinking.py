@@ -14,7 +14,8 @@ def relink(slots: np.ndarray, min_cosine: float) -> np.ndarray:
     one, so a new object does not inherit the index of one that left. Empty slots are all zeros.
     """
     units = slots / np.maximum(np.linalg.norm(slots, axis=2, keepdims=True), 1e-12)
-    tracks, linked = np.zeros_like(slots[0]), np.empty_like(slots)
+    tracks = np.zeros_like(slots[0])
+    linked = np.empty_like(slots)
     for frame, unit in enumerate(units):
         sizes = np.linalg.norm(tracks, axis=1, keepdims=True)
         cosines = tracks @ unit.T / np.maximum(sizes, 1e-12)

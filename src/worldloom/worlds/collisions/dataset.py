@@ -13,10 +13,10 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import progress
 from worldloom.store.video_files import write_video
-from worldloom.worlds.collisions.drawing import draw, textured_floor
 from worldloom.worlds.collisions.physics import RADIUS, Body, Motion, sample_scene, simulate
 from worldloom.worlds.collisions.programs import true_scene
 from worldloom.worlds.collisions.questions import Questioner
+from worldloom.worlds.collisions.rendering import render, textured_floor
 
 
 class VideoCounts(Section):
@@ -52,10 +52,13 @@ def _looks(body: Body) -> dict[str, str]:
 
 
 def _annotation(bodies: list[Body], motion: Motion, frames: int) -> dict[str, Any]:
-    poses, rates, in_view = motion.poses.round(4), motion.rates.round(4), motion.in_view
+    poses = motion.poses.round(4)
+    rates = motion.rates.round(4)
+    in_view = motion.in_view
 
     def state(frame: int, index: int) -> dict[str, Any]:
-        (x, y, angle), (vx, vy, spin) = poses[frame, index].tolist(), rates[frame, index].tolist()
+        x, y, angle = poses[frame, index].tolist()
+        vx, vy, spin = rates[frame, index].tolist()
         return {
             "object_id": index,
             "location": [x, y, RADIUS],
@@ -122,7 +125,7 @@ def _write_scene(
         simulate(bodies, total_frames, config.fps, without) for without in (None, *range(objects))
     )
     floor = textured_floor(rng, config.size) if config.textured_floor else None
-    frames, labels = draw(bodies, motion.poses[: config.frames], config.size, floor)
+    frames, labels = render(bodies, motion.poses[: config.frames], config.size, floor)
 
     group = f"{index // 1000 * 1000:05d}-{index // 1000 * 1000 + 1000:05d}"
     write_video(folder / f"video_{split}/video_{group}/video_{index:05d}.mp4", frames, config.fps)
@@ -131,8 +134,8 @@ def _write_scene(
     if split != "train":
         _write(folder / f"derender_proposals/proposal_{index:05d}.json", _proposals(bodies, labels))
         (folder / "reruns").mkdir(exist_ok=True)
-        places = np.stack([rerun.poses[: config.frames, :, :2] for rerun in reruns], 1)
-        np.save(folder / f"reruns/without_{index:05d}.npy", places.astype(np.float32))
+        positions = np.stack([rerun.poses[: config.frames, :, :2] for rerun in reruns], 1)
+        np.save(folder / f"reruns/without_{index:05d}.npy", positions.astype(np.float32))
     return bodies, motion, reruns
 
 

@@ -50,7 +50,9 @@ class Motion:
 
 def _add(space: pymunk.Space, body: Body) -> pymunk.Body:
     rigid = pymunk.Body()
-    rigid.position, rigid.angle, rigid.velocity = body.position, body.angle, body.velocity
+    rigid.position = body.position
+    rigid.angle = body.angle
+    rigid.velocity = body.velocity
     outline: pymunk.Shape = (
         pymunk.Poly.create_box(rigid, (2 * CUBE_HALF_SIDE,) * 2)
         if body.shape == "cube"
@@ -136,13 +138,14 @@ def sample_scene(
     """
     while True:
         bodies: list[Body] = []
-        resting, ends_late = rng.integers(1, 3), rng.random() < 0.7
+        resting = rng.integers(1, 3)
+        ends_late = rng.random() < 0.7
         for index, color in enumerate(rng.choice(COLORS, objects, replace=False)):
             late = ends_late and index == objects - 1
-            looks = str(color), str(rng.choice(MATERIALS)), str(rng.choice(SHAPES))
+            appearance = str(color), str(rng.choice(MATERIALS)), str(rng.choice(SHAPES))
             before = simulate(bodies, total, fps)
             for _ in range(20):
-                body = Body(*looks, tuple(rng.uniform(0.2, 0.8, 2)), rng.uniform(0, np.pi / 2))
+                body = Body(*appearance, tuple(rng.uniform(0.2, 0.8, 2)), rng.uniform(0, np.pi / 2))
                 if index >= resting:
                     latest = 1 + observed * (index - resting + 1) // (objects - resting + 1)
                     frame = rng.integers(*((observed, total) if late else (1, latest + 1)))

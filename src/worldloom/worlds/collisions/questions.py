@@ -104,7 +104,7 @@ def _descriptive(scene: Scene) -> Iterator[tuple[str, Phrase]]:
             Phrase(f"Are there any {sought}?", [*things.program, "exist"], things.template),
         )
     subjects = list(_singled_out(scene))
-    colors = [looks["color"] for looks in scene.attributes]
+    colors = [attributes["color"] for attributes in scene.attributes]
     for attribute in ("color", "shape", "material"):
         named = [
             Phrase(f"the {color} object", ["objects", color, "filter_color", "unique"], "named")
@@ -120,7 +120,9 @@ class Questioner:
     """Asks about scene after scene, preferring answers that it has given least so far."""
 
     def __init__(self, rng: np.random.Generator, descriptive: int, multiple_choice: int) -> None:
-        self.rng, self.descriptive, self.multiple_choice = rng, descriptive, multiple_choice
+        self.rng = rng
+        self.descriptive = descriptive
+        self.multiple_choice = multiple_choice
         self._given: dict[tuple[str, ...], Counter[str]] = defaultdict(Counter)
 
     def ask(self, scene: Scene) -> list[Question]:

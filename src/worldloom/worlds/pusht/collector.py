@@ -45,8 +45,10 @@ def random_state(rng: np.random.Generator) -> np.ndarray:
 
 def _heading(state: np.ndarray, rng: np.random.Generator) -> complex:
     """Where the next stroke goes: through the block, or round it."""
-    pusher, centre = _complex(state[PUSHER]), _complex(on_block(state, CENTRE_OF_GRAVITY))
-    outward, side = centre - complex(MIDDLE, MIDDLE), pusher - centre
+    pusher = _complex(state[PUSHER])
+    centre = _complex(on_block(state, CENTRE_OF_GRAVITY))
+    outward = centre - complex(MIDDLE, MIDDLE)
+    side = pusher - centre
     behind = np.angle(outward / _unit(side))
     must_circle = abs(outward) > ROAMING and abs(behind) > 1.2
     if not must_circle and rng.random() < PUSH_SHARE:
@@ -59,11 +61,15 @@ def _heading(state: np.ndarray, rng: np.random.Generator) -> complex:
 
 def play(simulator: Simulator, steps: int, rng: np.random.Generator) -> Play:
     simulator.restore(random_state(rng))
-    rows, stroke, action, left = [], 0j, 0j, 0
+    rows = []
+    stroke = 0j
+    action = 0j
+    left = 0
     for _ in range(steps):
         state = simulator.state()
         if not left:
-            stroke, left = rng.uniform(*REACH) * _heading(state, rng), int(rng.integers(4, 11))
+            stroke = rng.uniform(*REACH) * _heading(state, rng)
+            left = int(rng.integers(4, 11))
         action, left = 0.3 * action + 0.7 * stroke, left - 1
         target = state[PUSHER] + [action.real, action.imag] + rng.normal(0, NOISE, 2)
         rows.append((state, *simulator.push(target.clip(MARGIN, ARENA - MARGIN) - state[PUSHER])))
@@ -81,5 +87,5 @@ def everything_moving(simulator: Simulator, frames: int, rng: np.random.Generato
     images = []
     for pose in poses:
         simulator.goal_pose = pose[5:]
-        images.append(simulator.film(np.pad(pose[:5], (0, 2))[None])[0])
+        images.append(simulator.render(np.pad(pose[:5], (0, 2))[None])[0])
     return np.stack(images)

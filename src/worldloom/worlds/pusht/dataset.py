@@ -28,7 +28,8 @@ def _write_episode(
     folder: Path, index: int, config: PushTConfig, rng: np.random.Generator
 ) -> float:
     """Returns the share of steps with contact, or NaN for a clip in which everything moves."""
-    simulator, skip = Simulator((config.size, config.size)), config.steps_per_frame
+    simulator = Simulator((config.size, config.size))
+    skip = config.steps_per_frame
     fps = STEPS_PER_SECOND / skip
     if index >= config.episodes:
         write_video(
@@ -38,8 +39,9 @@ def _write_episode(
             crf=10,
         )
         return np.nan
-    played, path = play(simulator, config.frames * skip, rng), folder / f"play/{index:05d}.mp4"
-    write_video(path, simulator.film(played.states[::skip]), fps, crf=10)
+    played = play(simulator, config.frames * skip, rng)
+    path = folder / f"play/{index:05d}.mp4"
+    write_video(path, simulator.render(played.states[::skip]), fps, crf=10)
     np.save(
         path.with_suffix(".actions.npy"),
         played.actions.reshape(config.frames, -1).astype(np.float32),

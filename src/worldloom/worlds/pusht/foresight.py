@@ -31,10 +31,8 @@ def _pusher_paths(state: np.ndarray, actions: np.ndarray) -> np.ndarray:
 
     Nothing resists the pusher, so its path is known without the block.
     """
-    position, velocity = (
-        np.tile(state[:2], (len(actions), 1)),
-        np.tile(state[5:], (len(actions), 1)),
-    )
+    position = np.tile(state[:2], (len(actions), 1))
+    velocity = np.tile(state[5:], (len(actions), 1))
     paths = np.empty((*actions.shape[:2], SUBSTEPS, 4))
     for step in range(actions.shape[1]):
         target = np.clip(position + actions[:, step], 0, ARENA)
@@ -49,8 +47,11 @@ def _pusher_paths(state: np.ndarray, actions: np.ndarray) -> np.ndarray:
 
 def futures(state: np.ndarray, plans: np.ndarray) -> np.ndarray:
     """The states (n, blocks, 7) after each block of plans (n, blocks, steps, 2) from a state."""
-    simulator, state = _simulator(), state.astype(float)
-    agent, block, advance = simulator.agent, simulator.block, simulator.space.step
+    simulator = _simulator()
+    state = state.astype(float)
+    agent = simulator.agent
+    block = simulator.block
+    advance = simulator.space.step
     paths = _pusher_paths(state, plans.reshape(len(plans), -1, 2)).reshape(*plans.shape[:2], -1, 4)
     states = np.tile(state, (*plans.shape[:2], 1))
     states[..., :2] = paths[:, :, -1, :2] + SUBSTEP_SECONDS * paths[:, :, -1, 2:]

@@ -27,7 +27,8 @@ class Simulator(PushTEnv):
         # The angle first: setting it turns the block about its centre of gravity, not its origin.
         self.block.angle = float(state[ANGLE])
         self.block.position = state[BLOCK].tolist()
-        self.agent.position, self.agent.velocity = state[PUSHER].tolist(), state[VELOCITY].tolist()
+        self.agent.position = state[PUSHER].tolist()
+        self.agent.velocity = state[VELOCITY].tolist()
         for body in (self.block, self.agent):
             self.space.reindex_shapes_for_body(body)
 
@@ -51,7 +52,7 @@ class Simulator(PushTEnv):
         small = cv2.resize(pixels, (self.observation_width, self.observation_height))
         return small[..., [shift // 8 for shift in screen.get_shifts()[:3]]]
 
-    def film(self, states: np.ndarray) -> np.ndarray:
+    def render(self, states: np.ndarray) -> np.ndarray:
         """Frames (T, H, W, 3) of states (T, 7)."""
         frames = []
         for state in states:

@@ -11,7 +11,7 @@ from pydantic import Field, PositiveFloat
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import progress
 from worldloom.store.video_files import write_video
-from worldloom.worlds.tabletop.filming import Nuisance, film
+from worldloom.worlds.tabletop.rendering import Nuisance, render
 from worldloom.worlds.tabletop.skills import CAPTIONS, COLOURS, LOOSE, Script
 from worldloom.worlds.tabletop.sprites import Body, Colour
 
@@ -43,13 +43,13 @@ def _write_episode(
     script = Script(rng)
     skills = script.run(config.frames)
     names, colours = random_colours(rng)
-    filmed = film(script.steps, body, colours, config.nuisance, config.size, rng)
-    write_video(path, filmed.frames, config.fps)
+    rendered = render(script.steps, body, colours, config.nuisance, config.size, rng)
+    write_video(path, rendered.frames, config.fps)
     np.savez_compressed(
         path.with_suffix(".truth.npz"),
-        masks=filmed.masks,
-        tracks=filmed.tracks,
-        visible=filmed.visible,
+        masks=rendered.masks,
+        tracks=rendered.tracks,
+        visible=rendered.visible,
     )
     if body == "robot":
         np.save(

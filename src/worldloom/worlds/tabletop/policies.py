@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from worldloom.worlds.tabletop.dataset import random_colours
-from worldloom.worlds.tabletop.filming import Nuisance, film
+from worldloom.worlds.tabletop.rendering import Nuisance, render
 from worldloom.worlds.tabletop.skills import Script
 
 SKILLS = (0.0, 0.2, 0.4, 0.6, 0.8, 1.0)
@@ -44,7 +44,7 @@ def stage_scene(nuisance: Nuisance, size: int, frames: int, rng: np.random.Gener
     script.take("block")
     # A first frame has no shake to speak of, and without it the block is where the script says.
     steady = nuisance.model_copy(update={"shake": 0.0})
-    first = film(script.steps[-1:], "robot", random_colours(rng)[1], steady, size, rng).frames[0]
+    first = render(script.steps[-1:], "robot", random_colours(rng)[1], steady, size, rng).frames[0]
     commands, ends = map(
         np.stack, zip(*(_attempt(script, skill, frames, rng) for skill in SKILLS), strict=True)
     )

@@ -68,7 +68,8 @@ def _shade(colour: Colour, gain: float) -> Colour:
 def table(rng: np.random.Generator, size: int, texture: float) -> Sprite:
     """Wood, stone or checked cloth, reaching past the frame for the camera to shake over."""
     side = round(1.4 * size)
-    shape, kind = (side, side), rng.integers(3)
+    shape = (side, side)
+    kind = rng.integers(3)
     if kind == 0:
         pattern = _noise(rng, shape, (40, 5) if rng.random() < 0.5 else (5, 40))
     elif kind == 1:
@@ -108,7 +109,8 @@ def thing(name: str, colour: Colour, rng: np.random.Generator, size: int) -> Spr
 
 def body_parts(body: Body, rng: np.random.Generator, size: int) -> tuple[Sprite, Sprite]:
     """An arm that reaches up from below, with its origin between the fingers; and a finger."""
-    arm, finger = _Canvas(size, (-0.11, 0, 0.11, 1.1)), _Canvas(size, (-0.03, -0.05, 0.03, 0.11))
+    arm = _Canvas(size, (-0.11, 0, 0.11, 1.1))
+    finger = _Canvas(size, (-0.03, -0.05, 0.03, 0.11))
     if body == "human":
         skin = _shade((240, 175, 140), rng.uniform(0.7, 1.0))
         arm.disc(0, 0.14, 0.092, skin)

@@ -56,7 +56,7 @@ def textured_floor(rng: np.random.Generator, size: int) -> np.ndarray:
     return floor.clip(0, 255).astype(np.uint8)
 
 
-def draw(
+def render(
     bodies: list[Body], poses: np.ndarray, size: int, floor: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """Frames (T, size, size, 3) uint8 and labels (T, size, size): object i is i + 1."""

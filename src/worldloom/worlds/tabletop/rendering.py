@@ -39,7 +39,7 @@ class Nuisance(Section):
 
 
 @dataclass(frozen=True)
-class Film:
+class Rendering:
     """`frames` (T, S, S, 3) uint8; `masks` (T, S, S) bool, of the body and what it holds; `tracks`
     (T, N, 2) in pixels, of points on the first mask; and whether each is `visible` (T, N)."""
 
@@ -50,7 +50,8 @@ class Film:
 
 
 def _rigid(x: float, y: float, angle: float = 0) -> np.ndarray:
-    cos, sin = np.cos(angle), np.sin(angle)
+    cos = np.cos(angle)
+    sin = np.sin(angle)
     return np.array([[cos, -sin, x], [sin, cos, y], [0, 0, 1]])
 
 
@@ -68,10 +69,13 @@ def _placements(
     """(T, parts, 3, 3): from pixels around each part's origin to pixels of the frame."""
     shakiness = nuisance.shake * rng.uniform(0.3, 1.4) * np.array([0.007, 0.007, 0.002])
     shake = shakiness * _wander(rng, len(steps), 3, 0.7)
-    edge, phase, rate = rng.choice([0.07, 0.93]), rng.uniform(0, 2 * np.pi), rng.uniform(0.1, 0.2)
+    edge = rng.choice([0.07, 0.93])
+    phase = rng.uniform(0, 2 * np.pi)
+    rate = rng.uniform(0.1, 0.2)
     placements = []
     for frame, step in enumerate(steps):
-        hand, spread = _rigid(*step.hand[:3]), 0.075 - 0.02 * step.hand[3]
+        hand = _rigid(*step.hand[:3])
+        spread = 0.075 - 0.02 * step.hand[3]
         swing = 0.2 * nuisance.distractor * np.sin(phase + rate * frame)
         poses = {name: _rigid(*pose) for name, pose in step.poses.items()} | {
             "table": _rigid(0, 0),
@@ -120,35 +124,36 @@ def _true_tracks(
     )
 
 
-def film(
+def render(
     steps: list[Step],
     body: Body,
     colours: dict[str, Colour],
     nuisance: Nuisance,
     size: int,
     rng: np.random.Generator,
-) -> Film:
+) -> Rendering:
     arm, finger = sprites.body_parts(body, rng, size)
-    looks = {
+    appearance = {
         "table": sprites.table(rng, size, nuisance.texture),
         "arm": arm,
         "left": finger,
         "right": finger,
     }
     for name in ("distractor", "drawer", "cabinet", *LOOSE):
-        looks[name] = sprites.thing(name, colours.get(name, (0, 0, 0)), rng, size)
+        appearance[name] = sprites.thing(name, colours.get(name, (0, 0, 0)), rng, size)
     if not nuisance.distractor:
-        del looks["distractor"]
+        del appearance["distractor"]
     placements = _placements(steps, nuisance, rng, size)
     light = np.exp(0.015 * nuisance.lighting * _wander(rng, len(steps), 1, 0.95))
 
     frames = np.empty((len(steps), size, size, 3), np.uint8)
-    labels, masks = np.zeros(frames.shape[:3], np.uint8), np.empty(frames.shape[:3], bool)
+    labels = np.zeros(frames.shape[:3], np.uint8)
+    masks = np.empty(frames.shape[:3], bool)
     for frame, step in enumerate(steps):
         image = np.zeros((size, size, 3), np.float32)
         for label, name in enumerate(ORDER):
-            if name in looks:
-                _paste(image, labels[frame], label, looks[name], placements[frame, label])
+            if name in appearance:
+                _paste(image, labels[frame], label, appearance[name], placements[frame, label])
         frames[frame] = cv2.convertScaleAbs(image, alpha=light[frame, 0])
         masks[frame] = np.array([name in (*BODY_PARTS, step.held) for name in ORDER])[labels[frame]]
-    return Film(frames, masks, *_true_tracks(labels, masks[0], placements, rng))
+    return Rendering(frames, masks, *_true_tracks(labels, masks[0], placements, rng))

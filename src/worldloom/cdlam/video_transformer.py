@@ -1,17 +1,17 @@
-"""A video transformer that paints each patch of each future frame."""
+"""A video transformer that predicts each patch of each future frame."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.cdlam.config import PainterConfig
+from worldloom.cdlam.config import VideoTransformerConfig
 from worldloom.nn.layers import Transformer, mlp
 
 
-class Painter(nn.Module):
+class VideoTransformer(nn.Module):
     def __init__(
         self,
-        config: PainterConfig,
+        config: VideoTransformerConfig,
         size: tuple[int, int],
         latent_dim: int,
         frames: int,
@@ -32,17 +32,18 @@ class Painter(nn.Module):
 
     def forward(
         self,
-        draft: Tensor,
+        warped: Tensor,
         latents: Tensor,
         noisy: Tensor | None = None,
         level: Tensor | None = None,
     ) -> Tensor:
-        """Unbounded pixels, shaped like the `draft` (B, T, 3, H, W), for latents (B, T, Z).
+        """Unbounded pixels, shaped like the `warped` frames (B, T, 3, H, W), for latents (B, T, Z).
 
         For rectified flow it also sees the `noisy` video, and its noise `level` (B,).
         """
         batch, frames = latents.shape[:2]
-        seen, conditions = 2 * draft - 1, [latents, latents.cumsum(1)]
+        seen = 2 * warped - 1
+        conditions = [latents, latents.cumsum(1)]
         if noisy is not None and level is not None:
             seen = torch.cat([seen, noisy], 2)
             conditions.append(level[:, None, None].expand(-1, frames, 1))
@@ -51,6 +52,6 @@ class Painter(nn.Module):
         tokens = (
             cells.flatten(2).mT.unflatten(0, (batch, frames)) + self.positions + steps[:, :, None]
         )
-        painted = self.head(self.transformer(tokens.flatten(1, 2))).float()
-        patches = painted.view(batch * frames, *cells.shape[2:], -1).movedim(-1, 1)
+        output = self.head(self.transformer(tokens.flatten(1, 2))).float()
+        patches = output.view(batch * frames, *cells.shape[2:], -1).movedim(-1, 1)
         return F.pixel_shuffle(patches, self.patch).unflatten(0, (batch, frames))

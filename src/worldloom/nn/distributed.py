@@ -1,6 +1,6 @@
-"""Sharing a batch's work among processes.
+"""Data-parallel training: a batch's rows are split among processes.
 
-Every process holds the whole batch and draws the same masks and noise for it. Each runs the
+Every process holds the whole batch and samples the same masks and noise for it. Each runs the
 network on its own rows, and then all of them have all the outputs. So a loss that pairs rows or
 takes their statistics needs no second form, and its gradient is that of a single process.
 """
@@ -30,12 +30,14 @@ class _Gathered(torch.autograd.Function):
         return total[context.rows].to(gradient.dtype), None, None
 
 
-def by_rows(network: Callable[..., Any], *inputs: Tensor) -> Any:
+def data_parallel(network: Callable[..., Any], *inputs: Tensor) -> Any:
     """`network(*inputs)`, for a network whose output rows each depend on one row of the inputs.
 
     It returns a tensor or a tuple of them. Dropout is the only random thing that it may do.
     """
-    rank, count, total = processes.rank(), processes.count(), len(inputs[0])
+    rank = processes.rank()
+    count = processes.count()
+    total = len(inputs[0])
     if count == 1 or total < count:
         return network(*inputs)
     rows = slice(total * rank // count, total * (rank + 1) // count)
