@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test bench install deps
+.PHONY: run test bench install
 
 # Build everything, or one recipe: make run RECIPE=reason
 run: $(INSTALLED)
@@ -21,10 +21,6 @@ bench: $(INSTALLED)
 	$(BIN)/python benchmarks/speed.py $(ONLY)
 
 install: $(INSTALLED)
-
-# After changing an import: bring each stage's code dependencies in dvc.yaml up to date.
-deps: $(INSTALLED)
-	$(BIN)/python tools/stage_code.py
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "worldloom needs Python 3.11 or later: make PYTHON=python3.11")'

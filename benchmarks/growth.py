@@ -19,7 +19,7 @@ from dvc.repo import Repo
 from dvc.repo.reproduce import plan_repro
 
 from worldloom.pipeline.params import overlaid, read_yaml
-from worldloom.pipeline.project import create_project
+from worldloom.pipeline.project import write_project
 
 CACHE_MB = 32
 COUNTS = {
@@ -38,7 +38,8 @@ def _briefly(block: Any) -> Any:
 
 
 def _project(folder: Path, recipe: str, factor: int) -> None:
-    create_project(folder, "small")
+    folder.mkdir()
+    write_project(folder, "small")
     params = overlaid(
         _briefly(read_yaml(folder / "params.yaml")), {"hardware": {"cache_mb": CACHE_MB}}
     )

@@ -21,7 +21,7 @@ from pathlib import Path
 import numpy as np
 
 from worldloom.pipeline.params import overlaid, read_yaml
-from worldloom.pipeline.project import create_project
+from worldloom.pipeline.project import write_project
 
 ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}  # the two runs go side by side
 STEPS = {"steps": 200}
@@ -86,7 +86,8 @@ def main(folder: Path, kills: int) -> None:
     done = 0
     resumed = 0
     for project in (whole, broken):
-        create_project(project, "toy")
+        project.mkdir()
+        write_project(project, "toy")
         (project / "params.yaml").write_text(
             json.dumps(overlaid(read_yaml(project / "params.yaml"), LONGER))
         )

@@ -20,11 +20,11 @@ import worldloom
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
-from worldloom.cjepa.train_predictor import new_predictor
 from worldloom.motion.foreground import foreground_masks
 from worldloom.motion.masks import overlap, resized_masks
 from worldloom.motion.sam2 import Sam2, Sam2Config
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.pipeline.systems import system_named
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
 from worldloom.planning.pusht.goals import read_goals
@@ -123,7 +123,7 @@ def bench_plan_search() -> Figures:
     predictor = worldloom.load_model(plan.PREDICTORS / "cjepa-0")
     encoder = worldloom.load_model(plan.ENCODERS / PARAMS["plan"]["encoder"])
     goals = read_goals(plan.GOALS)[0][:SEARCH_GOALS]
-    film = Simulator(PARAMS["plan"]["decode"]["size"]).render
+    render = Simulator(PARAMS["plan"]["decode"]["size"]).render
     targets = np.stack(list(goals.goal))
     planner = PARAMS["plan"]["planner"]
 
@@ -270,7 +270,9 @@ def bench_loader() -> Figures:
     )
     waiting = a_batch(ours, config.steps)
     batch = next(ours())
-    predictor = new_predictor(ReasonParams(**PARAMS).arm("cjepa"), batch[0].shape[-1])
+    params = ReasonParams(**PARAMS)
+    arm = params.arm("cjepa")
+    predictor = system_named("reason.arms", arm.system).make(arm, params.layout(arm.encoder))
     predictor.fit_scales(lambda: store.read_many(store.names("train"), "slots"))
     learner = Learner(predictor, config, DEFAULT)
     step = seconds(lambda: learner.step(batch, 1e-4), 20)

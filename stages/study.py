@@ -8,6 +8,7 @@ import pandas as pd
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.recipes.runs import own_arms
 from worldloom.recipes.studies import study_parts
 from worldloom.report.page import write_page
 from worldloom.stats.claims import Claims, parse_claims
@@ -24,7 +25,9 @@ def main(name: str, recipe: str) -> None:
     reports = Path("reports", recipe)
     recipe_claims = read_json(reports / "claims.json")
     claims = Claims(settled=parse_claims(recipe_claims))
-    parts = study_parts(name, pd.read_parquet(reports / "results.parquet"), claims)
+    parts = study_parts(
+        name, pd.read_parquet(reports / "results.parquet"), claims, own_arms(recipe)
+    )
     with staged(Path("reports/studies", name)) as folder:
         for file, kept in KEPT.items():
             shutil.copyfile(reports / file, folder / kept)

@@ -19,7 +19,8 @@ def dvc(project, *words, check=True, env=None):
 
 
 def ran(done):
-    return set(re.findall(r"Running stage '(.*?)'", done.stdout))
+    """Less the stage `code`, which always runs."""
+    return set(re.findall(r"Running stage '(.*?)'", done.stdout)) - {"code"}
 
 
 def read(path):
@@ -106,3 +107,8 @@ def assert_same_in_two_processes(project, script, output, *arguments):
     kept.rename(project / output)
     (project / "params.yaml").write_text(params)
     assert digests[0] == digests[1]
+
+
+def add_examples(project, *names):
+    for name in names:
+        shutil.copy(ROOT / f"examples/{name}.py", project)

@@ -9,19 +9,37 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from worldloom.motion.fdce import fdce
     from worldloom.pipeline.errors import WorldloomError
+    from worldloom.pipeline.protocols import ActionPredictor, Encoder, Predictor, VideoWorldModel
     from worldloom.recipes.models import load_model
     from worldloom.recipes.plan.gym_planner import Planner
+    from worldloom.stats.paired import paired_comparison
     from worldloom.store.episodes import open_episodes
 
-__all__ = ["Planner", "WorldloomError", "fdce", "load_model", "open_episodes"]
+__all__ = [
+    "ActionPredictor",
+    "Encoder",
+    "Planner",
+    "Predictor",
+    "VideoWorldModel",
+    "WorldloomError",
+    "fdce",
+    "load_model",
+    "open_episodes",
+    "paired_comparison",
+]
 
-# Loaded on first use, so that a stage imports only what it declares and `--help` is quick.
+# Loaded on first use, so that a stage imports only what it uses and `--help` is quick.
 _MODULES = {
+    "ActionPredictor": "pipeline.protocols",
+    "Encoder": "pipeline.protocols",
     "Planner": "recipes.plan.gym_planner",
+    "Predictor": "pipeline.protocols",
+    "VideoWorldModel": "pipeline.protocols",
     "WorldloomError": "pipeline.errors",
     "fdce": "motion.fdce",
     "load_model": "recipes.models",
     "open_episodes": "store.episodes",
+    "paired_comparison": "stats.paired",
 }
 
 

@@ -9,6 +9,7 @@ from worldloom.cdlam.training import new_acwm, train_acwm
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.arms import skipped_as_own
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.config import TrainConfig
@@ -17,7 +18,10 @@ from worldloom.training.loop import Run
 
 
 def main(arm: str, seed: str) -> None:
-    name, pretrained = f"{arm}-{seed}", paths.PRETRAINED / seed
+    name = f"{arm}-{seed}"
+    if skipped_as_own(arm, paths.ACWMS / name, paths.CURVES / "acwm" / name):
+        return
+    pretrained = paths.PRETRAINED / seed
     videos = SequenceStore(paths.VIDEOS, "episodes")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "acwm" / name)
     if own := read_json(paths.ARMS / arm / "pretrain_acwm.json"):

@@ -8,6 +8,7 @@ from worldloom.cdlam.training import adapt_acwm
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.arms import skipped_as_own
 from worldloom.store.folders import read_json, staged, write_json, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.config import TrainConfig
@@ -17,6 +18,8 @@ from worldloom.training.loop import Run
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
+    if skipped_as_own(arm, paths.ADAPTED / name, paths.CURVES / "adapt" / name):
+        return
     videos = SequenceStore(paths.VIDEOS, "episodes")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "adapt" / name)
     if not videos.details["robot"]:

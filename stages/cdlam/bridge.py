@@ -7,6 +7,7 @@ from worldloom.cdlam.train_bridge import explained_variance, train_bridge
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.arms import skipped_as_own
 from worldloom.store.folders import read_json, staged, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
@@ -15,6 +16,8 @@ from worldloom.training.loop import Run
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
+    if skipped_as_own(arm, paths.BRIDGES / name, paths.CURVES / "bridge" / name):
+        return
     videos = SequenceStore(paths.VIDEOS, "episodes")
     data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "bridge" / name)

@@ -6,6 +6,7 @@ from worldloom.cdlam.lam import Lam
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.arms import skipped_as_own
 from worldloom.store.folders import read_json, staged, write_json
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
@@ -14,6 +15,8 @@ from worldloom.training.loop import Run
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
+    if skipped_as_own(arm, paths.LAMS / name, paths.CURVES / "lam" / name):
+        return
     data = Joined(
         SequenceStore(paths.VIDEOS, "episodes"),
         SequenceStore(paths.MASKS, "masks"),

@@ -1,6 +1,9 @@
 """Try scripted policies in the simulator, and in one arm's world model."""
 
+from collections.abc import Callable
 from pathlib import Path
+
+import numpy as np
 
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
@@ -8,6 +11,7 @@ from worldloom.cdlam.policy_ranking import policy_outcomes
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.arms import is_own, own_model
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
@@ -33,10 +37,15 @@ def main(arm: str, seed: str) -> None:
     with staged(paths.POLICIES / name) as folder, hardware.autocast():
         if not (simulated and scenes):
             return write_skipped(folder, paths.NO_POLICIES)
-        acwm = Acwm.load(paths.ADAPTED / name).to(hardware.torch_device())
-        bridge = Bridge.load(paths.BRIDGES / name / "model")
+        bridge: Callable
+        if is_own(arm):
+            model, bridge = own_model(arm), np.asarray
+        else:
+            model = Acwm.load(paths.ADAPTED / name).to(hardware.torch_device())
+            bridge = Bridge.load(paths.BRIDGES / name / "model")
+        size = tuple(videos.details["size"])
         frames = param("cdlam.eval.frames", int)
-        outcomes = policy_outcomes(acwm, bridge, world, scenes, frames, param("seed", int))
+        outcomes = policy_outcomes(model, bridge, world, size, scenes, frames, param("seed", int))
         outcomes.to_parquet(folder / "outcomes.parquet", index=False)
 
 

@@ -5,27 +5,30 @@ import pandas as pd
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths, report
-from worldloom.recipes.cdlam.results import read_outcomes
+from worldloom.recipes.cdlam.results import read_outcomes, scored_arms
+from worldloom.recipes.runs import own_arms
 from worldloom.report.page import claims_part, data_part, write_page
 from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:
+    seeds = param("cdlam.seeds", list[int])
     arms = sorted(param("cdlam.arms", dict), key=lambda arm: arm != "baseline")
+    arms = scored_arms(arms, seeds)
+    trained = [arm for arm in arms if arm not in own_arms("cdlam")]
     results = pd.read_parquet(paths.REPORTS / "results.parquet")
     count = param("cdlam.report_videos", int)
     videos = SequenceStore(paths.VIDEOS, "episodes")
     clips = SequenceStore(paths.CLIPS, "clips")
     pairs = SequenceStore(paths.VERBS, "primitives").details["pairs"]
-    seeds = param("cdlam.seeds", list[int])
     parts = [
         claims_part(paths.REPORTS),
         report.rollout_part(results, clips, arms, seeds[0], count),
-        report.stage_part(results, arms, 2),
+        report.stage_part(results, trained, 2),
         report.stage_part(results, arms, 3),
         report.breakdown_part(results, arms),
         report.policies_part(results, read_outcomes(arms, seeds), arms),
-        report.audit_part(results, arms, param("cdlam.audit.shift_pixels", float)),
+        report.audit_part(results, trained, param("cdlam.audit.shift_pixels", float)),
         report.labels_part(results, videos, SequenceStore(paths.MASKS, "masks"), pairs, count),
         data_part(videos),
     ]

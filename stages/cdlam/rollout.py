@@ -1,5 +1,6 @@
 """Generate the test clips with one arm's world models."""
 
+import numpy as np
 import torch
 
 from worldloom.cdlam.acwm import Acwm
@@ -8,25 +9,41 @@ from worldloom.cdlam.rollouts import Driver, write_rollouts
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.folders import read_json
+from worldloom.recipes.cdlam.arms import is_own, own_model
+from worldloom.store.folders import (
+    read_json,
+    write_skipped,
+)
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
+
+
+def _trained(
+    arm: str, name: str, has_commands: bool, device: torch.device
+) -> dict[tuple[int, int | None], Driver]:
+    drivers: dict[tuple[int, int | None], Driver] = {
+        (2, None): (Acwm.load(paths.ACWMS / name).to(device), "latents", torch.from_numpy)
+    }
+    if has_commands:
+        bridge = Bridge.load(paths.BRIDGES / name / "model")
+        for steps in (None, *read_json(paths.ARMS / arm / "curve.json")):
+            checkpoint = paths.ADAPTED / name / ("" if steps is None else f"after_{steps}")
+            drivers[3, steps] = Acwm.load(checkpoint).to(device), "commands", bridge
+    return drivers
 
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
     videos = SequenceStore(paths.VIDEOS, "episodes")
-    data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
     hardware = param("hardware", Hardware)
-    device = hardware.torch_device()
-    drivers: dict[tuple[int, int | None], Driver] = {
-        (2, None): (Acwm.load(paths.ACWMS / name).to(device), "latents", torch.from_numpy)
-    }
-    if videos.details["robot"]:
-        bridge = Bridge.load(paths.BRIDGES / name / "model")
-        for steps in (None, *read_json(paths.ARMS / arm / "curve.json")):
-            checkpoint = paths.ADAPTED / name / ("" if steps is None else f"after_{steps}")
-            drivers[3, steps] = Acwm.load(checkpoint).to(device), "commands", bridge
+    if not is_own(arm):
+        data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
+        drivers = _trained(arm, name, bool(videos.details["robot"]), hardware.torch_device())
+    elif videos.details["robot"]:
+        data = Joined(videos)
+        drivers = {(3, None): (own_model(arm), "commands", np.asarray)}
+    else:
+        return write_skipped(paths.ROLLOUTS / name, paths.NO_COMMANDS)
     with hardware.autocast():
         write_rollouts(drivers, data, SequenceStore(paths.CLIPS, "clips"), paths.ROLLOUTS / name)
 

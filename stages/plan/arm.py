@@ -1,31 +1,25 @@
 """Resolve each arm. DVC retrains an arm only if its file changes, and not for its planner."""
 
-from worldloom.pipeline.params import param, resolve_arm
+from worldloom.pipeline.params import PARAMS_FILE, param, read_yaml
 from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.arms import PlanningArm
+from worldloom.recipes.plan.arms import resolve_arm
+from worldloom.slots.layout import SlotLayout
 from worldloom.store.folders import digest, staged, write_json
+from worldloom.store.sequences import SequenceStore
+
+
+def _layout(encoder: str) -> SlotLayout:
+    return SlotLayout.of(SequenceStore(paths.SLOTS / encoder, "slots"))
 
 
 def main() -> None:
-    defaults = {
-        "encoder": param("plan.encoder", str),
-        "mask": param("mask", dict),
-        "predictor": param("plan.predictor", dict),
-        "train": param("plan.train", dict),
-        "planner": param("plan.planner", dict),
-    }
     with staged(paths.ARMS) as folder:
-        for name, overrides in param("plan.arms", dict).items():
-            arm = resolve_arm(PlanningArm, defaults, overrides, f"plan.arms.{name}")
-            write_json(folder / f"{name}.planner.json", arm.planner.model_dump())
-            write_json(
-                folder / f"{name}.json",
-                {
-                    "arm": arm.model_dump(exclude={"planner"}),
-                    "slots": digest(paths.SLOTS / arm.encoder),
-                },
-            )
+        for name in param("plan.arms", dict):
+            arm, planner = resolve_arm(read_yaml(PARAMS_FILE), name, _layout)
+            resolved = {"arm": arm.model_dump(), "slots": digest(paths.SLOTS / arm.encoder)}
+            write_json(folder / f"{name}.json", resolved)
+            write_json(folder / f"{name}.planner.json", planner.model_dump())
 
 
 if __name__ == "__main__":

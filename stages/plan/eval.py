@@ -7,6 +7,7 @@ from worldloom.pipeline.stage import run
 from worldloom.planning.pusht.goals import read_goals
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan import results as scoring
+from worldloom.recipes.runs import own_arms
 from worldloom.store.folders import read_json, write_json
 
 
@@ -21,7 +22,7 @@ def main() -> None:
     results = scoring.at_full_effort(trials)
     arm = scoring.pixel_arm(encoders)
     poses = pd.read_parquet(paths.GRADES / f"{encoders[arm]}.parquet") if arm else pd.DataFrame()
-    scoring.judge_claims(results, encoders).write(paths.REPORTS)
+    scoring.judge_claims(results, encoders, own_arms("plan")).write(paths.REPORTS)
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", scoring.metrics(results, encoders, poses))
 

@@ -3,7 +3,7 @@
 from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.probe import ERRORS, grade_poses
-from worldloom.slots.encoders import load_encoder
+from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore
 
 
@@ -11,7 +11,7 @@ def main(encoder: str) -> None:
     episodes = SequenceStore(paths.EPISODES, "episodes")
     slots = SequenceStore(paths.SLOTS / encoder, "slots")
     poses = grade_poses(
-        load_encoder(paths.ENCODERS / encoder),
+        load_configured(paths.ENCODERS / encoder, "plan.encoders", encoder),
         episodes,
         slots,
         SequenceStore(paths.TRUTH, "states"),

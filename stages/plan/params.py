@@ -2,21 +2,16 @@
 
 from pathlib import Path
 
-from worldloom.pipeline.params import PARAMS_FILE, read_yaml, validate
 from worldloom.pipeline.stage import run
-from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.params import PlanParams
-from worldloom.recipes.shared import check_source
-from worldloom.store.folders import write_json
+from worldloom.recipes.plan.paths import DATA, WORLD
+from worldloom.recipes.shared import check_source, checking
 
 
 def main() -> None:
-    params = validate(PlanParams, read_yaml(PARAMS_FILE))
-    params.hardware.resolved_precision()
-    if Path(params.plan.source) != paths.WORLD:
-        check_source("plan.source", params.plan.source)
-    # Always the same bytes: it orders the stages without rerunning them.
-    write_json(paths.DATA / "params_checked.json", True)
+    with checking(PlanParams, DATA) as params:
+        if Path(params.plan.source) != WORLD:
+            check_source("plan.source", params.plan.source)
 
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ from worldloom.planning.pusht.goals import read_goals
 from worldloom.recipes.plan import paths, report
 from worldloom.recipes.plan.results import pixel_arm, read_trials
 from worldloom.report.page import claims_part, data_part, write_page
-from worldloom.slots.encoders import load_encoder
+from worldloom.store.checkpoints import load_configured
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 
@@ -32,11 +32,8 @@ def main() -> None:
         graded = sorted(set(encoders.values()) - {paths.STATE})
         poses = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in graded}
         slots = SequenceStore(paths.SLOTS / encoders[arm], "slots")
-        parts.append(
-            report.slots_part(
-                poses, load_encoder(paths.ENCODERS / encoders[arm]), episodes, slots, count // 2
-            )
-        )
+        model = load_configured(paths.ENCODERS / encoders[arm], "plan.encoders", encoders[arm])
+        parts.append(report.slots_part(poses, model, episodes, slots, count // 2))
     title = "plan: C-JEPA, then planning in Push-T"
     write_page(
         paths.REPORTS / "index.html", title, param("preset", str), [*parts, data_part(episodes)]

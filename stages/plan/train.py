@@ -1,9 +1,9 @@
 """Train the predictor of one arm and seed."""
 
-from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.train_action_predictor import train_action_predictor
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.systems import configured
 from worldloom.recipes.plan import paths
 from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
@@ -12,11 +12,12 @@ from worldloom.training.loop import Run
 
 
 def main(name: str, seed: str) -> None:
-    arm = ActionArm(**read_json(paths.ARMS / f"{name}.json")["arm"])
+    system = configured("plan.arms", name)
+    arm = system.settings(read_json(paths.ARMS / f"{name}.json")["arm"])
     slots = SequenceStore(paths.SLOTS / arm.encoder, "slots")
     controls = SequenceStore(paths.CONTROLS, "controls")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
-    if arm.system == "simulator":
+    if not system.has_model:
         return write_skipped(paths.PREDICTORS / f"{name}-{seed}", "It has no model.", where.curves)
     train_action_predictor(arm, slots, controls, where).save(paths.PREDICTORS / f"{name}-{seed}")
 

@@ -2,8 +2,7 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.prm.config import Arm
-from worldloom.prm.training import train_arm
+from worldloom.pipeline.systems import configured
 from worldloom.recipes.prm import paths
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
@@ -15,7 +14,9 @@ def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
     play = SequenceStore(paths.PLAY, "episodes")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "train" / name)
-    train_arm(Arm(**read_json(paths.ARMS / f"{arm}.json")), play, where).save(paths.MODELS / name)
+    system = configured("prm.arms", arm)
+    settings = system.settings(read_json(paths.ARMS / f"{arm}.json"))
+    system.make(settings, play, where).save(paths.MODELS / name)
 
 
 if __name__ == "__main__":

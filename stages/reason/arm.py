@@ -1,28 +1,24 @@
-"""Resolve one arm. DVC retrains the arm only if the file written here changes."""
+"""Resolve one arm. DVC reruns only what reads a file that changes here."""
 
-from worldloom.cjepa.arms import SlotArm
-from worldloom.pipeline.params import param, resolve_arm
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.pipeline.stage import run
-from worldloom.recipes.reason.paths import ARMS, SLOTS
+from worldloom.recipes.reason import paths
+from worldloom.recipes.reason.arms import resolve_arm
+from worldloom.slots.layout import SlotLayout
 from worldloom.store.folders import digest, write_json
 from worldloom.store.sequences import SequenceStore
 
 
+def _layout(encoder: str) -> SlotLayout:
+    return SlotLayout.of(SequenceStore(paths.SLOTS / encoder, "slots"))
+
+
 def main(name: str) -> None:
-    defaults = {
-        "encoder": param("reason.encoder", str),
-        "mask": param("mask", dict),
-        "predictor": param("reason.predictor", dict),
-        "train": param("reason.train", dict),
-    }
-    overrides = param(f"reason.arms.{name}", dict)
-    arm = resolve_arm(SlotArm, defaults, overrides, f"reason.arms.{name}")
-    slots = SequenceStore(SLOTS / arm.encoder, "slots")
-    if slots.records:
-        arm.require_slots(name, slots.sequence(slots.names()[0], "slots").shape[1])
-    write_json(
-        ARMS / f"{name}.json", {"arm": arm.model_dump(), "slots": digest(SLOTS / arm.encoder)}
-    )
+    arm = resolve_arm(read_yaml(PARAMS_FILE), name, _layout)
+    resolved = {"arm": arm.model_dump(), "slots": digest(paths.SLOTS / arm.encoder)}
+    write_json(paths.ARMS / f"{name}.json", resolved)
+    for folder in (paths.OBJECTS, paths.PROBES):
+        write_json(paths.INPUTS / name / f"{folder.name}.json", digest(folder / arm.encoder))
 
 
 if __name__ == "__main__":

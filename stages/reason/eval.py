@@ -27,7 +27,7 @@ def main() -> None:
     grades = pd.read_parquet(GRADES / f"{runs.arms[runs.main]['encoder']}.parquet")
     results.to_parquet(REPORTS / "results.parquet", index=False)
     scoring.horizon_curves(errors, runs.main).to_csv(REPORTS / "horizon.csv")
-    judge_claims(results, runs.main, runs.no_vqa, runs.by_programs).write(REPORTS)
+    judge_claims(results, runs.main, runs.no_vqa, runs.by_programs, runs.own).write(REPORTS)
     write_json(REPORTS / "metrics.json", scoring.metrics(results, grades, list(runs.arms)))
 
 

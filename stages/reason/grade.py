@@ -1,21 +1,21 @@
 """Grade one encoder's slots against true masks, before anything trains on them."""
 
 from worldloom.pipeline.stage import run
-from worldloom.recipes.reason.paths import ANNOTATED, ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
-from worldloom.slots.encoders import load_segmenter
+from worldloom.recipes.reason.paths import ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
+from worldloom.slots.annotated_slots import AnnotatedSlots
 from worldloom.slots.grade_slots import grade_slots, locate_annotated, no_grades
+from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def main(encoder: str) -> None:
     slots = SequenceStore(SLOTS / encoder, "slots")
     truth = SequenceStore(TRUTH, "masks")
+    model = load_configured(ENCODERS / encoder, "reason.encoders", encoder)
     with write_sequences(OBJECTS / encoder, "objects") as objects:
-        if (ENCODERS / encoder / ANNOTATED).is_file():
+        if isinstance(model, AnnotatedSlots):
             locate_annotated(slots, truth, objects)
-            grades = no_grades()
-        else:
-            grades = grade_slots(load_segmenter(ENCODERS / encoder), slots, truth, objects)
+        grades = grade_slots(model, slots, truth, objects) if model.has_masks else no_grades()
     GRADES.mkdir(parents=True, exist_ok=True)
     grades.to_parquet(GRADES / f"{encoder}.parquet", index=False)
     validation = grades.fg_ari[grades.split == "validation"]

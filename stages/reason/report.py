@@ -6,6 +6,7 @@ from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths, report
 from worldloom.recipes.reason.causal_report import causal_part
+from worldloom.recipes.reason.masks import encoder_with_masks
 from worldloom.recipes.reason.rollout_videos import RolloutVideos
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import claims_part, data_part, write_page
@@ -23,12 +24,11 @@ def main() -> None:
     results = pd.read_parquet(paths.REPORTS / "results.parquet")
     edges = pd.read_parquet(paths.ROLLOUTS / first_run / "influences.parquet")
     truth = SequenceStore(paths.TRUTH, "masks")
-    videos = RolloutVideos(encoder, first_run, episodes)
+    masking = encoder_with_masks(encoder)
+    videos = RolloutVideos(runs, masking, episodes)
     parts = [
         claims_part(paths.REPORTS),
-        report.slots_part(
-            grades, report.slot_videos(paths.ENCODERS / encoder, episodes, slots, count)
-        ),
+        report.slots_part(grades, report.slot_videos(masking, episodes, slots, count)),
         report.prediction_part(results, runs, videos.futures(count)),
         causal_part(
             results, list(runs.arms), edges, episodes, truth, count // 2, videos.removals(count)

@@ -2,12 +2,11 @@
 
 from worldloom.cjepa.interventions import influences, removal_errors
 from worldloom.cjepa.pixel_errors import pixel_errors
-from worldloom.cjepa.predictors import PREDICTORS
 from worldloom.cjepa.rollout import RolloutConfig, horizon_errors, write_futures
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
-from worldloom.store.checkpoints import load_one_of
+from worldloom.store.checkpoints import load_configured
 from worldloom.store.folders import read_json, staged, write_skipped
 from worldloom.store.questions import read_questions
 from worldloom.store.sequences import SequenceStore
@@ -24,7 +23,7 @@ def main(name: str, seed: str) -> None:
         write_skipped(out / "futures", unusable)
         return write_skipped(out, unusable)
     objects = SequenceStore(paths.OBJECTS / encoder, "objects")
-    predictor = load_one_of(paths.PREDICTORS / f"{name}-{seed}", *PREDICTORS)
+    predictor = load_configured(paths.PREDICTORS / f"{name}-{seed}", "reason.arms", name)
     predictor.to(hardware.torch_device())
     videos = read_questions(paths.QUESTIONS, columns=["episode"], compact=True).episode.unique()
     asked_about = [video for video in videos if slots.has(video, "slots")]

@@ -1,9 +1,9 @@
 """Train the predictor of one arm and seed."""
 
-from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.train_predictor import train_predictor
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.systems import configured
 from worldloom.recipes.reason import paths
 from worldloom.store.folders import read_json, write_skipped
 from worldloom.store.sequences import SequenceStore
@@ -12,7 +12,7 @@ from worldloom.training.loop import Run
 
 
 def main(name: str, seed: str) -> None:
-    arm = SlotArm(**read_json(paths.ARMS / f"{name}.json")["arm"])
+    arm = configured("reason.arms", name).settings(read_json(paths.ARMS / f"{name}.json")["arm"])
     slots = SequenceStore(paths.SLOTS / arm.encoder, "slots")
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
     if unusable := slots.details.get("unusable"):

@@ -16,7 +16,6 @@ from worldloom.cdlam.rollouts import write_rollouts
 from worldloom.cdlam.sampler import balanced_pairs
 from worldloom.cdlam.scoring import write_scores
 from worldloom.recipes.cdlam.results import judge_claims
-from worldloom.stats.image_scores import psnr, ssim
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 
 
@@ -86,17 +85,6 @@ def test_command_t_leads_from_frame_t(tmp_path, kind, commands):
     assert (
         SequenceStore(tmp_path / "out", "episodes").sequence("r/x", "commands")[:, 0].tolist()
         == commands
-    )
-
-
-def test_psnr_and_ssim_by_hand():
-    true = np.full((2, 16, 16, 3), 102, np.uint8)
-    generated = true.copy()
-    generated[:, :4] += 51
-    assert psnr(generated, true) == pytest.approx(20)
-    assert psnr(generated, true, generated[..., 0] > 102) == pytest.approx(-20 * np.log10(0.2))
-    assert ssim(true // 2, true) == pytest.approx(
-        (2 * 0.2 * 0.4 + 1e-4) / (0.04 + 0.16 + 1e-4), abs=1e-3
     )
 
 

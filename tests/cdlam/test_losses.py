@@ -5,6 +5,7 @@ import torch
 
 from worldloom.cdlam import losses
 from worldloom.cdlam.acwm import velocity_error
+from worldloom.cdlam.config import ContrastSchedule
 
 T = torch.tensor
 
@@ -60,7 +61,7 @@ def test_contrast_without_labels_is_zero():
 
 def test_contrast_schedule():
     steps = [0, 150, 275, 400, 700, 1000]
-    weights = [0.02 * losses.contrast_share(step / 1000) for step in steps]
+    weights = [0.02 * ContrastSchedule().share(step / 1000) for step in steps]
     assert weights == pytest.approx([0, 0, 0.01, 0.02, 0.0125, 0.005])
 
 
@@ -86,4 +87,9 @@ def test_zero_anchor_hinges_each_sample_and_sends_no_gradient_through_its_scale(
 
 def test_the_motion_term_differences_time_and_not_channels():
     error = T([1.0, 3.0]).view(1, 2, 1).expand(1, 2, 3)
-    assert velocity_error(error, 0 * error).item() == pytest.approx(5 + 0.1 * 4)
+    assert velocity_error(error, 0 * error, 0.1).item() == pytest.approx(5 + 0.1 * 4)
+
+
+def test_the_contrast_can_keep_one_weight_throughout():
+    flat = ContrastSchedule(starts=0, peaks=0, final_share=1)
+    assert [flat.share(progress) for progress in (0, 0.3, 1)] == [1, 1, 1]

@@ -80,7 +80,9 @@ class Slides:
 
 def test_a_true_world_model_ranks_policies_and_a_deaf_one_does_not():
     outcomes = pd.concat(
-        policy_outcomes(Slides(obeys), np.asarray, WORLD, 5, 12, 0).assign(arm=obeys, seed=0)
+        policy_outcomes(Slides(obeys), np.asarray, WORLD, Slides.config.size, 5, 12, 0).assign(
+            arm=obeys, seed=0
+        )
         for obeys in (1, 0)
     )
     means = scene_correlations(outcomes).groupby("arm").mean(numeric_only=True)

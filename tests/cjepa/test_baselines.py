@@ -7,10 +7,11 @@ import pytest
 import torch
 from helpers import CPU, small_savi
 
-from worldloom.cjepa.arms import ImageLoss, SlotArm
-from worldloom.cjepa.autoregressive import sinusoids
-from worldloom.cjepa.train_predictor import WithImageLoss, new_predictor
+from worldloom.cjepa.arms import AutoregressiveArm, ImageLoss
+from worldloom.cjepa.autoregressive import new_autoregressive, sinusoids
+from worldloom.cjepa.train_predictor import WithImageLoss
 from worldloom.nn.pixels import to_frames
+from worldloom.slots.layout import SlotLayout
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
 
@@ -23,8 +24,10 @@ def baseline(system):
         "history": 3, "future": 2, "frameskip": 1, "normalise": False, "residual": False,
         "transformer": {"layers": 2, "width": 32, "heads": 2, "mlp_dim": 32},
     }  # fmt: skip
-    arm = SlotArm(system=system, encoder="any", mask={"num_slots": 2}, predictor=shape, train=TRAIN)
-    return new_predictor(arm, 32)
+    arm = AutoregressiveArm(
+        system=system, encoder="any", mask={"num_slots": 2}, predictor=shape, train=TRAIN
+    )
+    return new_autoregressive(arm, SlotLayout(None, 32))
 
 
 def test_it_slides_over_its_own_predictions_and_ignores_the_order_of_slots(system):

@@ -4,11 +4,11 @@ import torch
 from helpers import CPU, store_of
 
 import worldloom
-from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig, horizon_errors
 from worldloom.cjepa.train_predictor import train_predictor
+from worldloom.pipeline.systems import system_named
 from worldloom.training.loop import Run
 
 SHAPE = {
@@ -112,12 +112,13 @@ def test_it_learns_to_beat_copying_and_survives_saving(tmp_path, system, residua
 
     videos = {split: [rotating() for _ in range(40)] for split in ("train", "validation", "test")}
     slots = store_of(tmp_path / "slots", "slots", videos)
-    arm = SlotArm(
-        system=system,
-        encoder="any",
-        mask={"num_slots": 1},
-        predictor=SHAPE | {"normalise": True, "residual": residual},
-        train={"steps": 200, "batch_size": 16, "lr": 5e-3},
+    arm = system_named("reason.arms", system).settings(
+        {
+            "encoder": "any",
+            "mask": {"num_slots": 1},
+            "predictor": SHAPE | {"normalise": True, "residual": residual},
+            "train": {"steps": 200, "batch_size": 16, "lr": 5e-3},
+        }
     )
     train_predictor(arm, slots, Run(CPU, 0, tmp_path / "curves")).save(tmp_path / "model")
     model = worldloom.load_model(tmp_path / "model")

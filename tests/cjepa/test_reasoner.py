@@ -1,5 +1,7 @@
 """The predictor and the program reasoner, trained on the collision world's true states."""
 
+from copy import deepcopy
+
 import cv2
 import numpy as np
 import pandas as pd
@@ -14,8 +16,10 @@ from worldloom.cjepa.program_answers import program_answers, usual_answers
 from worldloom.cjepa.train_predictor import train_predictor
 from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
 from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.systems import system_named
 from worldloom.recipes.reason.params import ReasonParams
 from worldloom.slots.annotated_slots import AnnotatedConfig, write_annotated_slots
+from worldloom.slots.layout import SlotLayout
 from worldloom.sources.annotations import read_annotation
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.store.sequences import SequenceStore, write_sequences
@@ -135,6 +139,18 @@ def test_a_saved_reasoner_answers_from_words_as_from_programs(
     )
     with pytest.raises(worldloom.WorldloomError, match=r"\(frames, slots, 21\)"):
         model.answer(torch.zeros(8, 7, 5), "How many objects are there?")
+
+
+def test_a_saved_reasoner_holds_a_users_predictor(world, reasoner, tmp_path):
+    system = system_named("reason.arms", "plugins.systems:ConstantVelocity")
+    arm = system.settings(PARAMS.arm("state").model_dump())
+    imagining = deepcopy(reasoner)
+    imagining.imagine_with(system.make(arm, SlotLayout.of(world[0])))
+    imagining.save(tmp_path / "model")
+    model = worldloom.load_model(tmp_path / "model", system=system.own_class())
+    videos = np.stack(list(world[0].read_many(world[0].names()[:4], "slots")))
+    assert torch.equal(model.predictor.rollout(videos, 2), imagining.predictor.rollout(videos, 2))
+    assert model.answer(videos[0], "How many objects are there?") != "0"
 
 
 def test_questions_without_programs_rule_the_reasoner_out(world, run):

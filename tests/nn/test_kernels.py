@@ -2,6 +2,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 
+from worldloom.nn import kernels
 from worldloom.nn.kernels import attention, linear, median
 
 
@@ -16,9 +17,16 @@ def test_attention_is_torchs_at_any_number_of_keys(keys):
 @pytest.mark.parametrize(("bf16", "tolerance"), [(False, 1e-5), (True, 0.03)])
 @pytest.mark.parametrize("gelu", [False, True])
 @pytest.mark.parametrize("bias", [False, True])
-def test_a_large_linear_layer_gives_the_same_without_gradients(bf16, tolerance, gelu, bias):
+def test_the_fused_linear_layer_is_torchs(bf16, tolerance, gelu, bias, monkeypatch):
+    """oneDNN is only chosen where it is faster, but it runs on any x86 processor."""
+    if not torch.backends.mkldnn.is_available():
+        pytest.skip("this torch has no oneDNN")
+    if bf16 and not torch.ops.mkldnn._is_mkldnn_bf16_supported():
+        pytest.skip("oneDNN has no bf16 on this processor")
+    monkeypatch.setattr(kernels, "HAS_ONEDNN", True)
     layer, inputs = torch.nn.Linear(128, 512, bias), torch.randn(20, 11, 128)[:, 3:]
     true = F.gelu(layer(inputs)) if gelu else layer(inputs)
+    layer.register_forward_hook(lambda *_: pytest.fail("the plain layer ran"))
     with torch.no_grad(), torch.autocast("cpu", enabled=bf16):
         found = linear(layer, inputs, gelu)
     torch.testing.assert_close(found.float(), true, atol=tolerance, rtol=0)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.cjepa.arms import SlotArm
+from worldloom.cjepa.arms import CjepaArm
 from worldloom.cjepa.train_predictor import train_predictor
 from worldloom.pipeline import processes
 from worldloom.pipeline.params import param
@@ -33,7 +33,7 @@ def reach(point):
 
 
 def main():
-    given, arm = SequenceStore(Path("given"), "slots"), param("arm", SlotArm)
+    given, arm = SequenceStore(Path("given"), "slots"), param("arm", CjepaArm)
 
     def write(writer, records, bar):
         for record in records:

@@ -2,7 +2,17 @@
 
 import pandas as pd
 import pytest
-from projects import assert_same_in_two_processes, dvc, read, run_example, set_params, toy_project
+from projects import (
+    add_examples,
+    assert_same_in_two_processes,
+    dvc,
+    read,
+    run_example,
+    set_params,
+    toy_project,
+)
+
+MINE = {"system": "my_world_model:MyWorldModel"}
 
 
 @pytest.fixture(scope="module")
@@ -56,19 +66,32 @@ def test_two_processes_make_the_same_masks(built):
     assert_same_in_two_processes(built, "cdlam/masks.py", "data/cdlam/masks")
 
 
+def test_a_world_model_from_elsewhere_is_scored_and_not_trained(built):
+    add_examples(built, "my_world_model")
+    set_params(built, {"cdlam": {"arms": {"mine": MINE}}})
+    dvc(built, "repro", "cdlam_report")
+    judged, _ = claims_in(built)
+    assert judged >= {"mine.beats_still", "mine.follows_actions", "mine.beats_cdlam"}
+    assert not list(built.glob("data/cdlam/*/mine-0/**/*.safetensors"))
+    metrics = read(built / "reports/cdlam/metrics.json")["arms"]["mine"]
+    assert {"fdce", "psnr", "rank_correlation"} <= set(metrics)
+    results = pd.read_parquet(built / "reports/cdlam/results.parquet").query("arm == 'mine'")
+    assert results.zero_fdce.max() < 0.05 < results.doubled_fdce.max()  # it slides as it is told
+
+
 def test_a_folder_without_actions_leaves_stage_3_out_and_says_so(built):
     (built.parent / "mine").mkdir()
     for video in (built / "data/cdlam/world/human").glob("*.mp4"):
         (built.parent / "mine" / f"<b>{video.name}").write_bytes(video.read_bytes())
     set_params(built, {"cdlam": {"sources": None, "arms": None}})
-    changes = {"sources": {"mine": str(built.parent / "mine")}, "arms": {"cdlam": {}}}
+    changes = {"sources": {"mine": str(built.parent / "mine")}, "arms": {"cdlam": {}, "mine": MINE}}
     set_params(
         built, {"cdlam": changes | {"masks": {"prompts": {"mine/*": {"box": [8, 24, 56, 64]}}}}}
     )
     dvc(built, "repro", "cdlam_report")
     judged, left_out = claims_in(built)
     assert judged == {"beats_still"}
-    assert left_out >= {"follows_actions", "zero_action", "ranks_policies"}
+    assert left_out >= {"follows_actions", "zero_action", "ranks_policies", "mine.beats_still"}
     page = (built / "reports/cdlam/index.html").read_text()
     assert "No source has actions, so Stage 3 is left out." in page
     assert "<b>" not in page

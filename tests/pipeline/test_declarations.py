@@ -2,14 +2,19 @@
 
 import ast
 import re
+from importlib import import_module
 
 import pytest
-import stage_code
 from helpers import ROOT
 
+from worldloom.pipeline.graph import script_of
+from worldloom.pipeline.imports import module_hashes, script_hashes
 from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.systems import places, system_named
 
 STAGES = {name: s.get("do", s) for name, s in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
+FINGERPRINTED = [name for name in STAGES if name != "code"]
+LOOP = "worldloom/training/loop.py"
 
 # A package imports only from lower layers, and from itself.
 LAYERS = [
@@ -25,37 +30,62 @@ LAYERS = [
 ]
 
 
-def test_each_stage_lists_the_code_that_it_imports():
-    for name, stage in STAGES.items():
-        listed = [dep for dep in stage["deps"] if dep.startswith(("src/", "stages/"))]
-        script = re.search(r"stages/\S+\.py", stage["cmd"])[0]
-        assert listed == stage_code.code_of(script), f"{name}: run `make deps`"
+def code_of(stage):
+    return script_hashes(ROOT, script_of(STAGES[stage]["cmd"]))
 
 
-def test_imports_are_followed_and_no_further():
-    train = stage_code.code_of("stages/reason/train.py")
-    assert "src/worldloom/cjepa/masking.py" in train
-    assert "src/worldloom/cjepa/aloe.py" not in train
-    assert "src/worldloom/cjepa/masking.py" not in stage_code.code_of("stages/reason/slots.py")
+def test_the_graph_is_short_and_each_stage_depends_on_its_fingerprint():
+    assert (ROOT / "dvc.yaml").stat().st_size < 28_000
+    for name in FINGERPRINTED:
+        assert STAGES[name]["deps"][0] == f"data/code/{name}"
+
+
+def test_a_stage_that_runs_a_chosen_system_depends_on_its_code():
+    for name in FINGERPRINTED:
+        script = (ROOT / script_of(STAGES[name]["cmd"])).read_text()
+        if re.search(r"configured\(|own_model\(|answer_by_programs\(|RolloutVideos\(", script):
+            deps = " ".join(STAGES[name]["deps"])
+            assert re.search(r"data/code/(models|trainers)/", deps) or name.endswith("_control")
+
+
+def test_no_report_and_no_model_depends_on_the_training_loop():
+    assert LOOP in code_of("reason_train")
+    for name in FINGERPRINTED:
+        if re.search(r"(report|eval|study|rollout|trials|slots|grade)$", name):
+            assert LOOP not in code_of(name), name
+    for place, choices in places().items():
+        for name in choices:
+            system = system_named(place, "lab:Model" if name == "own" else name)
+            assert LOOP not in module_hashes(system.modules(training=False)), (place, name)
 
 
 def test_stages_without_a_model_do_not_import_torch():
-    kinds = "data|decode|gather|goals|floors|state|clips|fdce|eval|arm"
-    for script in (ROOT / "stages").rglob("*.py"):
-        if re.fullmatch(kinds, script.stem) or script.parent.name == "stages":
-            for module in stage_code.code_of(script.relative_to(ROOT).as_posix()):
-                found = re.search(r"^(from|import) torch", (ROOT / module).read_text(), re.M)
-                assert not found, f"{script} imports it through {module}"
+    kinds = "data|decode|gather|goals|floors|state|clips|fdce|eval|arm|feature_params"
+    for name in STAGES:
+        if re.fullmatch(rf"code|study|report|[a-z]+_({kinds})", name):
+            files = code_of(name)
+            if name.endswith("_arm"):
+                entries = places()[name.replace("_arm", ".arms")].values()
+                files |= module_hashes(f"worldloom.{e['settings'].split(':')[0]}" for e in entries)
+            for file in (file for file in files if file.startswith("worldloom/")):
+                found = re.search(r"^(from|import) torch", (ROOT / "src" / file).read_text(), re.M)
+                assert not found, f"{name} imports it through {file}"
 
 
-@pytest.mark.parametrize("name", [name for name in STAGES if not name.endswith("_params")])
+@pytest.mark.parametrize("name", [n for n in FINGERPRINTED if not re.fullmatch("[a-z]+_params", n)])
 def test_each_stage_declares_the_params_that_it_reads(name):
-    def pattern(key):
-        return re.sub(r"\$?\{.*?\}", "*", key.removeprefix("f").strip("'"))
+    recipe = name.partition("_")[0]
 
-    script = ROOT / re.search(r"stages/\S+\.py", STAGES[name]["cmd"])[0]
+    def pattern(key):
+        key = key.removeprefix("f").strip("'").replace("{recipe}", recipe)
+        return re.sub(r"\$?\{.*?\}", "*", key)
+
+    script = ROOT / script_of(STAGES[name]["cmd"])
     calls = [node for node in ast.walk(ast.parse(script.read_text())) if isinstance(node, ast.Call)]
     read = {pattern(ast.unparse(c.args[0])) for c in calls if ast.unparse(c.func) == "param"}
+    if name.endswith("_arm"):
+        read |= set(import_module(f"worldloom.recipes.{recipe}.arms").DEFAULTS.values())
+        read |= {"reason.arms.*"} if recipe == "reason" else set()
     assert read == {pattern(key) for key in STAGES[name].get("params", [])}
 
 

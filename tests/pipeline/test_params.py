@@ -1,9 +1,10 @@
 import pytest
 import torch
 from helpers import ROOT, command
+from ruamel.yaml import YAML
 
 from worldloom.cjepa.aloe import Aloe, SavedAloeConfig
-from worldloom.cjepa.train_predictor import new_predictor
+from worldloom.cjepa.relational import new_cjepa
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import overlaid, read_yaml, validate
 from worldloom.pipeline.presets import apply_preset, preset_names, write_preset
@@ -21,11 +22,19 @@ def params_of(folder, preset):
     return validate(ReasonParams, read_yaml(folder / "params.yaml"))
 
 
-def test_the_committed_params_are_the_small_preset():
-    committed = command("git", "show", ":params.yaml", cwd=ROOT, check=False)
-    if committed.returncode:
-        pytest.skip("not a Git checkout")
-    assert committed.stdout == (ROOT / SMALL).read_text()
+def test_a_change_of_the_small_preset_reaches_the_checkouts_params():
+    """At the preset's last change, and not now: a user may have edited and committed theirs."""
+
+    def git(*words):
+        return command("git", *words, cwd=ROOT, check=False)
+
+    if git("diff", "--quiet", "HEAD", "--", SMALL).returncode == 1:
+        assert (ROOT / "params.yaml").read_text() == (ROOT / SMALL).read_text()
+    elif git("rev-parse", "--is-shallow-repository").stdout.strip() == "false":
+        changed = git("log", "-1", "--format=%H", "--", SMALL).stdout.strip()
+        assert git("show", f"{changed}:./params.yaml").stdout == (ROOT / SMALL).read_text()
+    else:
+        pytest.skip("there is no Git history")
 
 
 @pytest.mark.parametrize("preset", preset_names())
@@ -37,7 +46,7 @@ def test_every_preset_is_valid(tmp_path, preset):
 
 def test_the_paper_preset_builds_and_steps(tmp_path):
     params = params_of(tmp_path, "paper")
-    arm, encoder = params.arm("cjepa"), params.reason.encoders["videosaur"]
+    arm, encoder = params.arm("cjepa"), params.encoders["videosaur"]
     aloe = Aloe(
         SavedAloeConfig(
             **params.reason.vqa.model.model_dump(), num_slots=7, slot_dim=128, sees_video=True,
@@ -50,7 +59,7 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
             VideoSaur(encoder.model, 14, 384),
             [torch.randn(1, 6, 196, 384), torch.rand(1, 6, 196, 196)],
         ),
-        (new_predictor(arm, 128), [torch.randn(1, 16, 7, 128)]),
+        (new_cjepa(arm, params.layout(arm.encoder)), [torch.randn(1, 16, 7, 128)]),
         (
             aloe,
             [torch.randn(2, 25, 7, 128), text, torch.tensor([True, False]), torch.tensor([1, 0])],
@@ -90,6 +99,11 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
             "the slots of encoder videosaur have no geometry",
         ),
         ({"reason": {"vqa": {"model": {"frames": 40}}}}, "a multiple of tracks.frames"),
+        (
+            {"reason": {"arms": {"a": {"system": "slotfromer"}}}},
+            "reason.arms.a.system is 'slotfromer': write cjepa, slotformer, ocvp_seq, or module:",
+        ),
+        ({"reason": {"arms": {"a": {"options": {"x": 1}}}}}, "unknown key reason.arms.a.options"),
         ({"processes": 0}, "processes is 0"),
         ({"reason": {"encoder": "savi"}}, "encoder savi is not in reason.encoders"),
         ({"reason": {"predictor": {"history": 30}}}, "raise reason.decode.min_frames"),
@@ -138,3 +152,29 @@ def test_plan_refuses_an_encoder_that_needs_whole_videos():
     refined = {"encoders": {"refined": params["reason"]["encoders"]["videosaur"]}}
     with pytest.raises(WorldloomError, match="encoder refined tracks objects through whole"):
         validate(PlanParams, overlaid(params, {"plan": refined | {"encoder": "refined"}}))
+
+
+def test_an_arm_inherits_only_the_settings_that_its_slots_allow():
+    params = read_yaml(ROOT / SMALL)
+    plain = params["reason"]["encoders"]["videosaur"] | {"geometry": None}
+    added = {"encoders": {"plain": plain}, "arms": {"a": {"encoder": "plain"}}}
+    params = overlaid(params, {"reason": added, "plan": added})
+    reason = validate(ReasonParams, params)
+    plan = validate(PlanParams, params)
+    assert [bool(reason.arm(name).predictor.relations) for name in ("cjepa", "a")] == [True, False]
+    assert [plan.arm(name).predictor.egocentric for name in ("cjepa", "a")] == [True, False]
+    params["plan"]["arms"]["a"]["predictor"] = {"egocentric": True}
+    with pytest.raises(WorldloomError, match="egocentric needs geometric slots"):
+        validate(PlanParams, params)
+
+
+def test_a_preset_keeps_the_arms_and_encoders_of_a_user(tmp_path):
+    mine = {
+        "encoders": {"mine": {"system": "lab:Encoder"}},
+        "arms": {"a": {"system": "lab:Net"}, "b": {"encoder": "mine"}, "c": {"system": "ocvp_seq"}},
+    }
+    YAML().dump(overlaid(read_yaml(ROOT / SMALL), {"reason": mine}), tmp_path / "params.yaml")
+    apply_preset(tmp_path / "params.yaml", "study-masking")
+    found = read_yaml(tmp_path / "params.yaml")["reason"]
+    assert found["encoders"]["mine"] == mine["encoders"]["mine"]
+    assert found["arms"].keys() & {"a", "b", "c", "masked_2"} == {"a", "b", "masked_2"}

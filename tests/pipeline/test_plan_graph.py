@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from helpers import command
-from projects import dvc, ran, read, run_example, set_params, study_block, toy_project
+from projects import add_examples, dvc, ran, read, run_example, set_params, study_block, toy_project
 
 import worldloom
 from worldloom.pipeline.params import read_yaml
@@ -82,3 +82,18 @@ def test_videosaur_can_be_the_encoder_and_a_mismatch_is_refused(built):
         worldloom.Planner(
             predictor, worldloom.load_model(built / "data/plan/encoders/colours"), frame
         )
+
+
+def test_a_users_predictor_and_encoder_plan_and_get_their_claims(built):
+    add_examples(built, "my_action_predictor", "my_encoder")
+    set_params(built, {"plan": {"encoders": None, "arms": None}})
+    encoders = {"discs": {"system": "my_encoder:MyEncoder", "options": {"num_slots": 4}}}
+    mine = {"system": "my_action_predictor:MyActionPredictor", "encoder": "discs"}
+    arms = {"cjepa": {"encoder": "state"}, "first": {"encoder": "discs"}, "mine": mine}
+    set_params(
+        built, {"plan": {"encoders": encoders, "arms": arms}, "studies": {"planning": "plan"}}
+    )
+    dvc(built, "repro", "study")
+    claims = {claim["id"] for claim in read(built / "reports/studies/planning/claims.json")}
+    assert {"plan.mine.beats_random", "plan.mine.beats_first"} <= claims
+    assert any(claim.startswith("planning.mine_beats_") for claim in claims)

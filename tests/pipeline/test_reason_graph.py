@@ -68,7 +68,9 @@ def test_the_graph_ends_in_results_and_a_report(built):
         "beats_chance", "imagining_helps", "detects_no_interaction",
     }  # fmt: skip
     assert {claim["verdict"] for claim in claims} == {"inconclusive"}  # four test videos
-    assert -1 <= read(reports / "metrics.json")["fg_ari"] <= 1
+    metrics = read(reports / "metrics.json")
+    assert metrics["fg_ari"] > 0.5  # one slot for everything gives 0
+    assert metrics["position_error"] < metrics["position_error_guessing"] / 5
     results = pd.read_parquet(reports / "results.parquet")
     assert results.groupby("arm").episode.nunique().to_dict() == dict.fromkeys(
         ["cjepa", "oc_jepa", "state", "independent", "question_only", "no_rollout"], 4
@@ -130,7 +132,7 @@ def test_an_ablation_reruns_only_the_masked_predictor_and_what_follows(project):
 
 def test_editing_a_module_reruns_the_stages_that_import_it(project):
     with (project / "src/worldloom/slots/grading.py").open("a") as module:
-        module.write("# edited\n")
+        module.write("EDITED = True\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
         "reason_grade@videosaur",
         "reason_grade@state",
@@ -158,13 +160,16 @@ def test_training_again_gives_the_same_weights(project):
 
 
 @pytest.mark.parametrize(
-    ("stage", "output"),
-    [("decode", "decoded"), ("features", "features/videosaur"), ("slots", "slots/videosaur")],
+    ("script", "output"),
+    [
+        ("reason/decode", "decoded"),
+        ("encoders/features", "features/videosaur"),
+        ("encoders/slots", "slots/videosaur"),
+    ],
 )
-def test_two_processes_extract_the_same_arrays(built, stage, output):
-    assert_same_in_two_processes(
-        built, f"reason/{stage}.py", f"data/reason/{output}", *output.split("/")[1:]
-    )
+def test_two_processes_extract_the_same_arrays(built, script, output):
+    arguments = ("reason", "videosaur") if "/" in output else ()
+    assert_same_in_two_processes(built, f"{script}.py", f"data/reason/{output}", *arguments)
 
 
 def test_savi_and_the_baseline_predictors_run_as_arms(project):
@@ -254,5 +259,8 @@ def test_bad_input_gets_one_message_and_leaves_no_output(fresh, fault):
     assert done.returncode != 0
     assert done.stdout.count(message) == 1
     assert "Traceback" not in done.stdout
-    assert {path.name for path in fresh.glob("data/reason/*")} <= {"params_checked.json"}
+    assert {path.name for path in fresh.glob("data/reason/*")} <= {
+        "params_checked.json",
+        "feature_params",
+    }
     assert not (fresh / "reports").exists()

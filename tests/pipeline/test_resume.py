@@ -74,7 +74,10 @@ def test_other_params_inputs_or_code_start_afresh(tmp_path):
     prepare(tmp_path, hidden=2, seed=1)
     assert "resuming" not in stage(tmp_path, "SIGKILL step3")
     with (tmp_path / "stage.py").open("a") as script:
-        script.write("# edited\n")
+        script.write("# a comment\n")
+    assert "resuming" in stage(tmp_path, "SIGKILL step5")
+    with (tmp_path / "stage.py").open("a") as script:
+        script.write("EDITED = True\n")
     assert "resuming" not in stage(tmp_path, "SIGKILL step3")
     assert len(list(tmp_path.glob("data/.progress/*/curves/*"))) == 1
 

@@ -7,11 +7,16 @@ from helpers import CPU
 
 import worldloom
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.presets import FOLDER
 from worldloom.prm.collapse import effective_rank, health
+from worldloom.prm.config import Arm
 from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.losses import cosine_error, vicreg_terms
 from worldloom.prm.model import Prm, SavedPrmConfig
 from worldloom.prm.rssm import Rssm, SavedRssmConfig
+from worldloom.prm.training import train_prm
+from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
 
@@ -123,6 +128,37 @@ def test_with_the_remedies_it_learns_to_follow_actions(tmp_path, attention):
     error = cosine_error(model.rollout(frames[:, 0], actions[:, :3])[:, -1], latents[:, 3]).mean()
     assert error < 0.3 * cosine_error(latents[:, 0], latents[:, 3]).mean()
     assert not health({"a": latents.flatten(0, 1).numpy()}).collapsed
+
+
+def test_a_refit_improves_the_open_loop_and_leaves_the_encoder(tmp_path):
+    with write_sequences(tmp_path / "play", "episodes") as writer:
+        writer.details.update(size=SHAPE["size"], actions=SHAPE["actions"])
+        for number, (frames, actions) in enumerate(zip(*paddle(30, 24)[:2], strict=True)):
+            record = {
+                "name": str(number),
+                "game": "a",
+                "split": "train" if number else "validation",
+            }
+            writer.add(record, frames=frames.numpy(), actions=actions.numpy())
+    play = SequenceStore(tmp_path / "play", "episodes")
+    train = {"steps": 25, "batch_size": 12, "lr": 8e-3, "optimizer": "muon", "validations": 1}
+    settings = {
+        "model": prm(remedies=REMEDIES).config.model_dump(exclude={"size", "actions"}),
+        "rssm": read_yaml(FOLDER / "small.yaml")["prm"]["rssm"],
+        "train": train,
+    }
+    plain, refitted = (
+        train_prm(Arm(**settings, refit=refit), play, Run(CPU, 0, tmp_path / "curves"))
+        for refit in (None, train | {"steps": 150, "batch_size": 32})
+    )
+    frames, actions, _ = paddle(100, 6)
+    latents = plain.encode(frames)
+    assert torch.equal(refitted.encode(frames), latents)
+    before, after = (
+        cosine_error(model.rollout(frames[:, 0], actions[:, :5])[:, -1], latents[:, 5]).mean()
+        for model in (plain, refitted)
+    )
+    assert after < 0.6 * before
 
 
 def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):

@@ -21,11 +21,11 @@ import torch
 from release.calls import GAME, PLANNERS, outputs_of, planned_actions
 from release.forked import forked_worldloom
 from release.graphs import build, edit_params, read_yaml, stages_of
-
-import worldloom
 from worldloom.graph import GRAPH_ROOT
 from worldloom.models import MODELS
 from worldloom.presets import preset_names
+
+import worldloom
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams

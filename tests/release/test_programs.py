@@ -58,6 +58,18 @@ def test_every_preset_and_stage_keeps_its_name(held, project, run):
     assert stages_of(project).keys() <= stages_of(new).keys()
 
 
+def test_upgrade_gives_a_project_the_installed_graph_and_loses_no_edit(project, run):
+    assert "worldloom upgrade" in run("stage", "prm/arm", cwd=project).stderr
+    graph = (project / "dvc.yaml").read_text()
+    (project / "dvc.yaml").write_text(graph + "# mine\n")
+    assert "Commit them first" in run("upgrade", cwd=project, check=False).stderr
+    (project / "dvc.yaml").write_text(graph)
+    run("upgrade", cwd=project)
+    stages = stages_of(project)
+    build({name: stages[name] for name in ("code", "prm_params", "prm_arm")}, run)
+    assert not run("stage", "prm/arm", cwd=project).stderr
+
+
 def keys_of(block, prefix=""):
     nested = (keys_of(v, f"{prefix}{k}.") for k, v in block.items() if isinstance(v, dict))
     return {prefix + key for key in block}.union(*nested)
@@ -83,7 +95,7 @@ def test_a_project_of_the_release_builds_and_its_results_keep_their_fields(held,
 
 
 def scene_of(name):
-    return int(re.search(r"\d+", name)[0])
+    return int(re.findall(r"\d+", name.removesuffix(".mp4"))[-1])
 
 
 def test_stored_slots_serve_as_published_ones(held, recorded, project, run):

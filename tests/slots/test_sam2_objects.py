@@ -5,9 +5,15 @@ from helpers import CPU, sliding_patch, store_of
 
 from worldloom.motion.masks import overlap
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.slots.encoder import Fitting
 from worldloom.slots.extraction import extract_slots
 from worldloom.slots.geometry import APPEARANCE, CENTRE, GEOMETRY, is_present
-from worldloom.slots.sam2_objects.encoder import Sam2Objects, Sam2ObjectsConfig, fit_sam2_objects
+from worldloom.slots.sam2_objects.encoder import (
+    Sam2Objects,
+    Sam2ObjectsConfig,
+    Sam2Settings,
+    fit_sam2_objects,
+)
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
 
@@ -21,6 +27,10 @@ CONFIG = Sam2ObjectsConfig(
 )
 
 
+def fit(episodes, config):
+    return fit_sam2_objects(Sam2Settings(sam2=config), Fitting(episodes, None, CPU, 0, None))
+
+
 def test_real_models_follow_two_objects_after_saving_and_through_extraction(tmp_path):
     frames = sliding_patch(np.arange(3)[:, None] * [8, 0], size=(160, 288))
     rows, columns = np.indices(frames.shape[1:3])
@@ -30,7 +40,7 @@ def test_real_models_follow_two_objects_after_saving_and_through_extraction(tmp_
         writer.add({"name": "clip", "split": "train", "fps": 5}, frames=frames)
     episodes = SequenceStore(tmp_path / "episodes", "episodes")
 
-    fitted = fit_sam2_objects(episodes, CONFIG, CPU, 0)
+    fitted = fit(episodes, CONFIG)
     fitted.save(tmp_path / "encoder")
     assert (tmp_path / "encoder/model.safetensors").stat().st_size < 10_000
     encoder = Sam2Objects.load(tmp_path / "encoder")
@@ -58,4 +68,4 @@ def test_frames_without_objects_are_an_error_that_names_the_thresholds(tmp_path)
     blank = np.full((1, 32, 32, 3), 90, np.uint8)
     episodes = store_of(tmp_path / "episodes", "frames", {"train": [blank]})
     with pytest.raises(WorldloomError, match=r"no object.*min_contrast"):
-        fit_sam2_objects(episodes, CONFIG.model_copy(update={"fitting_frames": 1}), CPU, 0)
+        fit(episodes, CONFIG.model_copy(update={"fitting_frames": 1}))

@@ -13,7 +13,6 @@ from worldloom.nn.pixels import checked_frames, to_frames, to_pixels
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import SavedModel
 
-MOTION_WEIGHT = 0.1
 # The velocity is found by dividing by the noise level, so training stays above this one.
 MIN_LEVEL = 0.05
 
@@ -23,11 +22,11 @@ class SavedAcwmConfig(AcwmConfig):
     latent_dim: PositiveInt
 
 
-def velocity_error(predicted: Tensor, velocity: Tensor) -> Tensor:
-    """MSE, plus a tenth of the MSE of the differences between frames. Both are (B, T, ...)."""
+def velocity_error(predicted: Tensor, velocity: Tensor, motion_weight: float) -> Tensor:
+    """MSE, plus the weighted MSE of the differences between frames. Both are (B, T, ...)."""
     error = predicted - velocity
     motion = error.diff(dim=1).square().mean() if error.shape[1] > 1 else 0
-    return error.square().mean() + MOTION_WEIGHT * motion
+    return error.square().mean() + motion_weight * motion
 
 
 class Acwm(SavedModel):
@@ -82,7 +81,7 @@ class Acwm(SavedModel):
         predicted = data_parallel(
             self._velocity, data_parallel(self.decoder.warp, first, latents), latents, noisy, level
         )
-        return velocity_error(predicted, clean - noise), {}
+        return velocity_error(predicted, clean - noise, config.motion_weight), {}
 
     def forward(
         self, frame: Tensor, latents: Tensor, generator: torch.Generator | None = None

@@ -1,5 +1,6 @@
 """The settings of CD-LAM's three stages."""
 
+import math
 from typing import Literal, Self
 
 from pydantic import (
@@ -18,6 +19,32 @@ from worldloom.training.config import TrainConfig
 CELL = 8  # pixels a side of a token
 
 
+class ContrastSchedule(Section):
+    """The contrast's weight is 0 until `starts`, rises until `peaks`, and falls along a cosine.
+
+    Those two are shares of the steps, and `final_share` is a share of the peak weight.
+    """
+
+    starts: float = Field(default=0.15, ge=0, lt=1)
+    peaks: float = Field(default=0.4, ge=0, lt=1)
+    final_share: float = Field(default=0.25, ge=0, le=1)
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.starts > self.peaks:
+            raise ValueError("starts is above peaks")
+        return self
+
+    def share(self, progress: float) -> float:
+        """The weight as a share of its peak, when `progress` of the steps are done."""
+        if progress < self.starts:
+            return 0
+        if progress < self.peaks:
+            return (progress - self.starts) / (self.peaks - self.starts)
+        fallen = (1 - math.cos(math.pi * (progress - self.peaks) / (1 - self.peaks))) / 2
+        return 1 - (1 - self.final_share) * fallen
+
+
 class ObjectiveConfig(Section):
     """The defaults are the baseline's: plain reconstruction and KL."""
 
@@ -28,9 +55,13 @@ class ObjectiveConfig(Section):
     band: NonNegativeInt = 0
     contrast_weight: NonNegativeFloat = 0
     contrast: Literal["pairs", "balanced"] = "pairs"
+    contrast_schedule: ContrastSchedule = ContrastSchedule()
+    projection_width: PositiveInt = 128  # of the head that the contrast reads
     free_bits: NonNegativeFloat = 0
     zero_weight: NonNegativeFloat = 0
     zero_margin: NonNegativeFloat = 0.05
+    pairs_per_still_pair: PositiveInt = 4
+    scale_momentum: float = Field(default=0.95, ge=0, lt=1)  # of the latents' running length
 
 
 class SamplerConfig(Section):
@@ -89,6 +120,7 @@ class AcwmConfig(Section):
     latent_dropout: float = Field(ge=0, lt=1)
     sampling_steps: PositiveInt = 8
     noise_shift: PositiveFloat = 5
+    motion_weight: NonNegativeFloat = 0.1
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -1,7 +1,5 @@
 """The terms of CD-LAM's Stage 1. Pixels are (B, 3, H, W) in 0..1, and masks (B, H, W) bool."""
 
-import math
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor
@@ -9,10 +7,6 @@ from torch import Tensor
 from worldloom.verbs.primitives import UNLABELLED
 
 MIN_REGION = 64  # pixels
-# The contrast's weight is 0, rises, then falls. Shares of the steps, and of its peak.
-CONTRAST_STARTS = 0.15
-CONTRAST_PEAKS = 0.4
-CONTRAST_ENDS_AT = 0.25
 
 
 def weighted_error(
@@ -67,14 +61,6 @@ def sigmoid_contrast(
         return mean_over(torch.ones_like(same))
     positive = mean_over(same & (episodes[:, None] != episodes))
     return positive + mean_over(~same) * (positive > 0)
-
-
-def contrast_share(progress: float) -> float:
-    """The contrast's weight as a share of its peak, when `progress` of the steps are done."""
-    if progress < CONTRAST_PEAKS:
-        return max(0.0, progress - CONTRAST_STARTS) / (CONTRAST_PEAKS - CONTRAST_STARTS)
-    fallen = (1 - math.cos(math.pi * (progress - CONTRAST_PEAKS) / (1 - CONTRAST_PEAKS))) / 2
-    return 1 - (1 - CONTRAST_ENDS_AT) * fallen
 
 
 def free_bits_kl(mean: Tensor, log_variance: Tensor, floor: float) -> Tensor:

@@ -11,10 +11,6 @@ from worldloom.cdlam.lam import Lam
 from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import to_pixels
 
-SCALE_MEMORY = 0.95
-PROJECTION_WIDTH = 128
-PAIRS_PER_STILL_PAIR = 4
-
 
 class LamObjective(nn.Module):
     """A LAM, with the parts that only its training needs."""
@@ -29,7 +25,9 @@ class LamObjective(nn.Module):
         self.steps = steps
         width = lam.config.latent_dim
         self.project = nn.Sequential(
-            nn.Linear(width, PROJECTION_WIDTH), nn.GELU(), nn.Linear(PROJECTION_WIDTH, width)
+            nn.Linear(width, config.projection_width),
+            nn.GELU(),
+            nn.Linear(config.projection_width, width),
         )
         self.log_scale = nn.Parameter(torch.tensor(math.log(10)))
         self.bias = nn.Parameter(torch.tensor(-3.0))
@@ -53,15 +51,15 @@ class LamObjective(nn.Module):
         config = self.config
         first, second = to_pixels(frames).unbind(1)
         mask, primitives, episodes = labels or (torch.empty(0),) * 3
-        still = first[::PAIRS_PER_STILL_PAIR] if config.zero_weight else first[:0]
+        still = first[:: config.pairs_per_still_pair] if config.zero_weight else first[:0]
         means, log_variances = data_parallel(
             self.lam, torch.cat([first, still]), torch.cat([second, still])
         )
         mean = means[: len(first)]
         log_variance = log_variances[: len(first)]
         if self.training:
-            memory = SCALE_MEMORY if self.step else 0
-            self.mean_square.lerp_(mean.detach().square().sum(1).mean(), 1 - memory)
+            momentum = config.scale_momentum if self.step else 0
+            self.mean_square.lerp_(mean.detach().square().sum(1).mean(), 1 - momentum)
             self.step += 1
 
         sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
@@ -77,7 +75,9 @@ class LamObjective(nn.Module):
                 episodes if config.contrast == "balanced" else None,
             )  # fmt: skip
             # Validation always takes the last weight, so that checkpoints can be compared.
-            share = losses.contrast_share(int(self.step) / self.steps if self.training else 1)
+            share = config.contrast_schedule.share(
+                int(self.step) / self.steps if self.training else 1
+            )
             loss = loss + config.contrast_weight * share * terms["contrast"]
         if config.zero_weight:
             terms["zero"] = losses.zero_anchor(

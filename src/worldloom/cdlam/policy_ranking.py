@@ -1,11 +1,12 @@
 """Whether a world model ranks policies as the simulator does."""
 
+from collections.abc import Callable
+
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
 
-from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.bridge import Bridge
+from worldloom.cdlam.rollouts import VideoModel
 from worldloom.motion.tracker import track
 from worldloom.pipeline.progress import progress
 from worldloom.sources.video import resized
@@ -27,7 +28,13 @@ def _distance(scene: Scene, video: np.ndarray) -> float:
 
 
 def policy_outcomes(
-    acwm: Acwm, bridge: Bridge, world: TabletopConfig, scenes: int, frames: int, seed: int
+    acwm: VideoModel,
+    bridge: Callable,
+    world: TabletopConfig,
+    size: tuple[int, int],
+    scenes: int,
+    frames: int,
+    seed: int,
 ) -> pd.DataFrame:
     """A row a scene and skill: the block's last distance from the bowl, `true` and `imagined`."""
     rows = []
@@ -35,7 +42,7 @@ def policy_outcomes(
     with Parallel(n_jobs=-1, prefer="threads") as parallel:
         for number, rng in enumerate(progress(streams, "trying policies", "scene")):
             scene = stage_scene(world.nuisance, world.size, frames, rng)
-            first = resized(scene.frame, acwm.config.size)[None].repeat(len(SKILLS), 0)
+            first = resized(scene.frame, size)[None].repeat(len(SKILLS), 0)
             videos = np.concatenate(
                 [first[:, None], acwm.rollout(first, bridge(scene.commands), number)], 1
             )

@@ -2,16 +2,22 @@
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
+from typing import Any, Protocol
 
 import numpy as np
 
-from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.conditions import with_curve
 from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 
+
+class VideoModel(Protocol):
+    def rollout(self, frame: np.ndarray, latents: Any, seed: int, /) -> np.ndarray:
+        """Videos (B, T, H, W, 3) for frames (B, H, W, 3) and what drives each, (B, T, Z)."""
+
+
 # A stage's world model, the sequence that drives it, and what turns that into latents.
-Driver = tuple[Acwm, str, Callable]
+Driver = tuple[VideoModel, str, Callable]
 
 
 def write_rollouts(

@@ -1,13 +1,17 @@
 """What predictors with actions share: their inputs' view, units and shapes."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
+from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.config import ActionModelConfig
 from worldloom.cjepa.egocentric import View
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotModel
 from worldloom.nn.normaliser import Normaliser
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.slots.layout import SlotLayout
 
 PROPRIO_DIM = 4
 
@@ -15,6 +19,12 @@ PROPRIO_DIM = 4
 class SavedActionModelConfig(ActionModelConfig, SavedPredictorConfig):
     encoder_id: str
     by_place: bool = False  # tokens are patches, and so are never reordered
+
+
+def trained_on(arm: ActionArm, layout: SlotLayout, encoder_id: str) -> dict[str, Any]:
+    """The fields that the saved config of every predictor with actions has."""
+    slots = {"slot_dim": layout.slot_dim, "by_place": layout.by_place, "encoder_id": encoder_id}
+    return arm.predictor.model_dump() | slots
 
 
 def as_first_frame(
@@ -32,20 +42,23 @@ def as_first_frame(
 class ActionModel(SlotModel):
     """Frame t's action block is the `frameskip` actions that lead from it to frame t + 1."""
 
-    config: SavedActionModelConfig
-
-    def __init__(self, config: SavedActionModelConfig) -> None:
+    def __init__(self, config: Any) -> None:
+        """The `config` has the fields of `trained_on`."""
         super().__init__(config)
         self.proprio_normaliser = Normaliser(PROPRIO_DIM)
         self.action_normaliser = Normaliser(2 * config.frameskip)
 
     @property
     def widest(self) -> int:
-        return self.config.transformer.mlp_dim
+        return int(self.config.transformer.mlp_dim)
 
     def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
         """The loss's terms, for normalised windows."""
         raise NotImplementedError
+
+    def total_loss(self, *windows: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        terms = self.loss_terms(*windows)
+        return torch.stack(list(terms.values())).sum(), terms
 
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """From a normalised history, the next slots (B, 1, N, D) and proprioception (B, 4)."""
@@ -89,8 +102,7 @@ class ActionModel(SlotModel):
             strict=True,
         ):
             part[:short, :past] = seen
-        terms = self.errors(*self._normalised(*self._viewed(*parts)[1]))
-        return torch.stack(list(terms.values())).sum(), terms
+        return self.total_loss(*self._normalised(*self._viewed(*parts)[1]))
 
     def forward(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The next slots (B, 1, N, D) and proprioception (B, 1, 4), in the data's own units.

@@ -6,10 +6,17 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, SavedActionModelConfig
+from worldloom.cjepa.action_model import (
+    PROPRIO_DIM,
+    ActionModel,
+    SavedActionModelConfig,
+    trained_on,
+)
+from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.predictor import SlotFiller
 from worldloom.nn.distributed import data_parallel
+from worldloom.slots.layout import SlotLayout
 
 
 class ActionPredictor(SlotFiller, ActionModel):
@@ -67,3 +74,8 @@ class ActionPredictor(SlotFiller, ActionModel):
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         nothing = slots.new_zeros(slots.shape[:3], dtype=torch.bool)
         return self._fill(slots, proprio, actions, nothing, self.config.history)
+
+
+def new_action_predictor(arm: ActionArm, layout: SlotLayout, encoder_id: str) -> ActionPredictor:
+    shape = trained_on(arm, layout, encoder_id)
+    return ActionPredictor(SavedActionModelConfig(**shape, mask=arm.mask))

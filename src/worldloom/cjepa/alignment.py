@@ -1,6 +1,6 @@
 """Which annotated object each slot follows, found without masks or a camera matrix.
 
-Annotations give positions on the ground, and slots give positions in the picture. A homography joins the
+Annotations give positions on the ground, and slots give them in the picture. A homography joins the
 two. It is first fitted to tracks that come, go and move at the same times.
 """
 
@@ -43,7 +43,7 @@ def followed_objects(slots: np.ndarray, states: np.ndarray, camera: np.ndarray) 
 
 
 def fit_camera(videos: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | None:
-    """The homography (3, 3) from annotated positions to slots' centres, for pairs of slots and states.
+    """The homography (3, 3) from the ground to slots' centres, for pairs of slots and states.
 
     None if the slots follow too few objects to tell.
     """

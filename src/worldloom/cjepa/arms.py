@@ -1,29 +1,43 @@
-"""Arms: named overrides of the encoder, the system, the mask, the predictor and its training."""
+"""The settings of an arm of `reason` or `plan`, for each kind of system."""
 
-from typing import Any, Literal
+from typing import Any, ClassVar
 
 from pydantic import Field, PositiveFloat, model_validator
 
-from worldloom.cjepa.config import ActionModelConfig, MaskConfig, SlotPredictorConfig
+from worldloom.cjepa.config import (
+    ActionModelConfig,
+    ActionWindowConfig,
+    MaskConfig,
+    PredictorConfig,
+    SlotPredictorConfig,
+    WindowConfig,
+)
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import PARAMS_FILE, Name, Section
 from worldloom.training.config import TrainConfig
 
 
 class Arm(Section):
+    system: str = "cjepa"
     encoder: Name
     mask: MaskConfig
     train: TrainConfig
 
+    masks: ClassVar[bool] = False
+    unused: ClassVar[tuple[str, ...]] = ()  # keys of the recipe's `predictor`
+
     @model_validator(mode="before")
     @classmethod
-    def _only_cjepa_masks(cls, values: Any) -> Any:
-        """So that a baseline is shown as it is, and is not retrained when the mask changes."""
-        masks = not isinstance(values, dict) or values.get("system", "cjepa") == "cjepa"
-        return values if masks else values | {"mask": {"num_slots": 0}}
+    def _without_unused(cls, values: Any) -> Any:
+        """So that an arm is shown as it is, and is not retrained for a setting that it ignores."""
+        if not isinstance(values, dict):
+            return values
+        if isinstance(shape := values.get("predictor"), dict):
+            values = values | {"predictor": {k: v for k, v in shape.items() if k not in cls.unused}}
+        return values if cls.masks else values | {"mask": {"num_slots": 0}}
 
-    def require_slots(self, name: str, slots: int) -> None:
-        if self.mask.num_slots >= slots:
+    def require_slots(self, name: str, slots: int | None) -> None:
+        if slots is not None and self.mask.num_slots >= slots:
             raise WorldloomError(
                 f"{PARAMS_FILE}: mask.num_slots is {self.mask.num_slots} for arm {name}, and must "
                 f"be below the {slots} slots of encoder {self.encoder}"
@@ -36,30 +50,50 @@ class ImageLoss(Section):
 
 
 class SlotArm(Arm):
-    system: Literal["cjepa", "slotformer", "ocvp_seq"] = "cjepa"
-    predictor: SlotPredictorConfig
+    predictor: WindowConfig
     image_loss: ImageLoss | None = None
 
-    @model_validator(mode="before")
-    @classmethod
-    def _only_cjepa_has_relations(cls, values: Any) -> Any:
-        if not isinstance(values, dict) or values.get("system", "cjepa") == "cjepa":
-            return values
-        predictor = values.get("predictor")
-        if not isinstance(predictor, dict):
-            return values
-        return values | {"predictor": predictor | {"relations": None}}
 
-    def require_geometry(self, name: str, has_geometry: bool) -> None:
-        if self.predictor.relations and not has_geometry:
-            raise WorldloomError(
-                f"{PARAMS_FILE}: arm {name} has predictor.relations, and the slots of encoder "
-                f"{self.encoder} have no geometry. Set predictor.relations to null."
-            )
+class CjepaArm(SlotArm):
+    masks = True
+    predictor: SlotPredictorConfig
+
+
+class AutoregressiveArm(SlotArm):
+    unused = ("relations",)
+    predictor: PredictorConfig
+
+
+class OwnSlotArm(SlotArm):
+    unused = ("relations", "transformer", "residual")
+    options: dict[str, Any] = Field(default_factory=dict)
 
 
 class ActionArm(Arm):
-    """`simulator` has no model: it plans on the true dynamics."""
+    predictor: ActionWindowConfig
 
-    system: Literal["cjepa", "dino_wm", "simulator"] = "cjepa"
+    reads_patches: ClassVar[bool] = False  # which have no identity that a mask could anchor
+    reads_pixels: ClassVar[bool] = True
+
+
+class CjepaActionArm(ActionArm):
+    masks = True
     predictor: ActionModelConfig
+
+
+class DinoWmArm(ActionArm):
+    reads_patches = True
+    predictor: ActionModelConfig
+
+
+class SimulatorArm(ActionArm):
+    """It has no model, and plans on the true dynamics."""
+
+    reads_pixels = False
+    unused = ("conditioning", "transformer", "residual")
+
+
+class OwnActionArm(ActionArm):
+    reads_patches = True
+    unused = ("conditioning", "transformer", "residual")
+    options: dict[str, Any] = Field(default_factory=dict)

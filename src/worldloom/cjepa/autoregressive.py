@@ -7,9 +7,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldloom.cjepa.arms import AutoregressiveArm
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
 from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Block, Transformer
+from worldloom.slots.layout import SlotLayout
 
 
 class SavedAutoregressiveConfig(SavedPredictorConfig):
@@ -57,6 +59,9 @@ class _SlotsThenFrames(nn.Module):
         return tokens[:, -1]
 
 
+MIXERS = {"slotformer": _AllTokens, "ocvp_seq": _SlotsThenFrames}
+
+
 class Autoregressive(SlotPredictor):
     model_name = "autoregressive_predictor"
     config_type = SavedAutoregressiveConfig
@@ -67,7 +72,7 @@ class Autoregressive(SlotPredictor):
         self.embed = nn.Linear(config.slot_dim, width)
         self.head = nn.Linear(width, config.slot_dim)
         self.temporal_embedding = nn.Buffer(sinusoids(config.history, width)[:, None])
-        self.mix = (_AllTokens if config.system == "slotformer" else _SlotsThenFrames)(config)
+        self.mix = MIXERS[config.system](config)
         if config.residual:
             for weight in self.head.parameters():
                 nn.init.zeros_(weight)
@@ -95,3 +100,9 @@ class Autoregressive(SlotPredictor):
         past = self.config.history
         future = data_parallel(self._run_free, window[:, :past])
         return future, {"future": F.mse_loss(future, window[:, past:])}
+
+
+def new_autoregressive(arm: AutoregressiveArm, layout: SlotLayout) -> Autoregressive:
+    shape = arm.predictor.model_dump() | arm.model_dump(include={"system", "mask"})
+    shape["slot_dim"] = layout.slot_dim
+    return Autoregressive(SavedAutoregressiveConfig(**shape))

@@ -23,13 +23,13 @@ class MaskConfig(Section):
     redraw: bool = True
 
 
-class PredictorConfig(Section):
+class WindowConfig(Section):
+    """The frames that any predictor is given and asked for."""
+
     history: int = Field(ge=2)
     future: PositiveInt
     frameskip: PositiveInt
-    transformer: TransformerConfig
     normalise: bool
-    residual: bool
 
     @property
     def history_span(self) -> int:
@@ -40,6 +40,11 @@ class PredictorConfig(Section):
     def window_span(self) -> int:
         """Video frames from the first to the last of a training window."""
         return (self.history + self.future - 1) * self.frameskip + 1
+
+
+class PredictorConfig(WindowConfig):
+    transformer: TransformerConfig
+    residual: bool
 
 
 class PairConfig(Section):
@@ -61,8 +66,11 @@ class SlotPredictorConfig(PredictorConfig):
     relations: RelationsConfig | None = None
 
 
-class ActionModelConfig(PredictorConfig):
+class ActionWindowConfig(WindowConfig):
     future: Literal[1] = 1
-    conditioning: Literal["tokens", "concatenated"]
     egocentric: bool
     single_frame_share: float = Field(ge=0, le=1)
+
+
+class ActionModelConfig(ActionWindowConfig, PredictorConfig):
+    conditioning: Literal["tokens", "concatenated"]

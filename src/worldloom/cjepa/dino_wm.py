@@ -5,9 +5,16 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, SavedActionModelConfig
+from worldloom.cjepa.action_model import (
+    PROPRIO_DIM,
+    ActionModel,
+    SavedActionModelConfig,
+    trained_on,
+)
+from worldloom.cjepa.arms import ActionArm
 from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer
+from worldloom.slots.layout import SlotLayout
 
 EMBEDDING_DIM = 10  # of the proprioception, and of the actions
 
@@ -73,3 +80,9 @@ class DinoWm(ActionModel):
             # The values whose embedding is nearest to the tokens' mean.
             layer = self.embed_proprio
             return visual, (embedded.mean((1, 2)) - layer.bias) @ torch.linalg.pinv(layer.weight).T
+
+
+def new_dino_wm(arm: ActionArm, layout: SlotLayout, encoder_id: str) -> DinoWm:
+    shape = trained_on(arm, layout, encoder_id)
+    shape["tokens"] = layout.num_slots
+    return DinoWm(SavedDinoWmConfig(**shape, mask=arm.mask))

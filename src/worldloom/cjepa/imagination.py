@@ -6,8 +6,6 @@ from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.cjepa.probe_inputs import AFTER, BEFORE
 from worldloom.cjepa.probes import SceneProbes
 
-# Diverting an object needlessly costs little, and missing a collision costs the answer.
-DIVERTING_CHANCE = 0.1
 FIRST_DIVERTED_FRAME = 2  # the two before it show a velocity
 
 
@@ -18,12 +16,14 @@ def imagine_without(
     seen_hits: np.ndarray,
     removed: np.ndarray,
     horizon: int,
+    diverting_chance: float,
 ) -> np.ndarray:
     """Slots (B, T + horizon, N, D) for videos (B, T, N, D), each without its slot `removed` (B,).
 
     `seen_hits` (B, T, N, N) are the videos' collisions. An object keeps its observed track until it
     is diverted: the removed object or a diverted one was seen to hit it, or a diverted one is now
-    about to. The predictor moves it from there, and moves every object after the video's end.
+    likelier than `diverting_chance` to. The predictor moves it from there, and moves every object
+    after the video's end.
     """
     rows = np.arange(len(videos))
     length = videos.shape[1]
@@ -43,7 +43,7 @@ def imagine_without(
         past = imagined[busy, frame : frame + lead]
         future = predictor.rollout(past, AFTER + 1).cpu().numpy()
         window = np.concatenate([past[:, -BEFORE:], future], 1)
-        coming = probes.collision_chances(window, BEFORE)[:, BEFORE] > DIVERTING_CHANCE
+        coming = probes.collision_chances(window, BEFORE)[:, BEFORE] > diverting_chance
         diverted[busy] |= (coming & diverted[busy, None]).any(2)
         observed = imagined[busy, lead + frame]
         imagined[busy, lead + frame] = np.where(diverted[busy, :, None], future[:, 0], observed)

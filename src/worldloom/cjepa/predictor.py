@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from functools import partial
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
@@ -23,9 +24,10 @@ class SavedPredictorConfig(PredictorConfig):
 
 
 class SlotModel(SavedModel):
-    renamed = (("time_codes", "temporal_embedding"),)
+    renamed: ClassVar[tuple[tuple[str, str], ...]] = (("time_codes", "temporal_embedding"),)
 
-    def __init__(self, config: SavedPredictorConfig) -> None:
+    def __init__(self, config: Any) -> None:
+        """The `config` is a WindowConfig with a `slot_dim`."""
         super().__init__()
         self.config = config
         self.normaliser = Normaliser(config.slot_dim)
@@ -36,8 +38,6 @@ class SlotPredictor(SlotModel):
 
     A second argument (B, history, N) says which of the slots it may not see.
     """
-
-    config: SavedPredictorConfig
 
     def fit_scales(self, videos: Callable[[], Iterable[np.ndarray]]) -> None:
         """`videos()` reads the training slots, each (T, N, D)."""
@@ -99,8 +99,8 @@ class SlotFiller(SlotModel):
     def tokens(self, history: Tensor, masked: Tensor) -> Tensor:
         """The transformer's input (B, history + future, N, width), from normalised slots.
 
-        A visible token is slot + temporal embedding. A masked or future one is φ(the object's first slot)
-        + mask token + temporal embedding.
+        A token is its frame's temporal embedding, plus its slot if that is visible. If it is masked
+        or future, φ(the object's first slot) + mask token stands for the slot.
         `history` is (B, history, N, D), `masked` (B, history, N).
         """
         query = self.anchor(history[:, :1]) + self.mask_token

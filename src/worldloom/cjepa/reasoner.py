@@ -4,23 +4,21 @@ Predictive questions are answered by rolling the slots forward, and counterfactu
 object out and rolling again. So, unlike ALOE's, these answers depend on the predictor.
 """
 
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldloom.cjepa.autoregressive import SavedAutoregressiveConfig
 from worldloom.cjepa.imagination import imagine_without
 from worldloom.cjepa.parser import ProgramParser
 from worldloom.cjepa.parser_config import SavedParserConfig
-from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
-from worldloom.cjepa.predictors import PREDICTORS
+from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.cjepa.probes import SceneProbes
-from worldloom.cjepa.relational import SavedRelationalConfig
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
+from worldloom.pipeline.systems import every_model
 from worldloom.programs import executor
 from worldloom.programs.grammar import needs_counterfactual, needs_rollout
 from worldloom.programs.scene import Scene
@@ -28,12 +26,18 @@ from worldloom.slots.geometry import is_present
 from worldloom.store.checkpoints import SavedModel
 
 
+class HeldPredictor(Section):
+    model: str
+    config: dict[str, Any]
+
+
 class SavedReasonerConfig(Section):
     slot_dim: PositiveInt
     probe_width: PositiveInt
     horizon: PositiveInt
+    diverting_chance: float
     parser: SavedParserConfig
-    predictor: SavedRelationalConfig | SavedAutoregressiveConfig | SavedPredictorConfig | None
+    predictor: HeldPredictor | None
 
 
 class ProgramReasoner(SavedModel):
@@ -48,13 +52,19 @@ class ProgramReasoner(SavedModel):
         self.probes = SceneProbes(config.slot_dim, config.probe_width)
         self.parser = ProgramParser(config.parser)
         self.predictor: SlotPredictor | None = None
-        if config.predictor:
-            kinds: dict[type, Any] = {kind.config_type: kind for kind in PREDICTORS}
-            self.predictor = kinds[type(config.predictor)](config.predictor)
+
+    @classmethod
+    def build(cls, config: SavedReasonerConfig, system: type | None) -> Self:
+        reasoner = cls(config)
+        if held := config.predictor:
+            kind = {kind.model_name: kind for kind in every_model("reason.arms")}[held.model]
+            reasoner.predictor = kind.build(kind.config_type(**held.config), system)
+        return reasoner
 
     def imagine_with(self, predictor: SlotPredictor) -> None:
         self.predictor = predictor
-        self.config = self.config.model_copy(update={"predictor": predictor.config})
+        held = HeldPredictor(model=predictor.model_name, config=predictor.config.model_dump())
+        self.config = self.config.model_copy(update={"predictor": held})
 
     @torch.no_grad()
     def scenes(self, videos: np.ndarray, imagine: bool = True) -> list[Scene]:
@@ -68,7 +78,15 @@ class ProgramReasoner(SavedModel):
         if imagine and self.predictor and len(rows):
             horizon = self.config.horizon
             without = self.probes.find_collisions(
-                imagine_without(self.predictor, self.probes, videos[rows], without, slots, horizon)
+                imagine_without(
+                    self.predictor,
+                    self.probes,
+                    videos[rows],
+                    without,
+                    slots,
+                    horizon,
+                    self.config.diverting_chance,
+                )
             )
             futures = self.predictor.rollout(videos, horizon).cpu().numpy()
             ahead = self.probes.find_collisions(np.concatenate([videos, futures], 1))

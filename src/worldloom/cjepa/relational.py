@@ -12,14 +12,16 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldloom.cjepa.arms import CjepaArm
 from worldloom.cjepa.config import RelationsConfig
 from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.mirroring import sample_mirrored
 from worldloom.cjepa.pair_term import Kinematics, PairTerm
-from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
+from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig, SlotPredictor
 from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer
 from worldloom.slots.geometry import CENTRE, PRESENCE, is_present, typical_step
+from worldloom.slots.layout import SlotLayout
 
 SMOOTH_L1_WIDTH = 0.1  # in steps, or in standard deviations
 
@@ -171,3 +173,12 @@ class RelationalPredictor(SlotPredictor):
         # An object that has left the picture shows nothing, but its centre moves on.
         kept = torch.arange(future.shape[3], device=future.device) < CENTRE.stop
         return future * (kept | (future[..., PRESENCE, None] > 0.5))
+
+
+def new_cjepa(arm: CjepaArm, layout: SlotLayout) -> SlotPredictor:
+    """Without `relations`, the published predictor."""
+    shape = arm.predictor.model_dump(exclude={"relations"})
+    shape |= {"slot_dim": layout.slot_dim, "mask": arm.mask}
+    if relations := arm.predictor.relations:
+        return RelationalPredictor(SavedRelationalConfig(**shape, relations=relations))
+    return Predictor(SavedPredictorConfig(**shape))

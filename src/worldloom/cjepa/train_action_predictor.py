@@ -1,16 +1,15 @@
 """Training one arm's action-conditioned predictor on stored slots."""
 
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 import torch
 
-from worldloom.cjepa.action_model import ActionModel, SavedActionModelConfig
-from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cjepa.action_model import ActionModel
 from worldloom.cjepa.arms import ActionArm
-from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.systems import system_named
+from worldloom.slots.layout import SlotLayout
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Batch, Run
 from worldloom.training.windows import Pool, pools
@@ -73,16 +72,8 @@ def train_action_predictor(
         batches("train", min(FITTING_WINDOWS, max(2, FITTING_BYTES // frames // frame_bytes)))
     )
     torch.manual_seed(run.seed)
-    shape: dict[str, Any] = (
-        arm.predictor.model_dump()
-        | slots.details
-        | {"slot_dim": sample[0].shape[-1], "mask": arm.mask}
-    )
-    predictor: ActionModel = (
-        DinoWm(SavedDinoWmConfig(**shape, tokens=sample[0].shape[2]))
-        if arm.system == "dino_wm"
-        else ActionPredictor(SavedActionModelConfig(**shape))
-    )
+    system = system_named("plan.arms", arm.system)
+    predictor: ActionModel = system.make(arm, SlotLayout.of(slots), slots.details["encoder_id"])
     predictor.fit_normalisers(*sample)
     run.train(
         predictor,

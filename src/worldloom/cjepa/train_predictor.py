@@ -2,18 +2,17 @@
 
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.arms import ImageLoss, SlotArm
-from worldloom.cjepa.autoregressive import Autoregressive, SavedAutoregressiveConfig
-from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig, SlotPredictor
-from worldloom.cjepa.relational import RelationalPredictor, SavedRelationalConfig
+from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import to_pixels
+from worldloom.pipeline.systems import system_named
+from worldloom.slots.layout import SlotLayout
 from worldloom.slots.savi.encoder import Savi
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
@@ -42,16 +41,6 @@ class WithImageLoss(nn.Module):
         return sum(terms.values(), self.config.weight * image), terms | {"image": image}
 
 
-def new_predictor(arm: SlotArm, slot_dim: int) -> SlotPredictor:
-    shape: dict[str, Any] = arm.predictor.model_dump(exclude={"relations"})
-    shape |= {"slot_dim": slot_dim, "mask": arm.mask}
-    if relations := arm.predictor.relations:
-        return RelationalPredictor(SavedRelationalConfig(**shape, relations=relations))
-    if arm.system == "cjepa":
-        return Predictor(SavedPredictorConfig(**shape))
-    return Autoregressive(SavedAutoregressiveConfig(**shape, system=arm.system))
-
-
 def train_predictor(
     arm: SlotArm, slots: SequenceStore, run: Run, episodes: Path = Path(), encoder: Path = Path()
 ) -> SlotPredictor:
@@ -60,7 +49,9 @@ def train_predictor(
     Only an image loss reads the `episodes` and the `encoder`.
     """
     torch.manual_seed(run.seed)
-    predictor = new_predictor(arm, slots.sequence(slots.names()[0], "slots").shape[-1])
+    predictor: SlotPredictor = system_named("reason.arms", arm.system).make(
+        arm, SlotLayout.of(slots)
+    )
     config = predictor.config
     predictor.fit_scales(partial(slots.read_many, slots.names("train"), "slots"))
     objective: nn.Module = predictor

@@ -110,6 +110,7 @@ def train_reasoner(
         slot_dim=slots.sequence(slots.names()[0], "slots").shape[2],
         probe_width=config.probes.width,
         horizon=config.horizon,
+        diverting_chance=config.diverting_chance,
         parser=parser.config,
         predictor=None,
     )

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from worldloom.cli import compare, fdce, ingest, init, inspect, preset, stage, verbs
+from worldloom.cli import compare, fdce, ingest, init, inspect, preset, stage, upgrade, verbs
 from worldloom.pipeline.errors import WorldloomError, describe
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 app.command()(init.init)
+app.command()(upgrade.upgrade)
 app.command()(preset.preset)
 app.command()(ingest.ingest)
 app.command()(inspect.inspect)

@@ -15,7 +15,8 @@ from worldloom.pipeline.resume import note
 PARAMS_FILE = Path("params.yaml")
 
 # Arm and encoder names become folder names and words of a shell command.
-Name = Annotated[str, StringConstraints(pattern=r"^[A-Za-z][A-Za-z0-9_]*$")]
+NAME = r"^[A-Za-z][A-Za-z0-9_]*$"
+Name = Annotated[str, StringConstraints(pattern=NAME)]
 
 T = TypeVar("T")
 
@@ -51,8 +52,7 @@ def validate(kind: type[T], value: Any, key: str = "") -> T:
 
 
 def _describe(problem: Mapping[str, Any], key: str) -> str:
-    # A part in brackets names one of a union's kinds, and is no key.
-    path = ".".join(str(part) for part in (key, *problem["loc"]) if str(part)[:1] not in "(")
+    path = ".".join(str(part) for part in (key, *problem["loc"]) if part != "")
     if problem["type"] == "extra_forbidden":
         return f"unknown key {path}"
     if problem["type"] == "missing":
@@ -62,13 +62,16 @@ def _describe(problem: Mapping[str, Any], key: str) -> str:
     return f"{path} is {problem['input']!r}: {problem['msg'].lower()}"
 
 
-def machine_param(key: str, kind: type[T]) -> T:
-    """A value that says how work is done, and on which no result depends."""
+def value_at(params: Mapping[str, Any], key: str) -> Any:
     try:
-        value = reduce(lambda block, part: block[part], key.split("."), read_yaml(PARAMS_FILE))
+        return reduce(lambda block, part: block[part], key.split("."), params)
     except (KeyError, TypeError):
         raise WorldloomError(f"{PARAMS_FILE}: missing key {key}") from None
-    return validate(kind, value, key)
+
+
+def machine_param(key: str, kind: type[T]) -> T:
+    """A value that says how work is done, and on which no result depends."""
+    return validate(kind, value_at(read_yaml(PARAMS_FILE), key), key)
 
 
 @overload
@@ -91,8 +94,7 @@ def overlaid(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, A
     return merged
 
 
-def resolve_arm(
-    kind: type[T], defaults: Mapping[str, Any], overrides: Mapping[str, Any], key: str
-) -> T:
-    """The arm at `key` of params.yaml. Its overrides win."""
-    return validate(kind, overlaid(defaults, overrides), key)
+def inherited(params: Mapping[str, Any], key: str, defaults: Mapping[str, str]) -> dict[str, Any]:
+    """The arm at `key`, laid over the value at each of the dotted keys in `defaults`."""
+    base = {part: value_at(params, source) for part, source in defaults.items()}
+    return overlaid(base, value_at(params, key))

@@ -8,28 +8,24 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from ruamel.yaml import YAML
-
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.graph import GRAPH_ROOT
-from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.pipeline.graph import CHECKOUT_COMMAND, GRAPH_FILE, GRAPH_ROOT, PROJECT_COMMAND
+from worldloom.pipeline.params import PARAMS_FILE
 from worldloom.pipeline.presets import write_preset
 
+IGNORED = ("/data/", "/reports/", "/dvc_plots/", "/.venv/", "__pycache__/")
+# A project from before the fingerprints has this among each stage's deps, and names these scripts.
 VERSION_FILE = Path("worldloom.version")
-CHECKOUT_COMMAND = r"^PYTHONPATH=src python stages/(\S+)\.py"
+MERGED_SCRIPTS = {
+    f"{recipe}/{script}": (f"encoders/{merged}", recipe)
+    for recipe in ("reason", "plan")
+    for script, merged in (("features", "features"), ("encoder", "fit"), ("slots", "slots"))
+}
 
 
-def _write_graph(path: Path) -> None:
-    """The checkout's graph, with the package's version in the place of its source files."""
-    graph = read_yaml(GRAPH_ROOT / "dvc.yaml")
-    for stage in graph["stages"].values():
-        stage = stage.get("do", stage)
-        stage["cmd"] = re.sub(CHECKOUT_COMMAND, r"worldloom stage \1", stage["cmd"])
-        data = [dep for dep in stage["deps"] if not dep.startswith(("src/", "stages/"))]
-        stage["deps"] = [*data, str(VERSION_FILE)]
-    writer = YAML()
-    writer.width = 200
-    writer.dump(graph, path)
+def _project_graph() -> str:
+    graph = (GRAPH_ROOT / GRAPH_FILE).read_text("utf-8")
+    return re.sub(CHECKOUT_COMMAND, r"worldloom stage \1", graph)
 
 
 def _run(folder: Path, *command: str) -> None:
@@ -52,9 +48,8 @@ def write_project(folder: Path, preset: str) -> None:
     if not shutil.which("git"):
         raise WorldloomError("git is not installed, and DVC's experiments need it")
     write_preset(folder / PARAMS_FILE, preset)
-    _write_graph(folder / "dvc.yaml")
-    (folder / VERSION_FILE).write_text(version("worldloom") + "\n")
-    (folder / ".gitignore").write_text("/data/\n/reports/\n/dvc_plots/\n/.venv/\n")
+    (folder / GRAPH_FILE).write_text(_project_graph(), "utf-8")
+    (folder / ".gitignore").write_text("\n".join(IGNORED) + "\n")
     (folder / ".dvc").mkdir()
     for name in (".dvc/config", ".dvc/.gitignore", ".dvcignore"):
         shutil.copyfile(GRAPH_ROOT / name, folder / name)
@@ -62,15 +57,31 @@ def write_project(folder: Path, preset: str) -> None:
     _commit(folder)
 
 
+def upgrade_project() -> bool:
+    """Give the project in this folder the installed graph. Returns whether that was another."""
+    graph = GRAPH_FILE.read_text("utf-8") if GRAPH_FILE.is_file() else ""
+    if not re.search(PROJECT_COMMAND, graph):
+        raise WorldloomError(f"{GRAPH_FILE}: not here, or not of a project from `worldloom init`")
+    if graph == _project_graph():
+        return False
+    saved = subprocess.run(["git", "show", f"HEAD:./{GRAPH_FILE}"], capture_output=True)
+    if saved.stdout.decode(errors="replace").splitlines() != graph.splitlines():
+        raise WorldloomError(f"{GRAPH_FILE}: has changes that would be lost. Commit them first.")
+    GRAPH_FILE.write_text(_project_graph(), "utf-8")
+    VERSION_FILE.unlink(missing_ok=True)
+    return True
+
+
 def run_packaged_stage(script: str, arguments: list[str]) -> None:
+    script, *first = MERGED_SCRIPTS.get(script, (script,))
     path = GRAPH_ROOT / "stages" / f"{script}.py"
     if not path.is_file():
         raise WorldloomError(f"worldloom {version('worldloom')} has no stage script {script}")
-    if VERSION_FILE.is_file() and VERSION_FILE.read_text().strip() != version("worldloom"):
+    if VERSION_FILE.is_file():
         print(
-            f"warning: worldloom {version('worldloom')} is installed. Write that in "
-            f"{VERSION_FILE}, or DVC will keep the outputs of the version named there.",
+            f"warning: this {GRAPH_FILE} does not notice when code changes, so DVC may keep stale "
+            "outputs. Run `worldloom upgrade`.",
             file=sys.stderr,
         )
-    sys.argv = [str(path), *arguments]
+    sys.argv = [str(path), *first, *arguments]
     runpy.run_path(str(path), run_name="__main__")

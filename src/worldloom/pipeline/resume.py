@@ -7,11 +7,12 @@ noting the manifest covers the store.
 import hashlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+
+from worldloom.pipeline.imports import module_hashes, script_hashes
 
 # DVC deletes a failed stage's outputs, so this is none of them.
 ROOT = Path("data/.progress")
@@ -19,6 +20,7 @@ FOLDER = "WORLDLOOM_PROGRESS"  # the variable that names the running stage's fol
 LIBRARIES = ("torch", "numpy", "transformers", "av")
 
 _noted: set[bytes] = set()
+_modules: set[str] = set()
 
 
 def note(value: object) -> None:
@@ -42,13 +44,16 @@ def note_files(source: Path) -> None:
         note(sorted(described()))
 
 
-@cache
+def note_modules(names: Iterable[str]) -> None:
+    """Note the code of modules that the stage's script does not import by their names."""
+    if FOLDER in os.environ:
+        _modules.update(names)
+
+
 def _code() -> bytes:
-    files = [Path(sys.argv[0]), *sorted(Path(__file__).parent.rglob("*.py"))]
-    versions = " ".join(version(library) for library in LIBRARIES)
-    return (
-        hashlib.sha256(b"".join(path.read_bytes() for path in files)).digest() + versions.encode()
-    )
+    script = Path(sys.argv[0])
+    hashes = script_hashes(script.parent, script.name) | module_hashes(_modules)
+    return repr([sorted(hashes.items()), [version(name) for name in LIBRARIES]]).encode()
 
 
 def progress_folder(label: str) -> Path | None:

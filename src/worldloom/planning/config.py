@@ -12,6 +12,8 @@ from pydantic import (
 
 from worldloom.pipeline.params import Section
 
+MAX_SLOTS = 12  # matching them to the goal's takes time that doubles with each
+
 
 class CemConfig(Section):
     """`std`, `min_std` and `limit` are in the plan's units. Every number stays within ±`limit`.

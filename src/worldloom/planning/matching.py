@@ -3,8 +3,6 @@
 import torch
 from torch import Tensor
 
-MAX_SLOTS = 12
-
 
 def least_assignment(costs: Tensor) -> Tensor:
     """The least total (...,) over one-to-one pairings of the rows and columns of (..., N, N).

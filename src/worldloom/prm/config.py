@@ -26,6 +26,8 @@ class Remedies(Section):
     inverse_weight: NonNegativeFloat = 0
     keypoints: NonNegativeInt = 0
     residual: bool = False
+    # The variance terms need several sequences of a game in one batch.
+    sequences_per_game: PositiveInt = 4
 
 
 class PrmConfig(Section):
@@ -44,10 +46,12 @@ class RssmConfig(Section):
     channels: PositiveInt
     kl_weight: NonNegativeFloat
     free_nats: NonNegativeFloat
+    # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
+    kl_balance: float = Field(default=0.8, ge=0, le=1)
 
 
 class Arm(Section):
-    system: Literal["prm", "rssm"] = "prm"
+    system: str = "prm"
     model: PrmConfig
     rssm: RssmConfig
     train: TrainConfig

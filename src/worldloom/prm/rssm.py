@@ -14,8 +14,6 @@ from worldloom.prm.pixel_decoder import RENAMED, PixelDecoder
 from worldloom.store.checkpoints import SavedModel
 
 MIN_STD = 0.1
-# The share of the KL's gradient that trains the prior; the rest regularises the posterior.
-KL_BALANCE = 0.8
 
 
 class SavedRssmConfig(RssmConfig):
@@ -105,10 +103,11 @@ class Rssm(nn.Module):
             + data_parallel(self.pixel_decoder, states.flatten(0, 1))
             - frames.flatten(0, 1) / 255
         )
+        balance = self.config.kl_balance
         terms = {
             "reconstruction": errors.square().sum((1, 2, 3)).mean() / 2,
-            "kl": KL_BALANCE * kl(posterior.detach(), prior)
-            + (1 - KL_BALANCE) * kl(posterior, prior.detach()),
+            "kl": balance * kl(posterior.detach(), prior)
+            + (1 - balance) * kl(posterior, prior.detach()),
         }
         return terms["reconstruction"] + self.config.kl_weight * terms["kl"], terms
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import numpy as np
 import torch
@@ -13,16 +14,12 @@ from worldloom.prm.config import Arm
 from worldloom.prm.model import Prm, RolloutObjective, SavedPrmConfig
 from worldloom.prm.play import episodes_by_game, mean_frame
 from worldloom.prm.rssm import RssmPerGame, SavedRssmConfig
-from worldloom.prm.world_models import WorldModel
 from worldloom.store.folders import SCRATCH
 from worldloom.store.sequences import SequenceStore, write_sequences
-from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Batch, Run
 from worldloom.training.windows import in_batches, pools
 
-# The variance terms need several sequences of a game in one batch.
-SEQUENCES_PER_GAME = 4
 ENCODE_FRAMES = 32  # at once: a whole episode's activations fragment the heap
 
 
@@ -30,9 +27,10 @@ def sequences(
     play: SequenceStore,
     names: list[str],
     window: int,
+    per_game: int,
     cache_mb: int,
     rng: np.random.Generator,
-    seen: str = "frames",
+    seen: str,
 ) -> Iterator[list[np.ndarray]]:
     """Endless windows, each inside one episode: what is `seen`, actions and the game's number."""
     games = {record["name"]: record["game"] for record in play.records}
@@ -42,9 +40,9 @@ def sequences(
             by_game.setdefault(games[name], []).append(name)
         groups = list(by_game.values())
         frames = sum(len(actions) for _, actions in pool.values())
-        for _ in range(max(1, frames // window // SEQUENCES_PER_GAME // len(groups))):
+        for _ in range(max(1, frames // window // per_game // len(groups))):
             for game in rng.permutation(len(groups)):
-                for name in np.resize(rng.permutation(groups[game]), SEQUENCES_PER_GAME):
+                for name in np.resize(rng.permutation(groups[game]), per_game):
                     start = rng.integers(len(pool[name][0]) - window + 1)
                     yield [*(rows[start : start + window] for rows in pool[name]), game]
 
@@ -66,50 +64,50 @@ def _encoded(prm: Prm, play: SequenceStore, out: Path, hardware: Hardware) -> Se
     return SequenceStore(out, "latents")
 
 
-def train_arm(arm: Arm, play: SequenceStore, run: Run) -> WorldModel:
-    """PRM trains on every training game at once. An RSSM trains for each known game."""
+def _batches(
+    arm: Arm, play: SequenceStore, games: list[str], run: Run, latents: SequenceStore | None = None
+) -> Iterator[Iterator[Batch]]:
+    """Training batches, then validation ones: of frames, or to refit the predictor of `latents`."""
+    config = arm.refit if latents and arm.refit else arm.train
+    shape = arm.model.window, arm.model.remedies.sequences_per_game
+    seen = "latents" if latents else "frames"
+    for split in ("train", "validation"):
+        names = [name for game in games for name in episodes_by_game(play, split)[game]]
+        rng = np.random.default_rng(run.seed)
+        found = sequences(latents or play, names, *shape, run.hardware.cache_mb, rng, seen)
+        yield in_batches(found, config.batch_size)
 
-    def batches(
-        games: list[str], config: TrainConfig = arm.train, store: SequenceStore = play
-    ) -> Iterator[Iterator[Batch]]:
-        for split in ("train", "validation"):
-            names = [name for game in games for name in episodes_by_game(play, split)[game]]
-            rng = np.random.default_rng(run.seed)
-            yield in_batches(
-                sequences(
-                    store,
-                    names,
-                    arm.model.window,
-                    run.hardware.cache_mb,
-                    rng,
-                    "frames" if store is play else "latents",
-                ),
-                config.batch_size,
-            )
 
+def _shape(play: SequenceStore) -> dict[str, Any]:
+    return {key: play.details[key] for key in ("size", "actions")}
+
+
+def train_prm(arm: Arm, play: SequenceStore, run: Run) -> Prm:
+    """On every training game at once. A `refit` then trains the predictor alone, open loop."""
+    torch.manual_seed(run.seed)
+    games = list(episodes_by_game(play, "train"))
+    prm = Prm(SavedPrmConfig(**arm.model.model_dump(), **_shape(play)))
+    run.train(prm, _batches(arm, play, games, run), arm.train)
+    if arm.refit:
+        with TemporaryDirectory(SCRATCH) as folder:
+            latents = _encoded(prm, play, Path(folder, "latents"), run.hardware)
+            refitting = replace(run, curves=run.curves / "plots/metrics/refit")
+            batches = _batches(arm, play, games, run, latents)
+            refitting.train(RolloutObjective(prm), batches, arm.refit)
+    return prm
+
+
+def train_rssm(arm: Arm, play: SequenceStore, run: Run) -> RssmPerGame:
+    """One for each known game."""
     torch.manual_seed(run.seed)
     training = episodes_by_game(play, "train")
-    shape = {key: play.details[key] for key in ("size", "actions")}
-    if arm.system == "prm":
-        prm = Prm(SavedPrmConfig(**arm.model.model_dump(), **shape))
-        run.train(prm, batches(list(training)), arm.train)
-        if arm.refit:
-            with TemporaryDirectory(SCRATCH) as folder:
-                latents = _encoded(prm, play, Path(folder, "latents"), run.hardware)
-                refitting = replace(run, curves=run.curves / "plots/metrics/refit")
-                refitting.train(
-                    RolloutObjective(prm), batches(list(training), arm.refit, latents), arm.refit
-                )
-        return prm
     known = [game for game in training if game in episodes_by_game(play, "test")]
-    models = RssmPerGame(
-        SavedRssmConfig(**arm.rssm.model_dump(), encoder=arm.model.encoder, games=known, **shape)
-    )
+    shape = arm.rssm.model_dump() | _shape(play)
+    models = RssmPerGame(SavedRssmConfig(**shape, encoder=arm.model.encoder, games=known))
     for number, game in enumerate(known):
         rssm = models.for_game(game)
         assert rssm
         rssm.background = mean_frame(play, training[game])
-        replace(run, curves=run.curves / f"plots/metrics/game{number}").train(
-            rssm, batches([game]), arm.train
-        )
+        own_run = replace(run, curves=run.curves / f"plots/metrics/game{number}")
+        own_run.train(rssm, _batches(arm, play, [game], run), arm.train)
     return models

@@ -6,10 +6,18 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.pipeline.systems import own_parts
+
 
 def main_arm(arms: list[str], usual: str) -> str:
     """The arm that the floor claims and the headline figures are about."""
     return usual if usual in arms else arms[0]
+
+
+def own_arms(recipe: str) -> list[str]:
+    """Those that name a user's system or encoder."""
+    return list(own_parts(read_yaml(PARAMS_FILE), recipe, "arms"))
 
 
 def read_runs(

@@ -1,14 +1,25 @@
 """The top level of params.yaml."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, Self, TypeVar
 
-from pydantic import AfterValidator, Field, NonNegativeInt, PositiveInt
+from pydantic import (
+    AfterValidator,
+    Field,
+    ModelWrapValidatorHandler,
+    NonNegativeInt,
+    PositiveInt,
+    PrivateAttr,
+    model_validator,
+)
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import PARAMS_FILE, Name, Section
+from worldloom.pipeline.params import PARAMS_FILE, Name, Section, read_yaml, validate
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
+from worldloom.store.folders import write_json
 from worldloom.training.hardware import Hardware
 
 
@@ -36,6 +47,28 @@ class SharedParams(Section):
     plan: Any
     cdlam: Any
     prm: Any
+
+    _given: Any = PrivateAttr()  # the file as it was read, which is what a stage resolves arms from
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_given(cls, given: Any, checked: ModelWrapValidatorHandler[Self]) -> Self:
+        params = checked(given)
+        params._given = given
+        return params
+
+
+Params = TypeVar("Params", bound=SharedParams)
+
+
+@contextmanager
+def checking(kind: type[Params], folder: Path) -> Iterator[Params]:
+    """Check params.yaml, let the block check more, and then record in `folder` that all is well."""
+    params = validate(kind, read_yaml(PARAMS_FILE))
+    params.hardware.resolved_precision()
+    yield params
+    # Always the same bytes: it orders the stages without rerunning them.
+    write_json(folder / "params_checked.json", True)
 
 
 def check_source(key: str, source: str) -> None:

@@ -1,6 +1,7 @@
 """A study's page: its tables from `papers.yaml`, with our figures beside the paper's."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -129,10 +130,21 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
     ]
 
 
-def study_parts(name: str, results: pd.DataFrame, claims: Claims) -> list[Part]:
+def _with_own(table: StudyTable, own: Sequence[str]) -> StudyTable:
+    """Where the table has no control for all its rows, theirs is its first row."""
+    control = table.control or table.rows[0].arm
+    listed = {row.arm for row in table.rows}
+    rows = [Row(arm=arm, label=arm, control=control) for arm in own if arm not in listed]
+    return table.model_copy(update={"rows": [*table.rows, *rows]})
+
+
+def study_parts(
+    name: str, results: pd.DataFrame, claims: Claims, own: Sequence[str] = ()
+) -> list[Part]:
     """A study that `papers.yaml` does not know has only the link to its recipe's report.
 
-    The rows' verdicts rest on the recipe's floors, which `claims` holds as settled.
+    The rows' verdicts rest on the recipe's floors, which `claims` holds as settled. Each table
+    ends in a row for each of the user's `own` arms.
     """
     papers = read_papers()
     link = {"The recipe's report on these arms": "recipe.html"}
@@ -151,6 +163,9 @@ def study_parts(name: str, results: pd.DataFrame, claims: Claims) -> list[Part]:
     )
     return [
         replace(about, text=[study.differences, seeds], warnings=[*about.warnings, warning]),
-        *(table_part(results, table, papers.columns, claims, name) for table in study.tables),
+        *(
+            table_part(results, _with_own(table, own), papers.columns, claims, name)
+            for table in study.tables
+        ),
         *curve_parts(results),
     ]

@@ -1,7 +1,7 @@
 """Slots made from a data set's annotations. They see no pixels, and are the encoders' ceiling."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 from pydantic import Field
@@ -9,7 +9,10 @@ from pydantic import Field
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.programs.scene import ATTRIBUTES, SHAPES
+from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.geometry import CENTRE, EXTENT, GEOMETRY, ORIENTATION, PRESENCE
+from worldloom.slots.layout import EncoderSettings, SlotLayout
+from worldloom.store.episodes import Frames
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 SQUARE_HARMONIC = -0.14  # the mean of cos 4a over an upright square
@@ -18,6 +21,35 @@ NO_ANNOTATIONS = "It needs annotation_ files for training, validation and test v
 
 class AnnotatedConfig(Section):
     num_slots: int = Field(ge=2)
+
+
+class AnnotatedSettings(EncoderSettings):
+    features: None = None
+    annotations: AnnotatedConfig
+
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        slot_dim = GEOMETRY + sum(map(len, ATTRIBUTES.values()))
+        return SlotLayout(self.annotations.num_slots, slot_dim, has_geometry=True)
+
+
+class AnnotatedSlots(SavedEncoder):
+    """It stands in an encoder's place, and holds only the settings."""
+
+    model_name = "annotated_slots"
+    config_type = AnnotatedConfig
+    has_geometry = True
+    has_masks = False
+
+    def __init__(self, config: AnnotatedConfig) -> None:
+        super().__init__()
+        self.config: AnnotatedConfig = config
+
+    def encode(self, frames: Frames) -> NoReturn:
+        raise WorldloomError("these slots are made from annotations, and not from frames")
+
+
+def new_annotated_slots(settings: AnnotatedSettings, job: Fitting) -> AnnotatedSlots:
+    return AnnotatedSlots(settings.annotations)
 
 
 def _view(annotations: SequenceStore) -> dict[str, Any]:

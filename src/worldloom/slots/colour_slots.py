@@ -4,8 +4,6 @@ The colours are found without labels. A slot is the geometry of its colour's mas
 own resolution, so it holds a pose to a fraction of a pixel.
 """
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -14,9 +12,10 @@ from torch import Tensor
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
-from worldloom.store.checkpoints import SavedModel
+from worldloom.slots.encoder import Fitting, SavedEncoder
+from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.store.episodes import require_frames
-from worldloom.store.sequences import LazySequence, SequenceStore
+from worldloom.store.sequences import LazySequence
 
 # A slot: the centre's x and y, the long axis's x and y, the size, then red, green and blue.
 SLOT_DIM = 8
@@ -31,6 +30,13 @@ class ColourSlotsConfig(Section):
     num_slots: int = Field(ge=2, le=12)
     axis_scale: PositiveFloat
     scenery_share: float = Field(gt=0, le=1)
+
+
+class ColourSettings(EncoderSettings):
+    colours: ColourSlotsConfig
+
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        return SlotLayout(self.colours.num_slots, SLOT_DIM)
 
 
 def find_colours(frames: Tensor, count: int) -> Tensor:
@@ -91,7 +97,7 @@ def mask_geometry(masks: Tensor, axis_scale: float) -> Tensor:
     )
 
 
-class ColourSlots(SavedModel):
+class ColourSlots(SavedEncoder):
     model_name = "colour_slots"
     config_type = ColourSlotsConfig
     colours: Tensor
@@ -158,17 +164,18 @@ class ColourSlots(SavedModel):
         geometry = torch.where(self.is_scenery[:, None], self.scenery, torch.cat(blocks))
         return torch.cat([geometry, (self.colours / 255).expand(len(frames), -1, -1)], 2)
 
-    def encode_together(self, videos: Sequence[np.ndarray | LazySequence]) -> Tensor:
-        return torch.stack([self.encode(video) for video in videos])
-
     def labels(self, frames: np.ndarray) -> np.ndarray:
         """Each pixel's slot, (T, H, W) uint8."""
         return self.masks(torch.from_numpy(np.array(frames))).max(1).indices.byte().cpu().numpy()
 
+    def pixel_slots(self, frames: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        return self.labels(frames)
 
-def fit_colour_slots(episodes: SequenceStore, config: ColourSlotsConfig, seed: int) -> ColourSlots:
-    rng = np.random.default_rng(seed)
-    encoder = ColourSlots(config)
+
+def fit_colour_slots(settings: ColourSettings, job: Fitting) -> ColourSlots:
+    episodes = job.episodes
+    rng = np.random.default_rng(job.seed)
+    encoder = ColourSlots(settings.colours)
     videos = (
         episodes.sequence(name, "frames")
         for name in rng.permutation(episodes.names("train"))[:FITTING_VIDEOS]

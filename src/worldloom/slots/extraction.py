@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from worldloom.pipeline.progress import Bar
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
@@ -14,11 +15,13 @@ from worldloom.training.hardware import Hardware
 VIDEOS_AT_ONCE = 16
 
 
-def extract_slots(encoder: Any, episodes: SequenceStore, out: Path, hardware: Hardware) -> None:
+def extract_slots(
+    encoder: SavedEncoder, episodes: SequenceStore, out: Path, hardware: Hardware
+) -> None:
     """Store each episode's slots (T, N, D), from the encoder's `encode_together`."""
-    details = {"encoder_id": encoder.fingerprint(), "by_place": getattr(encoder, "by_place", False)}
+    details: dict[str, Any] = {"encoder_id": encoder.fingerprint(), "by_place": encoder.by_place}
     at_once = VIDEOS_AT_ONCE
-    if getattr(encoder, "has_geometry", False):
+    if encoder.has_geometry:
         at_once = 1  # these take a video at a time, and the bar should move with each
         size = episodes.sequence(episodes.names()[0], "frames").shape[1:3]
         details |= {"geometry": True, "size": size}

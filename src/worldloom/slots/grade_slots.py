@@ -12,7 +12,7 @@ import pandas as pd
 
 from worldloom.pipeline.progress import progress
 from worldloom.slots import grading
-from worldloom.slots.encoders import Segmenter
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.geometry import CENTRE, is_present
 from worldloom.stats.linear_probe import LinearProbe
 from worldloom.store.sequences import SequenceStore, SequenceWriter
@@ -58,7 +58,7 @@ def no_grades() -> pd.DataFrame:
 
 
 def grade_slots(
-    encoder: Segmenter, slots: SequenceStore, truth: SequenceStore, objects: SequenceWriter
+    encoder: SavedEncoder, slots: SequenceStore, truth: SequenceStore, objects: SequenceWriter
 ) -> pd.DataFrame:
     """GRADES for each validation and test episode that has masks.
 

@@ -9,11 +9,10 @@ from torch import Tensor
 
 from worldloom.pipeline.params import Section
 from worldloom.slots.dinov2 import BackboneConfig
+from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.features import PatchFeatures, PatchFeaturesConfig, sample_features
-from worldloom.store.checkpoints import SavedModel
+from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.store.episodes import Frames, require_frames
-from worldloom.store.sequences import SequenceStore
-from worldloom.training.hardware import Hardware
 
 BLOCK_FRAMES = 64
 
@@ -23,16 +22,23 @@ class PatchTokensConfig(Section):
     axes: PositiveInt | None
 
 
+class PatchSettings(EncoderSettings):
+    patches: PatchTokensConfig
+
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        return SlotLayout(self.patches.backbone.grid**2, self.patches.axes, by_place=True)
+
+
 class SavedPatchTokensConfig(PatchTokensConfig):
     backbone_width: PositiveInt
 
 
-class PatchTokens(SavedModel):
+class PatchTokens(SavedEncoder):
     """With `axes`, each patch less its position's mean is projected on that many principal axes."""
 
     model_name = "patch_tokens"
     config_type = SavedPatchTokensConfig
-    by_place = True  # a token's index is its place, so tokens are never matched
+    by_place = True
 
     def __init__(self, config: SavedPatchTokensConfig) -> None:
         super().__init__()
@@ -73,14 +79,18 @@ class PatchTokens(SavedModel):
     def encode_together(self, videos: Sequence[Frames]) -> Tensor:
         if isinstance(videos, np.ndarray):  # a planner's few frames of each of many episodes
             return self.encode(np.concatenate(videos)).unflatten(0, videos.shape[:2])
-        return torch.stack([self.encode(video) for video in videos])
+        return super().encode_together(videos)
+
+    def pixel_slots(self, frames: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        grid = self.config.backbone.grid
+        rows, columns = (np.arange(side) * grid // side for side in frames.shape[1:3])
+        return np.broadcast_to(rows[:, None] * grid + columns, frames.shape[:3])
 
 
-def fit_patch_tokens(
-    episodes: SequenceStore, config: PatchTokensConfig, hardware: Hardware, seed: int
-) -> PatchTokens:
+def fit_patch_tokens(settings: PatchSettings, job: Fitting) -> PatchTokens:
+    config = settings.patches
     features = sample_features(
-        episodes, config.backbone, config.axes, hardware, np.random.default_rng(seed)
+        job.episodes, config.backbone, config.axes, job.hardware, np.random.default_rng(job.seed)
     )
     encoder = PatchTokens(
         SavedPatchTokensConfig(**config.model_dump(), backbone_width=features.shape[2])

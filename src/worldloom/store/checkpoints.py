@@ -10,6 +10,7 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.systems import configured
 from worldloom.store.folders import read_manifest, staged, write_manifest
 
 WEIGHTS = "model.safetensors"
@@ -33,39 +34,63 @@ class SavedModel(nn.Module):
     renamed: ClassVar[tuple[tuple[str, str], ...]] = ()
     config: Any
 
+    @classmethod
+    def build(cls, config: Any, system: type | None) -> Self:
+        """A model that wraps a user's class is given that class as `system`."""
+        return cls(config)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return self.state_dict()
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        names = dict(self.renamed)
+        self.load_state_dict(
+            {
+                ".".join(names.get(part, part) for part in key.split(".")): tensor
+                for key, tensor in tensors.items()
+            }
+        )
+
     def save(self, path: Path) -> None:
         with staged(path) as folder:
-            write_tensors(folder / WEIGHTS, self.state_dict())
+            write_tensors(folder / WEIGHTS, self.tensors())
             config = self.config.model_dump(mode="json")
             write_manifest(folder, "checkpoint", {"model": self.model_name, "config": config})
 
     def fingerprint(self) -> str:
         """A hash of the weights, by which what was made with them is matched to them."""
-        return hashlib.sha256(_serialised(self.state_dict())).hexdigest()[:16]
+        return hashlib.sha256(_serialised(self.tensors())).hexdigest()[:16]
 
     @classmethod
-    def load(cls, path: Path) -> Self:
+    def load(cls, path: Path, system: type | None = None) -> Self:
         """The model on the CPU, in evaluation mode, with gradients off."""
         details = read_manifest(path, "checkpoint", verify=True)
         if details["model"] != cls.model_name:
             raise WorldloomError(f"{path}: holds a {details['model']}, not a {cls.model_name}")
-        with torch.autocast("cpu", enabled=False):  # or a computed weight would be made in 16 bits
-            model = cls(cls.config_type.model_validate(details["config"]))
-        names = dict(cls.renamed)
-        model.load_state_dict(
-            {
-                ".".join(names.get(part, part) for part in key.split(".")): tensor
-                for key, tensor in load_file(path / WEIGHTS).items()
-            }
-        )
+        try:
+            with torch.autocast("cpu", enabled=False):  # or a computed weight would be in 16 bits
+                model = cls.build(cls.config_type.model_validate(details["config"]), system)
+        except WorldloomError as error:
+            raise WorldloomError(f"{path}: {error}") from error
+        try:
+            model.restore(load_file(path / WEIGHTS))
+        except (RuntimeError, AttributeError) as error:
+            cause = " ".join(str(error).split())
+            raise WorldloomError(f"{path}: its weights do not fit the class: {cause}") from None
         return model.eval().requires_grad_(False)
 
 
-def load_one_of(path: Path, *models: type[SavedModel]) -> Any:
+def load_one_of(path: Path, *models: type[SavedModel], system: type | None = None) -> Any:
     name = read_manifest(path, "checkpoint")["model"]
     for model in models:
         if model.model_name == name:
-            return model.load(path)
+            return model.load(path, system)
     raise WorldloomError(
         f"{path}: holds a {name}, and this needs one of {', '.join(m.model_name for m in models)}"
     )
+
+
+def load_configured(path: Path, place: str, name: str) -> Any:
+    """The checkpoint of the arm or encoder that params.yaml has under `place`."""
+    system = configured(place, name)
+    return load_one_of(path, *system.models(), system=system.own_class())

@@ -15,6 +15,7 @@ from worldloom.nn.kernels import keep_freed_memory
 from worldloom.pipeline import processes
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
+from worldloom.store.folders import write_no_curves
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.optimiser import Optimiser
@@ -148,6 +149,10 @@ class Run:
         every run, and not draw on torch's generator. Returns the best step and its validation logs.
         A stage's second model is a named `part`, whose curves join those of the first.
         """
+        if not any(weight.requires_grad for weight in model.parameters()):
+            write_no_curves(self.curves)  # a user's model may be a fixed rule
+            model.eval()
+            return {}
         training, validation = batches
         label = f"{self.curves.parent.name} {self.curves.name} {part}".strip()
         learner = Learner(model, config, self.hardware)

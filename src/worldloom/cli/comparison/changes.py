@@ -37,6 +37,8 @@ def _changed_files(first: Run, second: Run, recipes: list[str]) -> list[str]:
     for recipe in recipes:
         old, new = (run.builds[recipe].sources.items() for run in (first, second))
         changed |= {path for path, _ in old ^ new}
+        before, after = (run.builds[recipe].code for run in (first, second))
+        changed |= {file for file in before.keys() & after.keys() if before[file] != after[file]}
     return sorted(changed)
 
 

@@ -6,9 +6,11 @@ this stage's command, params, code and inputs. So it cannot end at the results o
 
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 from worldloom.cli.comparison.cache import Cache, Hashes, Record, hash_of
+from worldloom.cli.comparison.code import WantedCode, is_fingerprint, listed
 from worldloom.cli.comparison.graph import Stage, is_within
 
 # Its stage reads every recipe's params and always writes the same, so any run of it will do.
@@ -22,10 +24,11 @@ class NotBuilt(Exception):
 
 @dataclass(frozen=True)
 class Build:
-    """The hashes of what some stages wrote, and of the code and data that they were given."""
+    """The hashes of what some stages wrote, and of the files and code that they were given."""
 
     outs: Hashes
     sources: Hashes
+    code: Hashes
 
 
 def _value(params: Any, key: str) -> Any:
@@ -46,16 +49,26 @@ def producers(graph: list[Stage], path: str) -> list[Stage]:
 @dataclass
 class Replay:
     """`lock` is the dvc.lock nearest to the build. `source` gives the hash that a file of code or
-    data must have, or None where it is the one that the lock has."""
+    data must have, or None where it is the one that the lock has. `code` does so for fingerprints.
+    """
 
     graph: list[Stage]
     params: dict[str, Any]
     lock: dict[str, Record]
     cache: Cache
     source: Callable[[str], str | None]
+    code: Callable[[str], str | None]
     _found: dict[str, Record] = field(default_factory=dict)
     _producers: dict[str, list[Stage]] = field(default_factory=dict)
     _locked: Hashes = field(default_factory=dict)
+
+    @cached_property
+    def _wanted(self) -> WantedCode:
+        files: Hashes = {}
+        for dep in self._locked.items():
+            if is_fingerprint(dep[0]):
+                files |= listed(self.cache, [dep]) or {}
+        return WantedCode(self.cache, files, self.code)
 
     def build(self, target: Stage) -> Build:
         """Of this stage and all that it depends on."""
@@ -68,16 +81,21 @@ class Replay:
             self._found[stage.name] = self._find(stage)
         records = self._found.values()
         deps = {path: hash for record in records for path, hash in record.deps.items()}
+        given = {path: hash for path, hash in deps.items() if not self._producers[path]}
         return Build(
             {path: hash for record in records for path, hash in record.outs.items()},
-            {path: hash for path, hash in deps.items() if not self._producers[path]},
+            {path: hash for path, hash in given.items() if not is_fingerprint(path)},
+            listed(self.cache, (dep for dep in given.items() if is_fingerprint(dep[0]))) or {},
         )
 
     def _in_order(self, stage: Stage, ordered: dict[str, Stage]) -> dict[str, Stage]:
         if stage.name not in ordered:
             for path in stage.deps:
                 if path not in self._producers:
-                    self._producers[path] = producers(self.graph, path)
+                    # DVC keeps no record of a stage that always runs, so its outputs are sources.
+                    self._producers[path] = (
+                        [] if is_fingerprint(path) else producers(self.graph, path)
+                    )
                 for producer in self._producers[path]:
                     self._in_order(producer, ordered)
             ordered[stage.name] = stage
@@ -106,6 +124,8 @@ class Replay:
     def _has_input(self, stage: Stage, record: Record, path: str) -> bool:
         read = record.deps[path]
         made_by = [producer.name for producer in self._producers[path]]
+        if is_fingerprint(path):
+            return self._wanted.fits(path, read, self._locked.get(path))
         if not made_by:
             locked = self.lock[stage.name].deps if stage.name in self.lock else {}
             return read == (self.source(path) or locked.get(path) or self._locked.get(path, read))

@@ -21,6 +21,8 @@ from worldloom.cli.comparison.graph import parse_yaml, read_graph
 from worldloom.cli.comparison.history import WORKSPACE, Commit, History
 from worldloom.cli.comparison.replay import Build, NotBuilt, Replay, producers
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.imports import ASSETS
+from worldloom.pipeline.syntax import file_hash
 from worldloom.stats.claims import Claim, parse_claims
 
 RECIPES = ("reason", "plan", "cdlam", "prm")
@@ -62,6 +64,15 @@ class Project:
         self._cache = Cache(Path(repo.cache.local.path), Path(repo.stage_cache.cache_dir))
         self._experiments = self._history.experiments()
         self._lock = cache(lambda revision: parse_lock(self._history.read(revision, "dvc.lock")))
+        self._code_hash = cache(self._hash_in)
+
+    def _hash_in(self, revision: str, file: str) -> str | None:
+        """For a file as a fingerprint names it. An installed package is in no revision."""
+        if file.endswith((".py", *ASSETS)):
+            for folder in ("src/", ""):
+                if (content := self._history.read(revision, folder + file)) is not None:
+                    return file_hash(file, content)
+        return None
 
     def pair(self, first: str | None, second: str | None) -> tuple[Run, Run]:
         """With one name or none, an experiment's baseline and then the experiment."""
@@ -136,12 +147,16 @@ class Project:
             file = self._history.read(revision, path) if own_code else None
             return None if file is None else md5(file)
 
+        def code(file: str) -> str | None:
+            return self._code_hash(revision, file) if own_code else None
+
         builds: dict[str, Build] = {}
         unbuilt: dict[str, str] = {}
         for recipe in RECIPES:
             for stage in producers(graph, RESULTS.format(recipe)):
                 try:
-                    builds[recipe] = Replay(graph, params, lock, self._cache, source).build(stage)
+                    replay = Replay(graph, params, lock, self._cache, source, code)
+                    builds[recipe] = replay.build(stage)
                 except NotBuilt as error:
                     unbuilt[recipe] = str(error)
         return Run(name, params, content, builds, unbuilt, self._reader(name, locked))

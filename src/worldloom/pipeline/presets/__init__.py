@@ -8,6 +8,7 @@ from ruamel.yaml import YAML
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.systems import own_parts, places
 
 FOLDER = Path(__file__).parent
 DEFAULTS = "small"
@@ -48,8 +49,22 @@ def _merge(block: Any, overlay: Mapping[str, Any], name: str = "") -> None:
             block[key] = value
 
 
-def write_preset(path: Path, name: str, keep: Mapping[tuple[str, ...], Any] | None = None) -> None:
-    """Write the preset's params, with the values in `keep` wherever the preset has those keys."""
+def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
+    for (*parents, key), value in (
+        (key, v) for key, v in _leaves(earlier) if key and _is_kept(key)
+    ):
+        block = params
+        for parent in parents:
+            block = block.get(parent, {})
+        if key in block and block[key] != value:
+            block[key] = value
+    for place in places():
+        recipe, kind = place.split(".")
+        params[recipe][kind].update(own_parts(earlier, recipe, kind))
+
+
+def write_preset(path: Path, name: str, earlier: Mapping[str, Any] | None = None) -> None:
+    """Write the preset's params. Of `earlier` ones, keep what is KEPT and the user's systems."""
     if name not in preset_names():
         raise WorldloomError(f"no preset named {name}. Choose from {', '.join(preset_names())}.")
     yaml = YAML()
@@ -60,19 +75,14 @@ def write_preset(path: Path, name: str, keep: Mapping[tuple[str, ...], Any] | No
     params = yaml.load(FOLDER / f"{DEFAULTS}.yaml")
     if name != DEFAULTS:
         _merge(params, read_yaml(FOLDER / f"{name}.yaml") | {"preset": name})
-    for (*parents, key), value in (keep or {}).items():
-        block = params
-        for parent in parents:
-            block = block.get(parent, {})
-        if key in block and block[key] != value:
-            block[key] = value
+    _carry_over(params, earlier or {})
     yaml.dump(params, path)
 
 
 def apply_preset(path: Path, name: str) -> list[str]:
     """Rewrite a project's params, and return a line for each value that changed."""
     before = dict(_leaves(read_yaml(path)))
-    write_preset(path, name, {key: value for key, value in before.items() if key and _is_kept(key)})
+    write_preset(path, name, read_yaml(path))
     after = dict(_leaves(read_yaml(path)))
     blocks = {key[:depth] for key in after | before for depth in range(len(key))}
     return [

@@ -124,6 +124,7 @@ reason:
     programs:  # answer by probes and each question's program; null answers with ALOE
       horizon: 10  # frames imagined after a video's end
       moving_speed: 0.01  # in the annotations' units a second
+      diverting_chance: 0.1  # of a collision, above which a removal takes an object off its observed track
       videos: 2000  # at most, whose annotations the probes learn from
       probes:
         width: 64
@@ -283,6 +284,7 @@ cdlam:
       band: 0  # pixels around the mask that regions leaves out
       contrast_weight: 0.002  # at its peak
       contrast: pairs  # one mean, as in the paper; or balanced, as in the release
+      contrast_schedule: {starts: 0.15, peaks: 0.4, final_share: 0.25}  # shares of the steps, and of the peak
       kl_weight: 1.0e-5
       free_bits: 0.5  # nats a dimension
       zero_weight: 1

@@ -13,6 +13,7 @@ from worldloom.store.pusht import (
 )
 
 STATE_SLOTS = 2
+STATE_SLOT_DIM = 5
 
 
 def state_slots(states: np.ndarray) -> np.ndarray:
@@ -20,7 +21,7 @@ def state_slots(states: np.ndarray) -> np.ndarray:
 
     The direction's length makes the turn and the distance that success allows cost the same.
     """
-    slots = np.zeros((*states.shape[:-1], STATE_SLOTS, 5), np.float32)
+    slots = np.zeros((*states.shape[:-1], STATE_SLOTS, STATE_SLOT_DIM), np.float32)
     slots[..., :2] = (
         np.stack([states[..., PUSHER], on_block(states, CENTRE_OF_GRAVITY)], -2) / ARENA - 0.5
     )

@@ -1,22 +1,26 @@
 """The `cdlam` section of params.yaml, and the checks that span its parts."""
 
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from worldloom.cdlam.arms import Arm
+from worldloom.cdlam.arms import Arm, OwnArm
 from worldloom.cdlam.audit import AuditConfig
 from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
 from worldloom.cdlam.corpus import ActionsConfig
 from worldloom.cdlam.lam import LamPretraining
 from worldloom.cdlam.mask_labels import MaskingConfig
-from worldloom.pipeline.params import Name, Section, resolve_arm
+from worldloom.pipeline.params import Name, Section
+from worldloom.pipeline.systems import system_named
+from worldloom.recipes.cdlam.arms import resolve_arm
+from worldloom.recipes.cdlam.paths import WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.recordings import ReadOptions
 from worldloom.training.config import TrainConfig
 from worldloom.verbs.labelling import VerbConfig
-from worldloom.worlds.tabletop.dataset import TabletopConfig
+from worldloom.worlds.tabletop.dataset import COMMAND_DIM, TabletopConfig
 
 
 class Pretraining(Section):
@@ -55,10 +59,8 @@ class CdlamSection(Section):
 class CdlamParams(SharedParams):
     cdlam: CdlamSection
 
-    def arm(self, name: str) -> Arm:
-        defaults = self.cdlam.model_dump(include=set(Arm.model_fields))
-        defaults["pretrain_acwm"] = self.cdlam.pretrain.acwm.model_dump()
-        return resolve_arm(Arm, defaults, self.cdlam.arms[name], f"cdlam.arms.{name}")
+    def arm(self, name: str) -> Arm | OwnArm:
+        return resolve_arm(self._given, name)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -69,10 +71,17 @@ class CdlamParams(SharedParams):
             )
         if unknown := set(cdlam.read) - set(cdlam.sources):
             raise ValueError(f"cdlam.read.{unknown.pop()}: not one of cdlam.sources")
+        arms = [self.arm(name) for name in cdlam.arms]
+        robots = [cdlam.actions.source] if cdlam.actions.source else cdlam.sources
+        built_in = any(Path(cdlam.sources[name]) == WORLD / "robot" for name in robots)
+        for arm in arms:
+            system_named("cdlam.arms", arm.system).check(
+                arm, cdlam.frame_size, cdlam.eval.frames, COMMAND_DIM if built_in else None
+            )
         lam = cdlam.pretrain.lam.model
         for pretraining in (
             cdlam.pretrain.acwm,
-            *(self.arm(name).pretrain_acwm for name in cdlam.arms),
+            *(arm.pretrain_acwm for arm in arms if isinstance(arm, Arm)),
         ):
             acwm = pretraining.model
             for patch in (lam.patch, *lam.decoder.patches, *acwm.decoder.patches):

@@ -29,3 +29,4 @@ NO_POLICIES = (
     "cdlam.eval.policy_scenes above 0."
 )
 NO_STAGE_3 = "No source has actions, so Stage 3 is left out."
+NO_COMMANDS = "No source has actions, and a world model from elsewhere is driven by commands."

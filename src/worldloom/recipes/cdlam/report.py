@@ -17,6 +17,7 @@ from worldloom.store.sequences import SequenceStore
 
 CLIP_FPS = 5
 MAX_VIDEO_FRAMES = 160
+NO_LATENTS = "Every arm was trained elsewhere, so none has latent actions."
 AUDIT_ROWS = {
     "zero_response": "response to a still pair",
     "camera_shift_x": "response to a shift in x",
@@ -71,6 +72,8 @@ def rollout_part(
 def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
     if stage == 3 and not has_stage_3(results):
         return Part("Stage 3", [NO_STAGE_3])
+    if not arms:
+        return Part(f"Stage {stage}", [NO_LATENTS])
     clips = results[results[f"stage{stage}"]]
     scores = {
         "fdce_true_mask": "FDCE on true masks",
@@ -79,7 +82,9 @@ def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
         "ssim": "SSIM",
         "lpips": "LPIPS",
     }
-    scores = {key: title for key, title in scores.items() if f"own_{key}" in clips}
+    scores = {
+        key: title for key, title in scores.items() if f"{headline(results)[0]}_{key}" in clips
+    }
     systems = [
         (name, arm, arm) for name, c in CONDITIONS.items() if c.stage == stage for arm in arms
     ]
@@ -123,6 +128,8 @@ def breakdown_part(results: pd.DataFrame, arms: list[str]) -> Part:
 
 
 def audit_part(results: pd.DataFrame, arms: list[str], shift: float) -> Part:
+    if not arms:
+        return Part("Latents", [NO_LATENTS])
     rows = [
         [title, *(score_cell(results, arm, key) for arm in arms)]
         for key, title in AUDIT_ROWS.items()

@@ -1,14 +1,17 @@
 """Gathering every arm's scores into one table, the claims and the headline metrics."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import pandas as pd
 
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.cdlam.paths import (
     ADAPTED,
     AUDITS,
     BRIDGES,
     LAMS,
+    NO_COMMANDS,
     NO_POLICIES,
     NO_STAGE_3,
     POLICIES,
@@ -18,7 +21,7 @@ from worldloom.recipes.runs import read_runs
 from worldloom.stats.claims import Claims, Scores
 from worldloom.stats.constant import constant_doubt, nearly_all
 from worldloom.stats.ranks import rank_correlation
-from worldloom.store.folders import read_json
+from worldloom.store.folders import read_json, why_skipped
 from worldloom.store.sequences import SequenceStore
 
 KEY = ["arm", "seed", "episode"]
@@ -60,6 +63,8 @@ def _efforts(arms: list[str], seeds: list[int], stage_3: bool) -> pd.DataFrame:
 
 def latents_are_constant(run: pd.DataFrame) -> bool:
     """Whether a LAM gives still, shifted and true pairs one length of latent, and one direction."""
+    if "zero_response" not in run:
+        return False
     audited = run.dropna(subset="zero_response")
     responses = audited[["zero_response", "camera_shift_x", "camera_shift_y"]]
     alike = (responses - 1).abs().max(axis=1) <= SAME_LATENT
@@ -88,24 +93,43 @@ def with_constant_marks(results: pd.DataFrame) -> pd.DataFrame:
     return results
 
 
-def results_table(clips: SequenceStore, arms: list[str], seeds: list[int]) -> pd.DataFrame:
-    """One row for each arm, seed and test episode or scene. Scores are in `<condition>_<score>`."""
+def scored_arms(arms: list[str], seeds: list[int]) -> list[str]:
+    """Without a source that has actions, a user's world model has nothing to be driven by."""
+    scored = [arm for arm in arms if not why_skipped(SCORES / f"{arm}-{seeds[0]}")]
+    if not scored:
+        raise WorldloomError(f"no arm could be scored. {NO_COMMANDS}")
+    return scored
+
+
+def results_table(
+    clips: SequenceStore, arms: list[str], seeds: list[int], own: Sequence[str] = ()
+) -> pd.DataFrame:
+    """One row for each arm, seed and test episode or scene. Scores are in `<condition>_<score>`.
+
+    The `own` arms were trained elsewhere, so they have no latents, bridge or effort.
+    """
+    trained = [arm for arm in arms if arm not in own]
     scores = read_runs(SCORES, "scores.parquet", arms, seeds)
     wide = scores.pivot(index=KEY, columns="condition")
     wide.columns = [f"{condition}_{score}" for score, condition in wide.columns]
     # A condition's FDCE stays even where every clip failed, so that the failures are counted.
     wide = wide.loc[:, wide.notna().any() | wide.columns.str.endswith("_fdce")]
-    results = read_runs(AUDITS, "audit.parquet", arms, seeds).join(wide, on=KEY)
-    if has_stage_3(results):
-        results = results.merge(read_runs(BRIDGES, "fit.parquet", arms, seeds), "left", KEY)
+    rows = scores[KEY][scores.arm.isin(own)].drop_duplicates()
+    if trained:
+        audits = read_runs(AUDITS, "audit.parquet", trained, seeds)
+        rows = pd.concat([audits, rows], ignore_index=True) if len(rows) else audits
+    results = rows.join(wide, on=KEY)
+    if trained and has_stage_3(results):
+        results = results.merge(read_runs(BRIDGES, "fit.parquet", trained, seeds), "left", KEY)
     about = pd.DataFrame(clips.records).set_index("name")
     about = about.assign(stage2=about.donor_stage2.notna(), stage3=about.donor_stage3.notna())
     results = results.join(about[["primitive", "stage2", "stage3", *GRADES]], on="episode")
     if (outcomes := read_outcomes(arms, seeds)) is not None:
         scenes = scene_correlations(outcomes).assign(stage2=False, stage3=False)
         results = pd.concat([results, scenes], ignore_index=True)
-    efforts = _efforts(arms, seeds, has_stage_3(results))
-    return with_constant_marks(results.merge(efforts, "left", KEY[:2]))
+    if trained:
+        results = results.merge(_efforts(trained, seeds, has_stage_3(results)), "left", KEY[:2])
+    return with_constant_marks(results)
 
 
 def has_stage_3(results: pd.DataFrame) -> bool:
@@ -117,7 +141,35 @@ def headline(results: pd.DataFrame) -> tuple[str, int]:
     return ("recorded", 3) if has_stage_3(results) else ("own", 2)
 
 
-def judge_claims(results: pd.DataFrame, arm: str) -> Claims:
+def _judge_own(
+    claims: Claims, results: pd.DataFrame, own: str, main: str, needs: list[str]
+) -> None:
+    """A user's world model against the two floors, and against the main arm."""
+    if own not in set(results.arm):
+        claims.left_out[f"cdlam.{own}.beats_still"] = NO_COMMANDS
+        return
+    fdce = Scores.of(results, own, "recorded_fdce")
+    floors = {
+        f"cdlam.{own}.beats_still": ("still_stage3_fdce", "frozen frame"),
+        f"cdlam.{own}.follows_actions": ("shuffled_fdce", "shuffled actions"),
+    }
+    doubt = constant_doubt(results, "videos", own)
+    for id, (column, name) in floors.items():
+        control = replace(Scores.of(results, own, column), name=name)
+        claims.add(id, "Stage 3 FDCE", "lower", fdce, control, doubt=doubt, kind="floor")
+    claims.add(
+        f"cdlam.{own}.beats_{main}",
+        "Stage 3 FDCE",
+        "lower",
+        fdce,
+        Scores.of(results, main, "recorded_fdce"),
+        doubt=constant_doubt(results, "videos", own, main),
+        needs=[*needs, *floors],
+    )
+
+
+def judge_claims(results: pd.DataFrame, arm: str, own: Sequence[str] = ()) -> Claims:
+    """`arm` is the main one, and `own` names the user's."""
     claims = Claims()
     condition, stage = headline(results)
     fdce, named = f"{condition}_fdce", f"Stage {stage} FDCE"
@@ -179,6 +231,8 @@ def judge_claims(results: pd.DataFrame, arm: str) -> Claims:
         )
     else:
         claims.left_out["cdlam.ranks_policies"] = NO_POLICIES
+    for name in (name for name in own if name != arm):
+        _judge_own(claims, results, name, arm, floors)
     return claims
 
 

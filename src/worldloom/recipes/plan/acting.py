@@ -14,7 +14,7 @@ from worldloom.planning.pusht.ceiling import TrueController
 from worldloom.planning.pusht.state import state_slots
 from worldloom.planning.pusht.trials import run_trials
 from worldloom.recipes.plan.paths import STATE
-from worldloom.slots.encoders import Encoder
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.store.pusht import PROPRIO
 from worldloom.worlds.pusht.simulator import Simulator
 
@@ -40,14 +40,14 @@ class Agent:
     """
 
     predictor: ActionModel | None
-    encoder: Encoder | None
+    encoder: SavedEncoder | None
     size: tuple[int, int]
     frameskip: int
 
     def trials(
         self, goals: pd.DataFrame, config: PlannerConfig, budget: int, seed: int
     ) -> pd.DataFrame:
-        observe: Callable = Simulator(self.size).film if self.encoder else np.array
+        observe: Callable = Simulator(self.size).render if self.encoder else np.array
         perceive: Callable = self.encoder.encode_together if self.encoder else state_slots
         targets = np.stack(list(goals.goal))
         tokens = ""

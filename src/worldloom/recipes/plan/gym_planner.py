@@ -11,7 +11,7 @@ from worldloom.pipeline.params import overlaid, read_yaml, validate
 from worldloom.pipeline.presets import DEFAULTS, FOLDER
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
-from worldloom.slots.encoders import Encoder
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.store.episodes import require_frames
 from worldloom.store.pusht import ARENA
 
@@ -26,10 +26,10 @@ class Planner:
     """Steers gym-pusht to a goal image. `options` override the default `plan.planner` block."""
 
     def __init__(
-        self, predictor: ActionModel, encoder: Encoder, goal: np.ndarray, *,
+        self, predictor: ActionModel, encoder: SavedEncoder, goal: np.ndarray, *,
         goal_position: ArrayLike | None = None, seed: int = 0, **options: Any,
     ) -> None:  # fmt: skip
-        if not (isinstance(predictor, ActionModel) and isinstance(encoder, Encoder)):
+        if not (isinstance(predictor, ActionModel) and isinstance(encoder, SavedEncoder)):
             raise WorldloomError(
                 "Planner needs a predictor and then an encoder, from the plan recipe"
             )

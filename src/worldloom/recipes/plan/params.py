@@ -1,19 +1,21 @@
 """The `plan` section of params.yaml, and the checks that span its parts."""
 
+from functools import cached_property
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
+from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.config import ActionModelConfig, MaskConfig
-from worldloom.pipeline.params import Name, Section, resolve_arm
+from worldloom.pipeline.params import Name, Section
+from worldloom.pipeline.systems import system_named, system_of
 from worldloom.planning.config import PlannerConfig
-from worldloom.planning.matching import MAX_SLOTS
 from worldloom.planning.pusht.goals import GoalsConfig
-from worldloom.planning.pusht.state import STATE_SLOTS
-from worldloom.recipes.plan.arms import PlanningArm
+from worldloom.planning.pusht.state import STATE_SLOT_DIM, STATE_SLOTS
+from worldloom.recipes.plan.arms import resolve_arm
 from worldloom.recipes.plan.paths import FLOORS, STATE
 from worldloom.recipes.shared import Seeds, SharedParams
-from worldloom.slots.encoders import AnyEncoderParams, ColourParams, PatchParams, has_geometry
+from worldloom.slots.layout import SlotLayout
 from worldloom.sources.decoding import FramesConfig
 from worldloom.training.config import TrainConfig
 from worldloom.worlds.pusht.dataset import PushTConfig
@@ -26,7 +28,7 @@ class PlanSection(Section):
     world: PushTConfig
     decode: FramesConfig
     encoder: Name
-    encoders: dict[Name, AnyEncoderParams] = Field(min_length=1)
+    encoders: dict[Name, dict[str, Any]] = Field(min_length=1)
     predictor: ActionModelConfig
     train: TrainConfig
     planner: PlannerConfig
@@ -40,14 +42,20 @@ class PlanParams(SharedParams):
     mask: MaskConfig
     plan: PlanSection
 
-    def arm(self, name: str) -> PlanningArm:
-        defaults = self.plan.model_dump(include={"encoder", "predictor", "train", "planner"})
-        return resolve_arm(
-            PlanningArm,
-            defaults | {"mask": self.mask.model_dump()},
-            self.plan.arms[name],
-            f"plan.arms.{name}",
-        )
+    @cached_property
+    def _layouts(self) -> dict[str, SlotLayout]:
+        return {STATE: SlotLayout(STATE_SLOTS, STATE_SLOT_DIM)} | {
+            name: system_of("plan.encoders", name, b).settings(b).layout(self.plan.decode.size)
+            for name, b in self.plan.encoders.items()
+        }
+
+    def layout(self, encoder: str) -> SlotLayout:
+        if encoder not in self._layouts:
+            raise ValueError(f"encoder {encoder} is not in plan.encoders")
+        return self._layouts[encoder]
+
+    def arm(self, name: str) -> ActionArm:
+        return resolve_arm(self._given, name, self.layout)[0]
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -56,33 +64,6 @@ class PlanParams(SharedParams):
             raise ValueError(f"no encoder may be named {STATE}, and no arm {' or '.join(FLOORS)}")
         if 1 in plan.efforts or len(set(plan.efforts)) < len(plan.efforts):
             raise ValueError("plan.efforts lists efforts other than 1, each once")
-        for name, arm in ((name, self.arm(name)) for name in plan.arms):
-            if arm.encoder not in (STATE, *plan.encoders):
-                raise ValueError(f"encoder {arm.encoder} is not in plan.encoders")
-            encoder = plan.encoders.get(arm.encoder)
-            if has_geometry(encoder):
-                raise ValueError(
-                    f"encoder {arm.encoder} tracks objects through whole videos, and the planner "
-                    "encodes single frames"
-                )
-            slots = encoder.num_slots if encoder else STATE_SLOTS
-            arm.require_slots(name, slots)
-            if isinstance(encoder, PatchParams):
-                if arm.system != "dino_wm":
-                    raise ValueError(
-                        f"arm {name}: patches have no identity to anchor, so they need system: "
-                        "dino_wm"
-                    )
-            elif slots > MAX_SLOTS:
-                raise ValueError(
-                    f"encoder {arm.encoder} has {slots} slots, and the planner matches up to "
-                    f"{MAX_SLOTS}"
-                )
-            if arm.system == "simulator" and encoder:
-                raise ValueError(f"arm {name}: system: simulator needs encoder: {STATE}")
-            if arm.predictor.egocentric and encoder and not isinstance(encoder, ColourParams):
-                raise ValueError(
-                    f"arm {name}: predictor.egocentric needs geometric slots, and {arm.encoder}'s "
-                    "are not"
-                )
+        for arm in map(self.arm, plan.arms):
+            system_named("plan.arms", arm.system).check(arm, self.layout(arm.encoder))
         return self

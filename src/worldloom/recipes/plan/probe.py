@@ -7,9 +7,7 @@ import numpy as np
 import pandas as pd
 
 from worldloom.pipeline.progress import progress
-from worldloom.slots.colour_slots import ColourSlots
-from worldloom.slots.encoders import Encoder
-from worldloom.slots.patch_tokens import PatchTokens
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.stats.linear_probe import LinearProbe
 from worldloom.store.pusht import ANGLE, ARENA, BLOCK, PUSHER, on_block, turn_between
 from worldloom.store.sequences import SequenceStore
@@ -20,17 +18,6 @@ ERRORS = ("block_error", "angle_error", "pusher_error")
 ON_THE_BLOCK = ((-40, 15), (0, 15), (40, 15), (0, 60), (0, 100))
 
 
-def slot_labels(encoder: Encoder, frames: np.ndarray, slots: np.ndarray) -> np.ndarray:
-    """Each pixel's slot, (T, H, W). A patch's pixels are those of its place."""
-    if isinstance(encoder, PatchTokens):
-        grid = encoder.config.backbone.grid
-        rows, columns = (np.arange(side) * grid // side for side in frames.shape[1:3])
-        return np.broadcast_to(rows[:, None] * grid + columns, frames.shape[:3])
-    if isinstance(encoder, ColourSlots):
-        return encoder.labels(frames)
-    return encoder.segment(slots, frames.shape[1:3])
-
-
 def _slot_at(labels: np.ndarray, slots: np.ndarray, points: np.ndarray) -> np.ndarray:
     """In each frame, the slot (T, D) that most of the arena's `points` (T, n, 2) belong to."""
     x, y = (np.clip(points / ARENA, 0, 0.999) * labels.shape[:0:-1]).astype(int).transpose(2, 0, 1)
@@ -39,11 +26,11 @@ def _slot_at(labels: np.ndarray, slots: np.ndarray, points: np.ndarray) -> np.nd
 
 
 def grade_poses(
-    encoder: Encoder, episodes: SequenceStore, slots: SequenceStore, truth: SequenceStore
+    encoder: SavedEncoder, episodes: SequenceStore, slots: SequenceStore, truth: SequenceStore
 ) -> pd.DataFrame:
     """For test videos, the ERRORS of linear probes that were fitted on validation videos.
 
-    Each probe reads the slot that covers its object, or all patches. Errors
+    Each probe reads the slot that covers its object, or without masks the whole frame. Errors
     are in the arena's pixels and degrees.
     The `guess_` columns are those of always answering the mean.
     """
@@ -54,11 +41,11 @@ def grade_poses(
             rows = np.unique(np.linspace(0, len(states) - 1, FRAMES).astype(int))
             states = states[rows]
             found = slots.sequence(name, "slots")[rows]
-            if isinstance(encoder, PatchTokens):
+            if encoder.by_place or not encoder.has_masks:
                 whole = found.reshape(len(found), -1)[:, :: -(-found[0].size // MAX_VALUES)]
                 yield name, states, whole, whole
                 continue
-            labels = slot_labels(encoder, episodes.sequence(name, "frames")[rows], found)
+            labels = encoder.pixel_slots(episodes.sequence(name, "frames")[rows], found)
             block = np.stack([on_block(states, point) for point in ON_THE_BLOCK], 1)
             yield (
                 name,

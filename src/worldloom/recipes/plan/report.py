@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from worldloom.recipes.plan.probe import ERRORS, slot_labels
+from worldloom.recipes.plan.probe import ERRORS
 from worldloom.recipes.plan.results import SUCCESSES, at_full_effort
 from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import PANEL_HEIGHT, line_chart, side_by_side, tinted
-from worldloom.slots.encoders import Encoder
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.wilson import wilson
 from worldloom.store.sequences import SequenceStore
@@ -128,7 +128,7 @@ def cost_part(trials: pd.DataFrame, arms: list[str]) -> Part:
 
 def slots_part(
     poses: Mapping[str, pd.DataFrame],
-    encoder: Encoder,
+    encoder: SavedEncoder,
     episodes: SequenceStore,
     slots: SequenceStore,
     count: int,
@@ -142,11 +142,10 @@ def slots_part(
         for label, prefix in ((name, ""), ("guessing the mean", "guess_"))
     ]
     figures = []
-    for record in [record for record in episodes.records if record["split"] == "test"][:count]:
+    tested = [record for record in episodes.records if record["split"] == "test"]
+    for record in tested[: count if encoder.has_masks else 0]:
         frames = episodes.sequence(record["name"], "frames")[:MAX_VIDEO_FRAMES]
-        labels = slot_labels(
-            encoder, frames, slots.sequence(record["name"], "slots")[: len(frames)]
-        )
+        labels = encoder.pixel_slots(frames, slots.sequence(record["name"], "slots")[: len(frames)])
         figures.append(
             Figure(
                 side_by_side([frames, tinted(frames, labels)], max(5, record["fps"])),

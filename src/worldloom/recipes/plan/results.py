@@ -1,5 +1,7 @@
 """Gathering every arm's trials into one table, the claims and the headline metrics."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -53,7 +55,10 @@ def _state_arm(encoders: dict[str, str]) -> str | None:
     return main_arm(arms, "state") if arms else None
 
 
-def judge_claims(results: pd.DataFrame, encoders: dict[str, str]) -> Claims:
+def judge_claims(
+    results: pd.DataFrame, encoders: dict[str, str], own: Sequence[str] = ()
+) -> Claims:
+    """`encoders` has each arm's, and `own` names the user's arms."""
     claims = Claims()
 
     def add(name: str, treatment: str, control: str, kind: Kind, *needs: str) -> None:
@@ -72,6 +77,13 @@ def judge_claims(results: pd.DataFrame, encoders: dict[str, str]) -> Claims:
     add("pixels_beats_random", pixel_arm(encoders) or "an arm on pixels", "random", "floor")
     seen = "state" if encoders.get("cjepa") == STATE else "pixels"
     add("masking_helps", "cjepa", "oc_jepa", "paper", f"plan.{seen}_beats_random")
+    main = pixel_arm(encoders) or _state_arm(encoders)
+    for arm in (arm for arm in own if main and arm != main):
+        add(f"{arm}.beats_random", arm, "random", "floor")
+        main_floor = (
+            "plan.pixels_beats_random" if pixel_arm(encoders) else "plan.state_beats_random"
+        )
+        add(f"{arm}.beats_{main}", arm, str(main), "ours", main_floor, f"plan.{arm}.beats_random")
     return claims
 
 

@@ -4,9 +4,10 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.pipeline.params import Name, Section, resolve_arm
+from worldloom.pipeline.params import Name, Section
 from worldloom.prm.config import Arm, DecoderTraining, PrmConfig, RssmConfig
 from worldloom.prm.open_loop import OpenLoopConfig
+from worldloom.recipes.prm.arms import resolve_arm
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.training.config import TrainConfig
 from worldloom.worlds.games import Games, PlayConfig
@@ -29,8 +30,7 @@ class PrmParams(SharedParams):
     prm: PrmSection
 
     def arm(self, name: str) -> Arm:
-        defaults = self.prm.model_dump(include=set(Arm.model_fields))
-        return resolve_arm(Arm, defaults, self.prm.arms[name], f"prm.arms.{name}")
+        return resolve_arm(self._given, name)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

@@ -2,14 +2,13 @@
 
 from pathlib import Path
 
-from worldloom.cjepa.predictors import PREDICTORS
 from worldloom.cjepa.program_answers import program_answers, usual_answers
 from worldloom.cjepa.reasoner import ProgramReasoner
 from worldloom.cjepa.reasoner_config import ProgramsConfig
 from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
 from worldloom.cjepa.vqa_scores import KEY
 from worldloom.recipes.reason import paths
-from worldloom.store.checkpoints import load_one_of
+from worldloom.store.checkpoints import load_configured
 from worldloom.store.folders import staged, why_skipped, write_no_curves, write_skipped
 from worldloom.store.questions import read_questions, why_unusable
 from worldloom.store.sequences import SequenceStore
@@ -56,7 +55,9 @@ def answer_by_programs(
             given = usual_answers(read_questions(paths.QUESTIONS, "train"), held_out)
         else:
             if name not in paths.CONTROLS:
-                predictor = load_one_of(paths.PREDICTORS / f"{name}-{run.seed}", *PREDICTORS)
+                predictor = load_configured(
+                    paths.PREDICTORS / f"{name}-{run.seed}", "reason.arms", name
+                )
                 reasoner.imagine_with(predictor)
             reasoner.save(folder / "model")
             given = program_answers(reasoner.to(run.hardware.torch_device()), held_out, slots)

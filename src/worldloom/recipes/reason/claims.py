@@ -1,6 +1,6 @@
 """The recipe's claims, and the floors that each rests on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import pandas as pd
@@ -136,12 +136,59 @@ def _judge_answers(claims: Claims, results: pd.DataFrame, arm: str, by_programs:
     add("rollout_helps", "predictive_per_question", (arm, "no_rollout"), "paper", answers)
 
 
-def judge_claims(results: pd.DataFrame, arm: str, no_vqa: str | None, by_programs: bool) -> Claims:
-    """`arm` is the main one. `by_programs` is false where ALOE gave the answers."""
+def _judge_own(
+    claims: Claims, results: pd.DataFrame, own: str, main: str, same_slots: bool
+) -> None:
+    """A user's arm against copying, and against the main arm."""
+    floor = f"reason.{own}.beats_copy"
+    claims.add(
+        floor,
+        "future slot error",
+        "lower",
+        Scores.of(results, own, "future_error"),
+        replace(Scores.of(results, own, "copy_error"), name="copy last slots"),
+        doubt=constant_doubt(results, "predictions", own),
+        kind="floor",
+    )
+    in_pixels = not same_slots or not Scores.of(results, own, "pixel_error").values.empty
+    column = "pixel_error" if in_pixels else "future_error"
+    claims.add(
+        f"reason.{own}.beats_{main}",
+        "error in pixels" if in_pixels else "future slot error",
+        "lower",
+        Scores.of(results, own, column),
+        Scores.of(results, main, column),
+        doubt=constant_doubt(results, "predictions", own, main),
+        needs=["reason.beats_copy", floor],
+    )
+    claims.add(
+        f"reason.{own}.answers_beat_{main}",
+        "counterfactual accuracy per question",
+        "higher",
+        accuracy(results, own, "counterfactual_per_question"),
+        accuracy(results, main, "counterfactual_per_question"),
+        doubt=constant_doubt(results, "counterfactual_choices", own, main),
+        needs=["reason.beats_chance"],
+    )
+
+
+def judge_claims(
+    results: pd.DataFrame,
+    arm: str,
+    no_vqa: str | None,
+    by_programs: bool,
+    own: Mapping[str, bool] | None = None,
+) -> Claims:
+    """`arm` is the main one. `by_programs` is false where ALOE gave the answers.
+
+    `own` has the user's other arms, and whether each reads the same slots as the main one.
+    """
     claims = Claims()
     _judge_prediction(claims, results, arm)
     if no_vqa:
         claims.left_out |= {f"reason.{name}": no_vqa for name in ANSWER_CLAIMS}
     else:
         _judge_answers(claims, results, arm, by_programs)
+    for name, same_slots in (own or {}).items():
+        _judge_own(claims, results, name, arm, same_slots)
     return claims

@@ -1,5 +1,7 @@
 """The `reason` section of params.yaml, and the checks that span its parts."""
 
+from functools import cached_property
+from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -8,11 +10,14 @@ from worldloom.cjepa.arms import SlotArm
 from worldloom.cjepa.config import MaskConfig, SlotPredictorConfig
 from worldloom.cjepa.rollout import RolloutConfig
 from worldloom.cjepa.vqa_config import VqaConfig
-from worldloom.pipeline.params import Name, Section, resolve_arm
+from worldloom.pipeline.params import Name, Section
+from worldloom.pipeline.systems import system_named, system_of
+from worldloom.recipes.reason.arms import resolve_arm
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
-from worldloom.slots.encoders import ObjectEncoderParams, SaviParams, has_geometry
+from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.sources.decoding import DecodeConfig
+from worldloom.store.sequences import SequenceStore
 from worldloom.training.config import TrainConfig
 from worldloom.worlds.collisions.dataset import WorldConfig
 
@@ -27,7 +32,7 @@ class ReasonSection(Section):
     decode: DecodeConfig
     published_slots: dict[Name, str]
     encoder: Name
-    encoders: dict[Name, ObjectEncoderParams]
+    encoders: dict[Name, dict[str, Any]]
     predictor: SlotPredictorConfig
     train: TrainConfig
     rollout: RolloutConfig
@@ -39,10 +44,30 @@ class ReasonParams(SharedParams):
     mask: MaskConfig
     reason: ReasonSection
 
+    @cached_property
+    def encoders(self) -> dict[str, EncoderSettings]:
+        blocks = self.reason.encoders.items()
+        return {name: system_of("reason.encoders", name, b).settings(b) for name, b in blocks}
+
+    @cached_property
+    def _layouts(self) -> dict[str, SlotLayout]:
+        found = {name: e.layout(self.reason.decode.size) for name, e in self.encoders.items()}
+        for name, path in self.reason.published_slots.items():
+            found[name] = SlotLayout(None, None)
+            if Path(path).exists():  # or DVC says that it is missing
+                stored = SlotLayout.of(SequenceStore(Path(path), "slots"))
+                found[name] = SlotLayout(stored.num_slots, stored.slot_dim)
+        return found
+
+    def layout(self, encoder: str) -> SlotLayout:
+        if encoder not in self._layouts:
+            raise ValueError(
+                f"encoder {encoder} is not in reason.encoders or reason.published_slots"
+            )
+        return self._layouts[encoder]
+
     def arm(self, name: str) -> SlotArm:
-        defaults = self.reason.model_dump(include={"encoder", "predictor", "train"})
-        defaults["mask"] = self.mask.model_dump()
-        return resolve_arm(SlotArm, defaults, self.reason.arms[name], f"reason.arms.{name}")
+        return resolve_arm(self._given, name, self.layout)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -52,28 +77,15 @@ class ReasonParams(SharedParams):
             raise ValueError(f"reason.arms.{taken.pop()}: that name belongs to a control")
         reads_tracks = reason.vqa.model.tracks and not reason.vqa.programs
         for encoder in {reason.encoder, *(arm.encoder for arm in arms.values())}:
-            if encoder not in reason.encoders | reason.published_slots:
-                raise ValueError(
-                    f"encoder {encoder} is not in reason.encoders or reason.published_slots"
-                )
-            if reads_tracks and not has_geometry(reason.encoders.get(encoder)):
+            if not self.layout(encoder).has_geometry and reads_tracks:
                 raise ValueError(
                     f"the slots of encoder {encoder} have no geometry, so set "
                     "reason.vqa.model.tracks to null"
                 )
 
-        needs = {
-            f"reason.encoders.{name}": encoder.clip_span
-            for name, encoder in reason.encoders.items()
-        }
+        needs = {f"reason.encoders.{name}": e.clip_span for name, e in self.encoders.items()}
         for name, arm in arms.items():
-            if arm.encoder in reason.encoders:
-                arm.require_slots(name, reason.encoders[arm.encoder].num_slots)
-            arm.require_geometry(name, has_geometry(reason.encoders.get(arm.encoder)))
-            if arm.image_loss and not isinstance(reason.encoders.get(arm.encoder), SaviParams):
-                raise ValueError(
-                    f"arm {name}: image_loss needs SAVi's decoder, and {arm.encoder} has none"
-                )
+            system_named("reason.arms", arm.system).check(arm, self.layout(arm.encoder))
             rollout = arm.predictor.history_span + reason.rollout.frames
             needs[f"arm {name}"] = max(arm.predictor.window_span, rollout)
         for part, frames in needs.items():

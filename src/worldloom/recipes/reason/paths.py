@@ -8,12 +8,12 @@ EPISODES = DATA / "decoded/episodes"
 QUESTIONS = DATA / "decoded/questions"
 TRUTH = DATA / "decoded/truth"
 ANNOTATIONS = DATA / "decoded/annotations"
-FEATURES = DATA / "features"
 ENCODERS = DATA / "encoders"
 SLOTS = DATA / "slots"
 GRADES = DATA / "grades"
 OBJECTS = DATA / "objects"
 ARMS = DATA / "arms"
+INPUTS = DATA / "inputs"
 PREDICTORS = DATA / "predictors"
 ROLLOUTS = DATA / "rollouts"
 PROBES = DATA / "probes"
@@ -21,9 +21,6 @@ VQA = DATA / "vqa"
 
 REPORTS = Path("reports/reason")
 CURVES = REPORTS / "curves"
-
-# In the place of a checkpoint, the settings of slots that are made from annotations.
-ANNOTATED = "annotated.json"
 
 # Runs of the reasoner that have no predictor. They take the place of an arm's name under VQA.
 CONTROLS = ("question_only", "no_rollout")

@@ -1,7 +1,6 @@
 """The parts of the `reason` report."""
 
 from collections.abc import Mapping
-from pathlib import Path
 
 import pandas as pd
 
@@ -10,11 +9,10 @@ from worldloom.recipes.reason.results import accuracy
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import Figure, Part, Table, percent, score_cell, with_interval
 from worldloom.report.pictures import line_chart, side_by_side, tinted
-from worldloom.slots.encoders import load_segmenter
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.grade_slots import GRADES
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.claims import Scores
-from worldloom.store.folders import why_skipped
 from worldloom.store.sequences import SequenceStore
 
 MAX_VIDEO_FRAMES = 160
@@ -39,12 +37,11 @@ ABOUT_ALOE = (
 
 
 def slot_videos(
-    checkpoint: Path, episodes: SequenceStore, slots: SequenceStore, count: int
+    encoder: SavedEncoder | None, episodes: SequenceStore, slots: SequenceStore, count: int
 ) -> list[Figure]:
     """The first test videos, not chosen ones, beside their slot masks."""
-    if why_skipped(checkpoint):
+    if not encoder:
         return []
-    encoder = load_segmenter(checkpoint)
     figures = []
     for record in [record for record in episodes.records if record["split"] == "test"][:count]:
         frames = episodes.sequence(record["name"], "frames")[:MAX_VIDEO_FRAMES]
@@ -66,7 +63,11 @@ def slots_part(grades: Mapping[str, pd.DataFrame], videos: list[Figure]) -> Part
     ]
     text = ["The first test videos, each beside its slot masks. One colour is one slot."]
     if not videos:
-        return Part("Slots", ["These slots come without an encoder, so they have no masks."])
+        text = ["The main arm's slots have no masks to show."]
+    if not rows and not videos:
+        return Part("Slots", text)
+    if ungraded := [name for name, table in tested.items() if rows and not len(table)]:
+        text.append(f"The slots of {' and '.join(ungraded)} have no masks, so they are not graded.")
     if not rows:
         text.append("The source has no true masks for these videos, so the slots are not graded.")
         return Part("Slots", text, figures=videos)
@@ -109,7 +110,8 @@ def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> 
         arm = runs.arms[name]
         scores = [score_cell(results, name, column) for column in ("future_error", "copy_error")]
         mask = [arm["mask"][key] for key in ("num_slots", "strategy", "count")]
-        rows.append([name, arm["system"], arm["encoder"], *mask, *scores])
+        system = arm["system"] + " with relations" * bool(arm["predictor"].get("relations"))
+        rows.append([name, system, arm["encoder"], *mask, *scores])
         if arm["encoder"] not in charts:
             charts[arm["encoder"]] = {"copy last slots": curve(name, "copy_error")}
         charts[arm["encoder"]][name] = curve(name, "error")

@@ -1,20 +1,17 @@
 """Videos of what a predictor expects. It predicts slots, so their objects are cut out and moved."""
 
-from functools import cached_property
-
 import cv2
 import numpy as np
 
 from worldloom.cjepa.interventions import first_collisions, graded_videos
 from worldloom.cjepa.pixel_errors import positions_of
 from worldloom.cjepa.predictor import SlotPredictor
-from worldloom.cjepa.predictors import PREDICTORS
 from worldloom.recipes.reason import paths
+from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import Figure
 from worldloom.report.pictures import side_by_side
-from worldloom.slots.encoders import Segmenter, load_segmenter
-from worldloom.store.checkpoints import load_one_of
-from worldloom.store.folders import why_skipped
+from worldloom.slots.encoder import SavedEncoder
+from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore
 
 FRAMES = 8
@@ -40,19 +37,18 @@ def moved_objects(frame: np.ndarray, masks: np.ndarray, moves: np.ndarray) -> np
 
 
 class RolloutVideos:
-    """For one run, on the first test videos that allow them. None is chosen for its result."""
+    """For the main arm, on the first test videos that allow them. None is chosen for its result."""
 
-    def __init__(self, encoder: str, run: str, episodes: SequenceStore) -> None:
-        self.episodes, self.checkpoint = episodes, paths.ENCODERS / encoder
-        self.slots = SequenceStore(paths.SLOTS / encoder, "slots")
-        self.objects = SequenceStore(paths.OBJECTS / encoder, "objects")
-        self.predictor: SlotPredictor = load_one_of(paths.PREDICTORS / run, *PREDICTORS)
+    def __init__(self, runs: Runs, encoder: SavedEncoder | None, episodes: SequenceStore) -> None:
+        name = runs.arms[runs.main]["encoder"]
+        checkpoint = paths.PREDICTORS / f"{runs.main}-{runs.seeds[0]}"
+        self.episodes = episodes
+        self.encoder = encoder
+        self.slots = SequenceStore(paths.SLOTS / name, "slots")
+        self.objects = SequenceStore(paths.OBJECTS / name, "objects")
+        self.predictor: SlotPredictor = load_configured(checkpoint, "reason.arms", runs.main)
         self.span = self.predictor.config.history_span
-        self.possible = self.objects.details.get("probe_bias") and not why_skipped(self.checkpoint)
-
-    @cached_property
-    def encoder(self) -> Segmenter:
-        return load_segmenter(self.checkpoint)
+        self.possible = encoder and self.objects.details.get("probe_bias")
 
     def _moves(self, history: np.ndarray, frames: int) -> np.ndarray:
         """(frames, N, 2) in pixels, from the history's last frame."""
@@ -63,6 +59,7 @@ class RolloutVideos:
         """The true video, beside its history followed by each of `moves` (frames, N, 2)."""
         true = self.episodes.sequence(name, "frames")[cut - self.span : cut + len(moves[0])]
         seen = true[: self.span]
+        assert self.encoder
         labels = self.encoder.segment(history[-1:], true.shape[1:3])[0]
         masks = labels == np.arange(history.shape[1])[:, None, None]
         masks &= masks.mean((1, 2), keepdims=True) < MAX_OBJECT_SHARE

@@ -7,7 +7,7 @@ import pandas as pd
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, ROLLOUTS, VQA
-from worldloom.recipes.runs import main_arm, read_runs
+from worldloom.recipes.runs import main_arm, own_arms, read_runs
 from worldloom.store.folders import read_json, read_manifest, why_skipped
 
 
@@ -31,6 +31,12 @@ class Runs:
     @property
     def main(self) -> str:
         return main_arm(list(self.arms), "cjepa")
+
+    @property
+    def own(self) -> dict[str, bool]:
+        """The user's arms but the main one, and whether each reads the same slots as that."""
+        names = [name for name in own_arms("reason") if name in self.arms and name != self.main]
+        return {n: self.arms[n]["encoder"] == self.arms[self.main]["encoder"] for n in names}
 
     def why_no_answers(self, name: str) -> str | None:
         return why_skipped(VQA / f"{name}-{self.seeds[0]}")

@@ -1,6 +1,6 @@
 """VideoSAUR's slots under masks at pixel resolution: geometry, then appearance."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
 import cv2
 import numpy as np
@@ -8,13 +8,13 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.geometry import GEOMETRY, mask_geometry, outline_labels
 from worldloom.slots.refined.appearance import PROFILE, SteadyAxes, colour_profiles
 from worldloom.slots.refined.config import GeometryConfig
 from worldloom.slots.refined.mask_network import MAX_OBJECTS, MaskNetwork, instances
 from worldloom.slots.refined.slot_assignment import assign_slots
 from worldloom.slots.videosaur.encoder import BLOCK_FRAMES, SlotEncoder, SlotEncoderConfig
-from worldloom.store.checkpoints import SavedModel
 from worldloom.store.episodes import Frames, require_frames
 
 
@@ -28,7 +28,7 @@ def squeezed(frames: np.ndarray, side: int) -> np.ndarray:
     return np.stack([cv2.resize(f, (side, side), interpolation=cv2.INTER_AREA) for f in frames])
 
 
-class RefinedSlots(SavedModel):
+class RefinedSlots(SavedEncoder):
     model_name = "refined_videosaur"
     config_type = RefinedSlotsConfig
     has_geometry = True
@@ -87,9 +87,6 @@ class RefinedSlots(SavedModel):
         slots = torch.from_numpy(self.tracked(frames)).to(self.axes.basis)
         appearance = self.axes(slots[..., GEOMETRY:]) * slots[..., :1]
         return torch.cat([slots[..., :GEOMETRY], appearance], -1)
-
-    def encode_together(self, videos: Sequence[Frames]) -> Tensor:
-        return torch.stack([self.encode(video) for video in videos])
 
     @torch.no_grad()
     def labels(self, frames: Frames) -> np.ndarray:

@@ -1,19 +1,19 @@
 """Teaching the mask network from motion, and fitting the axes of appearance."""
 
 from collections.abc import Iterator
-from pathlib import Path
 
 import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
+from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.geometry import GEOMETRY, is_present
 from worldloom.slots.refined.collages import Collages
 from worldloom.slots.refined.config import GeometryConfig
 from worldloom.slots.refined.encoder import RefinedSlots, RefinedSlotsConfig, squeezed
 from worldloom.slots.refined.mask_network import MaskNetwork
 from worldloom.slots.refined.moving_objects import motion_labels
-from worldloom.slots.videosaur.config import EncoderParams
+from worldloom.slots.videosaur.config import VideoSaurSettings
 from worldloom.slots.videosaur.training import train_encoder
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.loop import Run
@@ -80,13 +80,14 @@ def fit_appearance(encoder: RefinedSlots, episodes: SequenceStore, run: Run) -> 
     encoder.cpu().axes.fit(track[is_present(track), GEOMETRY:] for track in tracks)
 
 
-def train_refined_slots(
-    episodes: SequenceStore, cache: Path, config: EncoderParams, run: Run
-) -> RefinedSlots:
-    assert config.geometry
-    coarse = train_encoder(cache, config, run)
-    encoder = RefinedSlots(RefinedSlotsConfig(**dict(coarse.config), geometry=config.geometry))
+def fit_videosaur(settings: VideoSaurSettings, job: Fitting) -> SavedEncoder:
+    """Train VideoSAUR, and with `geometry` refine it."""
+    run = Run(job.hardware, job.seed, job.curves)
+    coarse = train_encoder(job.features, settings, run)
+    if not settings.geometry:
+        return coarse
+    encoder = RefinedSlots(RefinedSlotsConfig(**dict(coarse.config), geometry=settings.geometry))
     encoder.coarse = coarse
-    train_masks(encoder.masks, episodes, config.geometry, run)
-    fit_appearance(encoder.eval(), episodes, run)
+    train_masks(encoder.masks, job.episodes, settings.geometry, run)
+    fit_appearance(encoder.eval(), job.episodes, run)
     return encoder

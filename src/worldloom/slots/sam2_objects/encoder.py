@@ -1,7 +1,6 @@
 """An object encoder that needs no training: SAM 2 objects, tracked, with pooled DINOv2 features."""
 
 import hashlib
-from collections.abc import Sequence
 from functools import cached_property
 
 import cv2
@@ -16,13 +15,13 @@ from worldloom.motion.sam2 import Sam2, Sam2Config
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.slots.dinov2 import BackboneConfig, Dinov2
-from worldloom.slots.geometry import PRESENCE, mask_geometry, outline_labels
+from worldloom.slots.encoder import Fitting, SavedEncoder
+from worldloom.slots.geometry import GEOMETRY, PRESENCE, mask_geometry, outline_labels
+from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.slots.sam2_objects.discovery import DiscoveryConfig
 from worldloom.slots.sam2_objects.prompting import Sam2Video
 from worldloom.slots.sam2_objects.tracking import TrackingConfig, track_objects
-from worldloom.store.checkpoints import SavedModel
 from worldloom.store.episodes import Frames, require_frames
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 
 TRACKING_SIDE = 256  # the longer side at which masks are kept, at most
@@ -40,11 +39,20 @@ class Sam2ObjectsConfig(Section):
     tracking: TrackingConfig = TrackingConfig()
 
 
+class Sam2Settings(EncoderSettings):
+    features: None = None  # it trains on none
+    sam2: Sam2ObjectsConfig
+
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        slot_dim = GEOMETRY + self.sam2.appearance_axes
+        return SlotLayout(self.sam2.num_slots, slot_dim, has_geometry=True)
+
+
 class SavedSam2ObjectsConfig(Sam2ObjectsConfig):
     backbone_width: PositiveInt
 
 
-class Sam2Objects(SavedModel):
+class Sam2Objects(SavedEncoder):
     """Slots are in the layout of `geometry`. It computes in the precision of its caller."""
 
     model_name = "sam2_objects"
@@ -129,10 +137,6 @@ class Sam2Objects(SavedModel):
             appearance = (pooled - self.centre) @ self.basis
         return torch.cat([geometry, appearance * geometry[..., PRESENCE, None]], -1)
 
-    def encode_together(self, videos: Sequence[Frames]) -> Tensor:
-        """Slots (B, T, N, D) for videos of one length."""
-        return torch.stack([self.encode(video) for video in videos])
-
     def labels(self, frames: Frames) -> np.ndarray:
         """Each pixel's slot (T, H, W) uint8, by SAM's masks. It costs as much as `encode`."""
         tracked = self._tracked(frames)
@@ -149,10 +153,9 @@ class Sam2Objects(SavedModel):
         return outline_labels(slots, size)
 
 
-def fit_sam2_objects(
-    episodes: SequenceStore, config: Sam2ObjectsConfig, hardware: Hardware, seed: int
-) -> Sam2Objects:
+def fit_sam2_objects(settings: Sam2Settings, job: Fitting) -> Sam2Objects:
     """Fit the axes of appearance, which are all that is learned, on random training frames."""
+    config = settings.sam2
     backbone = Dinov2(config.backbone)
     if config.appearance_axes > backbone.width:
         raise WorldloomError(
@@ -160,11 +163,11 @@ def fit_sam2_objects(
             f"of {config.backbone.model}"
         )
     saved = SavedSam2ObjectsConfig(**config.model_dump(), backbone_width=backbone.width)
-    encoder = Sam2Objects(saved).to(hardware.torch_device())
-    rng = np.random.default_rng(seed)
-    names = np.resize(rng.permutation(episodes.names("train")), config.fitting_frames)
-    videos = (episodes.sequence(name, "frames") for name in names)
-    with hardware.autocast():
+    encoder = Sam2Objects(saved).to(job.hardware.torch_device())
+    rng = np.random.default_rng(job.seed)
+    names = np.resize(rng.permutation(job.episodes.names("train")), config.fitting_frames)
+    videos = (job.episodes.sequence(name, "frames") for name in names)
+    with job.hardware.autocast():
         features = torch.cat(
             [encoder.object_features(video[int(rng.integers(len(video)))]) for video in videos]
         )

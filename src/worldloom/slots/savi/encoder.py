@@ -15,9 +15,11 @@ from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import mlp
 from worldloom.nn.pixels import resized_video, to_pixels
 from worldloom.pipeline.params import Section
+from worldloom.slots.encoder import SavedEncoder
+from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.slots.slot_attention import SlotAttention, fourier_code, largest_share
-from worldloom.store.checkpoints import SavedModel
 from worldloom.store.episodes import Frames, require_frames
+from worldloom.training.config import TrainConfig
 
 PRIOR_VARIANCE = 0.01
 BLOCK_FRAMES = 32
@@ -49,6 +51,19 @@ class SaviConfig(Section):
         if not all(kernel % 2 for kernel in (*self.encoder_kernels, self.decoder_kernel)):
             raise ValueError("kernels must be odd")
         return self
+
+
+class SaviSettings(EncoderSettings):
+    features: None = None  # it reads pixels
+    savi: SaviConfig
+    train: TrainConfig
+
+    @property
+    def clip_span(self) -> int:
+        return self.savi.clip_frames
+
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        return SlotLayout(self.savi.num_slots, self.savi.slot_dim)
 
 
 def variance_kl(log_variance: Tensor) -> Tensor:
@@ -125,7 +140,7 @@ class BroadcastDecoder(nn.Module):
         return (colours * masks).sum(1)
 
 
-class Savi(SavedModel):
+class Savi(SavedEncoder):
     model_name = "savi"
     config_type = SaviConfig
     noise: Tensor

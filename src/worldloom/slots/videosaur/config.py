@@ -4,14 +4,15 @@ from typing import Self
 
 from pydantic import model_validator
 
-from worldloom.pipeline.params import Section
 from worldloom.slots.features import FeatureConfig
+from worldloom.slots.geometry import GEOMETRY
+from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.slots.refined.config import GeometryConfig
 from worldloom.slots.videosaur.model import VideoSaurConfig
 from worldloom.training.config import TrainConfig
 
 
-class EncoderParams(Section):
+class VideoSaurSettings(EncoderSettings):
     features: FeatureConfig
     model: VideoSaurConfig
     train: TrainConfig
@@ -23,11 +24,12 @@ class EncoderParams(Section):
             raise ValueError("model.clip_frames is above features.frames")
         return self
 
-    @property
-    def num_slots(self) -> int:
-        return self.model.num_slots
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        if self.geometry:
+            slot_dim = GEOMETRY + self.geometry.appearance_axes
+            return SlotLayout(self.model.num_slots, slot_dim, has_geometry=True)
+        return SlotLayout(self.model.num_slots, self.model.slot_dim)
 
     @property
     def clip_span(self) -> int:
-        """Video frames from the first to the last of a training clip."""
         return (self.model.clip_frames - 1) * self.features.frameskip + 1

@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from worldloom.pipeline.params import Section
+from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.features import PatchFeatures, PatchFeaturesConfig
 from worldloom.slots.slot_attention import largest_share
 from worldloom.slots.videosaur.model import VideoSaur, VideoSaurConfig
 from worldloom.slots.videosaur.relinking import relink
-from worldloom.store.checkpoints import SavedModel
 from worldloom.store.episodes import Frames, require_frames
 
 BLOCK_FRAMES = 32
@@ -22,7 +22,7 @@ class SlotEncoderConfig(Section):
     model: VideoSaurConfig
 
 
-class SlotEncoder(SavedModel):
+class SlotEncoder(SavedEncoder):
     """DINOv2, then VideoSAUR. DINOv2's weights are not in the checkpoint; they load by name."""
 
     model_name = "videosaur"

@@ -5,14 +5,14 @@ from pathlib import Path
 import torch
 
 from worldloom.slots.features import PatchFeatures
-from worldloom.slots.videosaur.config import EncoderParams
+from worldloom.slots.videosaur.config import VideoSaurSettings
 from worldloom.slots.videosaur.encoder import SlotEncoder, SlotEncoderConfig
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
 from worldloom.training.windows import window_batches
 
 
-def train_encoder(cache: Path, config: EncoderParams, run: Run) -> SlotEncoder:
+def train_encoder(cache: Path, config: VideoSaurSettings, run: Run) -> SlotEncoder:
     """Train on the clips that `cache_features` wrote."""
     clips = Joined(SequenceStore(cache / "clips", "features"))
     features = PatchFeatures.load(cache / "model")

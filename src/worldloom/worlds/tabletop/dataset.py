@@ -21,6 +21,9 @@ class BodyCounts(Section):
     robot: int = Field(ge=3)
 
 
+COMMAND_DIM = 4  # the hand's x, y, angle and grip
+
+
 class TabletopConfig(Section):
     videos: BodyCounts
     size: int = Field(ge=32, multiple_of=2)

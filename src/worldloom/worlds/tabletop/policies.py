@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from worldloom.worlds.tabletop.dataset import random_colours
+from worldloom.worlds.tabletop.dataset import COMMAND_DIM, random_colours
 from worldloom.worlds.tabletop.rendering import Nuisance, render
 from worldloom.worlds.tabletop.skills import Script
 
@@ -30,7 +30,7 @@ def _attempt(
 ) -> tuple[np.ndarray, np.ndarray]:
     """The commands (frames, 4), and where the block ends."""
     aim = script.poses["bowl"][:2] + (1 - skill) * AIM_ERROR * rng.standard_normal(2)
-    commands = np.zeros((frames, 4), np.float32)
+    commands = np.zeros((frames, COMMAND_DIM), np.float32)
     commands[:, :2] = (aim.clip(0.15, 0.85) - script.hand[:2]) / frames
     held = frames
     if rng.random() < (1 - skill) * FUMBLE_CHANCE:

@@ -1,0 +1,110 @@
+"""The files of code that a script or module uses, found without running any of it."""
+
+import ast
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cache
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+from worldloom.pipeline.plugins import search_project_first
+from worldloom.pipeline.syntax import file_hash, parsed, tree_hash
+
+PACKAGE = "worldloom"
+ASSETS = (".html", ".yaml")  # beside a module and named as it is, such a file counts as part of it
+LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+
+Hashes = dict[str, str]  # by a file's path from the folder that it is imported from
+
+
+@dataclass(frozen=True)
+class _Module:
+    hashes: Hashes
+    imports: list[str]
+
+
+@cache
+def _roots(package: str) -> list[Path]:
+    """The folders from which this top-level name is imported."""
+    spec = None
+    if package not in sys.stdlib_module_names:
+        with suppress(ValueError):  # `__main__` has none
+            spec = find_spec(package)
+    if spec is None:
+        return []
+    return [Path(found).parent for found in spec.submodule_search_locations or [spec.origin or ""]]
+
+
+def _imported(tree: ast.Module, package: str) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            with suppress(ImportError):
+                base = resolve_name("." * node.level + (node.module or ""), package)
+                yield from (base, *(f"{base}.{alias.name}" for alias in node.names))
+
+
+@cache
+def _read(root: Path, name: str) -> _Module:
+    tree = parsed((root / name).read_bytes())
+    assets = (Path(name).with_suffix(suffix).as_posix() for suffix in ASSETS)
+    hashes = {
+        asset: file_hash(asset, (root / asset).read_bytes())
+        for asset in assets
+        if "/" in asset and (root / asset).is_file()  # so not params.yaml, for a params.py
+    }
+    imports = list(_imported(tree, ".".join(Path(name).parent.parts)))
+    return _Module(hashes | {name: tree_hash(tree)}, imports)
+
+
+@cache
+def _module(name: str) -> _Module | None:
+    stem = name.replace(".", "/")
+    for root in _roots(name.partition(".")[0]):
+        for file in (f"{stem}/__init__.py", f"{stem}.py"):
+            if (root / file).is_file():
+                return _read(root, file)
+    return None
+
+
+def _is_library(package: str) -> bool:
+    return any(LIBRARY_FOLDERS & set(root.parts) for root in _roots(package))
+
+
+def module_hashes(names: Iterable[str]) -> Hashes:
+    """Of these modules and what they import, directly or not.
+
+    Imports are followed within worldloom and within the packages of `names`. From a user's code
+    they are also followed into any package that is not installed as a library.
+    """
+    pending = list(names)
+    followed = {PACKAGE, *(name.partition(".")[0] for name in pending)}
+    if len(followed) > 1:
+        search_project_first()
+    seen: set[str] = set()
+    hashes: Hashes = {}
+    while pending:
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        # worldloom's own __init__ names the whole interface, but loads only what is asked for.
+        if (parent := name.rpartition(".")[0]) not in ("", PACKAGE):
+            pending.append(parent)
+        if module := _module(name):
+            hashes |= module.hashes
+            is_users = name.partition(".")[0] != PACKAGE
+            for other in module.imports:
+                package = other.partition(".")[0]
+                if package in followed or (is_users and not _is_library(package)):
+                    pending.append(other)
+    return hashes
+
+
+def script_hashes(root: Path, script: str) -> Hashes:
+    """Of a stage's script, and of the modules of worldloom that it uses."""
+    found = _read(root, script)
+    ours = (name for name in found.imports if name.partition(".")[0] == PACKAGE)
+    return found.hashes | module_hashes(ours)

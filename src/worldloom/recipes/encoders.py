@@ -1,0 +1,35 @@
+"""An encoder of `reason` or `plan`: its settings, and where its stages write."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from worldloom.pipeline import resume
+from worldloom.pipeline.params import machine_param
+
+
+@dataclass(frozen=True)
+class EncoderRun:
+    recipe: str
+    name: str
+
+    @property
+    def place(self) -> str:
+        return f"{self.recipe}.encoders"
+
+    @property
+    def episodes(self) -> Path:
+        return Path("data", self.recipe, "decoded/episodes")
+
+    @property
+    def curves(self) -> Path:
+        return Path("reports", self.recipe, "curves/encoder", self.name)
+
+    def output(self, stage: str) -> Path:
+        return Path("data", self.recipe, stage, self.name)
+
+    def feature_params(self) -> Any:
+        """Its `features` block, or None. DVC cannot depend on a key that may be absent."""
+        block = machine_param(f"{self.place}.{self.name}", dict).get("features")
+        resume.note(block)
+        return block

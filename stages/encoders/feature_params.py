@@ -1,0 +1,18 @@
+"""Copy out each encoder's `features` block, so that its other params recompute no features."""
+
+from pathlib import Path
+
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.recipes.encoders import EncoderRun
+from worldloom.store.folders import staged, write_json
+
+
+def main(recipe: str) -> None:
+    with staged(Path("data", recipe, "feature_params")) as folder:
+        for name in param(f"{recipe}.encoders", dict):
+            write_json(folder / f"{name}.json", EncoderRun(recipe, name).feature_params())
+
+
+if __name__ == "__main__":
+    run(main)
