@@ -1,8 +1,6 @@
 """Arms: named overrides of Stage 1 (`lam`), Stage 2 (`acwm`) and Stage 3 (`bridge`, `adapt`)."""
 
-from typing import Any
-
-from pydantic import Field, NonNegativeInt
+from pydantic import Field, JsonValue, NonNegativeInt
 
 from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
 from worldloom.pipeline.params import Section
@@ -23,4 +21,4 @@ class OwnArm(Section):
     """A user's world model, which was trained elsewhere."""
 
     system: str
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, JsonValue] = Field(default_factory=dict)

@@ -2,7 +2,7 @@
 
 from typing import Any, ClassVar
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, JsonValue, PositiveFloat, model_validator
 
 from worldloom.cjepa.config import (
     ActionModelConfig,
@@ -66,7 +66,7 @@ class AutoregressiveArm(SlotArm):
 
 class OwnSlotArm(SlotArm):
     unused = ("relations", "transformer", "residual")
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
 class ActionArm(Arm):
@@ -96,4 +96,4 @@ class SimulatorArm(ActionArm):
 class OwnActionArm(ActionArm):
     reads_patches = True
     unused = ("conditioning", "transformer", "residual")
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, JsonValue] = Field(default_factory=dict)

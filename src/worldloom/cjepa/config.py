@@ -14,7 +14,7 @@ from worldloom.pipeline.params import Section
 
 
 class MaskConfig(Section):
-    """Every strategy hides as many tokens as hiding `num_slots` whole objects would."""
+    """Every strategy masks as many tokens as masking `num_slots` whole objects would."""
 
     num_slots: NonNegativeInt
     strategy: Literal["object", "token", "tube"] = "object"

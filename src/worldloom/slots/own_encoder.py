@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 import torch
-from pydantic import Field
+from pydantic import Field, JsonValue
 from torch import Tensor, nn
 
 from worldloom.pipeline.params import Section
@@ -136,7 +136,7 @@ class OwnEncoder(SavedEncoder):
 
 class OwnEncoderSettings(EncoderSettings):
     features: None = None
-    options: dict[str, Any] = Field(default_factory=dict)
+    options: dict[str, JsonValue] = Field(default_factory=dict)
 
     def new_encoder(self) -> OwnEncoder:
         config = OwnEncoderConfig(system=self.system, options=self.options)

@@ -18,17 +18,17 @@ hardware:
 
 processes: 1  # that share each training and extraction stage; see docs/performance.md
 
-mask:  # the history that C-JEPA hides in training
-  num_slots: 1  # objects hidden; the token and tube strategies hide as many tokens
+mask:  # the history that C-JEPA masks in training
+  num_slots: 1  # objects masked; the token and tube strategies mask as many tokens
   strategy: object  # object, token or tube
-  count: fixed  # or up_to: drawn from 0 to num_slots for each sample
+  count: fixed  # or up_to: sampled from 0 to num_slots for each sample
   tubes: 4  # rectangles in a tube mask
   redraw: true  # false keeps one mask for all of training, as C-JEPA's release does
 
 reason:
   source: data/reason/world  # or the absolute path of CLEVRER, or of any folder of videos
   seeds: [0, 1, 2]  # training seeds; the masking claim needs 3
-  arms:  # each may override encoder, mask, predictor and train, and set system and image_loss
+  arms:  # each may override encoder, mask, predictor and train, and set image_loss and system (docs/plugins.md)
     cjepa: {}
     oc_jepa:
       mask: {num_slots: 0}
@@ -161,7 +161,7 @@ plan:
   world:  # the built-in source
     episodes: 600
     frames: 60
-    steps_per_frame: 5  # of the simulator; only these frames are drawn
+    steps_per_frame: 5  # of the simulator; only these frames are rendered
     size: 96  # pixels a side
     moving_clips: 20  # in which the drawn goal moves too, for the encoder
   decode:
@@ -261,7 +261,7 @@ cdlam:
         encoder: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
         decoder:
           layers: {moving: 1, channels: 16, transformer: {layers: 1, width: 64, heads: 4, mlp_dim: 128}}
-          painter: null
+          painter: null  # or a video transformer that corrects the warped frames
       kl_weight: 1.0e-5
       train: {steps: 1200, batch_size: 16, lr: 4.0e-3, optimizer: muon}
     acwm:
@@ -271,7 +271,7 @@ cdlam:
         decoder:
           layers: {moving: 1, channels: 16, transformer: {layers: 1, width: 64, heads: 4, mlp_dim: 128}}
           painter: null
-        drawn_frames: 2  # of each training window, where there is no painter; null draws all
+        drawn_frames: 2  # rendered of each training window, where there is no painter; null renders all
         latent_dropout: 0  # share of windows whose latents are zeroed
       start_from_lam: true  # take the LAM decoder's layers as the first weights
       train: {steps: 600, batch_size: 16, lr: 2.0e-3, optimizer: muon}
