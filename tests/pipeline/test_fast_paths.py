@@ -74,8 +74,9 @@ def test_a_short_search_that_goes_on_from_its_last_plan_finds_the_long_ones():
 
 @precisions
 def test_a_training_steps_gradient(hardware, tolerance):
+    published = {k: v for k, v in SMALL["reason"]["predictor"].items() if k != "relations"}
     ours, batch = (
-        Predictor(SavedPredictorConfig(**SMALL["reason"]["predictor"] | SHAPE)),
+        Predictor(SavedPredictorConfig(**published | SHAPE)),
         torch.randn(4, 8, 3, 8),
     )
     released = plain.as_released(ours)

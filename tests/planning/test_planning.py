@@ -152,11 +152,12 @@ def test_dino_wm_as_published_is_causal_by_frame_and_has_no_outer_layers():
 
 
 def test_patches_are_compared_by_place_and_slots_by_matching():
-    goal, felt = torch.tensor([[[0.0], [2.0]]]), torch.zeros(1, 4)
+    goal, proprio = torch.tensor([[[0.0], [2.0]]]), torch.zeros(1, 4)
     config = SimpleNamespace(path_weight=0, proprio_weight=0)
-    swapped = goal.flip(1)[:, None, None], felt[:, None, None]
+    swapped = goal.flip(1)[:, None, None], proprio[:, None, None]
     costs = [
-        GoalCost(goal, felt, felt + 1, config, by_place)(*swapped) for by_place in (True, False)
+        GoalCost(goal, proprio, proprio + 1, config, by_place)(*swapped)
+        for by_place in (True, False)
     ]
     assert costs == [4, 0]
 
@@ -193,8 +194,8 @@ class PointMass:
         frameskip=2,
         encoder_id="mine",
         by_place=False,
-        transformer=SimpleNamespace(mlp_dim=4096),
     )
+    widest = 4096
     proprio_normaliser = SimpleNamespace(std=torch.ones(4))
 
     def __call__(self, slots, proprio, actions):
@@ -214,14 +215,14 @@ def test_the_controller_arrives_on_time_and_refuses_another_encoder(hold_actions
         proprio_weight=0,
         cem=CEM,
     )
-    goals, felt, positions = (
+    goals, proprio, positions = (
         np.array([[[9.0, -4.0]], [[-7.0, 2.0]]]),
         np.zeros((2, 4)),
         np.zeros((2, 1, 2)),
     )
-    controller = Controller(PointMass(), torch.from_numpy, "mine", config, goals, felt, 0)
+    controller = Controller(PointMass(), torch.from_numpy, "mine", config, goals, proprio, 0)
     for _ in range(3):
-        positions = positions + controller.next_block(positions, felt).sum(1, keepdims=True)
+        positions = positions + controller.next_block(positions, proprio).sum(1, keepdims=True)
     np.testing.assert_allclose(positions, goals, atol=0.1)
     objective, plans = (
         controller.objective(),
@@ -230,4 +231,4 @@ def test_the_controller_arrives_on_time_and_refuses_another_encoder(hold_actions
     both, second = objective(plans, torch.arange(2)), objective(plans[1:], torch.tensor([1]))
     torch.testing.assert_close(second, both[1:])
     with pytest.raises(WorldloomError, match="another encoder"):
-        Controller(PointMass(), torch.from_numpy, "other", config, goals, felt, 0)
+        Controller(PointMass(), torch.from_numpy, "other", config, goals, proprio, 0)

@@ -37,7 +37,7 @@ def run(right, error=0.1, slots="same", floor="supported", claims=(), seeds=(0, 
         "reports/reason/claims.json": json.dumps([*floors, *claims]),
         "data/reason/arms/cjepa.json": json.dumps({"slots": slots}),
     }
-    build = Build({path: str(hash(content)) for path, content in files.items()}, {})
+    build = Build({path: str(hash(content)) for path, content in files.items()}, {}, {})
     return Run("a run", {}, b"", {"reason": build}, {}, lambda path, _: files[path])
 
 

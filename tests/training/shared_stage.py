@@ -40,6 +40,7 @@ def cases():
     yield "variance", prm, (frames(4, 32, 32), torch.randint(3, (ROWS, 4)), torch.arange(ROWS) % 2)
     acwm = Acwm(SavedAcwmConfig(**cdlam["pretrain"]["acwm"]["model"], size=(16, 16), latent_dim=4))
     yield "acwm", acwm, (frames(13, 16, 16), torch.randn(ROWS, 13, 4))
+    del reason["predictor"]["relations"]
     predictor = Predictor(SavedPredictorConfig(**reason["predictor"], slot_dim=8, mask=mask))
     yield "cjepa", predictor, (torch.randn(ROWS, 8, 4, 8),)
     shape = SavedActionModelConfig(

@@ -24,7 +24,7 @@ def play(path, game, seed=0, **changes):
 def test_any_environment_works_and_no_sequence_crosses_an_episodes_end(tmp_path):
     store = play(tmp_path / "play", "counting_game:Counting-v0")
     assert len({len(episode.frames) for episode in worldloom.open_episodes(store.path)}) > 1
-    windows = sequences(store, store.names(), 8, 100, np.random.default_rng(0))
+    windows = sequences(store, store.names(), 8, 4, 100, np.random.default_rng(0), "frames")
     for frames, actions, _ in (next(windows) for _ in range(200)):
         assert np.diff(frames[:, 0, 0, 0].astype(int)).tolist() == (actions[:-1] + 1).tolist()
 

@@ -1,6 +1,6 @@
 """Whether a recorded run had the code that a comparison asks for, by its fingerprints."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 
 from worldloom.cli.comparison.cache import Cache, Hashes
@@ -12,17 +12,19 @@ def is_fingerprint(path: str) -> bool:
     return is_within(path, CODE.as_posix())
 
 
-def listed(cache: Cache, deps: Iterable[tuple[str, str]]) -> Hashes | None:
-    """The files of code in these fingerprints, given by path and hash; None if one is uncached."""
-    files: Hashes = {}
-    for path, hash in deps:
-        inside = cache.files_in(path, hash)
-        listings = [cache.read(own) for own in (inside or {}).values()]
-        if inside is None or None in listings:
-            return None
-        lines = (line for listing in listings for line in (listing or b"").decode().splitlines())
-        files |= {name: own for own, _, name in (line.partition(" ") for line in lines)}
-    return files
+def _listing(cache: Cache, hash: str) -> Hashes | None:
+    """None for a fingerprint that was never fetched, and for a folder of them."""
+    content = None if hash.endswith(".dir") else cache.read(hash)
+    if content is None:
+        return None
+    lines = (line.partition(" ") for line in content.decode().splitlines())
+    return {name: own for own, _, name in lines}
+
+
+def listed(cache: Cache, deps: Hashes) -> Hashes:
+    """The files of code in the fingerprints among these deps."""
+    found = (_listing(cache, hash) or {} for path, hash in deps.items() if is_fingerprint(path))
+    return {name: own for files in found for name, own in files.items()}
 
 
 @dataclass(frozen=True)
@@ -36,8 +38,8 @@ class WantedCode:
     locked: Hashes
     in_revision: Callable[[str], str | None]
 
-    def fits(self, path: str, hash: str, locked_hash: str | None) -> bool:
-        files = listed(self.cache, [(path, hash)])
+    def fits(self, hash: str, locked_hash: str | None) -> bool:
+        files = _listing(self.cache, hash)
         if files is None:
             return hash == locked_hash
         return all(

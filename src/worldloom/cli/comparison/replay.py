@@ -64,11 +64,7 @@ class Replay:
 
     @cached_property
     def _wanted(self) -> WantedCode:
-        files: Hashes = {}
-        for dep in self._locked.items():
-            if is_fingerprint(dep[0]):
-                files |= listed(self.cache, [dep]) or {}
-        return WantedCode(self.cache, files, self.code)
+        return WantedCode(self.cache, listed(self.cache, self._locked), self.code)
 
     def build(self, target: Stage) -> Build:
         """Of this stage and all that it depends on."""
@@ -85,7 +81,7 @@ class Replay:
         return Build(
             {path: hash for record in records for path, hash in record.outs.items()},
             {path: hash for path, hash in given.items() if not is_fingerprint(path)},
-            listed(self.cache, (dep for dep in given.items() if is_fingerprint(dep[0]))) or {},
+            listed(self.cache, given),
         )
 
     def _in_order(self, stage: Stage, ordered: dict[str, Stage]) -> dict[str, Stage]:
@@ -125,7 +121,7 @@ class Replay:
         read = record.deps[path]
         made_by = [producer.name for producer in self._producers[path]]
         if is_fingerprint(path):
-            return self._wanted.fits(path, read, self._locked.get(path))
+            return self._wanted.fits(read, self._locked.get(path))
         if not made_by:
             locked = self.lock[stage.name].deps if stage.name in self.lock else {}
             return read == (self.source(path) or locked.get(path) or self._locked.get(path, read))
