@@ -64,6 +64,7 @@ stages:
     foreach: ${reason.encoders}
     do:
       cmd: PYTHONPATH=src python stages/reason/grade.py ${key}
+      params: [hardware]
       deps: [data/code/reason_grade, "data/code/models/reason/encoders/${key}", data/reason/decoded/truth,
         "data/reason/encoders/${key}", "data/reason/slots/${key}"]
       outs: ["data/reason/grades/${key}.parquet", "data/reason/objects/${key}"]
@@ -219,6 +220,7 @@ stages:
     foreach: ${plan.encoders}
     do:
       cmd: PYTHONPATH=src python stages/plan/grade.py ${key}
+      params: [hardware]
       deps: [data/code/plan_grade, "data/code/models/plan/encoders/${key}", data/plan/decoded,
         "data/plan/encoders/${key}", "data/plan/slots/${key}"]
       outs: ["data/plan/grades/${key}.parquet"]
@@ -267,7 +269,7 @@ stages:
     params: [preset, plan.arms, plan.seeds, plan.report_videos]
     deps: [data/code/plan_report, data/code/models/plan/encoders, data/plan/world, data/plan/decoded/episodes,
       data/plan/goals, data/plan/encoders, data/plan/slots, data/plan/grades, data/plan/arms, data/plan/trials,
-      reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
+      data/plan/predictors, reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
     outs: [reports/plan/index.html]
 
   # ---- cdlam: latent actions and a video world model, then FDCE
@@ -396,7 +398,7 @@ stages:
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/cdlam/fdce.py ${item.arm} ${item.seed}
-    params: [cdlam.eval.lpips]
+    params: [hardware, cdlam.eval.lpips]
     deps: [data/code/cdlam_fdce, data/cdlam/clips, "data/cdlam/rollouts/${item.arm}-${item.seed}"]
     outs: ["data/cdlam/scores/${item.arm}-${item.seed}"]
 
@@ -421,8 +423,9 @@ stages:
     cmd: PYTHONPATH=src python stages/cdlam/report.py
     params: [preset, cdlam.arms, cdlam.seeds, cdlam.audit.shift_pixels, cdlam.report_videos]
     deps: [data/code/cdlam_report, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips,
-      data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies, reports/cdlam/results.parquet,
-      reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
+      data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies, data/cdlam/pretrained, data/cdlam/lams,
+      data/cdlam/acwms, data/cdlam/adapted, reports/cdlam/results.parquet, reports/cdlam/claims.json,
+      reports/cdlam/claims_left_out.json]
     outs: [reports/cdlam/index.html]
 
   # ---- prm: latent dynamics on Atari
@@ -480,7 +483,8 @@ stages:
   prm_report:
     cmd: PYTHONPATH=src python stages/prm/report.py
     params: [preset, prm.arms, prm.seeds]
-    deps: [data/code/prm_report, data/prm/rollouts, reports/prm/claims.json, reports/prm/claims_left_out.json]
+    deps: [data/code/prm_report, data/prm/rollouts, data/prm/models, reports/prm/claims.json,
+      reports/prm/claims_left_out.json]
     outs: [reports/prm/index.html]
 
   # ---- Pages that span arms and recipes

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import zarr
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
@@ -19,7 +20,7 @@ from worldloom.planning.cem import Objective
 from worldloom.planning.config import CemConfig
 from worldloom.planning.controller import Controller, imagine
 from worldloom.slots.videosaur.relinking import relink
-from worldloom.store.sequences import SequenceStore
+from worldloom.store.sequences import ARRAYS, SequenceStore
 
 
 class ReleaseBlock(nn.Module):
@@ -112,11 +113,13 @@ def masks_of_every_frame(frames: np.ndarray, sam: Sam2, times: list[int]) -> np.
 def windows_read_singly(
     store: SequenceStore, frames: int, rng: np.random.Generator
 ) -> Iterator[list[np.ndarray]]:
-    names = store.names("train")
+    records = [record for record in store.records if record["split"] == "train"]
+    paths = {record["slots.array"] for record in records}
+    arrays = {path: zarr.open_array(store.path / ARRAYS / path, mode="r") for path in paths}
     while True:
-        video = store.sequence(names[rng.integers(len(names))], "slots")
-        start = rng.integers(len(video) - frames + 1)
-        yield [video[start : start + frames]]
+        record = records[rng.integers(len(records))]
+        start = rng.integers(record["slots.start"], record["slots.stop"] - frames + 1)
+        yield [np.asarray(arrays[record["slots.array"]][start : start + frames])]
 
 
 @torch.no_grad()

@@ -24,7 +24,6 @@ from worldloom.motion.foreground import foreground_masks
 from worldloom.motion.masks import overlap, resized_masks
 from worldloom.motion.sam2 import Sam2, Sam2Config
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
-from worldloom.pipeline.systems import system_named
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
 from worldloom.planning.pusht.goals import read_goals
@@ -32,7 +31,6 @@ from worldloom.planning.pusht.trials import run_trials
 from worldloom.recipes.cdlam import paths as cdlam
 from worldloom.recipes.plan import paths as plan
 from worldloom.recipes.reason import paths as reason
-from worldloom.recipes.reason.params import ReasonParams
 from worldloom.slots.extraction import extract_slots
 from worldloom.sources.folders import find_videos
 from worldloom.sources.ingest import ingest
@@ -43,8 +41,10 @@ from worldloom.store.pusht import PROPRIO
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Learner, Run
-from worldloom.training.windows import in_batches, window_batches
+from worldloom.training.learner import Learner
+from worldloom.training.loading import batches
+from worldloom.training.sampling import stacked
+from worldloom.training.windows import split_windows
 from worldloom.worlds.pusht.simulator import Simulator
 
 PARAMS = read_yaml(PARAMS_FILE)
@@ -254,29 +254,14 @@ def bench_loader() -> Figures:
     config = TrainConfig(**PARAMS["reason"]["train"])
     frames = shape["history"] + shape["future"]
 
-    def ours() -> Any:
-        return next(
-            window_batches(Joined(store), ["slots"], frames, 1, config, Run(DEFAULT, 0, Path()))
-        )
+    def ours() -> None:
+        sampler = split_windows(Joined(store), ["slots"], frames, 1, DEFAULT.cache_mb)[0]
+        for _ in batches(sampler, 0, config.batch_size, range(config.steps)):
+            pass
 
-    def a_batch(batches: Callable[[], Any], count: int) -> float:
-        return seconds(lambda: sum(1 for _ in islice(batches(), count))) / count
-
-    baseline = a_batch(
-        lambda: in_batches(
-            plain.windows_read_singly(store, frames, np.random.default_rng(0)), config.batch_size
-        ),
-        10,
-    )
-    waiting = a_batch(ours, config.steps)
-    batch = next(ours())
-    params = ReasonParams(**PARAMS)
-    arm = params.arm("cjepa")
-    predictor = system_named("reason.arms", arm.system).make(arm, params.layout(arm.encoder))
-    predictor.fit_scales(lambda: store.read_many(store.names("train"), "slots"))
-    learner = Learner(predictor, config, DEFAULT)
-    step = seconds(lambda: learner.step(batch, 1e-4), 20)
-    return {"ratio": baseline / waiting, "share_of_a_step_waiting": waiting / (waiting + step)}
+    singly = plain.windows_read_singly(store, frames, np.random.default_rng(0))
+    baseline = seconds(lambda: stacked(islice(singly, config.batch_size)), 10)
+    return {"ratio": baseline / (seconds(ours) / config.steps)}
 
 
 BENCHES = {

@@ -15,6 +15,8 @@ from worldloom.sources.video import in_blocks, video_frames
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.store.video_files import write_video
 from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+from worldloom.training.sampling import Sampler
 
 ROOT = Path(__file__).parents[1]
 CPU = Hardware(device="cpu", precision="fp32")
@@ -111,3 +113,20 @@ def small_savi(**changes):
 
 def decode(path, size=None, stride=1, decoder="pyav"):
     return in_blocks(video_frames(path, stride, decoder), size)
+
+
+class Made(Sampler):
+    """Batches from a function, which may use torch's generator: they are loaded in order."""
+
+    def __init__(self, make_batch):
+        self.make_batch = make_batch
+
+    def choose(self, seed, step, size):
+        return np.zeros((size, 1), int)
+
+    def load(self, chosen):
+        return tuple(self.make_batch())
+
+
+def fit_on(model, make_batch, config, curves):
+    return Run(CPU, 0, curves).train(model, [Made(make_batch)] * 2, config)

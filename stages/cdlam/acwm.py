@@ -38,7 +38,7 @@ def main(arm: str, seed: str) -> None:
         acwm = Acwm.load(pretrained / "acwm")
     data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
     train_acwm(acwm, data, TrainConfig(**read_json(paths.ARMS / arm / "acwm.json")), where)
-    acwm.save(paths.ACWMS / name)
+    acwm.save(paths.ACWMS / name, where.seen)
 
 
 if __name__ == "__main__":

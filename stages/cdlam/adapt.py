@@ -36,7 +36,7 @@ def main(arm: str, seed: str) -> None:
         return acwm
 
     with staged(paths.ADAPTED / name) as folder:
-        (acwm := adapted(config.steps, where)).save(folder)
+        (acwm := adapted(config.steps, where)).save(folder, where.seen)
         training = Joined(videos).having("commands", "train")
         windows = sum(
             len(videos.sequence(video, "frames")) - acwm.config.frames for video in training

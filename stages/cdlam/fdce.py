@@ -15,9 +15,9 @@ def main(arm: str, seed: str) -> None:
     rollouts = SequenceStore(paths.ROLLOUTS / name, "rollouts")
     clips = SequenceStore(paths.CLIPS, "clips")
     with staged(paths.SCORES / name) as folder:
-        write_scores(
-            rollouts, clips, folder, load_lpips() if param("cdlam.eval.lpips", bool) else None
-        )
+        device = param("hardware", dict).get("device", "auto")
+        lpips = load_lpips(device) if param("cdlam.eval.lpips", bool) else None
+        write_scores(rollouts, clips, folder, lpips)
 
 
 if __name__ == "__main__":

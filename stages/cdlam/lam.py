@@ -22,21 +22,21 @@ def main(arm: str, seed: str) -> None:
         SequenceStore(paths.MASKS, "masks"),
         SequenceStore(paths.VERBS, "primitives"),
     )
-    lam, config = (
-        Lam.load(paths.PRETRAINED / seed / "lam"),
-        Debiasing(**read_json(paths.ARMS / arm / "lam.json")),
-    )
-    debias_lam(
-        lam, data, config, Run(param("hardware", Hardware), int(seed), paths.CURVES / "lam" / name)
-    )
+    lam = Lam.load(paths.PRETRAINED / seed / "lam")
+    config = Debiasing(**read_json(paths.ARMS / arm / "lam.json"))
+    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "lam" / name)
+    debias_lam(lam, data, config, where)
     pairs = sum(
         len(data.sequence(video, "masks")) - 1
         for video in debiasing_videos(data, config, int(seed))
     )
     with staged(paths.LAMS / name) as folder:
-        lam.save(folder)
+        lam.save(folder, where.seen)
         epochs = config.train.steps * config.train.batch_size / pairs
-        write_json(folder / "effort.json", {"debiasing_pairs": pairs, "debiasing_epochs": epochs})
+        effort = {"debiasing_pairs": pairs, "debiasing_epochs": epochs}
+        write_json(
+            folder / "effort.json", effort | {"debiasing_videos_seen": where.seen[""]["seen"]}
+        )
 
 
 if __name__ == "__main__":

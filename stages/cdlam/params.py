@@ -12,7 +12,7 @@ from worldloom.recipes.shared import check_source, checking
 def main() -> None:
     with checking(CdlamParams, DATA) as params:
         if params.cdlam.eval.lpips:
-            load_lpips()
+            load_lpips(params.hardware.device)
         for name, source in params.cdlam.sources.items():
             if Path(source).parent != WORLD:
                 check_source(f"cdlam.sources.{name}", source)

@@ -18,22 +18,17 @@ def main(seed: str) -> None:
     hardware = param("hardware", Hardware)
     with staged(paths.PRETRAINED / seed) as folder:
         lam_config = param("cdlam.pretrain.lam", LamPretraining)
-        lam = training.pretrain_lam(
-            videos, lam_config, Run(hardware, int(seed), paths.CURVES / "pretrain_lam" / seed)
-        )
-        lam.save(folder / "lam")
+        where = Run(hardware, int(seed), paths.CURVES / "pretrain_lam" / seed)
+        lam = training.pretrain_lam(videos, lam_config, where)
+        lam.save(folder / "lam", where.seen)
         extract_latents(lam, videos, folder / "latents", hardware)
 
         config = param("cdlam.pretrain.acwm", AcwmPretraining)
         acwm = training.new_acwm(config, lam, int(seed))
         data = Joined(videos, SequenceStore(folder / "latents", "latents"))
-        training.train_acwm(
-            acwm,
-            data,
-            config.train,
-            Run(hardware, int(seed), paths.CURVES / "pretrain_acwm" / seed),
-        )
-        acwm.save(folder / "acwm")
+        where = Run(hardware, int(seed), paths.CURVES / "pretrain_acwm" / seed)
+        training.train_acwm(acwm, data, config.train, where)
+        acwm.save(folder / "acwm", where.seen)
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from worldloom.recipes.cdlam import paths, report
 from worldloom.recipes.cdlam.results import read_outcomes, scored_arms
 from worldloom.recipes.runs import own_arms
 from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.report.training_data import seen_part
 from worldloom.store.sequences import SequenceStore
 
 
@@ -21,6 +22,9 @@ def main() -> None:
     videos = SequenceStore(paths.VIDEOS, "episodes")
     clips = SequenceStore(paths.CLIPS, "clips")
     pairs = SequenceStore(paths.VERBS, "primitives").details["pairs"]
+    checkpoints = {f"pretrained {m}": paths.PRETRAINED / f"{seeds[0]}/{m}" for m in ("lam", "acwm")}
+    for stage, folder in enumerate((paths.LAMS, paths.ACWMS, paths.ADAPTED), 1):
+        checkpoints |= {f"{arm}, Stage {stage}": folder / f"{arm}-{seeds[0]}" for arm in trained}
     parts = [
         claims_part(paths.REPORTS),
         report.rollout_part(results, clips, arms, seeds[0], count),
@@ -30,6 +34,7 @@ def main() -> None:
         report.policies_part(results, read_outcomes(arms, seeds), arms),
         report.audit_part(results, trained, param("cdlam.audit.shift_pixels", float)),
         report.labels_part(results, videos, SequenceStore(paths.MASKS, "masks"), pairs, count),
+        seen_part(checkpoints),
         data_part(videos),
     ]
     write_page(

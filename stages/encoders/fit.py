@@ -21,7 +21,7 @@ def main(recipe: str, name: str) -> None:
         param("seed", int),
         encoder.curves,
     )
-    system.make(settings, job).save(encoder.output("encoders"))
+    system.make(settings, job).save(encoder.output("encoders"), job.seen)
     write_no_curves(job.curves)
 
 

@@ -1,17 +1,20 @@
 """Probe one encoder's slots for the poses, before anything trains on them."""
 
+from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.probe import ERRORS, grade_poses
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
 
 
 def main(encoder: str) -> None:
     episodes = SequenceStore(paths.EPISODES, "episodes")
     slots = SequenceStore(paths.SLOTS / encoder, "slots")
+    model = load_configured(paths.ENCODERS / encoder, "plan.encoders", encoder)
     poses = grade_poses(
-        load_configured(paths.ENCODERS / encoder, "plan.encoders", encoder),
+        model.to(param("hardware", Hardware).torch_device()),
         episodes,
         slots,
         SequenceStore(paths.TRUTH, "states"),

@@ -8,6 +8,7 @@ from worldloom.planning.pusht.goals import read_goals
 from worldloom.recipes.plan import paths, report
 from worldloom.recipes.plan.results import pixel_arm, read_trials
 from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.report.training_data import seen_part
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
@@ -18,7 +19,8 @@ def main() -> None:
     encoders = {name: arm["encoder"] for name, arm in arms.items()}
     goals, already_met = read_goals(paths.GOALS)
     count = param("plan.report_videos", int)
-    trials = read_trials(goals, list(arms), param("plan.seeds", list[int]))
+    seeds = param("plan.seeds", list[int])
+    trials = read_trials(goals, list(arms), seeds)
     episodes = SequenceStore(paths.EPISODES, "episodes")
     arm = pixel_arm(encoders)
     contact_rate = read_json(paths.CONTACT)["contact_rate"] if paths.CONTACT.is_file() else None
@@ -34,6 +36,9 @@ def main() -> None:
         slots = SequenceStore(paths.SLOTS / encoders[arm], "slots")
         model = load_configured(paths.ENCODERS / encoders[arm], "plan.encoders", encoders[arm])
         parts.append(report.slots_part(poses, model, episodes, slots, count // 2))
+    checkpoints = {f"encoder {name}": paths.ENCODERS / name for name in encoders.values()}
+    checkpoints |= {name: paths.PREDICTORS / f"{name}-{seeds[0]}" for name in arms}
+    parts.append(seen_part(checkpoints))
     title = "plan: C-JEPA, then planning in Push-T"
     write_page(
         paths.REPORTS / "index.html", title, param("preset", str), [*parts, data_part(episodes)]

@@ -19,7 +19,8 @@ def main(name: str, seed: str) -> None:
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
     if not system.has_model:
         return write_skipped(paths.PREDICTORS / f"{name}-{seed}", "It has no model.", where.curves)
-    train_action_predictor(arm, slots, controls, where).save(paths.PREDICTORS / f"{name}-{seed}")
+    predictor = train_action_predictor(arm, slots, controls, where)
+    predictor.save(paths.PREDICTORS / f"{name}-{seed}", where.seen)
 
 
 if __name__ == "__main__":

@@ -5,11 +5,13 @@ from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths, report
 from worldloom.recipes.prm.results import OpenLoop
 from worldloom.report.page import claims_part, write_page
+from worldloom.report.training_data import seen_part
 
 
 def main() -> None:
     seeds = param("prm.seeds", list[int])
-    found = OpenLoop(paths.ROLLOUTS, list(param("prm.arms", dict)), seeds)
+    arms = list(param("prm.arms", dict))
+    found = OpenLoop(paths.ROLLOUTS, arms, seeds)
     parts = [
         claims_part(paths.REPORTS),
         report.summary_part(found),
@@ -17,6 +19,7 @@ def main() -> None:
         report.pixel_part(found),
         report.bound_part(found),
         report.strips_part(found, seeds[0]),
+        seen_part({arm: paths.MODELS / f"{arm}-{seeds[0]}" for arm in arms}),
     ]
     write_page(paths.REPORTS / "index.html", "prm: PRM on Atari", param("preset", str), parts)
 

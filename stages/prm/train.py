@@ -16,7 +16,7 @@ def main(arm: str, seed: str) -> None:
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "train" / name)
     system = configured("prm.arms", arm)
     settings = system.settings(read_json(paths.ARMS / f"{arm}.json"))
-    system.make(settings, play, where).save(paths.MODELS / name)
+    system.make(settings, play, where).save(paths.MODELS / name, where.seen)
 
 
 if __name__ == "__main__":

@@ -1,17 +1,20 @@
 """Grade one encoder's slots against true masks, before anything trains on them."""
 
+from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
 from worldloom.slots.annotated_slots import AnnotatedSlots
 from worldloom.slots.grade_slots import grade_slots, locate_annotated, no_grades
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.training.hardware import Hardware
 
 
 def main(encoder: str) -> None:
     slots = SequenceStore(SLOTS / encoder, "slots")
     truth = SequenceStore(TRUTH, "masks")
     model = load_configured(ENCODERS / encoder, "reason.encoders", encoder)
+    model.to(param("hardware", Hardware).torch_device())
     with write_sequences(OBJECTS / encoder, "objects") as objects:
         if isinstance(model, AnnotatedSlots):
             locate_annotated(slots, truth, objects)

@@ -10,6 +10,7 @@ from worldloom.recipes.reason.masks import encoder_with_masks
 from worldloom.recipes.reason.rollout_videos import RolloutVideos
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.report.training_data import seen_part
 from worldloom.store.sequences import SequenceStore
 
 
@@ -26,6 +27,10 @@ def main() -> None:
     truth = SequenceStore(paths.TRUTH, "masks")
     masking = encoder_with_masks(encoder)
     videos = RolloutVideos(runs, masking, episodes)
+    checkpoints = {f"encoder {name}": paths.ENCODERS / name for name in encoders}
+    for arm in runs.arms:
+        checkpoints[arm] = paths.PREDICTORS / f"{arm}-{runs.seeds[0]}"
+        checkpoints[f"{arm}'s ALOE"] = paths.VQA / f"{arm}-{runs.seeds[0]}/model"
     parts = [
         claims_part(paths.REPORTS),
         report.slots_part(grades, report.slot_videos(masking, episodes, slots, count)),
@@ -34,6 +39,7 @@ def main() -> None:
             results, list(runs.arms), edges, episodes, truth, count // 2, videos.removals(count)
         ),
         report.vqa_part(results, runs),
+        seen_part(checkpoints),
         data_part(episodes),
     ]
     title = "reason: C-JEPA, then question answering"

@@ -18,7 +18,7 @@ def main(name: str, seed: str) -> None:
     if unusable := slots.details.get("unusable"):
         return write_skipped(paths.PREDICTORS / f"{name}-{seed}", unusable, where.curves)
     predictor = train_predictor(arm, slots, where, paths.EPISODES, paths.ENCODERS / arm.encoder)
-    predictor.save(paths.PREDICTORS / f"{name}-{seed}")
+    predictor.save(paths.PREDICTORS / f"{name}-{seed}", where.seen)
 
 
 if __name__ == "__main__":

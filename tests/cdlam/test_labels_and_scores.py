@@ -1,5 +1,5 @@
 from collections import Counter
-from itertools import islice, repeat
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -13,10 +13,11 @@ from worldloom.cdlam.config import SamplerConfig
 from worldloom.cdlam.corpus import ActionsConfig, gather
 from worldloom.cdlam.mask_labels import MaskingConfig, frames_to_mask
 from worldloom.cdlam.rollouts import write_rollouts
-from worldloom.cdlam.sampler import balanced_pairs
+from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs
 from worldloom.cdlam.scoring import write_scores
 from worldloom.recipes.cdlam.results import judge_claims
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.training.windows import Episodes
 
 
 def test_a_shift_is_in_whole_pixels_of_the_frame():
@@ -42,9 +43,10 @@ def test_latents_that_follow_the_verb_or_the_episode(first, second, preservation
 
 def test_the_sampler_balances_verbs_and_keeps_pairs_with_their_labels():
     primitives = np.array([0] * 17 + [1, -1, -1, 2])
-    pool = {str(e): [np.arange(21), np.arange(20), primitives] for e in range(4)}
+    data = SimpleNamespace(sequence=lambda _, key: np.arange(21 if key == "frames" else 20))
     config = SamplerConfig(labelled_share=1, videos_per_verb=2, pairs_per_video=2)
-    batch = list(islice(balanced_pairs(repeat(pool), config, 16, np.random.default_rng(0)), 16))
+    sampler = BalancedPairs(Episodes(data, "abcd", SEQUENCES, 1), [primitives] * 4, config)
+    batch = list(zip(*sampler.load(sampler.choose(0, 0, 16)), strict=True))
     assert Counter(int(item[2]) for item in batch) == {0: 8, 1: 8}
     assert len({int(item[3]) for item in batch[:4]}) == 2
     assert all(

@@ -1,9 +1,7 @@
-from itertools import count
-
 import numpy as np
 import pytest
 import torch
-from helpers import CPU
+from helpers import CPU, fit_on
 
 import worldloom
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
@@ -33,9 +31,8 @@ def moving_blob(batch, frames):
 
 
 def fit(model, make_batch, steps, tmp_path):
-    batches = (make_batch() for _ in count())
     config = TrainConfig(steps=steps, batch_size=1, lr=6e-3, optimizer="muon", validations=1)
-    return Run(CPU, 0, tmp_path / "curves").train(model, (batches, batches), config)
+    return fit_on(model, make_batch, config, tmp_path / "curves")
 
 
 def small_lam(decoder, flow):

@@ -1,7 +1,6 @@
 """The embodiment probe, clustered primitives, and the ranking of policies."""
 
 from functools import partial
-from itertools import repeat
 from types import SimpleNamespace
 
 import cv2
@@ -39,8 +38,7 @@ def test_clusters_group_steps_by_their_direction():
     frames = np.cumsum([[0.0, 0], [1, 0], [0, 1], [9, 0], [0, 5], [7, 7]], 0)
     video = {"frames": frames, "masks": np.zeros(5)}
     clusters = Clusters(lam, SimpleNamespace(sequence=lambda _, key: video[key]), ["a"], 2, 0)
-    labels = next(clusters.labelled(repeat({"a": list(video.values())})))["a"][2].tolist()
-    assert labels in ([0, 1, 0, 1, -1], [1, 0, 1, 0, -1])
+    assert clusters.labels("a").tolist() in ([0, 1, 0, 1], [1, 0, 1, 0])
 
 
 def test_data_tiers_are_nested():

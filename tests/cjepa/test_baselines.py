@@ -1,11 +1,10 @@
 """SlotFormer and OCVP-Seq. That they learn is tested beside C-JEPA's predictor."""
 
 import math
-from itertools import repeat
 
 import pytest
 import torch
-from helpers import CPU, small_savi
+from helpers import fit_on, small_savi
 
 from worldloom.cjepa.arms import AutoregressiveArm, ImageLoss
 from worldloom.cjepa.autoregressive import new_autoregressive, sinusoids
@@ -13,7 +12,6 @@ from worldloom.cjepa.train_predictor import WithImageLoss
 from worldloom.nn.pixels import to_frames
 from worldloom.slots.layout import SlotLayout
 from worldloom.training.config import TrainConfig
-from worldloom.training.loop import Run
 
 TRAIN = TrainConfig(steps=60, batch_size=4, lr=1e-2, validations=1)
 pytestmark = pytest.mark.parametrize("system", ["slotformer", "ocvp_seq"])
@@ -52,6 +50,6 @@ def test_the_image_loss_teaches_what_the_slots_do_not_and_leaves_savi_alone(tmp_
     errors = []
     for weight in (1e-9, 1e3):
         objective = WithImageLoss(baseline(system), savi, ImageLoss(weight=weight, share=0.5))
-        errors.append(Run(CPU, 0, tmp_path).train(objective, [repeat(batch)] * 2, TRAIN)["image"])
+        errors.append(fit_on(objective, batch.__iter__, TRAIN, tmp_path)["image"])
     assert errors[1] < 0.3 * errors[0]
     assert savi.fingerprint() == before

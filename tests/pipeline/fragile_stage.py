@@ -16,7 +16,8 @@ from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceStore
 from worldloom.training import snapshots
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Learner, Run
+from worldloom.training.learner import Learner
+from worldloom.training.loop import Run
 
 snapshots.MIN_SECONDS = snapshots.WORK_PER_SAVING = 0  # after every step
 FAULT, AT = os.environ.get("FAULT", "none nowhere").split()

@@ -5,7 +5,7 @@ import plain
 import pytest
 import torch
 import transformers
-from helpers import CPU, ROOT, sliding_patch, store_of
+from helpers import CPU, ROOT, sliding_patch
 
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
@@ -19,11 +19,10 @@ from worldloom.planning.cem import Cem
 from worldloom.planning.config import CemConfig
 from worldloom.slots.extraction import extract_slots
 from worldloom.slots.videosaur.encoder import SlotEncoder, SlotEncoderConfig
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Learner, Run
-from worldloom.training.windows import window_batches
+from worldloom.training.learner import Learner
 
 SMALL = read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml")
 SHAPE = {"slot_dim": 8, "mask": {"num_slots": 1}, "residual": False}
@@ -121,13 +120,3 @@ def test_masks_between_keyframes():
     true = plain.masks_of_every_frame(frames, Sam2(Sam2Config(image_size=1024), CPU), [7])
     assert true.any()
     assert overlap(found[7], true[0]) > 0.85
-
-
-def test_windows(tmp_path):
-    store = store_of(tmp_path / "store", "slots", {"train": [np.arange(5), 10 + np.arange(4)]})
-    singly = plain.windows_read_singly(store, 3, np.random.default_rng(0))
-    config = TrainConfig(steps=1, batch_size=5, lr=1)
-    (batch,) = next(
-        next(window_batches(Joined(store), ["slots"], 3, 1, config, Run(CPU, 0, tmp_path)))
-    )
-    assert set(map(tuple, batch.tolist())) == {tuple(next(singly)[0]) for _ in range(60)}

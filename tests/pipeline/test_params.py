@@ -178,3 +178,21 @@ def test_a_preset_keeps_the_arms_and_encoders_of_a_user(tmp_path):
     found = read_yaml(tmp_path / "params.yaml")["reason"]
     assert found["encoders"]["mine"] == mine["encoders"]["mine"]
     assert found["arms"].keys() & {"a", "b", "c", "masked_2"} == {"a", "b", "masked_2"}
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"plan": {"predictor": {"history": 16}}}, "history 16, needs episodes of 17 frames"),
+        ({"plan": {"predictor": {"frameskip": 7}}}, "is 7, and must be a multiple of"),
+        ({"plan": {"predictor": {"frameskip": 50}}}, "needs episodes of 21 frames"),
+        ({"plan": {"goals": {"steps_ahead": 12}}}, "steps_ahead is 12, and must be a multiple"),
+        ({"plan": {"seeds": [10**13]}}, "plan.seeds.0 is 10000000000000"),
+        ({"seed": 20261228093000}, "seed is 20261228093000"),
+        ({"plan": {"decode": {"size": [100000, 100000]}}}, "plan.decode.size.0 is 100000"),
+    ],
+)
+def test_what_would_fail_late_is_refused_at_once(tmp_path, change, message):
+    write_preset(tmp_path / "params.yaml", "toy")
+    with pytest.raises(WorldloomError, match=message):
+        validate(PlanParams, overlaid(read_yaml(tmp_path / "params.yaml"), change))

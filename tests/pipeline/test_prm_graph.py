@@ -1,5 +1,7 @@
 """The `prm` graph on the toy preset."""
 
+import re
+
 import pandas as pd
 import pytest
 from projects import dvc, read, run_example, set_params, toy_project
@@ -14,6 +16,9 @@ def test_the_graph_ends_in_results_and_a_report(built):
     reports = built / "reports/prm"
     claims = [claim["id"] for claim in read(reports / "claims.json")]
     assert claims == ["prm.beats_copy", "prm.uses_actions", "prm.generalises"]
+    assert re.search(
+        r"Training data.*prm_stable\W+td\W+td\W+4\W", (reports / "index.html").read_text(), re.S
+    )
     metrics = read(reports / "metrics.json")
     assert {"useful_horizon", "flattens_at"} <= set(metrics) & set(metrics["unseen"])
     results = pd.read_parquet(reports / "results.parquet")

@@ -1,10 +1,9 @@
-from itertools import count, repeat
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
-from helpers import CPU
+from helpers import fit_on
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
@@ -13,7 +12,7 @@ import worldloom
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
-from worldloom.cjepa.train_action_predictor import action_windows
+from worldloom.cjepa.train_action_predictor import SEQUENCES, ActionWindows
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.planning.cem import Cem
 from worldloom.planning.config import CemConfig, PlannerConfig
@@ -21,7 +20,7 @@ from worldloom.planning.controller import Controller
 from worldloom.planning.costs import GoalCost
 from worldloom.planning.matching import least_assignment, matched_error
 from worldloom.training.config import TrainConfig
-from worldloom.training.loop import Run
+from worldloom.training.windows import Episodes
 
 CEM = CemConfig(samples=64, elites=8, rounds=15, std=2, min_std=0.01, limit=3)
 
@@ -88,10 +87,9 @@ def test_each_action_block_lies_between_its_frames(skip, steps_per_frame):
         frames = steps[::steps_per_frame]
         return [frames[:, None, None], frames[:, None], steps.repeat(2).reshape(len(frames), -1)]
 
-    pool = {"a": episode(0), "b": episode(1000)}
-    slots, proprio, blocks = next(
-        action_windows(repeat(pool), 3, skip, 500, np.random.default_rng(0))
-    )
+    data = SimpleNamespace(sequence=lambda first, key: episode(first)[SEQUENCES.index(key)])
+    sampler = ActionWindows(Episodes(data, [0, 1000], SEQUENCES, 1), 3, skip)
+    slots, proprio, blocks = map(torch.from_numpy, sampler.load(sampler.choose(0, 0, 500)))
     assert (proprio.diff(dim=1) == 5).all()  # so no window spans two episodes
     assert torch.equal(slots[..., 0], proprio)
     assert torch.equal(blocks[:, :-1, ::2], proprio[:, :-1] + torch.arange(5))
@@ -123,10 +121,10 @@ def windows(batch):
     "changes", [{"egocentric": True}, {"conditioning": "concatenated"}, {"tokens": 3}]
 )
 def test_it_learns_what_actions_do_and_keeps_its_normalisers(tmp_path, changes):
-    model, batches = predictor(**changes), (windows(32) for _ in count())
+    model = predictor(**changes)
     model.fit_normalisers(*windows(500))
     config = TrainConfig(steps=200, batch_size=32, lr=1e-2, optimizer="muon", validations=1)
-    Run(CPU, 0, tmp_path / "curves").train(model, (batches, batches), config)
+    fit_on(model, lambda: windows(32), config, tmp_path / "curves")
     model.save(tmp_path / "model")
     slots, proprio, actions = windows(200)
     seen = slots[:, :2], proprio[:, :2], actions[:, :2]

@@ -1,9 +1,7 @@
-from itertools import count
-
 import numpy as np
 import pytest
 import torch
-from helpers import CPU
+from helpers import CPU, fit_on
 
 import worldloom
 from worldloom.pipeline.errors import WorldloomError
@@ -52,11 +50,10 @@ def paddle(batch, steps):
 
 
 def fit(model, make_batch, steps, tmp_path):
-    batches = (make_batch() for _ in count())
     config = TrainConfig(
         steps=steps, batch_size=1, lr=8e-3, optimizer="muon", validations=1, validation_batches=2
     )
-    return Run(CPU, 0, tmp_path / "curves").train(model, (batches, batches), config)
+    return fit_on(model, make_batch, config, tmp_path / "curves")
 
 
 @pytest.mark.parametrize("attention", ["action_query", "self"])

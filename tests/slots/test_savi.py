@@ -1,16 +1,14 @@
 import math
-from itertools import count
 
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, small_savi
+from helpers import fit_on, small_savi
 
 import worldloom
 from worldloom.slots import grading
 from worldloom.slots.savi.encoder import variance_kl
 from worldloom.training.config import TrainConfig
-from worldloom.training.loop import Run
 
 AS_PUBLISHED = {"clustering_start": False, "encoder_kernels": [5, 5], "decoder_strides": [2, 2, 1]}
 
@@ -44,9 +42,8 @@ def test_a_long_video_is_one_recurrent_pass(changes):
 
 def test_it_learns_to_give_each_square_a_slot(tmp_path):
     savi, rng = small_savi(), np.random.default_rng(0)
-    batches = ((torch.from_numpy(squares(8, rng)[0]),) for _ in count())
     config = TrainConfig(steps=300, batch_size=8, lr=1e-2, optimizer="muon", validations=1)
-    best = Run(CPU, 0, tmp_path / "curves").train(savi, (batches, batches), config)
+    best = fit_on(savi, lambda: squares(8, rng)[:1], config, tmp_path / "curves")
     savi.save(tmp_path / "model")
     savi, (clips, labels) = worldloom.load_model(tmp_path / "model"), squares(30, rng)
     assert best["reconstruction"] < 0.5 * (clips / 127.5).var((0, 1)).mean()

@@ -1,10 +1,9 @@
 import math
-from itertools import repeat
 
 import numpy as np
 import pytest
 import torch
-from helpers import CPU, ROOT
+from helpers import ROOT, fit_on
 
 from worldloom.pipeline.params import read_yaml
 from worldloom.slots import grading
@@ -13,7 +12,6 @@ from worldloom.slots.videosaur.duplicate_slots import DuplicateConfig, distinct_
 from worldloom.slots.videosaur.model import VideoSaur, VideoSaurConfig, similarity_targets
 from worldloom.slots.videosaur.relinking import relink
 from worldloom.training.config import TrainConfig
-from worldloom.training.loop import Run
 
 SMALL = read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml")["reason"]["encoders"][
     "videosaur"
@@ -76,12 +74,12 @@ def test_a_video_in_two_parts_gives_the_same_slots(changes):
 def unexplained(model, draw_features, tmp_path, **settings):
     """After training, the reconstruction error as a share of the features' variance."""
 
-    def batches():
-        for features in map(draw_features, repeat(8)):
-            yield features, torch.stack([next_frame_affinity(video) for video in features])
+    def batch():
+        features = draw_features(8)
+        return features, torch.stack([next_frame_affinity(video) for video in features])
 
     config = TrainConfig(batch_size=8, lr=5e-3, validations=1, **settings)
-    best = Run(CPU, 0, tmp_path).train(model, (batches(), batches()), config)
+    best = fit_on(model, batch, config, tmp_path)
     return best["reconstruction"] / draw_features(20).var((0, 1)).mean()
 
 

@@ -1,21 +1,22 @@
 from copy import deepcopy
-from itertools import islice, repeat
 
 import numpy as np
 import pandas as pd
 import pytest
 import torch
-from helpers import CPU, store_of
+from helpers import CPU, fit_on
 
 from worldloom.nn.config import TransformerConfig
 from worldloom.nn.layers import Transformer
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.sequences import Joined
+from worldloom.training import loop
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Learner, Run
-from worldloom.training.optimiser import Optimiser, orthogonalised
-from worldloom.training.windows import pools, window_batches
+from worldloom.training.learner import Learner
+from worldloom.training.loop import Run
+from worldloom.training.muon import orthogonalised
+from worldloom.training.optimisers import Optimisers
+from worldloom.training.sampling import Rows
 
 
 class Level(torch.nn.Linear):
@@ -32,7 +33,7 @@ class Level(torch.nn.Linear):
 
 def fit(folder, target, validation_target, hardware=CPU):
     model, config = Level(), TrainConfig(steps=60, batch_size=1, lr=0.1, validations=30)
-    batches = (repeat((torch.tensor(value),)) for value in (target, validation_target))
+    batches = (Rows([np.float32([value])]) for value in (target, validation_target))
     return model, Run(hardware, 0, folder).train(model, batches, config)
 
 
@@ -71,55 +72,10 @@ def test_computing_some_outputs_equals_computing_all():
     torch.testing.assert_close(model(tokens, outputs=slice(4, None)), model(tokens)[:, 4:])
 
 
-def test_a_pass_holds_every_window_once_and_none_crosses_episodes(tmp_path):
-    videos = {"train": [np.arange(6), 100 + np.arange(7)], "test": [200 + np.arange(9)]}
-    store = store_of(tmp_path / "store", "slots", videos)
-    config = TrainConfig(steps=1, batch_size=5, lr=1)
-    (batch,) = next(
-        next(window_batches(Joined(store), ["slots"], 3, 2, config, Run(CPU, 0, tmp_path)))
-    )
-    assert sorted(batch.tolist()) == [[t, t + 2, t + 4] for t in (0, 1, 100, 101, 102)]
-
-
-def test_pools_fit_the_cache_and_cover_the_store(tmp_path):
-    store = store_of(tmp_path / "store", "slots", {"train": [np.ones((256, 1024), np.uint8)] * 12})
-    groups = [
-        set(p)
-        for p in islice(pools(store, store.names(), ["slots"], 1, np.random.default_rng(0)), 3)
-    ]
-    assert [len(group) for group in groups] == [4, 4, 4]
-    assert set.union(*groups) == set(store.names())
-
-
 def test_orthogonalising_keeps_directions_and_evens_out_their_sizes():
     found = orthogonalised(torch.eye(6, 3)[None] * torch.tensor([10.0, 1, -0.1]))[0]
     assert found.sign().tolist() == (torch.eye(6, 3) * torch.tensor([1, 1, -1])).tolist()
     assert found.diagonal().abs().tolist() == pytest.approx([1, 1, 1], abs=0.35)
-
-
-def test_muon_fits_both_matrices_and_biases():
-    layer, inputs = torch.nn.Linear(16, 16), torch.randn(64, 16)
-    optimizer = Optimiser(layer, muon=True, weight_decay=0)
-    for _ in range(300):
-        optimizer.zero_grad()
-        (layer(inputs) - inputs - 1).square().mean().backward()
-        optimizer.step(0.02)
-    assert torch.allclose(layer.weight, torch.eye(16), atol=0.05)
-    assert torch.allclose(layer.bias, torch.ones(16), atol=0.05)
-
-
-def test_without_muon_it_is_torchs_adamw():
-    ours, inputs = torch.nn.Linear(16, 16), torch.randn(8, 16)
-    theirs = deepcopy(ours)
-    optimiser = Optimiser(ours, muon=False, weight_decay=0.1)
-    reference = torch.optim.AdamW(theirs.parameters(), 0.01, weight_decay=0.1)
-    for _ in range(5):
-        for layer in (ours, theirs):
-            layer.zero_grad()
-            layer(inputs).square().mean().backward()
-        optimiser.step(0.01)
-        reference.step()
-    torch.testing.assert_close(ours.state_dict(), theirs.state_dict())
 
 
 def test_a_gradient_scaler_unscales_and_skips_an_overflow():
@@ -131,3 +87,33 @@ def test_a_gradient_scaler_unscales_and_skips_an_overflow():
     assert (learner.model.weight.grad.item(), learner.model.weight.item()) == pytest.approx(
         (-6, 0.1)
     )
+
+
+def test_muon_fits_both_matrices_and_biases():
+    layer, inputs = torch.nn.Linear(16, 16), torch.randn(64, 16)
+    optimisers = Optimisers(layer, TrainConfig(steps=1, batch_size=1, lr=1, optimizer="muon"))
+    assert set(optimisers.parts) == {"adamw", "muon"}
+    for _ in range(300):
+        optimisers.zero_grad()
+        (layer(inputs) - inputs - 1).square().mean().backward()
+        optimisers.step(0.02)
+    assert torch.allclose(layer.weight, torch.eye(16), atol=0.05)
+    assert torch.allclose(layer.bias, torch.ones(16), atol=0.05)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_matrices_decay_and_norms_and_biases_do_not(optimizer):
+    model = torch.nn.Sequential(torch.nn.Linear(16, 16), torch.nn.LayerNorm(16))
+    before = deepcopy(model.state_dict())
+    config = TrainConfig(steps=1, batch_size=1, lr=1, optimizer=optimizer, weight_decay=0.5)
+    (0 * model(torch.ones(16)).sum()).backward()
+    Optimisers(model, config).step(0.2)
+    torch.testing.assert_close(model.state_dict(), before | {"0.weight": 0.9 * before["0.weight"]})
+
+
+def test_a_late_nan_is_placed_though_logs_are_read_in_runs(tmp_path, monkeypatch):
+    monkeypatch.setattr(loop, "log_interval", lambda device: 25)
+    targets = iter([1.0] * 8 + [1, 1, np.nan] + [1.0] * 99)
+    config = TrainConfig(steps=60, batch_size=1, lr=0.1, validations=1)
+    with pytest.raises(WorldloomError, match="at step 3,"):
+        fit_on(Level(), lambda: [torch.tensor([float(next(targets))])], config, tmp_path)

@@ -3,7 +3,7 @@ import pytest
 
 import worldloom
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.prm.training import sequences
+from worldloom.prm.training import GameWindows
 from worldloom.store.folders import digest
 from worldloom.store.sequences import SequenceStore
 from worldloom.worlds.games import Games, PlayConfig, write_play
@@ -24,8 +24,8 @@ def play(path, game, seed=0, **changes):
 def test_any_environment_works_and_no_sequence_crosses_an_episodes_end(tmp_path):
     store = play(tmp_path / "play", "counting_game:Counting-v0")
     assert len({len(episode.frames) for episode in worldloom.open_episodes(store.path)}) > 1
-    windows = sequences(store, store.names(), 8, 4, 100, np.random.default_rng(0), "frames")
-    for frames, actions, _ in (next(windows) for _ in range(200)):
+    windows = GameWindows(store, [store.names()], "frames", 8, 4, 100)
+    for frames, actions, _ in zip(*windows.load(windows.choose(0, 0, 200)), strict=True):
         assert np.diff(frames[:, 0, 0, 0].astype(int)).tolist() == (actions[:-1] + 1).tolist()
 
 

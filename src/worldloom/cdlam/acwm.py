@@ -8,8 +8,8 @@ from torch import Tensor
 
 from worldloom.cdlam.config import AcwmConfig
 from worldloom.cdlam.decoder import Decoder
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import checked_frames, to_frames, to_pixels
+from worldloom.nn.whole_batch import normal, uniform
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import SavedModel
 
@@ -56,31 +56,21 @@ class Acwm(SavedModel):
         latents = latents[:, :-1]
         device = frames.device
         if self.training and config.latent_dropout:
-            latents = latents * (
-                torch.rand(len(latents), 1, 1, device=device) >= config.latent_dropout
-            )
+            latents = latents * (uniform((len(latents), 1, 1), device) >= config.latent_dropout)
         first = to_pixels(frames[:, 0])
         future = frames[:, 1:]
         if config.drawn_frames and not config.decoder.painter:
-            sampled = torch.rand(future.shape[:2], device=device).argsort(1)[
-                :, : config.drawn_frames
-            ]
+            sampled = uniform(future.shape[:2], device).argsort(1)[:, : config.drawn_frames]
             future = future[torch.arange(len(future), device=device)[:, None], sampled]
-            return F.mse_loss(
-                data_parallel(self.decoder.warp, first, latents, sampled), to_pixels(future)
-            ), {}
+            return F.mse_loss(self.decoder.warp(first, latents, sampled), to_pixels(future)), {}
         future = to_pixels(future)
         if not self.flows:
-            return F.mse_loss(data_parallel(self.decoder, first, latents), future), {}
-        level = self._shifted(torch.randn(len(frames), device=device).sigmoid()).clamp(
-            min=MIN_LEVEL
-        )
+            return F.mse_loss(self.decoder(first, latents), future), {}
+        level = self._shifted(normal(frames.shape[:1], device).sigmoid()).clamp(min=MIN_LEVEL)
         clean = 2 * future - 1
-        noise = torch.randn_like(future)
+        noise = normal(future.shape, device)
         noisy = clean.lerp(noise, level.view(-1, 1, 1, 1, 1))
-        predicted = data_parallel(
-            self._velocity, data_parallel(self.decoder.warp, first, latents), latents, noisy, level
-        )
+        predicted = self._velocity(self.decoder.warp(first, latents), latents, noisy, level)
         return velocity_error(predicted, clean - noise, config.motion_weight), {}
 
     def forward(

@@ -1,8 +1,6 @@
 """Stage 1: fine-tuning a pretrained LAM on the debiasing objective."""
 
 import math
-from collections.abc import Iterator
-from copy import deepcopy
 
 import numpy as np
 import torch
@@ -11,10 +9,11 @@ from worldloom.cdlam.clustered_primitives import Clusters
 from worldloom.cdlam.config import Debiasing
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.objective import LamObjective
-from worldloom.cdlam.sampler import balanced_pairs
+from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs
+from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import Joined
-from worldloom.training.loop import Batch, Run
-from worldloom.training.windows import in_batches, pools
+from worldloom.training.loop import Run
+from worldloom.training.windows import Episodes
 
 
 def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:
@@ -27,20 +26,18 @@ def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:
 def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
     """Stage 1, on the frames that have masks. Arms with the same labels see the same batches."""
     training = debiasing_videos(data, config, run.seed)
-    clusters = (
-        Clusters(deepcopy(lam), data, training, config.clusters, run.seed)
-        if config.clusters
-        else None
-    )
+    clusters = None
+    if config.clusters:
+        on_device = lam.to(run.hardware.torch_device())
+        clusters = Clusters(on_device, data, training, config.clusters, run.seed)
 
-    def batches(names: list[str]) -> Iterator[Batch]:
-        rng = np.random.default_rng(run.seed)
-        size = config.train.batch_size
-        sequences = ["frames", "masks", *([] if clusters else ["primitives"])]
-        episodes = pools(data, names, sequences, run.hardware.cache_mb, rng)
-        labelled = clusters.labelled(episodes) if clusters else episodes
-        return in_batches(balanced_pairs(labelled, config.sampler, size, rng), size)
+    def pairs(names: list[str], cache_mb: int) -> BalancedPairs:
+        primitives = data.read_many(names, "primitives")
+        if clusters:
+            primitives = map(clusters.labels, progress(names, "clustering", "video"))
+        return BalancedPairs(Episodes(data, names, SEQUENCES, cache_mb), primitives, config.sampler)
 
+    samplers = pairs(training, run.hardware.cache_mb), pairs(data.having("masks", "validation"), 0)
     torch.manual_seed(run.seed)
     objective = LamObjective(lam.requires_grad_(), config.objective, config.train.steps)
-    run.train(objective, map(batches, (training, data.having("masks", "validation"))), config.train)
+    run.train(objective, samplers, config.train)

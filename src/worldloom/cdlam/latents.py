@@ -1,11 +1,18 @@
 """Running a frozen LAM over every video."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+from operator import itemgetter
 from pathlib import Path
 
 import numpy as np
+import torch
+from torch import Tensor
 
 from worldloom.cdlam.lam import Lam
+from worldloom.nn.batching import across_videos
+from worldloom.nn.pixels import to_pixels
 from worldloom.pipeline.progress import Bar
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceStore, SequenceWriter
@@ -16,18 +23,24 @@ FRAMES_AT_ONCE = 256
 
 def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardware) -> None:
     """Store latents (T, Z). Row t leads from frame t to t + 1; the last is a still pair's."""
-    lam.to(hardware.torch_device())
+    device = hardware.torch_device()
+    lam.to(device)
+
+    def pairs(names: Sequence[str]) -> Iterator[tuple[str, tuple[np.ndarray, np.ndarray]]]:
+        for name in names:
+            frames = videos.sequence(name, "frames")
+            for start in range(0, len(frames), FRAMES_AT_ONCE):
+                rows = np.arange(start, min(start + FRAMES_AT_ONCE, len(frames)) + 1)
+                block = frames[np.minimum(rows, len(frames) - 1)]
+                yield name, (block[:-1], block[1:])
+
+    def latents(*frames: np.ndarray) -> Tensor:
+        return lam.between(*(to_pixels(torch.from_numpy(part).to(device)) for part in frames))
 
     def write(writer: SequenceWriter, names: Sequence[str], bar: Bar) -> None:
-        for name, frames in zip(names, videos.read_many(names, "frames"), strict=True):
-            rows = np.minimum(np.arange(len(frames) + 1), len(frames) - 1)
-            blocks = (
-                frames[rows[t : t + FRAMES_AT_ONCE + 1]]
-                for t in range(0, len(frames), FRAMES_AT_ONCE)
-            )
-            writer.add(
-                {"name": name}, latents=(lam.encode(block).cpu().numpy() for block in blocks)
-            )
+        values = FRAMES_AT_ONCE * math.prod(lam.config.size) * 3
+        for name, blocks in groupby(across_videos(latents, pairs(names), values), itemgetter(0)):
+            writer.add({"name": name}, latents=(block for _, block in blocks))
             bar.update()
 
     with hardware.autocast():

@@ -11,7 +11,7 @@ from worldloom.cdlam.config import CELL, LayersConfig
 from worldloom.nn.layers import Block, Transformer
 
 # What a unit of output is, in half frames: a change of x and of y, by x, by y and by itself.
-AFFINE_UNITS = torch.tensor([[0.02, 0.02, 0.06], [0.02, 0.02, 0.06]])
+AFFINE_UNITS = [[0.02, 0.02, 0.06], [0.02, 0.02, 0.06]]
 LIGHT_UNIT = 0.02
 
 
@@ -27,8 +27,11 @@ def _moved(image: Tensor, affine: Tensor) -> Tensor:
     """An image (B, C, H, W) read at each of n displacements (B, n, 2, 3): (B, n, C, H, W)."""
     batch, _, height, width = image.shape
     identity = torch.eye(2, 3, device=image.device)
-    homes = F.affine_grid(identity[None], [1, 1, height, width], align_corners=False)[0]
-    points = F.pad(homes, (0, 1), value=1).flatten(0, 1) @ (identity + affine).mT
+    axes = (
+        (2 * torch.arange(side, device=image.device) + 1) / side - 1 for side in (height, width)
+    )
+    homes = torch.cartesian_prod(*axes).flip(1)
+    points = F.pad(homes, (0, 1), value=1) @ (identity + affine).mT
     moved = F.grid_sample(image, points, padding_mode="border", align_corners=False)
     return moved.view(batch, -1, affine.shape[1], height, width).transpose(1, 2)
 
@@ -38,6 +41,7 @@ class MotionLayers(nn.Module):
         super().__init__()
         fine, width = config.channels, config.transformer.width
         self.layers = 1 + config.moving
+        self.units = nn.Buffer(torch.tensor(AFFINE_UNITS), persistent=False)
         self.to_half = nn.Sequential(nn.PixelUnshuffle(2), _conv(12, fine))
         self.to_quarter = _conv(fine, 2 * fine, 2)
         self.to_tokens = nn.Conv2d(2 * fine, width, 2, 2)
@@ -84,7 +88,7 @@ class MotionLayers(nn.Module):
         with torch.autocast(frame.device.type, enabled=False):
             total = steps.cumsum(1)
             total = total if sampled is None else total.take_along_dim(sampled[..., None], 1)
-            affines = total[..., 1:].unflatten(2, (self.layers, 2, 3)) * AFFINE_UNITS.to(total)
+            affines = total[..., 1:].unflatten(2, (self.layers, 2, 3)) * self.units
             opacities = (3 * cut[:, 3:] - 1).sigmoid()
             occluded = cut[:, :3].sigmoid()
             image = _moved(frame.lerp(occluded, opacities.amax(1, keepdim=True)), affines[:, :, 0])

@@ -8,8 +8,8 @@ from torch import Tensor, nn
 from worldloom.cdlam import losses
 from worldloom.cdlam.config import ObjectiveConfig
 from worldloom.cdlam.lam import Lam
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import to_pixels
+from worldloom.nn.whole_batch import as_whole, gathered, normal, place_in_batch
 
 
 class LamObjective(nn.Module):
@@ -22,7 +22,6 @@ class LamObjective(nn.Module):
         super().__init__()
         self.lam = lam
         self.config = config
-        self.steps = steps
         width = lam.config.latent_dim
         self.project = nn.Sequential(
             nn.Linear(width, config.projection_width),
@@ -31,6 +30,8 @@ class LamObjective(nn.Module):
         )
         self.log_scale = nn.Parameter(torch.tensor(math.log(10)))
         self.bias = nn.Parameter(torch.tensor(-3.0))
+        shares = [config.contrast_schedule.share(step / steps) for step in range(steps + 1)]
+        self.contrast_shares = nn.Buffer(torch.tensor(shares), persistent=False)
         self.register_buffer("mean_square", torch.zeros(()))
         self.register_buffer("step", torch.zeros((), dtype=torch.long))
 
@@ -51,19 +52,20 @@ class LamObjective(nn.Module):
         config = self.config
         first, second = to_pixels(frames).unbind(1)
         mask, primitives, episodes = labels or (torch.empty(0),) * 3
-        still = first[:: config.pairs_per_still_pair] if config.zero_weight else first[:0]
-        means, log_variances = data_parallel(
-            self.lam, torch.cat([first, still]), torch.cat([second, still])
-        )
-        mean = means[: len(first)]
-        log_variance = log_variances[: len(first)]
+        start, total = place_in_batch(len(first))
+        every = config.pairs_per_still_pair
+        still = first[-start % every :: every] if config.zero_weight else first[:0]
+        means, log_variances = self.lam(torch.cat([first, still]), torch.cat([second, still]))
+        mean, log_variance = means[: len(first)], log_variances[: len(first)]
+        sample = mean + (log_variance / 2).exp() * normal(mean.shape, mean.device)
+        predicted = self.lam.decoder(first, sample[:, None])[:, 0]
+        if config.free_bits or config.contrast_weight or config.zero_weight:
+            mean, log_variance = gathered(torch.stack([mean, log_variance], 1)).unbind(1)
         if self.training:
-            momentum = config.scale_momentum if self.step else 0
-            self.mean_square.lerp_(mean.detach().square().sum(1).mean(), 1 - momentum)
+            weight = 1 - config.scale_momentum * (self.step > 0)
+            self.mean_square.lerp_(mean.detach().square().sum(1).mean(), weight)
             self.step += 1
 
-        sample = mean + (log_variance / 2).exp() * torch.randn_like(mean)
-        predicted = data_parallel(self.lam.decoder, first, sample[:, None])[:, 0]
         terms = {
             "reconstruction": self._reconstruction(predicted, first, second, mask),
             "kl": losses.free_bits_kl(mean, log_variance, config.free_bits),
@@ -71,17 +73,22 @@ class LamObjective(nn.Module):
         loss = terms["reconstruction"] + config.kl_weight * terms["kl"]
         if config.contrast_weight:
             terms["contrast"] = losses.sigmoid_contrast(
-                self.project(mean), primitives, self.log_scale.exp(), self.bias,
-                episodes if config.contrast == "balanced" else None,
+                self.project(mean), gathered(primitives), self.log_scale.exp(), self.bias,
+                gathered(episodes) if config.contrast == "balanced" else None,
             )  # fmt: skip
-            # Validation always takes the last weight, so that checkpoints can be compared.
-            share = config.contrast_schedule.share(
-                int(self.step) / self.steps if self.training else 1
-            )
-            loss = loss + config.contrast_weight * share * terms["contrast"]
+            loss = loss + config.contrast_weight * self._contrast_share() * terms["contrast"]
         if config.zero_weight:
-            terms["zero"] = losses.zero_anchor(
-                means[len(first) :], self.mean_square.sqrt(), config.zero_margin
-            )
+            terms["zero"] = loss.new_zeros(())
+            if len(still):
+                scale = self.mean_square.sqrt()
+                anchor = losses.zero_anchor(means[len(first) :], scale, config.zero_margin)
+                terms["zero"] = as_whole(anchor * len(still) / math.ceil(total / every), len(first))
             loss = loss + config.zero_weight * terms["zero"]
         return loss, terms
+
+    def _contrast_share(self) -> Tensor:
+        """Validation always takes the last weight, so that checkpoints can be compared."""
+        if not self.training:
+            return self.contrast_shares[-1]
+        step = self.step.clamp(max=len(self.contrast_shares) - 1)
+        return self.contrast_shares.index_select(0, step[None])[0]

@@ -1,51 +1,57 @@
 """Stage 1's batches, in which every primitive is as common as any other."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable
 
 import numpy as np
 
 from worldloom.cdlam.config import SamplerConfig
-from worldloom.training.windows import Pool
+from worldloom.training.sampling import Arrays, step_rng
+from worldloom.training.windows import Episodes, Windows
 from worldloom.verbs.primitives import UNLABELLED
 
+SEQUENCES = ["frames", "masks"]  # the masks may stop before the frames do
 
-def balanced_pairs(
-    pools: Iterator[Pool], config: SamplerConfig, batch_size: int, rng: np.random.Generator
-) -> Iterator[list[np.ndarray]]:
-    """Endless items, `batch_size` to a batch: two frames, the second's mask, primitive, episode.
 
-    Each pool has frames, masks and primitives. The masks may stop before the frames do.
-    """
-    group = config.videos_per_verb * config.pairs_per_video
-    for pool in pools:
-        videos = list(pool.values())
-        everything = [
-            (e, t) for e, (_, masks, _) in enumerate(videos) for t in range(len(masks) - 1)
-        ]
-        found: dict[int, dict[int, list[int]]] = defaultdict(lambda: defaultdict(list))
-        for episode, start in everything:
-            found[videos[episode][2][start]][episode].append(start)
+class BalancedPairs(Windows):
+    """Two frames, the second's mask, the primitive that leads to it, and the episode's number."""
+
+    def __init__(
+        self, data: Episodes, primitives: Iterable[np.ndarray], config: SamplerConfig
+    ) -> None:
+        """`primitives` has each episode's, by frame."""
+        super().__init__(data, SEQUENCES, 2)
+        self.config = config
+        lengths = data.lengths("masks")
+        self.primitives = [own[: n - 1] for own, n in zip(primitives, lengths, strict=True)]
+        showing = defaultdict(list)
+        for episode, own in enumerate(self.primitives):
+            for verb in np.unique(own[own != UNLABELLED]).tolist():
+                showing[verb].append(episode)
         # A primitive needs two episodes to make a positive pair.
-        verbs = [
-            list(by.items()) for verb, by in found.items() if verb != UNLABELLED and len(by) > 1
+        self.showing = {verb: np.array(own) for verb, own in showing.items() if len(own) > 1}
+
+    def choose(self, seed: int, step: int, size: int) -> np.ndarray:
+        config = self.config
+        rng = step_rng(seed, step)
+        group = config.videos_per_verb * config.pairs_per_video
+        groups = int(config.labelled_share * size) // group if self.showing else 0
+        labelled = [
+            (episode, start)
+            for verb in np.resize(rng.permutation(list(self.showing)), groups)
+            for episode in rng.permutation(self.showing[verb])[: config.videos_per_verb]
+            for start in rng.choice(
+                np.flatnonzero(self.primitives[episode] == verb), config.pairs_per_video
+            )
         ]
-        groups = int(config.labelled_share * batch_size) // group if verbs else 0
-        for _ in range(max(1, len(everything) // batch_size)):
-            chosen = [
-                (verbs[verb][index][0], start)
-                for verb in np.resize(rng.permutation(len(verbs)), groups)
-                for index in rng.permutation(len(verbs[verb]))[: config.videos_per_verb]
-                for start in rng.choice(verbs[verb][index][1], config.pairs_per_video)
-            ]
-            chosen += [
-                everything[i] for i in rng.integers(len(everything), size=batch_size - len(chosen))
-            ]
-            for episode, start in chosen:
-                frames, masks, primitives = videos[episode]
-                yield [
-                    frames[start : start + 2],
-                    masks[start + 1],
-                    primitives[start],
-                    np.array(episode),
-                ]
+        return np.array([*labelled, *super().choose(seed, step, size)[len(labelled) :]])
+
+    def load(self, chosen: np.ndarray) -> Arrays:
+        episodes = chosen[:, 0].copy()
+        rows = chosen[:, 1:] + self.offsets
+        return (
+            self.data.take("frames", episodes, rows),
+            self.data.take("masks", episodes, rows[:, 1:])[:, 0],
+            np.array([self.primitives[episode][start] for episode, start in chosen], np.int64),
+            episodes,
+        )

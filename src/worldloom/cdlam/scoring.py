@@ -19,21 +19,24 @@ from worldloom.store.sequences import SequenceStore, write_sequences
 Perceptual = Callable[[np.ndarray, np.ndarray], float]
 
 
-def load_lpips() -> Perceptual:
-    """LPIPS with AlexNet, of two videos (T, H, W, 3) uint8."""
+def load_lpips(device: str) -> Perceptual:
+    """LPIPS with AlexNet, of two videos (T, H, W, 3) uint8. `device` may be "auto"."""
     import torch
+
+    if device == "auto":
+        device = str(torch.accelerator.current_accelerator(check_available=True) or "cpu")
 
     try:
         from torchmetrics.image.lpip import LearnedPerceptualImagePatchSimilarity
 
-        metric = LearnedPerceptualImagePatchSimilarity(normalize=True)
+        metric = LearnedPerceptualImagePatchSimilarity(normalize=True).to(device)
     except (ImportError, OSError, RuntimeError) as error:
         raise WorldloomError(
             "cdlam.eval.lpips needs `pip install 'torchmetrics[image]'`, and AlexNet's weights: "
             f"{error}"
         ) from None
     return lambda *videos: float(
-        metric(*(torch.tensor(v).permute(0, 3, 1, 2) / 255 for v in videos))
+        metric(*(torch.tensor(v, device=device).permute(0, 3, 1, 2) / 255 for v in videos))
     )
 
 

@@ -4,12 +4,12 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.config import BridgeTraining
 from worldloom.store.sequences import Joined
 from worldloom.training.loop import Run
+from worldloom.training.sampling import Rows
 
 
 def _pairs(data: Joined, names: list[str], count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -23,7 +23,6 @@ def _pairs(data: Joined, names: list[str], count: int) -> Iterator[tuple[np.ndar
 
 def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
     """Fit to the `commands` and `latents` of the training videos that have both."""
-    rng = np.random.default_rng(run.seed)
     training, validation = (
         [
             np.concatenate(part)
@@ -34,11 +33,6 @@ def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
         for split in ("train", "validation")
     )
 
-    def batches(commands: np.ndarray, latents: np.ndarray) -> Iterator[tuple[Tensor, ...]]:
-        while True:
-            rows = rng.integers(len(commands), size=config.train.batch_size)
-            yield torch.from_numpy(commands[rows]), torch.from_numpy(latents[rows])
-
     torch.manual_seed(run.seed)
     command_dim, latent_dim = (part.shape[1] for part in training)
     bridge = Bridge(
@@ -48,7 +42,7 @@ def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
     )
     bridge.commands.fit(training[:1])
     bridge.latents.fit(training[1:])
-    run.train(bridge, (batches(*training), batches(*validation)), config.train)
+    run.train(bridge, (Rows(training), Rows(validation)), config.train)
     return bridge
 
 

@@ -1,6 +1,7 @@
 """Pretraining the LAM, and training the ACWM at each stage."""
 
 import torch
+from torch import Tensor, nn
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge
@@ -10,7 +11,7 @@ from worldloom.cdlam.objective import LamObjective
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
-from worldloom.training.windows import window_batches
+from worldloom.training.windows import split_windows
 
 
 def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam:
@@ -18,9 +19,8 @@ def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam
     torch.manual_seed(run.seed)
     lam = Lam(SavedLamConfig(**config.model.model_dump(), size=videos.details["size"]))
     objective = LamObjective(lam, ObjectiveConfig(kl_weight=config.kl_weight), config.train.steps)
-    run.train(
-        objective, window_batches(Joined(videos), ["frames"], 2, 1, config.train, run), config.train
-    )
+    pairs = split_windows(Joined(videos), ["frames"], 2, 1, run.hardware.cache_mb)
+    run.train(objective, pairs, config.train)
     return lam
 
 
@@ -35,17 +35,26 @@ def new_acwm(config: AcwmPretraining, lam: Lam, seed: int) -> Acwm:
 
 def train_acwm(acwm: Acwm, data: Joined, config: TrainConfig, run: Run) -> None:
     """Pretraining or Stage 2: on frames and the latents extracted from them."""
-    batches = window_batches(data, ["frames", "latents"], acwm.config.frames + 1, 1, config, run)
-    run.train(acwm.requires_grad_(), batches, config)
+    frames = acwm.config.frames + 1
+    windows = split_windows(data, ["frames", "latents"], frames, 1, run.hardware.cache_mb)
+    run.train(acwm.requires_grad_(), windows, config)
+
+
+class _ThroughBridge(nn.Module):
+    def __init__(self, acwm: Acwm, bridge: Bridge) -> None:
+        super().__init__()
+        self.acwm = acwm.requires_grad_()
+        self.bridge = bridge
+
+    def loss(self, frames: Tensor, commands: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        with torch.autocast(frames.device.type, enabled=False):
+            latents = self.bridge(commands)
+        return self.acwm.loss(frames, latents)
 
 
 def adapt_acwm(acwm: Acwm, bridge: Bridge, data: Joined, config: TrainConfig, run: Run) -> None:
     """Stage 3: on the robot's frames, with latents from its commands through the frozen bridge."""
     acwm.config = acwm.config.model_copy(update={"latent_dropout": 0.0})
-    training, validation = (
-        ((frames, bridge(commands)) for frames, commands in batches)
-        for batches in window_batches(
-            data, ["frames", "commands"], acwm.config.frames + 1, 1, config, run
-        )
-    )
-    run.train(acwm.requires_grad_(), (training, validation), config)
+    frames = acwm.config.frames + 1
+    windows = split_windows(data, ["frames", "commands"], frames, 1, run.hardware.cache_mb)
+    run.train(_ThroughBridge(acwm, bridge), windows, config)

@@ -10,6 +10,7 @@ from worldloom.cjepa.config import ActionModelConfig
 from worldloom.cjepa.egocentric import View
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotModel
 from worldloom.nn.normaliser import Normaliser
+from worldloom.nn.whole_batch import place_in_batch
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.slots.layout import SlotLayout
 
@@ -95,7 +96,8 @@ class ActionModel(SlotModel):
         past = self.config.history
         parts = [part.clone() for part in (slots, proprio, actions)]
         # A plan starts from one frame, so some windows do too. Batches are in random order.
-        short = round(self.config.single_frame_share * len(slots))
+        start, total = place_in_batch(len(slots))
+        short = max(0, round(self.config.single_frame_share * total) - start)
         for part, seen in zip(
             parts,
             as_first_frame(*(p[:short, :past] for p in (slots, proprio, actions))),

@@ -1,7 +1,5 @@
 """The C-JEPA predictor with actions and proprioception, which are never masked."""
 
-from functools import partial
-
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
@@ -15,7 +13,6 @@ from worldloom.cjepa.action_model import (
 from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.predictor import SlotFiller
-from worldloom.nn.distributed import data_parallel
 from worldloom.slots.layout import SlotLayout
 
 
@@ -59,14 +56,10 @@ class ActionPredictor(SlotFiller, ActionModel):
     def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
         """MSE on masked history, on the next slots and on the next proprioception."""
         past = self.config.history
-        masked = sample_masks(self.config.mask, len(slots), past, slots.shape[2]).to(slots.device)
+        masked = sample_masks(self.config.mask, len(slots), past, slots.shape[2], slots.device)
         first = 1 if self.config.mask.num_slots else past
-        filled, next_proprio = data_parallel(
-            partial(self._fill, first=first),
-            slots[:, :past],
-            proprio[:, :past],
-            actions[:, :past],
-            masked,
+        filled, next_proprio = self._fill(
+            slots[:, :past], proprio[:, :past], actions[:, :past], masked, first
         )
         terms = self.slot_loss_terms(filled, slots, masked, first)
         return terms | {"proprio": F.mse_loss(next_proprio, proprio[:, past])}

@@ -12,9 +12,10 @@ from torch import Tensor, nn
 from worldloom.cjepa.mirroring import sample_mirrored
 from worldloom.cjepa.track_tokens import TrackConfig, TrackTokens
 from worldloom.nn.config import TransformerConfig
-from worldloom.nn.distributed import data_parallel
+from worldloom.nn.kernels import on_cpu
 from worldloom.nn.layers import Transformer, mlp
 from worldloom.nn.normaliser import Normaliser
+from worldloom.nn.whole_batch import weighted_mean
 from worldloom.pipeline.params import Section
 from worldloom.store.checkpoints import SavedModel
 
@@ -73,7 +74,7 @@ class WordGating(nn.Module):
     def forward(self, slots: Tensor, text: Tensor) -> Tensor:
         """Normalised slots (B, S, N, D) and texts (B, L, 3) to (B, S, N, width)."""
         words = self.words(text[..., WORD])
-        by_role = F.one_hot(text[..., ROLE], 2).mT.to(words) @ words
+        by_role = torch.stack([1 - text[..., ROLE], text[..., ROLE]], 1).to(words) @ words
         return self.marks(slots @ by_role.view(len(text), 1, 2 * MATCHES, -1).mT)
 
 
@@ -128,7 +129,9 @@ class Aloe(SavedModel):
 
     def forward(self, slots: Tensor, text: Tensor) -> tuple[Tensor, Tensor]:
         """Slots (B, frames, N, D) and texts (B, L, 3) to logits: answers (B, A), choices (B,)."""
-        text = text[:, (text[..., WORD] != PAD).any(0)].long()
+        if on_cpu(text):
+            text = text[:, (text[..., WORD] != PAD).any(0)]
+        text = text.long()
         words = self.embed_word(text[..., WORD])
         words = words + F.embedding(text[..., POSITION], self.word_positions)
         tokens = [
@@ -156,15 +159,13 @@ class Aloe(SavedModel):
         """
         if self.config.tracks:
             slots = sample_mirrored(slots, self.config.tracks.mirror)
-        answers, choices = data_parallel(self, slots, text)
+        answers, choices = self(slots, text)
         by_answer = F.cross_entropy(
-            answers, torch.where(is_choice, -1, target), reduction="sum", ignore_index=-1
+            answers, torch.where(is_choice, -1, target), reduction="none", ignore_index=-1
         )
-        by_choice = F.binary_cross_entropy_with_logits(
-            choices, target.float(), is_choice.float(), reduction="sum"
-        )
-        descriptive = by_answer / (~is_choice).sum().clamp(min=1)
-        choice = by_choice / is_choice.sum().clamp(min=1)
+        by_choice = F.binary_cross_entropy_with_logits(choices, target.float(), reduction="none")
+        descriptive = weighted_mean(by_answer, ~is_choice)
+        choice = weighted_mean(by_choice, is_choice)
         wrong = torch.where(is_choice, choices > 0, answers.argmax(1)) != target
         logs = {"descriptive": descriptive, "choice": choice, "error": wrong.float().mean()}
         return descriptive + choice, logs

@@ -9,7 +9,6 @@ from torch import Tensor, nn
 
 from worldloom.cjepa.arms import AutoregressiveArm
 from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Block, Transformer
 from worldloom.slots.layout import SlotLayout
 
@@ -98,7 +97,7 @@ class Autoregressive(SlotPredictor):
     def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         window = self.normaliser(window)
         past = self.config.history
-        future = data_parallel(self._run_free, window[:, :past])
+        future = self._run_free(window[:, :past])
         return future, {"future": F.mse_loss(future, window[:, past:])}
 
 

@@ -12,7 +12,6 @@ from worldloom.cjepa.action_model import (
     trained_on,
 )
 from worldloom.cjepa.arms import ActionArm
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer
 from worldloom.slots.layout import SlotLayout
 
@@ -71,15 +70,16 @@ class DinoWm(ActionModel):
         """One MSE over the visual and proprioceptive channels of every frame after the first."""
         tokens = self._joined(slots, proprio, actions)
         targets = tokens[:, 1:, :, :-EMBEDDING_DIM].detach()
-        return {"future": F.mse_loss(data_parallel(self._successors, tokens[:, :-1]), targets)}
+        return {"future": F.mse_loss(self._successors(tokens[:, :-1]), targets)}
 
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         found = self._successors(self._joined(slots, proprio, actions), self.config.history - 1)
         visual, embedded = found.split([self.config.slot_dim, EMBEDDING_DIM], 3)
         with torch.autocast(slots.device.type, enabled=False):
-            # The values whose embedding is nearest to the tokens' mean.
-            layer = self.embed_proprio
-            return visual, (embedded.mean((1, 2)) - layer.bias) @ torch.linalg.pinv(layer.weight).T
+            # The values whose embedding is nearest to the tokens' mean, by the normal equations.
+            weight = self.embed_proprio.weight
+            inverse = torch.linalg.solve_ex(weight.T @ weight, weight.T).result
+            return visual, (embedded.mean((1, 2)) - self.embed_proprio.bias) @ inverse.T
 
 
 def new_dino_wm(arm: ActionArm, layout: SlotLayout, encoder_id: str) -> DinoWm:

@@ -11,8 +11,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.predictor import SlotPredictor
+from worldloom.nn.batching import across_videos
 from worldloom.pipeline.progress import progress
 from worldloom.slots.geometry import CENTRE, PRESENCE
 from worldloom.store.sequences import SequenceStore

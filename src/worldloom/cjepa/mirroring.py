@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from worldloom.nn.whole_batch import uniform
 from worldloom.slots.geometry import CENTRE, ORIENTATION, PRESENCE
 
 
@@ -25,5 +26,5 @@ def mirrored(slots: Tensor, flips: Tensor) -> Tensor:
 
 def sample_mirrored(slots: Tensor, mirror: Literal["all", "horizontal", "none"]) -> Tensor:
     """Each of slots (B, T, N, D) in a random view. A tilted camera allows only `horizontal`."""
-    allowed = torch.tensor([mirror != "none", mirror == "all", mirror == "all"])
-    return mirrored(slots, (torch.rand(len(slots), 3) < 0.5) & allowed)
+    allowed = torch.arange(3, device=slots.device) < {"all": 3, "horizontal": 1, "none": 0}[mirror]
+    return mirrored(slots, (uniform((len(slots), 3), slots.device) < 0.5) & allowed)

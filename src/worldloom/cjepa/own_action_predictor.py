@@ -11,7 +11,6 @@ from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, trained_on
 from worldloom.cjepa.arms import OwnActionArm
 from worldloom.cjepa.config import ActionWindowConfig
 from worldloom.cjepa.own_losses import TRIAL_BATCH, own_loss, require_module, try_loss
-from worldloom.nn.distributed import data_parallel
 from worldloom.pipeline.plugins import OwnClass, shape_of
 from worldloom.slots.layout import SlotLayout
 
@@ -82,7 +81,7 @@ class OwnActionPredictor(ActionModel):
         return super().total_loss(*windows)
 
     def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
-        found = data_parallel(self.advance, slots[:, :-1], proprio[:, :-1], actions[:, :-1])
+        found = self.advance(slots[:, :-1], proprio[:, :-1], actions[:, :-1])
         return {
             "future": F.mse_loss(found[0], slots[:, -1:]),
             "proprio": F.mse_loss(found[1], proprio[:, -1]),

@@ -11,7 +11,6 @@ from worldloom.cjepa.arms import OwnSlotArm
 from worldloom.cjepa.config import WindowConfig
 from worldloom.cjepa.own_losses import TRIAL_BATCH, own_loss, require_module, try_loss
 from worldloom.cjepa.predictor import SlotPredictor
-from worldloom.nn.distributed import data_parallel
 from worldloom.pipeline.plugins import OwnClass, shape_of
 from worldloom.slots.layout import SlotLayout
 
@@ -70,7 +69,7 @@ class OwnPredictor(SlotPredictor):
 
     def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         history, true = self.normaliser(window).split([self.config.history, self.config.future], 1)
-        future = data_parallel(self._future, history.contiguous())
+        future = self._future(history.contiguous())
         if hasattr(self.module, "loss"):
             return future, {"future": self.loss(window)[0]}
         return future, {"future": F.mse_loss(future, true)}

@@ -7,6 +7,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.config import PairConfig
+from worldloom.nn.kernels import on_cpu
 from worldloom.slots.geometry import EXTENT, ORIENTATION
 
 PAIR_FEATURES = 22
@@ -28,7 +29,7 @@ def _relative_to(vectors: Tensor, axis: Tensor) -> Tensor:
 
 
 def _conjugate(axis: Tensor) -> Tensor:
-    return axis * axis.new_tensor([1, -1])
+    return torch.stack([axis[..., 0], -axis[..., 1]], -1)
 
 
 class PairTerm(nn.Module):
@@ -68,8 +69,12 @@ class PairTerm(nn.Module):
             near = (motion.position[:, :, None] - motion.position[:, None]).norm(dim=-1) < reach
             near &= active[:, :, None] & active[:, None]
             near.diagonal(dim1=1, dim2=2).fill_(False)
-            frame, first, second = near.nonzero().T
-        pairs = frame[:, None] * count + torch.stack([first, second], 1)
+        near = near.flatten()
+        chosen = (
+            near.nonzero()[:, 0] if on_cpu(near) else torch.arange(len(near), device=near.device)
+        )
+        first = chosen // count
+        pairs = torch.stack([first, first // count * count + chosen % count], 1)
 
         def of_pairs(values: Tensor) -> Tensor:
             return values.flatten(0, 1).index_select(0, pairs.flatten()).unflatten(0, (-1, 2))
@@ -96,6 +101,8 @@ class PairTerm(nn.Module):
         hidden = hidden * (1 - (distance / reach).square())
         push = _relative_to(self.push(hidden).unflatten(1, (2, 2)), _conjugate(axis)[:, None])
         outputs = torch.cat([hidden, push.flatten(1)], 1)
+        if not on_cpu(near):
+            outputs = outputs * near[:, None]
         sums = outputs.new_zeros(frames * count, outputs.shape[1]).index_add(
             0, pairs[:, 0], outputs
         )

@@ -12,7 +12,9 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.parser_config import SavedParserConfig
+from worldloom.nn.kernels import on_cpu
 from worldloom.nn.layers import Transformer, mlp
+from worldloom.nn.whole_batch import uniform
 from worldloom.programs.sketches import Pattern, filled, mentions_needed, pattern_of
 from worldloom.store.checkpoints import SavedModel
 
@@ -47,10 +49,11 @@ class ProgramParser(SavedModel):
 
     def _summary(self, tokens: Tensor) -> Tensor:
         """(B, L) to (B, width)."""
-        tokens = tokens[:, : int((tokens != PADDING).sum(1).max())]
         if self.training:
-            dropped = torch.rand(tokens.shape, device=tokens.device) < self.config.word_dropout
+            dropped = uniform(tokens.shape, tokens.device) < self.config.word_dropout
             tokens = tokens.masked_fill(dropped & (tokens >= FIRST_WORD), UNKNOWN)
+        if on_cpu(tokens):
+            tokens = tokens[:, : int((tokens != PADDING).sum(1).max())]
         embedded = self.embedding(tokens) + self.positions[: tokens.shape[1]]
         allowed = (tokens != PADDING)[:, None, None]
         summary: Tensor = self.transformer(embedded, allowed, outputs=slice(1))

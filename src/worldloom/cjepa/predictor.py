@@ -1,7 +1,6 @@
 """The C-JEPA predictor: a bidirectional transformer that fills in masked and future slots."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
@@ -11,9 +10,9 @@ from torch import Tensor, nn
 
 from worldloom.cjepa.config import MaskConfig, PredictorConfig
 from worldloom.cjepa.masking import sample_masks
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Transformer
 from worldloom.nn.normaliser import Normaliser
+from worldloom.nn.whole_batch import weighted_mean
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import SavedModel
 
@@ -126,7 +125,11 @@ class SlotFiller(SlotModel):
         """MSE on the masked `history` and on the `future`."""
         errors = (filled - window[:, first:]).square().mean(-1)
         past = self.config.history
-        history = (errors[:, : past - first] * masked[:, first:]).sum() / masked.sum().clamp(min=1)
+        earlier = errors[:, : past - first]
+        if self.config.mask.count == "up_to":
+            history = weighted_mean(earlier, masked[:, first:])
+        else:  # every row has as many
+            history = (earlier * masked[:, first:]).sum() / masked.sum().clamp(min=1)
         return {"history": history, "future": errors[:, past - first :].mean()}
 
 
@@ -143,11 +146,9 @@ class Predictor(SlotFiller, SlotPredictor):
         """MSE on the masked history, and MSE on the future."""
         window = self.normaliser(window)
         past = self.config.history
-        masked = sample_masks(self.config.mask, len(window), past, window.shape[2]).to(
-            window.device
-        )
+        masked = sample_masks(self.config.mask, len(window), past, window.shape[2], window.device)
         first = 1 if self.config.mask.num_slots else past
-        filled = data_parallel(partial(self._fill, first=first), window[:, :past], masked)
+        filled = self._fill(window[:, :past], masked, first)
         return filled[:, past - first :], self.slot_loss_terms(filled, window, masked, first)
 
     def forward(self, history: Tensor, masked: Tensor | None = None) -> Tensor:

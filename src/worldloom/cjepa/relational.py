@@ -18,8 +18,9 @@ from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.mirroring import sample_mirrored
 from worldloom.cjepa.pair_term import Kinematics, PairTerm
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig, SlotPredictor
-from worldloom.nn.distributed import data_parallel
+from worldloom.nn.kernels import on_cpu
 from worldloom.nn.layers import Transformer
+from worldloom.nn.whole_batch import weighted_mean
 from worldloom.slots.geometry import CENTRE, PRESENCE, is_present, typical_step
 from worldloom.slots.layout import SlotLayout
 
@@ -90,6 +91,9 @@ class RelationalPredictor(SlotPredictor):
         if self.config.relations.attention == "all":
             states = self.transformer(tokens.flatten(1, 2)).view_as(tokens)
             return self.head(states) * seen[:, None, :, None]
+        if not on_cpu(tokens):
+            found = self.head(self.transformer(tokens.transpose(1, 2).flatten(0, 1)))
+            return found.unflatten(0, seen.shape).transpose(1, 2) * seen[:, None, :, None]
         found = self.head(self.transformer(tokens.transpose(1, 2)[seen]))
         corrections = found.new_zeros(*seen.shape, *found.shape[1:])
         return corrections.index_put((seen,), found).transpose(1, 2)
@@ -116,7 +120,7 @@ class RelationalPredictor(SlotPredictor):
             ahead, activations = self._future_motion(
                 now, guess[:, -1], tokens[:, -1], present[:, -1]
             )
-            last = [*range(past), *[past - 1] * future]
+            last = torch.arange(past + future, device=history.device).clamp(max=past - 1)
             window = tokens[:, last] + self.temporal_embedding
             if self.pair_term:
                 earlier, _ = self.pair_term(
@@ -145,8 +149,8 @@ class RelationalPredictor(SlotPredictor):
         """
         config, past = self.config, self.config.history
         window = sample_mirrored(window, config.relations.mirror)
-        masked = sample_masks(config.mask, len(window), past, window.shape[2]).to(window.device)
-        filled = data_parallel(self._fill, window[:, :past], masked)
+        masked = sample_masks(config.mask, len(window), past, window.shape[2], window.device)
+        filled = self._fill(window[:, :past], masked)
 
         differences = (filled - window) / self._units()
         if config.relations.loss == "mse":
@@ -162,7 +166,7 @@ class RelationalPredictor(SlotPredictor):
         weights = {"history": counts[:, :past] * masked, "future": counts[:, past:]}
         parts = errors.split([past, config.future], 1)
         return self.normaliser(filled[:, past:]), {
-            name: (part * weight).sum() / weight.sum().clamp(min=1)
+            name: weighted_mean(part, weight)
             for part, (name, weight) in zip(parts, weights.items(), strict=True)
         }
 

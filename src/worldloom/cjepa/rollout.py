@@ -8,8 +8,8 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
-from worldloom.cjepa.batching import across_videos
 from worldloom.cjepa.predictor import SlotPredictor
+from worldloom.nn.batching import across_videos
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import SequenceStore, write_sequences

@@ -1,7 +1,5 @@
 """Training one arm's action-conditioned predictor on stored slots."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 
@@ -11,37 +9,29 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.systems import system_named
 from worldloom.slots.layout import SlotLayout
 from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.training.loop import Batch, Run
-from worldloom.training.windows import Pool, pools
+from worldloom.training.loop import Run
+from worldloom.training.sampling import Arrays
+from worldloom.training.windows import Episodes, Windows, split_episodes
 
 SEQUENCES = ["slots", "proprio", "actions"]
 FITTING_WINDOWS, FITTING_BYTES = 8192, 64 << 20
 
 
-def action_windows(
-    episodes: Iterator[Pool], frames: int, skip: int, batch_size: int, rng: np.random.Generator
-) -> Iterator[Batch]:
-    """Random windows of `frames` rows, `skip` apart: slots, proprioception and action blocks.
+class ActionWindows(Windows):
+    """Windows of slots, proprioception and action blocks.
 
     A row's block joins its own actions and those of the rows up to the window's next.
     """
-    span = (frames - 1) * skip
-    offsets = np.arange(frames) * skip
-    for pool in episodes:
-        slots, proprio, actions = (
-            np.concatenate(part) for part in zip(*pool.values(), strict=True)
-        )
-        ends = np.cumsum([len(rows[0]) for rows in pool.values()])
-        starts = np.concatenate(
-            [np.arange(begin, end - span) for begin, end in zip([0, *ends], ends, strict=False)]
-        )
-        for _ in range(max(1, len(starts) // batch_size)):
-            rows = rng.choice(starts, batch_size)[:, None] + offsets
-            blocks = actions[rows[:, :-1, None] + np.arange(skip)].reshape(
-                batch_size, frames - 1, -1
-            )
-            blocks = np.pad(blocks, ((0, 0), (0, 1), (0, 0)))  # nothing follows the last frame
-            yield tuple(map(torch.from_numpy, (slots[rows], proprio[rows], blocks)))
+
+    def __init__(self, data: Episodes, frames: int, frameskip: int) -> None:
+        super().__init__(data, SEQUENCES[:2], frames, frameskip)
+
+    def load(self, chosen: np.ndarray) -> Arrays:
+        between = chosen[:, 1:2] + np.arange(self.offsets[-1])
+        actions = self.data.take("actions", chosen[:, 0], between)
+        blocks = actions.reshape(len(chosen), len(self.offsets) - 1, -1)
+        blocks = np.pad(blocks, ((0, 0), (0, 1), (0, 0)))  # nothing follows the last frame
+        return *super().load(chosen), blocks
 
 
 def train_action_predictor(
@@ -57,27 +47,14 @@ def train_action_predictor(
             "steps"
         )
 
-    def batches(split: str, size: int) -> Iterator[Batch]:
-        rng = np.random.default_rng(run.seed)
-        return action_windows(
-            pools(data, controls.names(split), SEQUENCES, run.hardware.cache_mb, rng),
-            frames,
-            skip,
-            size,
-            rng,
-        )
-
+    splits = split_episodes(data, SEQUENCES, run.hardware.cache_mb)
+    training, validation = (ActionWindows(episodes, frames, skip) for episodes in splits)
     frame_bytes = slots.sequence(slots.names()[0], "slots")[0].nbytes
-    sample = next(
-        batches("train", min(FITTING_WINDOWS, max(2, FITTING_BYTES // frames // frame_bytes)))
-    )
+    count = min(FITTING_WINDOWS, max(2, FITTING_BYTES // frames // frame_bytes))
+    sample = map(torch.from_numpy, training.load(training.choose(run.seed, 0, count)))
     torch.manual_seed(run.seed)
     system = system_named("plan.arms", arm.system)
     predictor: ActionModel = system.make(arm, SlotLayout.of(slots), slots.details["encoder_id"])
     predictor.fit_normalisers(*sample)
-    run.train(
-        predictor,
-        (batches(split, arm.train.batch_size) for split in ("train", "validation")),
-        arm.train,
-    )
+    run.train(predictor, (training, validation), arm.train)
     return predictor

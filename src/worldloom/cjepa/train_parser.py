@@ -1,6 +1,6 @@
 """Fitting the parser to the training questions' programs."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from itertools import count
 
 import numpy as np
@@ -11,7 +11,8 @@ from worldloom.cjepa.parser import IGNORED, ProgramParser
 from worldloom.cjepa.parser_config import ParserConfig, SavedParserConfig
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.programs.sketches import Pattern, pattern_of, sketches_of
-from worldloom.training.loop import Batch, Run
+from worldloom.training.loop import Run
+from worldloom.training.sampling import Rows
 
 # The patterns of a question and of one of its choices, to their sketches.
 Examples = dict[tuple[Pattern, Pattern], tuple[str, str]]
@@ -35,7 +36,7 @@ def _examples(table: pd.DataFrame) -> Examples:
     }
 
 
-def _batches(model: ProgramParser, examples: Examples, size: int, seed: int) -> Iterator[Batch]:
+def _rows(model: ProgramParser, examples: Examples) -> Rows:
     config = model.config
     indices: list[Mapping[str, int]] = [
         dict(zip(sketches, count()))
@@ -46,11 +47,9 @@ def _batches(model: ProgramParser, examples: Examples, size: int, seed: int) -> 
         for pair in examples.values()
     ]
     questions, choices = zip(*examples, strict=True)
-    parts = model.encode(questions).cpu(), model.encode(choices).cpu(), torch.tensor(targets)
-    rng = np.random.default_rng(seed)
-    while True:
-        rows = torch.from_numpy(np.resize(rng.permutation(len(targets)), size))
-        yield tuple(part[rows] for part in parts)
+    return Rows(
+        [*(model.encode(texts).numpy() for texts in (questions, choices)), np.array(targets)]
+    )
 
 
 def train_parser(questions: pd.DataFrame, config: ParserConfig, run: Run) -> ProgramParser:
@@ -69,7 +68,5 @@ def train_parser(questions: pd.DataFrame, config: ParserConfig, run: Run) -> Pro
     )
     torch.manual_seed(run.seed)
     model = ProgramParser(saved)
-    size = config.train.batch_size
-    batches = [_batches(model, examples, size, run.seed) for examples in (training, validation)]
-    run.train(model, batches, config.train)
+    run.train(model, [_rows(model, examples) for examples in (training, validation)], config.train)
     return model

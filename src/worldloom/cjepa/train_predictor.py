@@ -9,15 +9,14 @@ from torch import Tensor, nn
 
 from worldloom.cjepa.arms import ImageLoss, SlotArm
 from worldloom.cjepa.predictor import SlotPredictor
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.pixels import to_pixels
+from worldloom.nn.whole_batch import as_whole, place_in_batch, uniform
 from worldloom.pipeline.systems import system_named
 from worldloom.slots.layout import SlotLayout
 from worldloom.slots.savi.encoder import Savi
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
-from worldloom.training.resizing import Resized
-from worldloom.training.windows import window_batches
+from worldloom.training.windows import split_windows
 
 
 class WithImageLoss(nn.Module):
@@ -31,13 +30,18 @@ class WithImageLoss(nn.Module):
     def loss(self, frames: Tensor, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For frames (B, history + future, S, S, 3) uint8, and their slots."""
         future, terms = self.predictor.loss_terms(window)
-        steps = future.shape[0] * future.shape[1]
-        sampled = torch.randperm(steps, device=window.device)[
-            : max(1, round(self.config.share * steps))
-        ]
-        slots = self.predictor.normaliser.restore(future.flatten(0, 1)[sampled])
-        true = frames[:, -future.shape[1] :].flatten(0, 1)[sampled]
-        image = F.mse_loss(data_parallel(self.decoder, slots), 2 * to_pixels(true) - 1)
+        start, total = place_in_batch(len(window))
+        count = max(1, round(self.config.share * total * future.shape[1]))
+        # Batches are in random order. The rows take turns to give a random one of their frames.
+        order = uniform(future.shape[:2], window.device).argsort(1)
+        taken = [min(len(window), max(0, left - start)) for left in range(count, 0, -total)]
+        rows = torch.cat([torch.arange(n, device=window.device) for n in taken])
+        times = torch.cat([order[:n, turn] for turn, n in enumerate(taken)])
+        image = future.new_zeros(())
+        if len(rows):
+            rendered = self.decoder(self.predictor.normaliser.restore(future[rows, times]))
+            true = 2 * to_pixels(frames[:, -future.shape[1] :][rows, times]) - 1
+            image = as_whole(F.mse_loss(rendered, true) * len(rows) / count, len(window))
         return sum(terms.values(), self.config.weight * image), terms | {"image": image}
 
 
@@ -57,15 +61,14 @@ def train_predictor(
     objective: nn.Module = predictor
     data = Joined(slots)
     sequences = ["slots"]
+    side = None
     if arm.image_loss:
         savi = Savi.load(encoder)
         objective = WithImageLoss(predictor, savi, arm.image_loss)
+        data = Joined(slots, SequenceStore(episodes, "episodes"))
         sequences = ["frames", "slots"]
-        data = Resized(savi.config.image_size, slots, SequenceStore(episodes, "episodes"))
+        side = savi.config.image_size
     frames = config.history + config.future
-    run.train(
-        objective,
-        window_batches(data, sequences, frames, config.frameskip, arm.train, run),
-        arm.train,
-    )
+    windows = split_windows(data, sequences, frames, config.frameskip, run.hardware.cache_mb, side)
+    run.train(objective, windows, arm.train)
     return predictor

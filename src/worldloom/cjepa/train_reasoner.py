@@ -1,10 +1,7 @@
 """Fitting the reasoner's probes to training annotations, and its parser to training programs."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
-import torch
 
 from worldloom.cjepa import probe_inputs as inputs
 from worldloom.cjepa.alignment import fit_camera, followed_objects
@@ -14,7 +11,8 @@ from worldloom.cjepa.train_parser import train_parser
 from worldloom.pipeline.progress import progress
 from worldloom.slots.geometry import is_present, typical_step
 from worldloom.store.sequences import SequenceStore
-from worldloom.training.loop import Batch, Run
+from worldloom.training.loop import Run
+from worldloom.training.sampling import Rows
 
 CAMERA_VIDEOS = 100
 
@@ -44,17 +42,6 @@ def _examples(
     collide &= matched[frame, first] & matched[frame, second]
     found = objects, tracks, (inputs.pair_inputs(slots, pairs, step), collide)
     return [(rows.astype(np.float32), targets.astype(np.float32)) for rows, targets in found]
-
-
-def _batches(tables: list[Table], size: int, seed: int) -> Iterator[Batch]:
-    rng = np.random.default_rng(seed)
-    while True:
-        picks = [rng.integers(len(rows), size=size) for rows, _ in tables]
-        yield tuple(
-            torch.from_numpy(part[rows])
-            for table, rows in zip(tables, picks, strict=True)
-            for part in table
-        )
 
 
 def _probe_tables(
@@ -120,6 +107,5 @@ def train_reasoner(
     each = probes.attributes, probes.states, probes.collisions
     for probe, (rows, _) in zip(each, tables[0], strict=True):
         probe.normaliser.fit([rows])
-    train = config.probes.train
-    run.train(probes, (_batches(t, train.batch_size, run.seed) for t in tables), train, "probes")
+    run.train(probes, (Rows(*split) for split in tables), config.probes.train, "probes")
     return reasoner.eval()

@@ -1,8 +1,7 @@
 """Training ALOE on a question table, and answering the held-out questions."""
 
-from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,9 +13,10 @@ from worldloom.pipeline.progress import progress
 from worldloom.slots.geometry import typical_step
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.questions import DESCRIPTIVE_CHOICE, read_questions, why_unusable
-from worldloom.store.sequences import SequenceStore
+from worldloom.store.sequences import Joined, LazySequence, SequenceStore
 from worldloom.training.loop import Run
-from worldloom.training.windows import in_batches, pools
+from worldloom.training.sampling import Arrays, Sampler, in_passes, stacked, step_rng
+from worldloom.training.windows import Episodes
 
 ANSWER_BATCH = 256
 
@@ -48,7 +48,7 @@ def build_aloe(
     return Aloe(saved)
 
 
-class QuestionSet:
+class QuestionSet(Sampler):
     """Rows of the question table as ALOE's inputs.
 
     A predictive question's window moves later by the length of the rollout in `futures`. The other
@@ -56,13 +56,22 @@ class QuestionSet:
     """
 
     def __init__(
-        self, model: Aloe, table: pd.DataFrame, slots: SequenceStore, futures: SequenceStore | None
+        self,
+        model: Aloe,
+        table: pd.DataFrame,
+        slots: SequenceStore,
+        futures: SequenceStore | None,
+        cache_mb: int = 0,
+        shuffle_slots: bool = False,
     ) -> None:
         self.model = model
-        self.slots = slots
-        self.futures = futures
-        rows_of = table.groupby("episode", sort=False).indices
-        self.rows_of = {name: rows_of[name] for name in table.episode.unique()}
+        self.shuffle_slots = shuffle_slots
+        self.episode_of, found = pd.factorize(table.episode)
+        names = list(found)
+        self.slots = Episodes(Joined(slots), names, ["slots"], cache_mb)
+        self.futures = futures and Episodes(Joined(futures), names, ["slots"], cache_mb)
+        self.episodes = len(names)
+        self.in_memory = self.slots.in_memory
         by_text = table[["question", "choice"]].groupby(["question", "choice"], sort=False)
         self.text_of = by_text.ngroup().to_numpy()
         texts = by_text.head(1).itertuples(index=False)
@@ -72,17 +81,17 @@ class QuestionSet:
         answer_index = pd.Index(model.config.answers).get_indexer(table.answer)
         self.targets = np.where(self.is_choice, table.answer == "correct", answer_index)
 
-    def _with_futures(self, videos: dict[str, np.ndarray]) -> dict[str, tuple[np.ndarray, ...]]:
-        names = list(videos)
-        futures = (
-            self.futures.read_many(names, "slots")
-            if self.futures
-            else (v[:0] for v in videos.values())
-        )
-        return {name: (videos[name], future) for name, future in zip(names, futures, strict=True)}
+    def _videos(self, episode: int) -> tuple[Any, Any]:
+        """Its observed slots, and those predicted."""
+        video = self.slots.sequence("slots", episode)
+        return video, self.futures.sequence("slots", episode) if self.futures else video[:0]
 
     def _item(
-        self, row: int, video: np.ndarray, future: np.ndarray, phase: float
+        self,
+        row: int,
+        video: np.ndarray | LazySequence,
+        future: np.ndarray | LazySequence,
+        phase: float,
     ) -> list[np.ndarray]:
         frames = self.model.window(len(video), phase)
         if self.is_predictive[row]:
@@ -95,36 +104,34 @@ class QuestionSet:
             self.targets[row],
         ]
 
-    def shuffled(self, cache_mb: int, seed: int, shuffle_slots: bool) -> Iterator[list[np.ndarray]]:
-        """Endless rows in random order, each with a random window."""
-        rng = np.random.default_rng(seed)
-        for pool in pools(self.slots, list(self.rows_of), ["slots"], cache_mb, rng):
-            videos = self._with_futures({name: parts[0] for name, parts in pool.items()})
-            rows = [(name, row) for name in videos for row in self.rows_of[name]]
-            for name, row in (rows[index] for index in rng.permutation(len(rows))):
-                video, future = videos[name]
-                item = self._item(row, video, future, rng.random())
-                if shuffle_slots:
-                    item[0] = item[0][:, rng.permutation(video.shape[1])]
-                yield item
+    def choose(self, seed: int, step: int, size: int) -> np.ndarray:
+        """Each question's episode and row, and a seed for its window and the order of its slots."""
+        rows = in_passes(len(self.targets), seed, step, size)
+        seeds = step_rng(seed, step).integers(2**63, size=size)
+        return np.stack([self.episode_of[rows], rows, seeds], 1)
+
+    def load(self, chosen: np.ndarray) -> Arrays:
+        items = []
+        for episode, row, seed in chosen.tolist():
+            rng = np.random.default_rng(seed)
+            items.append(item := self._item(row, *self._videos(episode), rng.random()))
+            if self.shuffle_slots:
+                item[0] = item[0][:, rng.permutation(item[0].shape[1])]
+        return stacked(items)
 
     def answers(self) -> np.ndarray:
         """The model's answer to each row, from the middle window."""
-
-        def items() -> Iterator[tuple[int, list[np.ndarray]]]:
-            for name in progress(self.rows_of, "answering", "video"):
-                video, future = self._with_futures({name: self.slots.sequence(name, "slots")[:]})[
-                    name
-                ]
-                yield from (
-                    (row, self._item(row, video, future, 0.5)) for row in self.rows_of[name]
-                )
-
         answers = np.empty(len(self.targets), object)
-        remaining = items()
-        while batch := dict(islice(remaining, ANSWER_BATCH)):
-            slots, text, is_choice, _ = next(in_batches(iter(batch.values()), len(batch)))
-            answers[list(batch)] = self.model.answer_encoded(slots, text, is_choice.tolist())
+        for start in progress(range(0, len(answers), ANSWER_BATCH), "answering", "batch"):
+            episodes = self.episode_of[start : start + ANSWER_BATCH].tolist()
+            videos = {e: [part[:] for part in self._videos(e)] for e in set(episodes)}
+            items = (
+                self._item(row, videos[e][0], videos[e][1], 0.5)
+                for row, e in enumerate(episodes, start)
+            )
+            slots, text, is_choice, _ = map(torch.from_numpy, stacked(items))
+            given = self.model.answer_encoded(slots, text, is_choice.tolist())
+            answers[start : start + ANSWER_BATCH] = given
         return answers
 
 
@@ -155,17 +162,19 @@ def run_vqa(
         if model.tracks:
             training = slots.read_many(slots.names("train"), "slots")
             model.tracks.step.fill_(typical_step(training, config.model.stride))
-        batches = (
-            in_batches(
-                QuestionSet(model, questions[questions.split == split], slots, futures).shuffled(
-                    run.hardware.cache_mb, run.seed, config.shuffle_slots
-                ),
-                config.train.batch_size,
+        samplers = (
+            QuestionSet(
+                model,
+                questions[questions.split == split],
+                slots,
+                futures,
+                cache_mb,
+                config.shuffle_slots,
             )
-            for split in ("train", "validation")
+            for split, cache_mb in (("train", run.hardware.cache_mb), ("validation", 0))
         )
-        run.train(model, batches, config.train)
-        model.save(folder / "model")
+        run.train(model, samplers, config.train)
+        model.save(folder / "model", run.seen)
 
         held_out = questions[questions.split.isin(["test", "unanswered"])]
         with run.hardware.autocast():

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from worldloom.cli import compare, fdce, ingest, init, inspect, preset, stage, upgrade, verbs
+from worldloom.cli import check, compare, fdce, ingest, init, inspect, preset, stage, upgrade, verbs
 from worldloom.pipeline.errors import WorldloomError, describe
 
 app = typer.Typer(
@@ -17,6 +17,7 @@ app = typer.Typer(
 app.command()(init.init)
 app.command()(upgrade.upgrade)
 app.command()(preset.preset)
+app.command()(check.check)
 app.command()(ingest.ingest)
 app.command()(inspect.inspect)
 app.command()(fdce.fdce)

@@ -17,7 +17,7 @@ class DecoderName(StrEnum):
 
 
 def _parse_size(text: str) -> tuple[int, int]:
-    from worldloom.sources.video import MAX_SIDE
+    from worldloom.pipeline.params import MAX_SIDE
 
     match = re.fullmatch(r"\s*(\d+)\s*[xX\u00d7]\s*(\d+)\s*", text)
     if not match or not all(0 < int(side) <= MAX_SIDE for side in match.groups()):

@@ -1,4 +1,9 @@
-"""Attention, linear layers and medians, by whichever of torch's routes is fastest on a CPU."""
+"""The CPU's fast paths, and every private call of torch's. Other devices take the plain routes.
+
+With the variable WORLDLOOM_PLAIN_CPU set, so does the CPU.
+"""
+
+import os
 
 import numpy as np
 import torch
@@ -9,9 +14,28 @@ from torch import Tensor, nn
 FEW_KEYS = {torch.bfloat16: 256, torch.float32: 32}
 SHORT_ROW = 32  # a softmax along fewer numbers than a vector holds takes them one at a time
 LARGE_PRODUCT = 1 << 23  # multiplications, which repay the cost of calling oneDNN
+ENABLED = not os.environ.get("WORLDLOOM_PLAIN_CPU")
 HAS_ONEDNN = (
-    torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
 )
+
+
+def on_cpu(tensor: Tensor) -> bool:
+    """Whether to take a fast path. One that skips padding would make a GPU wait for the host."""
+    return ENABLED and tensor.is_cpu
+
+
+def cpu_has_bf16() -> bool:
+    probes = "_is_avx512_bf16_supported", "_is_amx_tile_supported"
+    return any(getattr(torch.cpu, probe, bool)() for probe in probes)
+
+
+def flush_denormals() -> None:
+    """Sharp softmaxes make them, and a CPU is slow on them."""
+    if ENABLED:
+        torch.set_flush_denormal(True)
 
 
 def keep_freed_memory() -> None:
@@ -19,7 +43,8 @@ def keep_freed_memory() -> None:
 
     It reuses those up to the size of the largest freed so far, if that is under 32 MB.
     """
-    torch.empty(31 << 20, dtype=torch.uint8)
+    if ENABLED:
+        torch.empty(31 << 20, dtype=torch.uint8)
 
 
 def attention(
@@ -29,7 +54,7 @@ def attention(
 
     `allowed` says which keys a query may see, or is a bias that is added to its scores.
     """
-    if not query.is_cpu or key.shape[2] > FEW_KEYS.get(query.dtype, 0):
+    if not on_cpu(query) or key.shape[2] > FEW_KEYS.get(query.dtype, 0):
         return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
     scores = query * query.shape[-1] ** -0.5 @ key.mT
     if allowed is not None:
@@ -47,7 +72,7 @@ def attention(
 
 def linear(layer: nn.Linear, inputs: Tensor, gelu: bool = False) -> Tensor:
     """`layer(inputs)`, then perhaps a GELU. Without gradients, oneDNN does both in one pass."""
-    fused = HAS_ONEDNN and inputs.is_cpu and not torch.is_grad_enabled()
+    fused = HAS_ONEDNN and on_cpu(inputs) and not torch.is_grad_enabled()
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else inputs.dtype
     large = inputs.numel() * layer.out_features >= LARGE_PRODUCT
     if not (fused and large and dtype in (torch.bfloat16, torch.float32)):
@@ -61,7 +86,7 @@ def linear(layer: nn.Linear, inputs: Tensor, gelu: bool = False) -> Tensor:
 
 def median(values: Tensor) -> Tensor:
     """The lower median (B, 1, C) of (B, n, C). NumPy sorts with vectors, and torch does not."""
-    if not values.is_cpu:
+    if not on_cpu(values):
         return values.median(1, keepdim=True).values
     ordered = np.sort(values.detach().mT.numpy())
     return torch.from_numpy(ordered[:, None, :, (values.shape[1] - 1) // 2].copy())

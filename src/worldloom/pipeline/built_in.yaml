@@ -4,6 +4,7 @@
 #   make      builds an arm's model, or fits an encoder
 #   models    the classes that its checkpoints can hold
 #   check     tries a user's class against its protocol
+#   workload  describes its training and its passes over the data, for `worldloom check`
 #   traits    `poses`: its slots start with a position and a direction; `decoder`: it renders them
 
 reason.arms:
@@ -27,15 +28,18 @@ reason.encoders:  # a block with no `system` is of the one whose name is among i
     settings: slots.videosaur.config:VideoSaurSettings
     make: slots.refined.training:fit_videosaur
     models: [slots.videosaur.encoder:SlotEncoder, slots.refined.encoder:RefinedSlots]
+    workload: slots.workload:videosaur_work
   savi: &savi
     settings: slots.savi.encoder:SaviSettings
     make: slots.savi.training:fit_savi
     models: [slots.savi.encoder:Savi]
+    workload: slots.workload:savi_work
     traits: [decoder]
   sam2: &sam2
     settings: slots.sam2_objects.encoder:Sam2Settings
     make: slots.sam2_objects.encoder:fit_sam2_objects
     models: [slots.sam2_objects.encoder:Sam2Objects]
+    workload: slots.workload:sam2_work
   annotations:
     settings: slots.annotated_slots:AnnotatedSettings
     make: slots.annotated_slots:new_annotated_slots
@@ -75,6 +79,7 @@ plan.encoders:
     settings: slots.patch_tokens:PatchSettings
     make: slots.patch_tokens:fit_patch_tokens
     models: [slots.patch_tokens:PatchTokens]
+    workload: slots.workload:patches_work
   own: *own_encoder
 
 cdlam.arms:
@@ -90,7 +95,9 @@ prm.arms:
     settings: prm.config:Arm
     make: prm.training:train_prm
     models: [prm.model:Prm]
+    workload: prm.workload:prm_work
   rssm:
     settings: prm.config:Arm
     make: prm.training:train_rssm
     models: [prm.rssm:RssmPerGame]
+    workload: prm.workload:rssm_work

@@ -6,7 +6,7 @@ from functools import lru_cache, reduce
 from pathlib import Path
 from typing import Annotated, Any, TypeVar, overload
 
-from pydantic import BaseModel, ConfigDict, StringConstraints, TypeAdapter, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, StringConstraints, TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from worldloom.pipeline.errors import WorldloomError
@@ -17,6 +17,11 @@ PARAMS_FILE = Path("params.yaml")
 # Arm and encoder names become folder names and words of a shell command.
 NAME = r"^[A-Za-z][A-Za-z0-9_]*$"
 Name = Annotated[str, StringConstraints(pattern=NAME)]
+
+# A step's seed is a million times the run's, and must fit in 64 bits.
+Seed = Annotated[int, Field(ge=0, lt=10**13)]
+MAX_SIDE = 8192
+Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]  # of a frame, in pixels
 
 T = TypeVar("T")
 

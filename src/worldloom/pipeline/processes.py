@@ -1,11 +1,15 @@
 """Running one stage in several processes, each of which knows its `rank` among their `count`."""
 
+import logging
 import os
 import shlex
+import signal
 import socket
 import subprocess
 import sys
+import threading
 import time
+from datetime import timedelta
 
 from worldloom.pipeline.errors import WorldloomError
 
@@ -26,17 +30,34 @@ def count() -> int:
     return int(os.environ["WORLD_SIZE"]) if is_worker() else 1
 
 
-def join() -> None:
-    """Connect this worker to the others, and give it a GPU of its own if there are any."""
-    from datetime import timedelta
+def local_count() -> int:
+    """Those on this machine."""
+    return int(os.environ.get("LOCAL_WORLD_SIZE", count())) if is_worker() else 1
 
+
+def backend(processes: int, gpus: int) -> str:
+    """For a machine. NCCL cannot have two ranks on one GPU, and gloo can."""
+    return "cpu:gloo,cuda:nccl" if processes <= gpus else "gloo"
+
+
+def _end_with_parent() -> None:
+    """torchrun gives each worker a session of its own, which a kill of the stage does not reach."""
+    parent = os.getppid()
+    while os.getppid() == parent:
+        time.sleep(0.1)
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
+def join() -> None:
+    """Connect this worker to the others, and give it a GPU if there are any."""
     import torch
 
-    if torch.cuda.is_available():
-        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % torch.cuda.device_count())
-    backend = "cpu:gloo,cuda:nccl" if torch.cuda.is_available() else "gloo"
+    threading.Thread(target=_end_with_parent, daemon=True).start()
+    gpus = torch.cuda.device_count()
+    if gpus:
+        torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
     # One worker may have hours more to extract than another. The launcher notices a dead one.
-    torch.distributed.init_process_group(backend, timeout=timedelta(days=7))
+    torch.distributed.init_process_group(backend(local_count(), gpus), timeout=timedelta(days=7))
 
 
 def wait_for_all() -> None:
@@ -53,46 +74,52 @@ def leave() -> None:
     torch.distributed.destroy_process_group()
 
 
-def _local_settings(processes: int) -> list[dict[str, str]]:
+def _failure(who: str, code: int) -> WorldloomError:
+    how = f"was killed by signal {-code}" if code < 0 else f"failed with exit code {code}"
+    print(file=sys.stderr)  # a dead worker leaves its progress bar's line open
+    return WorldloomError(f"{who} {how}. `dvc repro` resumes from the saved progress.")
+
+
+def _torchrun_here(processes: int, script: list[str]) -> None:
+    """Within this process, so that a failure ends in one line and not in torchrun's traceback."""
+    from torch.distributed import run as torchrun
+    from torch.distributed.elastic.multiprocessing import SignalException
+    from torch.distributed.elastic.multiprocessing.errors import ChildFailedError
+
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
-    shared = {
-        "MASTER_ADDR": "127.0.0.1",
-        "MASTER_PORT": str(port),
-        "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
-        "WORLD_SIZE": str(processes),
-        "OMP_NUM_THREADS": os.environ.get(
-            "OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // processes))
-        ),
-    }
-    return [shared | {"RANK": str(n), "LOCAL_RANK": str(n)} for n in range(processes)]
+    os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // processes)))
+    logging.disable(logging.ERROR)
+    options = f"--nproc-per-node {processes} --master-addr 127.0.0.1 --master-port {port}"
+    try:
+        torchrun.run(torchrun.parse_args([*options.split(), "--", *script]))
+    except SignalException:
+        raise KeyboardInterrupt from None
+    except ChildFailedError as error:
+        # torchrun stops the rest with SIGTERM. A killed worker takes others down, so it is named.
+        failures = [(failure.exitcode, number) for number, failure in error.failures.items()]
+        code, number = min(failures, key=lambda found: (found[0] == -signal.SIGTERM, found))
+        raise _failure(f"worker {number} of {processes}", code) from None
+
+
+def _torchrun_by(launcher: list[str], script: list[str]) -> None:
+    with subprocess.Popen([*launcher, *script]) as started:
+        try:
+            code = started.wait()
+        finally:
+            started.terminate()  # and not kill: it must live long enough to stop its workers
+    if code:
+        raise _failure(launcher[0], code)
 
 
 def launch(processes: int, script: list[str]) -> None:
-    """Run `script` in that many workers, and stop them all as soon as one fails.
-
-    They start on this machine, or through the torchrun command in the variable LAUNCHER.
-    """
-    launcher = shlex.split(os.environ.get(LAUNCHER, ""))
-    workers = [
-        subprocess.Popen(
-            [*(launcher or [sys.executable]), *script],
-            env=os.environ | own | {WORKER: str(processes)},
-        )
-        for own in ([{}] if launcher else _local_settings(processes))
-    ]
+    """Run `script` in that many workers by torchrun: here, or by the command in LAUNCHER."""
+    os.environ[WORKER] = str(processes)
     try:
-        while None in (codes := [worker.poll() for worker in workers]) and not any(codes):
-            time.sleep(0.05)
+        if launcher := shlex.split(os.environ.get(LAUNCHER, "")):
+            _torchrun_by(launcher, script)
+        else:
+            _torchrun_here(processes, script)
     finally:
-        for worker in workers:
-            # A launcher must live long enough to stop its own workers.
-            worker.terminate() if launcher else worker.kill()
-            worker.wait()
-    if any(codes):
-        # A killed worker takes the others down with it, so it is the one to name.
-        code, number = min((code, number) for number, code in enumerate(codes) if code)
-        who = launcher[0] if launcher else f"worker {number} of {processes}"
-        how = f"was killed by signal {-code}" if code < 0 else f"failed with exit code {code}"
-        print(file=sys.stderr)  # a dead worker leaves its progress bar's line open
-        raise WorldloomError(f"{who} {how}. `dvc repro` resumes from the saved progress.")
+        del os.environ[WORKER]

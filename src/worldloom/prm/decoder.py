@@ -5,7 +5,6 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.nn.distributed import data_parallel
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.prm.pixel_decoder import RENAMED, PixelDecoder
@@ -50,7 +49,7 @@ class Decoder(SavedModel):
     def loss(
         self, latents: Tensor, games: Tensor, frames: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        return (data_parallel(self, latents, games) - frames / 255).square().mean(), {}
+        return (self(latents, games) - frames / 255).square().mean(), {}
 
     @torch.no_grad()
     def decode(self, latents: Tensor | np.ndarray, game: str) -> np.ndarray:

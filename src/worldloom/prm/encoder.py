@@ -21,6 +21,8 @@ def group_norm(width: int) -> nn.GroupNorm:
 class Stage(nn.Module):
     """A residual block that halves the resolution."""
 
+    is_block = True  # for activation checkpointing
+
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
         self.body = nn.Sequential(

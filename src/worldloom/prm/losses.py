@@ -16,10 +16,13 @@ def vicreg_terms(latents: Tensor, games: Tensor, min_std: float) -> tuple[Tensor
     Over all games together, a latent that only names the game would satisfy them. Returns the mean
     of max(0, min_std - std), and the mean squared correlation of two dimensions.
     """
-    members = (games.unique()[:, None] == games).float()
-    shares = members / members.sum(1, keepdim=True)
-    centred = latents - (members.T @ shares @ latents.mean(1))[:, None]
+    same = (games[:, None] == games).float()
+    shares = same / same.sum(1, keepdim=True)
+    centred = latents - (shares @ latents.mean(1))[:, None]
     std = (shares @ centred.square().mean(1) + 1e-6).sqrt()
+    once_a_game = shares.diagonal() / shares.diagonal().sum()
     units = F.normalize(centred.flatten(0, 1), dim=0)
-    apart = ~torch.eye(latents.shape[2], dtype=torch.bool, device=latents.device)
-    return F.relu(min_std - std).mean(), (units.T @ units).square()[apart].mean()
+    dim = latents.shape[2]
+    apart = 1 - torch.eye(dim, device=latents.device)
+    correlations = ((units.T @ units).square() * apart).sum() / (dim * (dim - 1))
+    return once_a_game @ F.relu(min_std - std).mean(1), correlations

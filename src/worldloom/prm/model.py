@@ -6,9 +6,9 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import mlp
 from worldloom.nn.pixels import checked_frames
+from worldloom.nn.whole_batch import gathered
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.config import PrmConfig
 from worldloom.prm.encoder import ImageEncoder
@@ -72,16 +72,16 @@ class Prm(SavedModel):
         self, frames: Tensor, actions: Tensor, games: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """For frames (B, T, H, W, 3), the actions (B, T) taken at them, and games' numbers (B,)."""
-        latents = data_parallel(self.encoder, frames)
+        latents = self.encoder(frames)
         remedies = self.config.remedies
         targets = latents.detach() if self.config.stop_gradient else latents
         terms = {
-            "cosine": cosine_error(
-                data_parallel(self, latents[:, :-1], actions[:, :-1]), targets[:, 1:]
-            ).mean()
+            "cosine": cosine_error(self(latents[:, :-1], actions[:, :-1]), targets[:, 1:]).mean()
         }
         with torch.autocast(frames.device.type, enabled=False):
-            terms["variance"], terms["covariance"] = vicreg_terms(latents, games, remedies.min_std)
+            terms["variance"], terms["covariance"] = vicreg_terms(
+                gathered(latents), gathered(games), remedies.min_std
+            )
         loss = (
             terms["cosine"]
             + remedies.variance_weight * terms["variance"]
@@ -127,7 +127,7 @@ class RolloutObjective(nn.Module):
         self, latents: Tensor, actions: Tensor, games: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         errors = cosine_error(
-            data_parallel(self.prm.imagine, latents[:, 0], actions[:, :-1]), latents[:, 1:]
+            self.prm.imagine(latents[:, 0], actions[:, :-1]), latents[:, 1:]
         ).mean(0)
         # Early steps count for more: late ones are mostly noise that no model could foresee.
         weights = torch.arange(1, len(errors) + 1, device=errors.device) ** -0.5

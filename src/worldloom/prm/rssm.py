@@ -6,8 +6,8 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import mlp
+from worldloom.nn.whole_batch import gathered, normal
 from worldloom.prm.config import EncoderConfig, RssmConfig
 from worldloom.prm.encoder import ImageEncoder
 from worldloom.prm.pixel_decoder import RENAMED, PixelDecoder
@@ -55,7 +55,7 @@ class Rssm(nn.Module):
 
     def _filter(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """States (B, T, D), and the outputs that define each one's posterior."""
-        seen = data_parallel(self.encoder, frames)
+        seen = self.encoder(frames)
         states = list[Tensor]()
         beliefs = []
         with torch.autocast(frames.device.type, enabled=False):
@@ -63,9 +63,10 @@ class Rssm(nn.Module):
                 memory = self._advance(states[-1], actions[:, step - 1]) if step else 0 * embedding
                 beliefs.append(self.posterior(torch.cat([memory, embedding], 1)))
                 belief = _normal(beliefs[-1])
-                states.append(
-                    torch.cat([memory, belief.rsample() if self.training else belief.mean], 1)
-                )
+                sample = belief.mean
+                if self.training:
+                    sample = sample + belief.stddev * normal(sample.shape, sample.device)
+                states.append(torch.cat([memory, sample], 1))
         return torch.stack(states, 1), torch.stack(beliefs, 1)
 
     def observe(self, frames: Tensor, actions: Tensor) -> Tensor:
@@ -91,17 +92,11 @@ class Rssm(nn.Module):
         prior = self.prior(states[..., : self.config.deterministic_dim])
 
         def kl(first: Tensor, second: Tensor) -> Tensor:
-            return (
-                kl_divergence(_normal(first), _normal(second))
-                .sum(-1)
-                .mean()
-                .clamp(min=self.config.free_nats)
-            )
+            by_row = kl_divergence(_normal(first), _normal(second)).sum(-1).mean(1)
+            return gathered(by_row).mean().clamp(min=self.config.free_nats)
 
         errors = (
-            self.background
-            + data_parallel(self.pixel_decoder, states.flatten(0, 1))
-            - frames.flatten(0, 1) / 255
+            self.background + self.pixel_decoder(states.flatten(0, 1)) - frames.flatten(0, 1) / 255
         )
         balance = self.config.kl_balance
         terms = {

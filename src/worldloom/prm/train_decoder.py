@@ -1,7 +1,5 @@
 """Training the pixel decoder on one frozen model's latents."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import torch
 
@@ -12,7 +10,9 @@ from worldloom.prm.play import episodes_by_game
 from worldloom.prm.world_models import WorldModel
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import kept
-from worldloom.training.loop import Batch, Run
+from worldloom.training.loading import Batch
+from worldloom.training.loop import Run
+from worldloom.training.sampling import Rows
 
 
 @torch.no_grad()
@@ -76,11 +76,6 @@ def train_decoder(
         decoder.means[number] = latents[own].mean(0)
         decoder.scales[number] = latents[own].var(0, correction=0).mean().sqrt().clamp(min=1e-6)
 
-    def batches(examples: Batch) -> Iterator[Batch]:
-        rng = np.random.default_rng(run.seed)
-        while True:
-            rows = rng.integers(len(examples[0]), size=config.train.batch_size)
-            yield tuple(part[rows] for part in examples)
-
-    run.train(decoder, map(batches, (training, validation)), config.train)
+    samplers = (Rows([part.numpy() for part in split]) for split in (training, validation))
+    run.train(decoder, samplers, config.train)
     return decoder

@@ -45,7 +45,8 @@ columns:
   camera_shift: {<<: *latents, title: camera response, format: .2f}
   embodiment: {<<: *latents, title: embodiment probe (%), percent: true, format: .0f}
   rank_correlation: {<<: *videos, title: policy ranks, better: higher, format: .2f}
-  debiasing_pairs: {title: frame pairs, format: .0f}
+  debiasing_pairs: {title: frame pairs on offer, format: .0f}
+  debiasing_videos_seen: {title: videos seen, format: .0f}
   debiasing_epochs: {title: epochs, format: .1f}
   acwm_weights: {title: weights, format: ",.0f"}
   model_changed_l2: {title: decoded L2 on changed pixels, better: lower, format: .4f, needs: [prm.beats_copy, prm.uses_actions], outputs: latents}
@@ -203,7 +204,7 @@ studies:
       - title: Debiasing data
         text: Every tier gets the same steps, so a smaller one is seen more often.
         control: baseline
-        columns: [recorded_fdce, debiasing_pairs, debiasing_epochs, zero_response]
+        columns: [recorded_fdce, debiasing_pairs, debiasing_videos_seen, debiasing_epochs, zero_response]
         rows:
           - {arm: baseline, label: no debiasing, paper: {recorded_fdce: "12.63"}}
           - {arm: data_4, label: 4% of the masked videos, paper: {recorded_fdce: 8.91 with 1 hour}}

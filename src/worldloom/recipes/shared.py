@@ -9,14 +9,13 @@ from pydantic import (
     AfterValidator,
     Field,
     ModelWrapValidatorHandler,
-    NonNegativeInt,
     PositiveInt,
     PrivateAttr,
     model_validator,
 )
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import PARAMS_FILE, Name, Section, read_yaml, validate
+from worldloom.pipeline.params import PARAMS_FILE, Name, Section, Seed, read_yaml, validate
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
 from worldloom.store.folders import write_json
@@ -29,7 +28,7 @@ def _distinct(seeds: list[int]) -> list[int]:
     return seeds
 
 
-Seeds = Annotated[list[NonNegativeInt], Field(min_length=1), AfterValidator(_distinct)]
+Seeds = Annotated[list[Seed], Field(min_length=1), AfterValidator(_distinct)]
 
 
 class SharedParams(Section):
@@ -37,7 +36,7 @@ class SharedParams(Section):
 
     preset: str
     studies: dict[Name, Literal["reason", "plan", "cdlam", "prm"]]
-    seed: NonNegativeInt
+    seed: Seed
     split: SplitConfig
     video: VideoConfig
     hardware: Hardware

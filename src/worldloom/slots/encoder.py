@@ -1,8 +1,9 @@
 """What every encoder has, and what it is given to fit to."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,6 +24,7 @@ class Fitting:
     hardware: Hardware
     seed: int
     curves: Path
+    seen: dict[str, Any] = field(default_factory=dict)  # which training fills
 
 
 class SavedEncoder(SavedModel):

@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
+from worldloom.nn.batching import at_once
 from worldloom.nn.kernels import median
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
@@ -23,6 +24,7 @@ from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
 
 FITTING_FRAMES = 384
+FRAMES_AT_ONCE = 32
 VALIDATION_CLIPS_PER_TRAINING_CLIP = 1 / 12
 # Added to each variance, as a share of their mean, so that whitening does not blow up noise.
 WHITENING_FLOOR = 0.3
@@ -174,19 +176,25 @@ def cache_features(
         for number, (name, split) in enumerate(chosen)
     ]
 
+    def read(name: str, start: int, flip: bool) -> Tensor:
+        video = episodes.sequence(name, "frames")
+        frames = torch.from_numpy(video[start : start + span : config.frameskip])
+        return frames.flip(2) if flip else frames
+
     def write(writer: SequenceWriter, some: Sequence[tuple], bar: Bar) -> None:
-        for number, name, split, start, flip in some:
-            video = episodes.sequence(name, "frames")
-            frames = torch.from_numpy(video[start : start + span : config.frameskip])
+        count = max(1, at_once(FRAMES_AT_ONCE, hardware.torch_device()) // config.frames)
+        for group in (some[at : at + count] for at in range(0, len(some), count)):
+            frames = [read(name, start, flip) for _, name, _, start, flip in group]
             with torch.no_grad(), hardware.autocast():
-                features, keys = model(frames.flip(2) if flip else frames)
-            affinity = next_frame_affinity(keys if config.affinity == "keys" else features)
-            writer.add(
-                {"name": f"{number}/{name}", "split": split},
-                features=features.half().cpu().numpy(),
-                affinity=affinity.half().cpu().numpy(),
-            )
-            bar.update()
+                found = [part.split(list(map(len, frames))) for part in model(torch.cat(frames))]
+            for (number, name, split, *_), features, keys in zip(group, *found, strict=True):
+                affinity = next_frame_affinity(keys if config.affinity == "keys" else features)
+                writer.add(
+                    {"name": f"{number}/{name}", "split": split},
+                    features=features.half().cpu().numpy(),
+                    affinity=affinity.half().cpu().numpy(),
+                )
+                bar.update()
 
     with staged(out) as folder:
         model.save(folder / "model")

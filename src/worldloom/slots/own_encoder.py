@@ -36,7 +36,7 @@ class OwnEncoderConfig(Section):
 
 def _seed(value: int) -> None:
     random.seed(value)
-    np.random.seed(value)
+    np.random.seed(value % 2**32)
     torch.manual_seed(value)
 
 

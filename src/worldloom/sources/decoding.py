@@ -2,11 +2,11 @@
 
 from pydantic import PositiveFloat, PositiveInt
 
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import Section, Side
 
 
 class FramesConfig(Section):
-    size: tuple[PositiveInt, PositiveInt]
+    size: tuple[Side, Side]
     min_frames: PositiveInt
     skip_bad: bool
 

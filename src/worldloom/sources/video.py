@@ -12,13 +12,12 @@ import numpy as np
 from av.video.reformatter import VideoReformatter
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import MAX_SIDE, Section
 from worldloom.sources.folders import require_file
 from worldloom.sources.recordings import VideoSpan
 
 Decoder = Literal["pyav", "decord"]
 
-MAX_SIDE = 8192  # pixels
 MAX_FRAMES = 2_000_000  # nine hours at 60 frames a second
 BLOCK_BYTES = 16 << 20
 

@@ -1,6 +1,7 @@
 """Checkpoints: safetensors weights (normalisers included) beside a JSON config."""
 
 import hashlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -51,11 +52,13 @@ class SavedModel(nn.Module):
             }
         )
 
-    def save(self, path: Path) -> None:
+    def save(self, path: Path, seen: Mapping[str, Any] | None = None) -> None:
+        """`seen` says, for each part of its training, how much of the data that drew on."""
         with staged(path) as folder:
             write_tensors(folder / WEIGHTS, self.tensors())
             config = self.config.model_dump(mode="json")
-            write_manifest(folder, "checkpoint", {"model": self.model_name, "config": config})
+            details = {"model": self.model_name, "config": config, "seen": dict(seen or {})}
+            write_manifest(folder, "checkpoint", details)
 
     def fingerprint(self) -> str:
         """A hash of the weights, by which what was made with them is matched to them."""

@@ -6,6 +6,7 @@ for a store written in parts, in `arrays.zarr/part<n>/<name>/<shape>`.
 `<name>.stop` say where each sequence is.
 """
 
+import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,12 +17,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import zarr
 
-from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.folders import read_manifest, staged, write_manifest
-from worldloom.store.shards import Appender
+from worldloom.store.shards import Appender, Reader
 
 ARRAYS, INDEX = "arrays.zarr", "episodes.parquet"
-READ_BYTES, READ_EPISODES = 16 << 20, 256  # at most, in one call
 # A source with many frame sizes keeps a chunk for each; past this many the oldest is written out.
 OPEN_ARRAYS = 32
 
@@ -95,14 +94,14 @@ def write_sequences(path: Path, kind: str) -> Iterator[SequenceWriter]:
 
 
 class LazySequence:
-    """One episode's rows, (T, ...). Indexes like an array, and reads only the span asked for."""
+    """One episode's rows, (T, ...). Indexes like an array, and reads only the rows asked for."""
 
-    def __init__(self, array: zarr.Array, start: int, stop: int) -> None:
+    def __init__(self, array: Reader, start: int, stop: int) -> None:
         self._array, self._start = array, start
-        self.shape: tuple[int, ...] = (stop - start, *array.shape[1:])
+        self.shape: tuple[int, ...] = (stop - start, *array.row_shape)
         self.dtype = array.dtype
         self.ndim = len(self.shape)
-        self.nbytes = int(np.prod(self.shape)) * self.dtype.itemsize
+        self.nbytes = math.prod(self.shape) * self.dtype.itemsize
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -112,17 +111,13 @@ class LazySequence:
         if time is Ellipsis or time is None:
             return self[:][index]
         rows = np.arange(len(self))[time]
-        low, high = (int(rows.min()), int(rows.max()) + 1) if rows.size else (0, 0)
-        try:
-            span = np.asarray(self._array[self._start + low : self._start + high])
-        except (RuntimeError, ValueError) as error:
-            raise WorldloomError(f"{self._array.store_path}: damaged: {error}") from None
+        found = self._array.read(self._start + rows.ravel())
         if isinstance(time, slice):
-            return span[(slice(None, None, time.step), *rest)]
-        return span[(rows - low, *rest)]
+            return found[(slice(None), *rest)]
+        return found[(np.arange(rows.size).reshape(rows.shape), *rest)]
 
     def __iter__(self) -> Iterator[np.ndarray]:
-        for block in self.blocks(self._array.chunks[0]):
+        for block in self.blocks(self._array.chunk_rows):
             yield from block
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
@@ -131,27 +126,6 @@ class LazySequence:
     def blocks(self, rows: int) -> Iterator[np.ndarray]:
         for start in range(0, len(self), rows):
             yield self[start : start + rows]
-
-    def _follows(self, other: "LazySequence") -> bool:
-        return self._array is other._array and self._start == other._start + len(other)
-
-
-def _read_together(group: list[LazySequence]) -> list[np.ndarray]:
-    """Sequences of different row shapes may alternate, and each shape has an array of its own."""
-    runs: list[list[LazySequence]] = []
-    latest: dict[int, list[LazySequence]] = {}
-    for lazy in group:
-        run = latest.get(id(lazy._array))
-        if not run or not lazy._follows(run[-1]):
-            run = latest[id(lazy._array)] = []
-            runs.append(run)
-        run.append(lazy)
-    found: dict[LazySequence, np.ndarray] = {}
-    for run in runs:
-        ends = np.cumsum([len(lazy) for lazy in run])
-        whole = LazySequence(run[0]._array, run[0]._start, run[0]._start + int(ends[-1]))
-        found.update(zip(run, np.split(whole[:], ends[:-1]), strict=True))
-    return [found[lazy] for lazy in group]
 
 
 class SequenceStore:
@@ -162,7 +136,7 @@ class SequenceStore:
         self.details = read_manifest(path, kind, verify)
         self.records: list[dict[str, Any]] = pq.read_table(path / INDEX).to_pylist()
         self._by_name = {record["name"]: record for record in self.records}
-        self._arrays: dict[str, zarr.Array] = {}
+        self._arrays: dict[str, Reader] = {}
 
     def names(self, *splits: str) -> list[str]:
         """Episode names in stored order: all, or those in the given splits."""
@@ -175,20 +149,14 @@ class SequenceStore:
         record = self._by_name[episode]
         array = record[f"{sequence}.array"]
         if array not in self._arrays:
-            self._arrays[array] = zarr.open_array(self.path / ARRAYS / array, mode="r")
+            self._arrays[array] = Reader(self.path / ARRAYS / array)
         return LazySequence(
             self._arrays[array], record[f"{sequence}.start"], record[f"{sequence}.stop"]
         )
 
     def read_many(self, episodes: Iterable[str], sequence: str) -> Iterator[np.ndarray]:
-        """Each episode's whole sequence. Neighbours on disk are read in one call."""
-        group: list[LazySequence] = []
-        for lazy in (self.sequence(episode, sequence) for episode in episodes):
-            if len(group) == READ_EPISODES or len(group) * lazy.nbytes >= READ_BYTES:
-                yield from _read_together(group)
-                group = []
-            group.append(lazy)
-        yield from _read_together(group)
+        """Each episode's whole sequence."""
+        return (self.sequence(episode, sequence)[:] for episode in episodes)
 
 
 class Joined:
@@ -208,10 +176,6 @@ class Joined:
 
     def sequence(self, episode: str, sequence: str) -> LazySequence:
         return self._holding(sequence).sequence(episode, sequence)
-
-    def nbytes(self, episode: str, sequence: str) -> int:
-        """The memory that `read_many` needs for it."""
-        return self.sequence(episode, sequence).nbytes
 
     def read_many(self, episodes: Iterable[str], sequence: str) -> Iterator[np.ndarray]:
         return self._holding(sequence).read_many(episodes, sequence)

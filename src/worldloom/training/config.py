@@ -23,6 +23,9 @@ class TrainConfig(Section):
     final_lr_share: float = Field(default=0.02, ge=0, le=1)
     weight_decay: NonNegativeFloat = 0.0
     clip: PositiveFloat | None = 1.0
+    accumulate: PositiveInt = 1  # pieces in which each process runs its share of a batch
+    checkpointing: bool = False  # recompute each block's activations, and do not keep them
+    compile: bool = False
     validations: PositiveInt = 8
     validation_batches: PositiveInt = 8
 

@@ -4,14 +4,11 @@ from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import PositiveInt
+from pydantic import NonNegativeInt, PositiveInt
 
+from worldloom.nn.kernels import cpu_has_bf16
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
-
-
-def _cpu_has_bf16() -> bool:
-    return bool(torch.cpu._is_avx512_bf16_supported() or torch.cpu._is_amx_tile_supported())
 
 
 def kept(values: torch.Tensor) -> np.ndarray:
@@ -26,6 +23,7 @@ class Hardware(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     cache_mb: PositiveInt = 1024
+    workers: NonNegativeInt | None = None  # that load batches, for each process; None chooses
 
     def torch_device(self) -> torch.device:
         present = {"cuda": torch.cuda.is_available(), "mps": torch.mps.is_available(), "cpu": True}
@@ -46,7 +44,7 @@ class Hardware(Section):
             return self.precision
         if device == "cuda":
             return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-        return "bf16" if device == "cpu" and _cpu_has_bf16() else "fp32"
+        return "bf16" if device == "cpu" and cpu_has_bf16() else "fp32"
 
     def autocast(self) -> torch.autocast:
         precision = self.resolved_precision()

@@ -1,27 +1,25 @@
 """The one training loop. A model is called on a batch, and returns its loss and what to log."""
 
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable
+from contextlib import closing
 from dataclasses import asdict, dataclass, field
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-from worldloom.nn.distributed import average_gradients
-from worldloom.nn.kernels import keep_freed_memory
 from worldloom.pipeline import processes
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.store.folders import write_no_curves
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.optimiser import Optimiser
+from worldloom.training.learner import Learner, Logs, read_logs
+from worldloom.training.loading import batches, worker_count
+from worldloom.training.sampling import Sampler
 from worldloom.training.snapshots import Snapshots
-
-Batch = tuple[Tensor, ...]
 
 
 @dataclass
@@ -47,60 +45,17 @@ class _History:
         return min(self.rows, key=lambda row: row["validation/loss"])
 
 
+def log_interval(device: torch.device) -> int:
+    """Steps between readings of the logs, each of which makes the host wait for a GPU."""
+    return 1 if device.type == "cpu" else 25
+
+
 def _require_finite(loss: float, label: str, when: str) -> None:
     if not math.isfinite(loss):
         raise WorldloomError(
             f"{label}: the loss became {loss} {when}, so training stopped and nothing was saved. "
             "Lower the learning rate (lr), or set hardware.precision to fp32."
         )
-
-
-class Learner:
-    """A model with a `loss` method, on its device and with its optimiser."""
-
-    def __init__(self, model: Any, config: TrainConfig, hardware: Hardware) -> None:
-        torch.set_flush_denormal(True)  # sharp softmaxes make denormals, which are slow on a CPU
-        keep_freed_memory()
-        self.device = hardware.torch_device()
-        self.config = config
-        self.autocast = hardware.autocast()
-        self.model = model.to(self.device).train()
-        self.optimiser: Any = Optimiser(model, config.optimizer == "muon", config.weight_decay)
-        self.scaler = torch.GradScaler(
-            self.device.type, enabled=hardware.resolved_precision() == "fp16"
-        )
-
-    def _loss(self, batch: Batch) -> tuple[Tensor, dict[str, float]]:
-        with self.autocast:
-            loss, terms = self.model.loss(*(part.to(self.device) for part in batch))
-        values = torch.stack([value.detach().float() for value in (loss, *terms.values())])
-        return loss, dict(zip(("loss", *terms), values.tolist(), strict=True))
-
-    def step(self, batch: Batch, lr: float) -> dict[str, float]:
-        """Update the model, and return the batch's logs. The gradients stay until the next step."""
-        self.optimiser.zero_grad()
-        loss, logs = self._loss(batch)
-        self.scaler.scale(loss).backward()
-        average_gradients(self.optimiser.weights)
-        self.scaler.unscale_(self.optimiser)
-        if self.config.clip:
-            nn.utils.clip_grad_norm_(
-                self.optimiser.weights,
-                self.config.clip,
-                foreach=True if self.device.type == "cpu" else None,
-            )
-        self.scaler.step(self.optimiser, lr)
-        self.scaler.update()
-        return logs
-
-    @torch.no_grad()
-    def validate(self, batches: Sequence[Batch]) -> dict[str, float]:
-        """Masks and noise are drawn alike each time, so that a lower loss means a better model."""
-        self.model.eval()
-        torch.manual_seed(0)
-        logs = [self._loss(batch)[1] for batch in batches]
-        self.model.train()
-        return {key: sum(entry[key] for entry in logs) / len(logs) for key in logs[0]}
 
 
 class _Curves:
@@ -123,94 +78,121 @@ class _Curves:
                 self.live.log_metric(self.prefix + key, row[key])
 
 
-def _seed(value: int, device: torch.device) -> None:
-    # torch.manual_seed also queues the seed for every kind of GPU, which is slow.
-    (torch.default_generator.manual_seed if device.type == "cpu" else torch.manual_seed)(value)
+class _Progress:
+    """All that a run must keep to go on after an interruption."""
+
+    def __init__(self, learner: Learner, episodes: int, label: str) -> None:
+        self.learner = learner
+        self.history = _History()
+        self.best: dict[str, Tensor] = {}
+        self.seen = torch.zeros(episodes, dtype=torch.bool)
+        self.snapshots = Snapshots(label)
+        if saved := self.snapshots.load():
+            details, groups = saved
+            self.history = _History(**details["history"])
+            self.best = groups["best"]
+            self.seen = groups["data"]["seen"].clone()
+            learner.model.load_state_dict(groups["model"])
+            learner.scaler.load_state_dict(details["scaler"])
+            learner.optimisers.restore(groups["optimiser"])
+
+    def validated(self, scores: dict[str, float]) -> None:
+        self.history.validated(scores)
+        if self.history.best()["step"] == self.history.step:
+            weights = self.learner.model.state_dict()
+            self.best = {key: value.to("cpu", copy=True) for key, value in weights.items()}
+
+    def save(self) -> None:
+        details = {"history": asdict(self.history), "scaler": self.learner.scaler.state_dict()}
+        groups = {
+            "model": self.learner.model.state_dict(),
+            "best": self.best,
+            "optimiser": self.learner.optimisers.tensors(),
+            "data": {"seen": self.seen},
+        }
+        self.snapshots.save(self.history.step, details, groups)
 
 
 @dataclass(frozen=True)
 class Run:
-    """Where and with which seed something trains, and the folder for its curves."""
+    """Where and with which seed something trains, and the folder for its curves.
+
+    Each training adds to `seen` how many of its episodes it drew on.
+    """
 
     hardware: Hardware
     seed: int
     curves: Path
+    seen: dict[str, Any] = field(default_factory=dict)
 
     def train(
-        self,
-        model: nn.Module,
-        batches: Iterable[Iterator[Batch]],
-        config: TrainConfig,
-        part: str = "",
+        self, model: nn.Module, samplers: Iterable[Sampler], config: TrainConfig, part: str = ""
     ) -> dict[str, float]:
         """Minimise `model.loss(*batch)`, and leave the model at its best validation loss.
 
-        `batches` are the training ones, then the validation ones. Both must come out the same on
-        every run, and not draw on torch's generator. Returns the best step and its validation logs.
-        A stage's second model is a named `part`, whose curves join those of the first.
+        The `samplers` are for training, then for validation. Returns the best step and its
+        validation logs. A stage's second model is a named `part`, whose curves join the first's.
         """
         if not any(weight.requires_grad for weight in model.parameters()):
             write_no_curves(self.curves)  # a user's model may be a fixed rule
             model.eval()
             return {}
-        training, validation = batches
+        training, validation = samplers
+        state = _Progress(
+            Learner(model, config, self.hardware), training.episodes, str(self.curves / part)
+        )
+        self._run_steps(state, training, validation, part)
+        model.load_state_dict(state.best)
+        state.learner.release()
+        # A resumed run has sampled less, and what follows must not see that.
+        torch.manual_seed(self.seed)
+        if training.episodes:
+            count = {"seen": int(state.seen.sum()), "of": training.episodes, "unit": training.unit}
+            self.seen[part] = count
+        best = state.history.best().items()
+        return {k.removeprefix("validation/"): v for k, v in best if not k.startswith("train/")}
+
+    def _run_steps(
+        self, state: _Progress, training: Sampler, validation: Sampler, part: str
+    ) -> None:
+        learner, history = state.learner, state.history
+        config = learner.config
         label = f"{self.curves.parent.name} {self.curves.name} {part}".strip()
-        learner = Learner(model, config, self.hardware)
         curves = _Curves(self.curves, part)
-        held_out = list(islice(validation, config.validation_batches))
-        checks = {
-            math.ceil(config.steps * (n + 1) / config.validations)
-            for n in range(config.validations)
-        }
-        snapshots = Snapshots(str(self.curves / part))
-        history = _History()
-        best = dict[str, Tensor]()
-        if saved := snapshots.load():
-            details, groups = saved
-            history = _History(**details["history"])
-            best = groups["best"]
-            model.load_state_dict(groups["model"])
-            learner.scaler.load_state_dict(details["scaler"])
-            for key, value in learner.optimiser.state.items():
-                value.copy_(groups["optimiser"][key])
+        if history.step:
             curves.log(history.rows)
             print(f"{label}: resuming after step {history.step} of {config.steps}")
-            if history.step < config.steps:
-                for _ in progress(range(history.step), "passing over used batches", "batch"):
-                    next(training)
-
-        with progress(range(history.step + 1, config.steps + 1), label, "step") as bar:
-            for step in bar:
-                _seed(self.seed * 1_000_003 + step, learner.device)
-                logs = learner.step(next(training), config.lr * config.lr_share(step - 1))
-                _require_finite(logs["loss"], label, f"at step {step}")
-                history.add(logs)
+        loaded = batches(validation, self.seed, config.batch_size, range(config.validation_batches))
+        held_out = [batch for _, batch in loaded]
+        count = config.validations
+        checks = {math.ceil(config.steps * (n + 1) / count) for n in range(count)}
+        log_steps = log_interval(learner.device)
+        steps = range(history.step, config.steps)
+        workers = worker_count(training, self.hardware)
+        pinned = learner.device.type == "cuda"
+        unread: list[Logs] = []
+        with (
+            closing(
+                batches(training, self.seed, config.batch_size, steps, workers, pinned)
+            ) as loaded,
+            progress(loaded, label, "step", len(steps)) as bar,
+        ):
+            for step, (episodes, batch) in enumerate(bar, steps.start + 1):
+                lr = config.lr * config.lr_share(step - 1)
+                unread.append(learner.step(batch, lr, self.seed * 1_000_003 + step))
+                if training.episodes:
+                    state.seen.numpy()[episodes] = True
+                if step % log_steps and step not in checks:
+                    continue
+                for logs in read_logs(unread):
+                    _require_finite(logs["loss"], label, f"at step {history.step + 1}")
+                    history.add(logs)
+                unread.clear()
                 if step in checks:
                     scores = learner.validate(held_out)
                     _require_finite(scores["loss"], label, f"on validation data at step {step}")
-                    history.validated(scores)
+                    state.validated(scores)
                     curves.log(history.rows[-1:])
                     bar.set_postfix({"validation loss": scores["loss"]}, refresh=False)
-                    if history.best()["step"] == step:
-                        best = {k: v.to("cpu", copy=True) for k, v in model.state_dict().items()}
-                if snapshots.is_due() or step == config.steps:
-                    snapshots.save(
-                        step,
-                        {"history": asdict(history), "scaler": learner.scaler.state_dict()},
-                        {
-                            "model": model.state_dict(),
-                            "best": best,
-                            "optimiser": learner.optimiser.state,
-                        },
-                    )
-        learner.optimiser.zero_grad()
-        model.load_state_dict(best)
-        model.cpu().eval()
-        torch.manual_seed(
-            self.seed
-        )  # a resumed run has drawn less, and what follows must not see that
-        return {
-            key.removeprefix("validation/"): value
-            for key, value in history.best().items()
-            if not key.startswith("train/")
-        }
+                if state.snapshots.is_due() or step == config.steps:
+                    state.save()

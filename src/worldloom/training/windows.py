@@ -1,78 +1,114 @@
-"""Feeding training from a store, in memory that does not grow with the store."""
+"""Sampling windows of stored episodes, in memory that does not grow with the store."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 import numpy as np
-import torch
 
-from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.training.config import TrainConfig
-from worldloom.training.loop import Batch, Run
-
-# name -> that episode's sequences, each (T, ...)
-Pool = dict[str, list[np.ndarray]]
+from worldloom.nn.pixels import resized_video
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.store.sequences import Joined, LazySequence
+from worldloom.training.sampling import Arrays, Sampler, in_passes
 
 
-def pools(
-    store: SequenceStore | Joined,
-    names: Sequence[str],
-    sequences: Sequence[str],
-    cache_mb: int,
-    rng: np.random.Generator,
-) -> Iterator[Pool]:
-    """Endless groups of whole episodes that fit the cache. Each pass regroups them at random."""
-    store = store if isinstance(store, Joined) else Joined(store)
-    sizes = [sum(store.nbytes(name, key) for key in sequences) for name in names]
-    groups = min(len(names), max(1, -(-sum(sizes) // (cache_mb << 20))))
-    pool: Pool = {}
-    while True:
-        for group in np.array_split(rng.permutation(len(names)), groups):
-            if groups > 1 or not pool:
-                pool.clear()
-                chosen = [names[index] for index in np.sort(group)]
-                columns = [store.read_many(chosen, key) for key in sequences]
-                pool.update({name: list(row) for name, *row in zip(chosen, *columns, strict=True)})
-            yield pool
+class Episodes:
+    """Some sequences of some episodes: in memory if they fit `cache_mb`, and else read as needed.
+
+    With a `side`, frames are resized to a square of that side.
+    """
+
+    def __init__(
+        self,
+        data: Joined,
+        names: Sequence[str],
+        sequences: Sequence[str],
+        cache_mb: int,
+        side: int | None = None,
+    ) -> None:
+        self.names = names
+        self._side = side
+        self._stored = {key: [data.sequence(name, key) for name in names] for key in sequences}
+        self._starts = {key: np.cumsum([0, *map(len, own)]) for key, own in self._stored.items()}
+        rows = {key: self._read(key, 0, slice(1)) for key in sequences if names}
+        nbytes = sum(row.nbytes * self._starts[key][-1] for key, row in rows.items())
+        self.in_memory = bool(nbytes <= cache_mb << 20)
+        self._cache = {key: self._whole(key, row) for key, row in rows.items() if self.in_memory}
+
+    def _read(self, key: str, episode: int, rows: slice | np.ndarray) -> np.ndarray:
+        found = self._stored[key][episode][rows]
+        return resized_video(found, self._side) if self._side and key == "frames" else found
+
+    def _whole(self, key: str, row: np.ndarray) -> np.ndarray:
+        starts = self._starts[key]
+        whole = np.empty((starts[-1], *row.shape[1:]), row.dtype)
+        for episode in range(len(self.names)):
+            whole[starts[episode] : starts[episode + 1]] = self._read(key, episode, slice(None))
+        return whole
+
+    def lengths(self, key: str) -> np.ndarray:
+        return np.diff(self._starts[key])
+
+    def sequence(self, key: str, episode: int) -> np.ndarray | LazySequence:
+        if not self.in_memory:
+            return self._stored[key][episode]
+        return self._cache[key][self._starts[key][episode] : self._starts[key][episode + 1]]
+
+    def take(self, key: str, episodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """(B, k, ...) for episodes' numbers (B,), and rows (B, k) within each."""
+        if self.in_memory:
+            return self._cache[key][self._starts[key][episodes, None] + rows]
+        return np.stack([self._read(key, *pair) for pair in zip(episodes, rows, strict=True)])
 
 
-def in_batches(items: Iterator[list[np.ndarray]], size: int) -> Iterator[Batch]:
-    """Stack each `size` items, part by part."""
-    while True:
-        parts = zip(*[next(items) for _ in range(size)], strict=True)
-        yield tuple(torch.from_numpy(np.stack(part)) for part in parts)
+class Windows(Sampler):
+    """Each window of `frames` rows, `frameskip` apart, once a pass. The last sequence bounds it."""
+
+    def __init__(
+        self, data: Episodes, sequences: Sequence[str], frames: int, frameskip: int = 1
+    ) -> None:
+        self.data = data
+        self.sequences = sequences
+        self.episodes = len(data.names)
+        self.in_memory = data.in_memory
+        self.offsets = frameskip * np.arange(frames)
+        counts = np.maximum(0, data.lengths(sequences[-1]) - self.offsets[-1])
+        self._firsts = np.cumsum([0, *counts])
+        if not self._firsts[-1]:
+            raise WorldloomError(
+                f"a training window spans {self.offsets[-1] + 1} frames, and no episode of its "
+                "split has that many. Lower the history or the frameskip."
+            )
+
+    def choose(self, seed: int, step: int, size: int) -> np.ndarray:
+        """Each window's episode and first row."""
+        windows = in_passes(int(self._firsts[-1]), seed, step, size)
+        episodes = np.searchsorted(self._firsts, windows, "right") - 1
+        return np.stack([episodes, windows - self._firsts[episodes]], 1)
+
+    def load(self, chosen: np.ndarray) -> Arrays:
+        rows = chosen[:, 1:2] + self.offsets
+        return tuple(self.data.take(key, chosen[:, 0], rows) for key in self.sequences)
 
 
-def windows(
-    episodes: Iterator[Pool], frames: int, frameskip: int, rng: np.random.Generator
-) -> Iterator[list[np.ndarray]]:
-    """Every window of `frames` rows, `frameskip` apart, once a pass, in random order."""
-    span = (frames - 1) * frameskip + 1
-    for pool in episodes:
-        names = list(pool)
-        starts = [
-            (i, t) for i, name in enumerate(names) for t in range(len(pool[name][0]) - span + 1)
-        ]
-        if not starts:
-            raise ValueError(f"no episode has the {span} frames that a window spans")
-        for index, start in rng.permutation(starts):
-            yield [rows[start : start + span : frameskip].copy() for rows in pool[names[index]]]
+def split_episodes(
+    data: Joined, sequences: Sequence[str], cache_mb: int, side: int | None = None
+) -> list[Episodes]:
+    """The training episodes that have the last of the sequences, then the validation ones.
+
+    Validation reads its few batches once, so it needs no cache.
+    """
+    return [
+        Episodes(data, data.having(sequences[-1], split), sequences, cache, side)
+        for split, cache in (("train", cache_mb), ("validation", 0))
+    ]
 
 
-def window_batches(
+def split_windows(
     data: Joined,
     sequences: Sequence[str],
     frames: int,
     frameskip: int,
-    config: TrainConfig,
-    run: Run,
-) -> Iterator[Iterator[Batch]]:
-    """Endless training batches, then validation ones: a tensor (B, frames, ...) a sequence.
-
-    They come from the episodes that have the last of the sequences.
-    """
-    for split in ("train", "validation"):
-        rng = np.random.default_rng(run.seed)
-        episodes = pools(
-            data, data.having(sequences[-1], split), sequences, run.hardware.cache_mb, rng
-        )
-        yield in_batches(windows(episodes, frames, frameskip, rng), config.batch_size)
+    cache_mb: int,
+    side: int | None = None,
+) -> list[Windows]:
+    splits = split_episodes(data, sequences, cache_mb, side)
+    return [Windows(episodes, sequences, frames, frameskip) for episodes in splits]

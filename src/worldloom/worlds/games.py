@@ -11,7 +11,7 @@ from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import Section, Side
 from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import write_sequences
 
@@ -48,7 +48,7 @@ class PlayConfig(Section):
     min_frames: int = Field(ge=2)
     max_frames: PositiveInt
     max_lead_in: NonNegativeInt
-    size: tuple[PositiveInt, PositiveInt]
+    size: tuple[Side, Side]
     sticky_actions: float = Field(ge=0, lt=1)
 
 

@@ -143,7 +143,7 @@ cdlam:
         decoder:
           layers: null
           painter: {patch: 16, transformer: {layers: 24, width: 1024, heads: 16, mlp_dim: 4096}}
-      train: {steps: 100000, batch_size: 32, lr: 1.0e-4, optimizer: adamw, validations: 50}
+      train: {steps: 100000, batch_size: 32, lr: 1.0e-4, optimizer: adamw, checkpointing: true, validations: 50}
     acwm:
       model:
         objective: rectified_flow
@@ -154,17 +154,17 @@ cdlam:
         latent_dropout: 0.1
         sampling_steps: 35
       start_from_lam: false
-      train: {steps: 100000, batch_size: 11, lr: 1.0e-4, optimizer: adamw, validations: 50}
+      train: {steps: 100000, batch_size: 11, checkpointing: true, lr: 1.0e-4, optimizer: adamw, validations: 50}
   lam:
     objective: {reconstruction: weighted, foreground_weight: 5, background_weight: 1, contrast_weight: 0.02, zero_margin: 0.05}
     sampler: {labelled_share: 1, videos_per_verb: 3, pairs_per_video: 2}
-    train: {steps: 1000, batch_size: 32, lr: 8.0e-6, optimizer: adamw, weight_decay: 1.0e-4}
-  acwm: {steps: 2000, batch_size: 11, lr: 1.0e-5, optimizer: adamw, warmup: 0, final_lr_share: 1}
+    train: {steps: 1000, batch_size: 32, lr: 8.0e-6, optimizer: adamw, checkpointing: true, weight_decay: 1.0e-4}
+  acwm: {steps: 2000, batch_size: 11, checkpointing: true, lr: 1.0e-5, optimizer: adamw, warmup: 0, final_lr_share: 1}
   bridge:
     model: {width: 256}
     pairs_per_video: 10
     train: {steps: 6000, batch_size: 2048, lr: 1.0e-3, weight_decay: 1.0e-5}
-  adapt: {steps: 6000, batch_size: 11, lr: 2.5e-5, optimizer: adamw, warmup: 0.167, final_lr_share: 1, weight_decay: 0.1, clip: 5}
+  adapt: {steps: 6000, batch_size: 11, checkpointing: true, lr: 2.5e-5, optimizer: adamw, warmup: 0.167, final_lr_share: 1, weight_decay: 0.1, clip: 5}
   audit:
     pairs_per_video: 40
     shift_pixels: 3

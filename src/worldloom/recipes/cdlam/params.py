@@ -11,7 +11,7 @@ from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
 from worldloom.cdlam.corpus import ActionsConfig
 from worldloom.cdlam.lam import LamPretraining
 from worldloom.cdlam.mask_labels import MaskingConfig
-from worldloom.pipeline.params import Name, Section
+from worldloom.pipeline.params import Name, Section, Side
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.cdlam.arms import resolve_arm
 from worldloom.recipes.cdlam.paths import WORLD
@@ -42,7 +42,7 @@ class CdlamSection(Section):
     arms: dict[Name, dict[str, Any]] = Field(min_length=1)
     world: TabletopConfig
     decode: DecodeConfig
-    frame_size: tuple[PositiveInt, PositiveInt]
+    frame_size: tuple[Side, Side]
     masks: MaskingConfig
     verbs: VerbConfig
     pretrain: Pretraining

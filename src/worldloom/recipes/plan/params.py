@@ -1,6 +1,7 @@
 """The `plan` section of params.yaml, and the checks that span its parts."""
 
 from functools import cached_property
+from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
@@ -13,9 +14,9 @@ from worldloom.planning.config import PlannerConfig
 from worldloom.planning.pusht.goals import GoalsConfig
 from worldloom.planning.pusht.state import STATE_SLOT_DIM, STATE_SLOTS
 from worldloom.recipes.plan.arms import resolve_arm
-from worldloom.recipes.plan.paths import FLOORS, STATE
+from worldloom.recipes.plan.paths import FLOORS, STATE, WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
-from worldloom.slots.layout import SlotLayout
+from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.sources.decoding import FramesConfig
 from worldloom.training.config import TrainConfig
 from worldloom.worlds.pusht.dataset import PushTConfig
@@ -43,11 +44,14 @@ class PlanParams(SharedParams):
     plan: PlanSection
 
     @cached_property
+    def encoders(self) -> dict[str, EncoderSettings]:
+        blocks = self.plan.encoders.items()
+        return {name: system_of("plan.encoders", name, b).settings(b) for name, b in blocks}
+
+    @cached_property
     def _layouts(self) -> dict[str, SlotLayout]:
-        return {STATE: SlotLayout(STATE_SLOTS, STATE_SLOT_DIM)} | {
-            name: system_of("plan.encoders", name, b).settings(b).layout(self.plan.decode.size)
-            for name, b in self.plan.encoders.items()
-        }
+        found = {name: e.layout(self.plan.decode.size) for name, e in self.encoders.items()}
+        return found | {STATE: SlotLayout(STATE_SLOTS, STATE_SLOT_DIM)}
 
     def layout(self, encoder: str) -> SlotLayout:
         if encoder not in self._layouts:
@@ -66,4 +70,29 @@ class PlanParams(SharedParams):
             raise ValueError("plan.efforts lists efforts other than 1, each once")
         for arm in map(self.arm, plan.arms):
             system_named("plan.arms", arm.system).check(arm, self.layout(arm.encoder))
+        if Path(plan.source) == WORLD:  # other data's lengths are known once it is decoded
+            self._require_in_world()
         return self
+
+    def _require_in_world(self) -> None:
+        world = self.plan.world
+        needs = {"plan.decode.min_frames": self.plan.decode.min_frames}
+        needs |= {f"plan.encoders.{name}": e.clip_span for name, e in self.encoders.items()}
+        gaps = {"plan.goals.steps_ahead": (self.plan.goals.steps_ahead, 1)}
+        for name in self.plan.arms:
+            shape = self.arm(name).predictor
+            gaps[f"predictor.frameskip of arm {name}"] = shape.frameskip, shape.history
+        for key, (steps, count) in gaps.items():
+            if steps % world.steps_per_frame:
+                raise ValueError(
+                    f"{key} is {steps}, and must be a multiple of plan.world.steps_per_frame, "
+                    f"which is {world.steps_per_frame}"
+                )
+            part = f"{key}, with predictor.history {count}," if count > 1 else key
+            needs[part] = count * steps // world.steps_per_frame + 1
+        for part, frames in needs.items():
+            if frames > world.frames:
+                raise ValueError(
+                    f"{part} needs episodes of {frames} frames, and plan.world.frames is "
+                    f"{world.frames}"
+                )

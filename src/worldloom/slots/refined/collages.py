@@ -3,12 +3,12 @@
 Pasting gives what motion cannot label: objects that touch, that look alike, or that the edge cuts.
 """
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 
 from worldloom.slots.refined.moving_objects import BACKGROUND, UNKNOWN, Cutout, cutouts
+from worldloom.training.sampling import Arrays, Sampler, in_passes, stacked, step_rng
 
 MAX_PASTED = 3
 TOUCHING_SHARE, TWIN_SHARE = 0.6, 0.3  # of pasted objects: beside the last one, and the same again
@@ -33,8 +33,11 @@ def _offsets(mask: np.ndarray) -> np.ndarray:
     return pixels.mean(0) - pixels
 
 
-class Collages:
-    def __init__(self) -> None:
+class Collages(Sampler):
+    """Square crops of this `side`, as the parts of an Example."""
+
+    def __init__(self, side: int) -> None:
+        self.side = side
         self.examples: list[Example] = []
         self.cutouts: list[Cutout] = []
 
@@ -71,12 +74,19 @@ class Collages:
                 example.objects[where] = 1
                 example.offsets[where] = _offsets(cutout.mask)[inside]
 
-    def sample(self, side: int, rng: np.random.Generator) -> Iterator[list[np.ndarray]]:
-        """Endless square crops, as the parts of an Example."""
-        while True:
-            whole = self.examples[rng.integers(len(self.examples))]
-            top, left = rng.integers(np.subtract(whole.objects.shape, side - 1))
-            box = slice(top, top + side), slice(left, left + side)
-            parts = [part[box].copy() for part in (whole.frame, whole.objects, whole.offsets)]
-            self._paste(Example(*parts), rng)
-            yield parts
+    def choose(self, seed: int, step: int, size: int) -> np.ndarray:
+        """Each crop's example, and a seed for the rest."""
+        seeds = step_rng(seed, step).integers(2**63, size=size)
+        return np.stack([in_passes(len(self.examples), seed, step, size), seeds], 1)
+
+    def _crop(self, example: int, seed: int) -> list[np.ndarray]:
+        whole = self.examples[example]
+        rng = np.random.default_rng(seed)
+        top, left = rng.integers(np.subtract(whole.objects.shape, self.side - 1))
+        box = slice(top, top + self.side), slice(left, left + self.side)
+        parts = [part[box].copy() for part in (whole.frame, whole.objects, whole.offsets)]
+        self._paste(Example(*parts), rng)
+        return parts
+
+    def load(self, chosen: np.ndarray) -> Arrays:
+        return stacked(self._crop(*row) for row in chosen.tolist())

@@ -6,7 +6,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.nn.distributed import data_parallel
+from worldloom.nn.whole_batch import weighted_mean
 from worldloom.slots.geometry import group_sums
 
 OFFSET_UNIT = 8.0  # pixels
@@ -40,19 +40,19 @@ class MaskNetwork(nn.Module):
             coarse = coarse + F.relu(layer(coarse))
         fine = F.relu(self.merge(fine + F.pixel_shuffle(self.up(coarse), 2)))
         outputs = F.pixel_shuffle(self.head(fine).float(), 2)
-        return outputs * outputs.new_tensor([4, OFFSET_UNIT, OFFSET_UNIT])[:, None, None]
+        return torch.cat([4 * outputs[:, :1], OFFSET_UNIT * outputs[:, 1:]], 1)
 
     def loss(
         self, frames: Tensor, objects: Tensor, offsets: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
         """For a batch of the parts of `collages.Example`."""
-        outputs = data_parallel(self, frames)
+        outputs = self(frames)
         mask = F.binary_cross_entropy_with_logits(
             outputs[:, 0], (objects > 0).float(), (objects >= 0).float()
         )
         known = offsets[..., 0].isfinite()
         errors = (outputs[:, 1:].permute(0, 2, 3, 1) - offsets.nan_to_num()).abs().sum(-1)
-        offset = (errors * known).sum() / known.sum().clamp(min=1)
+        offset = weighted_mean(errors, known)
         return mask + offset / OFFSET_UNIT, {"mask": mask, "offset": offset}
 
 

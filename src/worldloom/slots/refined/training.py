@@ -17,7 +17,6 @@ from worldloom.slots.videosaur.config import VideoSaurSettings
 from worldloom.slots.videosaur.training import train_encoder
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.loop import Run
-from worldloom.training.windows import in_batches
 
 EXAMPLES_PER_CLIP = 8
 VALIDATION_CLIPS = 12
@@ -41,7 +40,7 @@ def train_masks(
     network: MaskNetwork, episodes: SequenceStore, config: GeometryConfig, run: Run
 ) -> None:
     """Fit the network to the objects that move in the training videos."""
-    splits = {"train": Collages(), "validation": Collages()}
+    splits = {"train": Collages(config.crop), "validation": Collages(config.crop)}
     for (split, collages), count in zip(
         splits.items(), (config.videos, VALIDATION_CLIPS), strict=True
     ):
@@ -62,13 +61,7 @@ def train_masks(
             "geometry and predictor.relations to null."
         )
     network.radius.fill_(np.sqrt(np.median(areas) / np.pi))
-    batches = (
-        in_batches(
-            collages.sample(config.crop, np.random.default_rng(run.seed)), config.train.batch_size
-        )
-        for collages in splits.values()
-    )
-    run.train(network, batches, config.train, "masks")
+    run.train(network, splits.values(), config.train, "masks")
 
 
 def fit_appearance(encoder: RefinedSlots, episodes: SequenceStore, run: Run) -> None:
@@ -82,7 +75,7 @@ def fit_appearance(encoder: RefinedSlots, episodes: SequenceStore, run: Run) -> 
 
 def fit_videosaur(settings: VideoSaurSettings, job: Fitting) -> SavedEncoder:
     """Train VideoSAUR, and with `geometry` refine it."""
-    run = Run(job.hardware, job.seed, job.curves)
+    run = Run(job.hardware, job.seed, job.curves, job.seen)
     coarse = train_encoder(job.features, settings, run)
     if not settings.geometry:
         return coarse

@@ -11,9 +11,9 @@ import torch.nn.functional as F
 from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import mlp
 from worldloom.nn.pixels import resized_video, to_pixels
+from worldloom.nn.whole_batch import normal
 from worldloom.pipeline.params import Section
 from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.layout import EncoderSettings, SlotLayout
@@ -229,9 +229,9 @@ class Savi(SavedEncoder):
     def loss(self, frames: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For clips (B, T, S, S, 3) uint8."""
         pixels = 2 * to_pixels(frames) - 1
-        noise = torch.randn(*frames.shape[:2], *self.noise.shape, device=frames.device)
-        slots, log_variances = data_parallel(self, pixels, noise)
-        error = F.mse_loss(data_parallel(self.decoder, slots.flatten(0, 1)), pixels.flatten(0, 1))
+        noise = normal((*frames.shape[:2], *self.noise.shape), frames.device)
+        slots, log_variances = self(pixels, noise)
+        error = F.mse_loss(self.decoder(slots.flatten(0, 1)), pixels.flatten(0, 1))
         kl = variance_kl(log_variances)
         return error + self.config.kl_weight * kl, {"reconstruction": error, "kl": kl}
 

@@ -32,4 +32,6 @@ class VideoSaurSettings(EncoderSettings):
 
     @property
     def clip_span(self) -> int:
-        return (self.model.clip_frames - 1) * self.features.frameskip + 1
+        span = (self.model.clip_frames - 1) * self.features.frameskip + 1
+        # Motion is told from three frames at least.
+        return max(span, 2 * self.geometry.frameskip + 1) if self.geometry else span

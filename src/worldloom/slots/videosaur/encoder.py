@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from worldloom.nn.batching import at_once
 from worldloom.pipeline.params import Section
 from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.features import PatchFeatures, PatchFeaturesConfig
@@ -42,8 +43,10 @@ class SlotEncoder(SavedEncoder):
         """Slots (B, T, N, D) for videos of one length, in one recurrent pass over each."""
         blocks: list[Tensor] = []
         for start in range(0, len(videos[0]), BLOCK_FRAMES):
-            pixels = (np.array(video[start : start + BLOCK_FRAMES]) for video in videos)
-            features = torch.stack([self.features(torch.from_numpy(p))[0] for p in pixels])
+            pixels = np.concatenate([video[start : start + BLOCK_FRAMES] for video in videos])
+            parts = torch.from_numpy(pixels).split(at_once(BLOCK_FRAMES, self.noise.device))
+            features = torch.cat([self.features(part)[0] for part in parts])
+            features = features.unflatten(0, (len(videos), -1))
             previous = blocks[-1][:, -1] if blocks else None
             blocks.append(
                 self.videosaur(features, self.noise.expand(len(videos), -1, -1), previous)

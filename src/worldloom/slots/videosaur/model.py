@@ -6,8 +6,8 @@ from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, Pos
 from torch import Tensor, nn
 
 from worldloom.nn.config import TransformerConfig
-from worldloom.nn.distributed import data_parallel
 from worldloom.nn.layers import Block, mlp
+from worldloom.nn.whole_batch import normal
 from worldloom.pipeline.params import Section
 from worldloom.slots.slot_attention import SWITCHED_OFF, SlotAttention, fourier_code
 from worldloom.slots.videosaur.duplicate_slots import DuplicateConfig, distinct_slots
@@ -152,15 +152,11 @@ class VideoSaur(nn.Module):
     def loss(self, features: Tensor, affinity: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         """For clips of features (B, T, P, C), and their cosines to the next frame (B, T, P, P)."""
         features = features.float()
-        noise = torch.randn(
-            len(features), self.config.num_slots, self.config.slot_dim, device=features.device
+        noise = normal(
+            (len(features), self.config.num_slots, self.config.slot_dim), features.device
         )
-        slots = data_parallel(self, features, noise)
-        outputs = (
-            data_parallel(self.decoder, slots.flatten(0, 1))
-            .float()
-            .unflatten(0, features.shape[:2])
-        )
+        slots = self(features, noise)
+        outputs = self.decoder(slots.flatten(0, 1)).float().unflatten(0, features.shape[:2])
         decoded, destinations = outputs.split([self.feature_dim, affinity.shape[-1]], -1)
         reconstruction = F.mse_loss(decoded, features)
         targets = similarity_targets(affinity[:, :-1].float(), self.config.temperature)

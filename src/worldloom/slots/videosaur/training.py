@@ -9,7 +9,7 @@ from worldloom.slots.videosaur.config import VideoSaurSettings
 from worldloom.slots.videosaur.encoder import SlotEncoder, SlotEncoderConfig
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
-from worldloom.training.windows import window_batches
+from worldloom.training.windows import split_windows
 
 
 def train_encoder(cache: Path, config: VideoSaurSettings, run: Run) -> SlotEncoder:
@@ -19,8 +19,8 @@ def train_encoder(cache: Path, config: VideoSaurSettings, run: Run) -> SlotEncod
     torch.manual_seed(run.seed)
     encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=config.model))
     encoder.features = features
-    batches = window_batches(
-        clips, ["features", "affinity"], config.model.clip_frames, 1, config.train, run
-    )
-    run.train(encoder.videosaur, batches, config.train)
+    sequences = ["features", "affinity"]
+    windows = split_windows(clips, sequences, config.model.clip_frames, 1, run.hardware.cache_mb)
+    windows[0].unit = "cached clips"
+    run.train(encoder.videosaur, windows, config.train)
     return encoder.eval()

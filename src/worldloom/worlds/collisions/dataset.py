@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 from pycocotools import mask as coco
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import MAX_SIDE, Section
 from worldloom.pipeline.progress import progress
 from worldloom.store.video_files import write_video
 from worldloom.worlds.collisions.physics import RADIUS, Body, Motion, sample_scene, simulate
@@ -27,7 +27,7 @@ class VideoCounts(Section):
 
 class WorldConfig(Section):
     videos: VideoCounts
-    size: int = Field(ge=32, multiple_of=2)
+    size: int = Field(ge=32, le=MAX_SIDE, multiple_of=2)
     fps: PositiveFloat
     frames: int = Field(ge=8)
     unseen_frames: PositiveInt

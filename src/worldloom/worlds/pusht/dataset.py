@@ -6,7 +6,7 @@ import numpy as np
 from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt
 
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import MAX_SIDE, Section
 from worldloom.pipeline.progress import progress
 from worldloom.store.folders import write_json
 from worldloom.store.video_files import write_video
@@ -20,7 +20,7 @@ class PushTConfig(Section):
     episodes: int = Field(ge=3)
     frames: int = Field(ge=2)
     steps_per_frame: PositiveInt
-    size: int = Field(ge=32, multiple_of=2)
+    size: int = Field(ge=32, le=MAX_SIDE, multiple_of=2)
     moving_clips: NonNegativeInt
 
 

@@ -8,7 +8,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 from pydantic import Field, PositiveFloat
 
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import MAX_SIDE, Section
 from worldloom.pipeline.progress import progress
 from worldloom.store.video_files import write_video
 from worldloom.worlds.tabletop.rendering import Nuisance, render
@@ -26,7 +26,7 @@ COMMAND_DIM = 4  # the hand's x, y, angle and grip
 
 class TabletopConfig(Section):
     videos: BodyCounts
-    size: int = Field(ge=32, multiple_of=2)
+    size: int = Field(ge=32, le=MAX_SIDE, multiple_of=2)
     fps: PositiveFloat
     frames: int = Field(ge=2)
     missing_captions: float = Field(ge=0, le=1)

@@ -4,16 +4,28 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import TypeVar
 
 import numpy as np
+import torch
 from torch import Tensor
 
 T = TypeVar("T")
 VALUES_AT_ONCE = 1 << 19
+GPU_FACTOR = 16
+
+
+def at_once(on_a_cpu: int, device: torch.device) -> int:
+    """A CPU is quickest on what fits its cache, and a GPU on much more."""
+    return on_a_cpu if device.type == "cpu" else GPU_FACTOR * on_a_cpu
 
 
 def across_videos(
-    model: Callable[..., Tensor], requests: Iterable[tuple[T, tuple[np.ndarray, ...]]]
+    model: Callable[..., Tensor],
+    requests: Iterable[tuple[T, tuple[np.ndarray, ...]]],
+    values: int = VALUES_AT_ONCE,
 ) -> Iterator[tuple[T, np.ndarray]]:
-    """For each request of a label and arrays (n, ...): the label, and `model(*arrays)` (n, ...)."""
+    """For each request of a label and arrays (n, ...): the label, and `model(*arrays)` (n, ...).
+
+    The model is called once its first arguments hold this many `values`.
+    """
     pending: list[tuple[T, tuple[np.ndarray, ...]]] = []
 
     def answered() -> Iterator[tuple[T, np.ndarray]]:
@@ -25,7 +37,7 @@ def across_videos(
 
     for request in requests:
         pending.append(request)
-        if sum(arrays[0].size for _, arrays in pending) >= VALUES_AT_ONCE:
+        if sum(arrays[0].size for _, arrays in pending) >= values:
             yield from answered()
     if pending:
         yield from answered()

@@ -1,0 +1,1 @@
+"""`worldloom check`: stepping each model once, and projecting the whole run from that."""

@@ -1,0 +1,96 @@
+import numpy as np
+import pytest
+import torch
+from helpers import CPU, store_of
+
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.store.sequences import Joined
+from worldloom.training.config import TrainConfig
+from worldloom.training.loading import batches
+from worldloom.training.loop import Run
+from worldloom.training.sampling import in_passes
+from worldloom.training.windows import Episodes, Windows, split_windows
+
+EPISODES, FRAMES = 320, 32  # of 1 kB, which makes ten times a cache of 1 MB
+
+
+@pytest.fixture(scope="module")
+def data(tmp_path_factory):
+    """A row holds its episode's number, and then its frame's."""
+
+    def episode(number):
+        rows = np.zeros((FRAMES, 256), np.float32)
+        rows[:, 0], rows[:, 1] = number, np.arange(FRAMES)
+        return rows
+
+    splits = {split: list(map(episode, range(EPISODES))) for split in ("train", "validation")}
+    return Joined(store_of(tmp_path_factory.mktemp("data") / "store", "slots", splits))
+
+
+class Watcher(torch.nn.Linear):
+    def __init__(self):
+        super().__init__(1, 1)
+        self.shown = {True: [], False: []}
+
+    def loss(self, windows):
+        self.shown[self.training] += windows[:, 0, 0].int().tolist()
+        return self.weight.square().sum(), {}
+
+
+def test_with_a_cache_a_tenth_of_the_data_a_run_draws_as_uniform_sampling_would(data, tmp_path):
+    samplers = split_windows(data, ["slots"], 4, 1, cache_mb=1)
+    assert not samplers[0].in_memory
+    model, run = Watcher(), Run(CPU, 0, tmp_path)
+    config = TrainConfig(steps=20, batch_size=16, lr=0.1, validations=1, validation_batches=20)
+    run.train(model, samplers, config)
+    uniform = EPISODES * (1 - (1 - 1 / EPISODES) ** 320)  # 202, give or take 6
+    for shown in model.shown.values():
+        assert len(set(shown)) == pytest.approx(uniform, abs=18)
+        assert np.bincount(np.array(shown) * 10 // EPISODES, minlength=10).min() > 12
+    assert run.seen[""] == {"seen": len(set(model.shown[True])), "of": EPISODES, "unit": "episodes"}
+
+
+def test_a_batch_depends_on_seed_and_step_and_not_on_the_cache_or_workers(data):
+    def windows(cache_mb, seed, steps, workers=0):
+        sampler = split_windows(data, ["slots"], 3, 2, cache_mb)[0]
+        return torch.stack([batch[0] for _, batch in batches(sampler, seed, 5, steps, workers)])
+
+    whole = windows(99, 0, range(6))
+    assert (whole[..., 1].diff(dim=2) == 2).all()
+    assert torch.equal(windows(1, 0, range(4, 6), workers=2), whole[4:])
+    assert not torch.equal(windows(99, 1, range(6)), whole)
+
+
+def test_a_late_step_loads_only_its_own_rows(data, monkeypatch):
+    sampler, loaded = split_windows(data, ["slots"], 3, 1, 1)[0], []
+    monkeypatch.setattr(sampler, "load", lambda chosen: loaded.append(len(chosen)) or (chosen,))
+    next(batches(sampler, 0, 5, range(100_000, 100_001)))
+    assert loaded == [5]
+
+
+@pytest.mark.parametrize(("count", "size"), [(12, 4), (12, 5), (3, 8)])
+def test_each_pass_holds_every_number_once_in_an_order_of_its_own(count, size):
+    passes = np.concatenate([in_passes(count, 0, step, size) for step in range(count)])
+    passes = passes.reshape(size, count)
+    assert (np.sort(passes) == np.arange(count)).all()
+    assert len(np.unique(passes, axis=0)) > 1
+
+
+def test_a_pass_holds_every_window_and_none_crosses_episodes(tmp_path):
+    videos = {"train": [np.arange(6), 50 + np.arange(2), 100 + np.arange(7)]}
+    store = store_of(tmp_path / "store", "slots", videos)
+    episodes = Episodes(Joined(store), store.names(), ["slots"], 1)
+    sampler = Windows(episodes, ["slots"], 3, 2)
+    (batch,) = sampler.load(sampler.choose(0, 0, 5))
+    assert sorted(batch.tolist()) == [[t, t + 2, t + 4] for t in (0, 1, 100, 101, 102)]
+    with pytest.raises(WorldloomError, match="spans 9 frames, and no episode"):
+        Windows(episodes, ["slots"], 3, 4)
+
+
+def test_a_damaged_store_is_one_line_from_a_worker(tmp_path):
+    store = store_of(tmp_path / "store", "slots", {"train": [np.arange(99_999)]})
+    sampler = Windows(Episodes(Joined(store), store.names(), ["slots"], 0), ["slots"], 2)
+    shard = tmp_path / "store/arrays.zarr/slots/scalar/c/0"
+    shard.write_bytes(bytes(shard.stat().st_size))
+    with pytest.raises(WorldloomError, match=r"^\S+: damaged: [^\n]*$"):
+        next(batches(sampler, 0, 64, range(1), workers=1))
