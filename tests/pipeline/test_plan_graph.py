@@ -73,6 +73,7 @@ def test_dino_wm_and_the_true_simulator_run_as_arms(built):
 
 def test_videosaur_can_be_the_encoder_and_a_mismatch_is_refused(built):
     videosaur = read_yaml(built / "params.yaml")["reason"]["encoders"]["videosaur"]
+    videosaur["geometry"] = None
     arm = {"encoder": "videosaur", "predictor": {"egocentric": False}}
     set_params(built, {"plan": {"encoders": {"videosaur": videosaur}, "arms": {"learned": arm}}})
     dvc(built, "repro", "plan_trials@learned-0")

@@ -54,4 +54,5 @@ def write_rollouts(
                 videos.update(
                     zip(actions, np.concatenate([first[:, None], future], 1), strict=True)
                 )
-            writer.add({"name": clip["name"]}, **videos)
+            if videos:  # a model that needs commands has none for a clip without them
+                writer.add({"name": clip["name"]}, **videos)

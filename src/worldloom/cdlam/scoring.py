@@ -119,6 +119,8 @@ def write_scores(
         for found, clip in zip(
             progress(results, "tracking", "clip", len(seeds)), clips.records, strict=True
         ):
+            if not found:
+                continue
             writer.add(
                 {"name": clip["name"]}, **{key: tracks for key, (_, tracks) in found.items()}
             )
