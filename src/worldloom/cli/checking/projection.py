@@ -18,7 +18,7 @@ from worldloom.training.workload import Training, Workload
 
 VALIDATION_COST = 1 / 3  # of a training step: it has no backward pass
 PRELOADED = ["worldloom.recipes.workloads", measuring.__name__, "torch._dynamo"]
-COLUMNS = "{:<34}{:>11}{:>11}{:>12}{:>13}{:>11}"
+COLUMNS = "{:<38}{:>11}{:>11}{:>12}{:>13}{:>11}"
 NOT_COUNTED = "Simulating, decoding, scoring, planning and DVC's own work are not in the time."
 
 
