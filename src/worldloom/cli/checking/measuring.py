@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import psutil
@@ -19,7 +20,8 @@ from worldloom.training.workload import Extraction, Training
 
 BYTES_A_WEIGHT = 16  # itself, its gradient and AdamW's two moments
 LARGE = 50e6  # weights, above which even two rows may be too many to start with
-MAX_SECONDS = 30  # a slower step is projected from fewer rows
+MAX_SECONDS = 10  # a slower step is projected from fewer rows
+TELLING_SECONDS = 0.5
 
 
 @dataclass(frozen=True)
@@ -107,12 +109,16 @@ def measure_training(job: Training, hardware: Hardware, processes: int, limit: f
         seconds = _timed(lambda: learner.gradients(job.batch(few)), device)
     updating = _timed(update, device)
     memory = _peak_memory(device) + activations * (piece - few) / few
-    if memory > limit or (weights > LARGE and seconds * piece / few > MAX_SECONDS):
+    # On few rows, a small model's time is mostly per call, and would not scale.
+    while memory <= limit and few < piece and seconds < TELLING_SECONDS:
+        few = min(piece, 8 * few)
+        seconds = _timed(partial(learner.gradients, job.batch(few)), device)
+    if memory > limit or seconds * share / few > MAX_SECONDS:
         return Measured(weights, memory, seconds * share / few + updating, True)
     learner.config = job.config.model_copy(update={"batch_size": share})
     batch = job.batch(share)
     seconds = _timed(lambda: learner.gradients(batch), device)
-    if seconds < MAX_SECONDS / 10:
+    if seconds < 4 * TELLING_SECONDS:
         seconds = _timed(lambda: learner.gradients(batch), device)
     return Measured(weights, _peak_memory(device), seconds + updating)
 
@@ -123,6 +129,6 @@ def measure_extraction(job: Extraction, hardware: Hardware) -> Measured:
     model, call, frames = job.make(hardware)
     with hardware.autocast():
         seconds = _timed(call, device)
-        if seconds < MAX_SECONDS / 10:
+        if seconds < 4 * TELLING_SECONDS:
             seconds = _timed(call, device)
     return Measured(_weights(model), _peak_memory(device), seconds / frames)

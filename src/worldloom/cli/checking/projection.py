@@ -18,7 +18,7 @@ from worldloom.training.workload import Training, Workload
 
 VALIDATION_COST = 1 / 3  # of a training step: it has no backward pass
 PRELOADED = ["worldloom.recipes.workloads", measuring.__name__, "torch._dynamo"]
-COLUMNS = "{:<38}{:>11}{:>11}{:>12}{:>13}{:>11}"
+COLUMNS = "{:<38}{:>11}{:>11}{:>12}{:>13}{:>13}"
 NOT_COUNTED = "Simulating, decoding, scoring, planning and DVC's own work are not in the time."
 
 
@@ -81,7 +81,7 @@ class Projection:
             label,
             size(found.weights, ("", "k", "M", "G")),
             mark + size(found.memory),
-            f"{mark}{found.seconds:.3g}",
+            mark + format(found.seconds, ".3g" if found.seconds < 100 else ",.0f"),
             f"{count:,.0f}",
             duration(found.seconds * count),
         )
