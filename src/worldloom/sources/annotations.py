@@ -9,13 +9,13 @@ import numpy as np
 from worldloom.pipeline.errors import WorldloomError, describe
 from worldloom.pipeline.progress import progress
 from worldloom.programs.scene import ATTRIBUTES, OTHER_SPELLINGS
-from worldloom.sources.events import kept_collisions, kept_states, looks_of, open_annotation
+from worldloom.sources.events import appearance_of, kept_collisions, kept_states, open_annotation
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def _attribute_indices(path: Path, found: dict[str, Any]) -> list[int]:
     indices = []
-    for (name, values), written in zip(ATTRIBUTES.items(), looks_of(found), strict=True):
+    for (name, values), written in zip(ATTRIBUTES.items(), appearance_of(found), strict=True):
         value = OTHER_SPELLINGS.get(written, written)
         if value not in values:
             raise WorldloomError(

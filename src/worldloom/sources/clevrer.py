@@ -11,7 +11,7 @@ import pandas as pd
 from pycocotools import mask as coco
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.events import Looks, looks_of, read_events
+from worldloom.sources.events import Appearance, appearance_of, read_events
 from worldloom.sources.folders import find_files, find_videos
 from worldloom.sources.question_files import read_scenes
 from worldloom.sources.splits import SplitConfig, split_episodes
@@ -151,10 +151,10 @@ class ClevrerSource:
 
 def read_masks(
     path: Path, stride: int, frames: int, size: tuple[int, int]
-) -> tuple[np.ndarray, list[Looks]]:
+) -> tuple[np.ndarray, list[Appearance]]:
     """A proposal file as labels (frames, H, W) uint8, and the objects that 1 and up stand for."""
     labels = np.zeros((frames, *size), np.uint8)
-    identities: dict[Looks, int] = {}
+    identities: dict[Appearance, int] = {}
     try:
         proposals = read_json(path)["frames"][::stride]
         if len(proposals) != frames:
@@ -163,7 +163,7 @@ def read_masks(
             for found in proposal["objects"]:
                 mask = np.ascontiguousarray(coco.decode(found["mask"]))
                 mask = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
-                frame[mask > 0] = identities.setdefault(looks_of(found), len(identities) + 1)
+                frame[mask > 0] = identities.setdefault(appearance_of(found), len(identities) + 1)
     except (KeyError, TypeError, ValueError) as error:
         raise WorldloomError(f"{path}: not a CLEVRER proposal file ({error!r})") from None
     return labels, list(identities)

@@ -10,10 +10,10 @@ import numpy as np
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.folders import read_json
 
-Looks = tuple[str, str, str]
+Appearance = tuple[str, str, str]
 
 
-def looks_of(found: dict[str, str]) -> Looks:
+def appearance_of(found: dict[str, str]) -> Appearance:
     """Proposals have no ids, so an object is known by its colour, material and shape."""
     colour, material, shape = (
         str(found[key]).strip().lower() for key in ("color", "material", "shape")
@@ -57,7 +57,7 @@ def kept_collisions(
 
 
 def read_events(
-    annotation: Path, reruns: Path | None, objects: Sequence[Looks], stride: int, frames: int
+    annotation: Path, reruns: Path | None, objects: Sequence[Appearance], stride: int, frames: int
 ) -> dict[str, np.ndarray]:
     """For the K `objects`, and every `stride`-th frame:
 
@@ -67,9 +67,9 @@ def read_events(
     """
     with open_annotation(annotation) as scene:
         index = {
-            found["object_id"]: objects.index(looks_of(found))
+            found["object_id"]: objects.index(appearance_of(found))
             for found in scene["object_property"]
-            if looks_of(found) in objects
+            if appearance_of(found) in objects
         }
         positions = np.full((frames, len(objects), 2), np.nan, np.float32)
         for frame, row, found in kept_states(scene, index, stride, frames):

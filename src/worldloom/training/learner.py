@@ -1,5 +1,6 @@
 """One training step: over several processes, in several pieces, in mixed precision."""
 
+import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -74,6 +75,8 @@ class Learner:
         self._objective = _Objective(model, hardware)
         self._network: Any = self._objective
         if processes.count() > 1:
+            # For 1 x 1 convolutions, whose strides differ in name only.
+            warnings.filterwarnings("ignore", "Grad strides do not match")
             # An objective may leave parts out, as a refit does its encoder.
             self._network = DistributedDataParallel(self._objective, find_unused_parameters=True)
         self.optimisers: Any = Optimisers(model, config)
