@@ -24,6 +24,11 @@ from worldloom.pipeline.params import overlaid, read_yaml
 from worldloom.pipeline.project import write_project
 
 ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}  # the two runs go side by side
+# The files that DVC rewrites in place, and what it says of each when a kill has cut it short.
+CUT_SHORT = {
+    "dvc.lock": r"dvc\.lock'( validation failed|, YAML)",
+    ".dvc/tmp/rwlock": "Unable to read RWLock-file",
+}
 STEPS = {"steps": 200}
 # With each recipe's target, the last stage that trains. Later ones record how long they took.
 TARGETS = [
@@ -66,10 +71,11 @@ def repro(
         except subprocess.TimeoutExpired:
             os.killpg(process.pid, how)
             return False, process.communicate()[0]
-    if process.returncode and re.search(r"dvc\.lock'( validation failed|, YAML)", output):
-        print("The last kill cut dvc.lock short. Deleting it, as the docs say.", flush=True)
-        (project / "dvc.lock").unlink()
-        return repro(project, target, seconds, how)
+    for file, complaint in CUT_SHORT.items():
+        if process.returncode and re.search(complaint, output):
+            print(f"The last kill cut {file} short. Deleting it, as the docs say.", flush=True)
+            (project / file).unlink()
+            return repro(project, target, seconds, how)
     if process.returncode:
         sys.exit(f"`dvc repro {target}` failed:\n{output[-3000:]}")
     return True, output
