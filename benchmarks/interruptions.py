@@ -22,6 +22,7 @@ import numpy as np
 
 from worldloom.pipeline.params import overlaid, read_yaml
 from worldloom.pipeline.project import write_project
+from worldloom.store.folders import digest
 
 ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}  # the two runs go side by side
 # The files that DVC rewrites in place, and what it says of each when a kill has cut it short.
@@ -81,9 +82,8 @@ def repro(
     return True, output
 
 
-def outputs(project: Path) -> dict[str, str]:
-    stages = read_yaml(project / "dvc.lock")["stages"].values()
-    return {out["path"]: out["md5"] for stage in stages for out in stage["outs"]}
+def contents(path: Path) -> object:
+    return digest(path) if path.is_dir() else path.is_file() and path.read_bytes()
 
 
 def main(folder: Path, kills: int) -> None:
@@ -117,9 +117,10 @@ def main(folder: Path, kills: int) -> None:
                 done += 1
                 stage = ["DVC's start", *re.findall("Running stage '(.*?)'", output)][-1]
                 print(f"{how.name} after {wait:.1f} s, in {stage}", flush=True)
-    expected = outputs(whole)
-    found = outputs(broken)
-    differing = [path for path in expected if found.get(path) != expected[path]]
+    # By the files themselves, since a kill can cut entries from dvc.lock and leave it valid.
+    stages = read_yaml(whole / "dvc.lock")["stages"].values()
+    expected = [out["path"] for stage in stages for out in stage["outs"]]
+    differing = [path for path in expected if contents(whole / path) != contents(broken / path)]
     print(
         f"{done} kills, {resumed} resumptions. {len(differing)} of {len(expected)} outputs differ."
     )
