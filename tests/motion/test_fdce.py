@@ -1,16 +1,11 @@
-import json
-
-import cv2
 import numpy as np
 import pytest
-from helpers import command, decode, sliding_patch
 from hypothesis import given
 from hypothesis import strategies as st
 
 import worldloom
-from worldloom.motion.score_videos import score
+from worldloom.motion.charged_fdce import charged_fdce, counted_tracks
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.video_files import write_video
 
 
 def along_x(*paths):
@@ -59,72 +54,46 @@ def test_tracks_that_cannot_be_scored_are_refused(tracks, message):
         worldloom.fdce(tracks, np.zeros((3, 2, 2)))
 
 
-BOX = "20,30,60,70"
-LAG = np.mean(np.arange(1, 12))  # of a patch that is one pixel a frame slower
+def test_a_lost_point_stays_where_it_was_and_pays_2_percent_of_the_side():
+    score = charged_fdce(along_x([0, 1, np.nan, np.nan, 4]), along_x([0, 1, 2, 3, 4]), side=100)
+    assert score.fdce == pytest.approx((0 + (1 + 2) + (2 + 2) + 0) / 4)
+    assert score.lost == 0.5
 
 
-@pytest.fixture(scope="module")
-def videos(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("fdce")
-    speeds = {"ref/a": 3, "gen/a": 2, "ref/b": 2, "gen/b": 0, "ref/gone": 30, "gen/gone": 2}
-    for name, speed in speeds.items():
-        write_video(folder / f"{name}.mp4", sliding_patch(np.outer(range(12), [speed, 0])), 10)
-    return folder
+def test_a_point_that_the_reference_hides_is_not_charged_for():
+    nan = np.nan
+    tracks = along_x([0, 1, nan, 3, 4], [0, nan, nan, nan, nan])
+    score = charged_fdce(tracks, tracks, side=100)
+    assert (score.fdce, score.lost) == (0, 0)
 
 
-def test_folders_are_scored_by_name_and_a_lost_clip_is_counted(videos, tmp_path):
-    done = command(
-        "sh",
-        "-c",
-        f"worldloom fdce ref gen --box {BOX} --json --draw {tmp_path} 2>/dev/null",
-        cwd=videos,
-    )
-    result = json.loads(done.stdout)
-    clips = {clip["name"]: clip["fdce"] for clip in result["clips"]}
-    assert clips == {
-        "a": pytest.approx(LAG, abs=0.5),
-        "b": pytest.approx(2 * LAG, abs=0.5),
-        "gone": None,
-    }
-    assert (result["fdce"], result["unscored"]) == (pytest.approx(1.5 * LAG, abs=0.5), 1)
-    assert len(next(decode(tmp_path / "a.mp4"))) == 12
+def test_tracks_from_other_seeds_all_count():
+    generated = along_x([0, 1, 2], [0, np.nan, np.nan])
+    score = charged_fdce(generated, along_x([7, 8, 9]), side=100, same_seeds=False)
+    assert (score.fdce, score.lost) == (pytest.approx((1.5 + 2) / 2 / 2), 0.5)
 
 
-def test_sam_finds_the_foreground_even_if_one_video_is_frozen(videos):
-    for pair in (("ref/b.mp4", "gen/b.mp4"), ("gen/b.mp4", "ref/b.mp4")):
-        scores = score(videos / pair[0], videos / pair[1], None, None, None, None)
-        assert scores.summary()["fdce"] == pytest.approx(2 * LAG, abs=0.5)
-
-
-@pytest.mark.parametrize("colour", [(255,), (1,), (0, 0, 128), (0, 0, 0, 255)])
-def test_masks_as_tools_save_them(videos, tmp_path, colour):
-    mask = np.zeros((128, 160, len(colour)), np.uint8)
-    mask[30:70, 20:60] = colour
-    cv2.imwrite(tmp_path / "mask.png", mask)
-    scores = score(
-        videos / "ref/a.mp4", videos / "gen/a.mp4", tmp_path / "mask.png", None, None, None
-    )
-    assert scores.summary()["fdce"] == pytest.approx(LAG, abs=0.5)
+@given(st.integers(0, 999))
+def test_going_blank_is_worse_than_freezing_and_whole_tracks_score_as_in_the_paper(seed):
+    rng = np.random.default_rng(seed)
+    generated, reference = rng.normal(0, 5, (2, 10, 6, 2)).cumsum(1)
+    assert charged_fdce(generated, reference, 64).fdce == worldloom.fdce(generated, reference)
+    failure = rng.integers(1, 10)
+    frozen, blank = generated.copy(), generated.copy()
+    frozen[failure:] = generated[failure - 1]
+    blank[failure:] = np.nan
+    assert charged_fdce(blank, reference, 64).fdce > charged_fdce(frozen, reference, 64).fdce
 
 
 @pytest.mark.parametrize(
-    ("change", "box", "message"),
+    ("lengths", "counted"),
     [
-        (np.s_[:9], BOX, "has 12 frames and .* has 9"),
-        (np.s_[:, :64], BOX, "is 160x128 and .* is 160x64"),
-        (np.s_[:], "20,30,600,70", "160 wide and 128 high"),
-        (np.s_[:], "20,30", "write X0,Y0,X1,Y1"),
+        ([20, 20, 16, 16, 15], 4),
+        ([20, 12, 11, 10, 9], 4),
+        ([20, 12, 3, 3, 3], 2),
+        ([3, 3], 0),
     ],
 )
-def test_videos_that_do_not_match_are_refused(videos, tmp_path, change, box, message):
-    write_video(tmp_path / "other.mp4", next(decode(videos / "gen/a.mp4"))[change], 10)
-    with pytest.raises(WorldloomError, match=message):
-        score(videos / "ref/a.mp4", tmp_path / "other.mp4", None, box, None, None)
-
-
-def test_a_pair_with_no_usable_track_fails_and_is_not_zero(videos):
-    done = command(
-        "worldloom", "fdce", "ref/gone.mp4", "gen/gone.mp4", "--box", BOX, cwd=videos, check=False
-    )
-    assert done.returncode
-    assert "no point in ref/gone.mp4 stays visible" in done.stdout
+def test_the_longest_tracks_count_where_few_are_usable(lengths, counted):
+    reference = along_x(*([0] * length + [np.nan] * (20 - length) for length in lengths))
+    assert counted_tracks(reference).tolist() == [i < counted for i in range(len(lengths))]

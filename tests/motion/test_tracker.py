@@ -1,6 +1,9 @@
+import cv2
 import numpy as np
+import pytest
 from helpers import sliding_patch
 
+from worldloom.motion.seeds import seed_points
 from worldloom.motion.tracker import track
 
 TIME = np.arange(49)[:, None]
@@ -24,3 +27,49 @@ def test_a_point_that_leaves_or_is_covered_is_not_visible():
     assert tracks.visible[:18].all()
     assert not tracks.visible[31:, 0].any()
     assert not tracks.visible[20:, 1].any()
+
+
+ON_THE_PATCH = np.array([[x, y] for x in (30, 40, 50) for y in (40, 50, 60)], np.float32)
+
+
+def test_points_are_found_again_after_the_whole_object_was_hidden_and_turned_back():
+    offsets = 3 * (30 - np.abs(TIME - 30)) * [1, 0] + TIME * [0, 1]
+    frames = sliding_patch(offsets, size=(192, 240))
+    frames[:, :, 100:170] = 40
+    tracks = track(frames, ON_THE_PATCH)
+    assert not tracks.visible[28:33, :6].any()
+    assert tracks.trusted[-1].all()
+    errors = np.linalg.norm(tracks.points[-1] - ON_THE_PATCH - offsets[-1], axis=1)
+    assert errors.max() < 1
+
+
+def test_it_follows_a_turn_and_a_zoom():
+    first = sliding_patch(np.array([[80, 50]]), size=(192, 240))[0]
+    warps = [cv2.getRotationMatrix2D((120, 100), t, 1 + t / 100) for t in range(40)]
+    points = ON_THE_PATCH + np.float32([80, 50])
+    tracks = track([cv2.warpAffine(first, warp, (240, 192)) for warp in warps], points)
+    true = np.stack([cv2.transform(points[None], warp)[0] for warp in warps])
+    assert np.linalg.norm(tracks.points - true, axis=2).max() < 0.5
+
+
+@pytest.mark.parametrize("failure", ["grey", "noise", "grey from the start"])
+def test_every_point_is_lost_when_the_video_falls_apart(failure):
+    frames = sliding_patch(TIME[:10] * [2, 0])
+    start = 0 if "start" in failure else 4
+    noise = np.random.default_rng(0).integers(256, size=frames[start:].shape)
+    frames[start:] = noise if failure == "noise" else 170
+    visible = track(frames, ON_THE_PATCH).visible
+    assert visible[:start].all()
+    assert not visible[max(1, start) :].any()
+
+
+def test_seeds_keep_off_the_edge_and_a_small_separate_part_gets_two():
+    mask = np.zeros((240, 320), bool)
+    mask[20:140, 20:120] = mask[200:222, 200:222] = True
+    mask[5, 300] = True
+    frame = np.random.default_rng(0).integers(256, size=(240, 320, 3), dtype=np.uint8)
+    seeds = seed_points(frame, mask)
+    assert len(np.unique(seeds, axis=0)) == 16
+    large = ((seeds >= 26) & (seeds <= [113, 133])).all(1)
+    small = ((seeds >= 204) & (seeds <= 217)).all(1)
+    assert (large.sum(), small.sum()) == (14, 2)

@@ -7,31 +7,32 @@ from typing import Any
 import numpy as np
 from joblib import Parallel, delayed
 
-from worldloom.motion.masks import overlap, resized_masks, spread_points
+from worldloom.motion.masks import overlap, resized_masks
+from worldloom.motion.seeds import POINTS, seed_points
 from worldloom.motion.tracker import track
 from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.verbs.primitives import PRIMITIVES, UNLABELLED
 
-POINTS = 16
 # A clip's tracks (T, 2 * POINTS, 2) start with those seeded in SAM 2's mask, then the simulator's.
 SEEDED_IN = {"fdce": np.s_[:, :POINTS], "fdce_true_mask": np.s_[:, POINTS:]}
 NOISE_FLOOR_FRAMES = 49
 
 
-def follow(frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
+def follow(frames: np.ndarray, seeds: np.ndarray, reference: bool = False) -> np.ndarray:
     """Tracks (T, N, 2) from seeds (N, 2). Hidden points, and seeds that are NaN, are NaN."""
     tracks = np.full((len(frames), *seeds.shape), np.nan, np.float32)
-    real = np.isfinite(seeds[:, 0])
-    if real.any():
-        tracks[:, real] = track(frames, seeds[real]).seen()
+    # Points steer their neighbours, so those of the simulator's mask are followed apart.
+    for first in range(0, len(seeds), POINTS):
+        real = first + np.flatnonzero(np.isfinite(seeds[first : first + POINTS, 0]))
+        tracks[:, real] = track(frames, seeds[real]).seen(reference)
     return tracks
 
 
-def _seeds(*masks: np.ndarray) -> np.ndarray:
+def _seeds(frame: np.ndarray, *masks: np.ndarray) -> np.ndarray:
     seeds = np.full((2, POINTS, 2), np.nan, np.float32)
     for row, mask in zip(seeds, masks, strict=False):
-        points = spread_points(mask, POINTS)
+        points = seed_points(frame, mask)
         row[: len(points)] = points
     return seeds.reshape(-1, 2)
 
@@ -57,7 +58,7 @@ def _clip(
     return grades, {
         "frames": frames[span],
         "masks": masks[span],
-        "tracks": follow(frames[span], _seeds(*seeded)),
+        "tracks": follow(frames[span], _seeds(frames[span.start], *seeded), reference=True),
     }
 
 

@@ -10,7 +10,7 @@ from joblib import Parallel, delayed
 
 from worldloom.cdlam.clips import SEEDED_IN, follow
 from worldloom.cdlam.conditions import Condition, with_curve
-from worldloom.motion.fdce import fdce_or_nan
+from worldloom.motion.charged_fdce import charged_fdce
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.stats.image_scores import psnr, ssim
@@ -40,8 +40,14 @@ def load_lpips(device: str) -> Perceptual:
     )
 
 
-def _fdces(tracks: np.ndarray, reference: np.ndarray) -> dict[str, float]:
-    return {key: fdce_or_nan(tracks[part], reference[part]) for key, part in SEEDED_IN.items()}
+def _fdces(
+    tracks: np.ndarray, reference: np.ndarray, side: int, same_seeds: bool
+) -> dict[str, float]:
+    scores = {
+        key: charged_fdce(tracks[part], reference[part], side, same_seeds)
+        for key, part in SEEDED_IN.items()
+    }
+    return {key: score.fdce for key, score in scores.items()} | {"lost": scores["fdce"].lost}
 
 
 def _pixel_scores(
@@ -72,8 +78,8 @@ def _reference(clips: SequenceStore, clip: dict[str, Any], condition: Condition)
 def write_scores(
     rollouts: SequenceStore, clips: SequenceStore, out: Path, lpips: Perceptual | None
 ) -> None:
-    """Write `tracks`, and `scores.parquet`: a row a clip and condition, with NaN where there is
-    no usable track. The conditions `still_stage2` and `still_stage3` repeat the first frame."""
+    """Write `tracks`, and `scores.parquet`: a row a clip and condition, with NaN where the
+    reference has no usable track. The `still_stage*` conditions repeat the first frame."""
     conditions = with_curve(rollouts.details["curve"])
     seeds = {
         name: tracks[0]
@@ -103,7 +109,12 @@ def write_scores(
             row = {
                 "episode": clip["name"],
                 "condition": key,
-                **_fdces(tracks, _reference(clips, clip, condition)),
+                **_fdces(
+                    tracks,
+                    _reference(clips, clip, condition),
+                    min(frames.shape[1:3]),
+                    not condition.donor,
+                ),
             }
             if condition.scale == 0:
                 row |= _pixel_scores(video, _frozen(frames), _frozen(masks), lpips)

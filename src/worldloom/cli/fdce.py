@@ -1,45 +1,73 @@
 """`worldloom fdce`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
 
+def _option(metavar: str, help: str) -> Any:
+    return typer.Option(metavar=metavar, help=help)
+
+
+def _home(path: Path | None) -> Path | None:
+    return path.expanduser() if path else None
+
+
 def fdce(
-    reference: Annotated[Path, typer.Argument(metavar="REF", help="The true video, or a folder.")],
+    reference: Annotated[
+        Path,
+        typer.Argument(metavar="REF", help="The true video, its frames, or a folder of either."),
+    ],
     generated: Annotated[
-        Path, typer.Argument(metavar="GEN", help="The generated one, or a folder.")
+        list[Path], typer.Argument(metavar="GEN...", help="The same from each model.")
     ],
     mask: Annotated[
         Path | None,
-        typer.Option(
-            metavar="PNG",
-            help="The first frame's foreground, or a folder of masks named as the videos.",
-        ),
+        _option("PNG", "The first frame's foreground, or a folder of masks named as the videos."),
     ] = None,
     box: Annotated[
-        str | None, typer.Option(metavar="X0,Y0,X1,Y1", help="The foreground, in pixels.")
+        str | None, _option("X0,Y0,X1,Y1", "The foreground, in the reference's pixels.")
     ] = None,
+    size: Annotated[
+        str | None, _option("HxW", "Score every video at this height and width.")
+    ] = None,
+    window: Annotated[int | None, _option("N", "Cut each video into clips of N frames.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    csv: Annotated[Path | None, _option("FILE", "Write a row for each model and clip.")] = None,
+    report: Annotated[
+        Path | None, _option("HTML", "Write a page with the best and worst clips.")
+    ] = None,
     draw: Annotated[
-        Path | None,
-        typer.Option(
-            metavar="PATH", help="Write the tracks to this MP4, or for folders to this folder."
-        ),
+        Path | None, _option("PATH", "Write the tracks to this MP4, or for folders to this folder.")
     ] = None,
-    sam: Annotated[
-        str | None, typer.Option(metavar="MODEL", help="SAM 2's name or folder.")
+    save_masks: Annotated[
+        Path | None, _option("DIR", "Write the masks, as --mask reads them.")
     ] = None,
+    cache: Annotated[
+        Path | None, _option("DIR", "Keep the reference's masks and tracks here.")
+    ] = None,
+    tracker: Annotated[str | None, _option("MODULE:NAME", "Your own point tracker.")] = None,
+    sam: Annotated[str | None, _option("MODEL", "SAM 2's name or folder.")] = None,
 ) -> None:
-    """Score how far GEN's foreground motion is from REF's, in pixels.
+    """Score how far each GEN's foreground motion is from REF's, in pixels.
 
     Without --mask or --box, SAM 2 segments what moves.
     """
-    from worldloom.motion import score_videos
+    from worldloom.cli.scoring.request import Request
 
-    scores = score_videos.score(
-        reference.expanduser(), generated.expanduser(), mask, box, draw, sam
-    )
-    print(scores.as_json() if as_json else scores.as_text())
-    scores.require_any()
+    Request(
+        reference.expanduser(),
+        [path.expanduser() for path in generated],
+        mask=_home(mask),
+        box=box,
+        size=size,
+        window=window,
+        sam=sam,
+        tracker=tracker,
+        cache=_home(cache),
+        csv=_home(csv),
+        report=_home(report),
+        draw=_home(draw),
+        save_masks=_home(save_masks),
+    ).run(as_json)

@@ -14,14 +14,12 @@ def usable(tracks: np.ndarray) -> np.ndarray:
     return tracks[:, visible[0] & (visible.mean(0) >= MIN_VISIBLE_SHARE)]
 
 
-def fdce_or_nan(generated: np.ndarray, reference: np.ndarray) -> float:
-    """`fdce` of checked arrays, and NaN where either has no usable track."""
-    ours, theirs = (tracks[1:] - tracks[0] for tracks in map(usable, (generated, reference)))
-    if not (ours.size and theirs.size):
-        return np.nan
+def chamfer(generated: np.ndarray, reference: np.ndarray, charges: np.ndarray) -> float:
+    """FDCE's formula on all the tracks. `charges` (T - 1, N) add to generated ones' costs."""
+    ours, theirs = (tracks[1:] - tracks[0] for tracks in (generated, reference))
     costs = np.stack([
-        np.nanmean(np.linalg.norm(track[:, None] - theirs, axis=2), 0)
-        for track in ours.swapaxes(0, 1)
+        np.nanmean(np.linalg.norm(track[:, None] - theirs, axis=2) + charge[:, None], 0)
+        for track, charge in zip(ours.swapaxes(0, 1), charges.T, strict=True)
     ])  # fmt: skip
     return float(costs.min(1).mean() + costs.min(0).mean()) / 2
 
@@ -38,7 +36,7 @@ def _checked(tracks: ArrayLike, name: str) -> np.ndarray:
             f"no {name} track is visible in the first frame and in {MIN_VISIBLE_SHARE:.0%} of "
             "frames"
         )
-    return np.where(np.isfinite(array), array, np.nan)
+    return usable(np.where(np.isfinite(array), array, np.nan))
 
 
 def fdce(generated: ArrayLike, reference: ArrayLike) -> float:
@@ -54,4 +52,4 @@ def fdce(generated: ArrayLike, reference: ArrayLike) -> float:
         raise WorldloomError(
             f"the generated tracks have {len(ours)} frames, and the reference tracks {len(theirs)}"
         )
-    return fdce_or_nan(ours, theirs)
+    return chamfer(ours, theirs, np.zeros(ours[1:].shape[:2]))

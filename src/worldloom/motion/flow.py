@@ -18,12 +18,18 @@ def _estimator(thread: int, shape: tuple[int, ...]) -> cv2.DISOpticalFlow:
     return estimator
 
 
-def grey(frame: np.ndarray, min_side: int, max_side: int) -> np.ndarray:
-    """An RGB frame as grey, scaled only as far as brings its shorter side within the bounds."""
-    image = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2GRAY)
-    scale = min(max(min(image.shape), min_side), max_side) / min(image.shape)
+def scaled_within(image: np.ndarray, min_side: int, max_side: int) -> np.ndarray:
+    """Scaled only as far as brings its shorter side within the bounds."""
+    side = min(image.shape[:2])
+    scale = min(max(side, min_side), max_side) / side
     size = round(image.shape[1] * scale), round(image.shape[0] * scale)
-    return cv2.resize(image, size, interpolation=cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA)
+    method = cv2.INTER_CUBIC if scale > 1 else cv2.INTER_AREA
+    return cv2.resize(np.ascontiguousarray(image), size, interpolation=method)
+
+
+def grey(frame: np.ndarray, min_side: int, max_side: int) -> np.ndarray:
+    image = cv2.cvtColor(np.ascontiguousarray(frame), cv2.COLOR_RGB2GRAY)
+    return scaled_within(image, min_side, max_side)
 
 
 def flow(source: np.ndarray, target: np.ndarray) -> np.ndarray:

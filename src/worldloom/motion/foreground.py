@@ -9,15 +9,13 @@ import numpy as np
 
 from worldloom.motion.flow import grey, pulled_back
 from worldloom.motion.independent_motion import Step, main_mover
-from worldloom.motion.masks import overlap, resized_masks, spread_points
+from worldloom.motion.masks import overlap, spread_points
 from worldloom.motion.sam2 import Prompt, Sam2
 
 FLOW_SIDES = (96, 256)  # the shorter side at which motion is measured, at least and at most
 POINT_PROMPTS = 4
 MIN_QUALITY = 0.6  # the IoU that SAM expects of a mask
 MATCH_ERROR = 20  # grey levels
-# Enough motion to pick the foreground by, as a share of the frame's shorter side.
-CLEAR_MOTION = 0.03
 
 
 def snapped(sam: Sam2, frame: np.ndarray, hint: np.ndarray) -> np.ndarray:
@@ -109,22 +107,3 @@ def foreground_masks(
         masks = _stretch_masks(stretch, greys, sam, last, prompt)
         last = masks[-1]
         yield masks
-
-
-def first_mask(frames: Iterable[np.ndarray], sam: Sam2) -> np.ndarray:
-    """The first frame's foreground (H, W) bool: what is first to move clearly from its place."""
-    remaining = iter(frames)
-    first = next(remaining)
-    anchor = grey(first, *FLOW_SIDES)
-    hint = np.zeros(anchor.shape, bool)
-    most = 0.0
-    for frame in remaining:
-        step = Step(anchor, grey(frame, *FLOW_SIDES))
-        region = main_mover([step])
-        speed = step.own_speed
-        if speed[region].sum() > most:
-            hint = region
-            most = speed[region].sum()
-            if np.median(speed[region]) > CLEAR_MOTION * min(anchor.shape):
-                break
-    return resized_masks(snapped(sam, first, hint)[None], first.shape[:2])[0]

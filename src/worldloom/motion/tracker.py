@@ -1,7 +1,7 @@
-"""A point tracker in CoWTracker's manner: dense flow, refined by warping against the anchor.
+"""A sparse point tracker that needs no trained model.
 
-Chained flow drifts. So each frame is warped back along the chain onto the first, the anchor, and
-the flow that is left between the two corrects the chain.
+Flow in a crop around the points guesses each step, and the point's recent patch corrects the guess.
+Its patch in the first frame, the anchor, takes out drift and finds it again after an occlusion.
 """
 
 from collections.abc import Iterable
@@ -10,91 +10,220 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from worldloom.motion.flow import flow, grey, pixel_grid, pulled_back, sample
+from worldloom.motion.flow import scaled_within
+from worldloom.motion.neighbours import consensus, rigid_offsets
+from worldloom.motion.patches import (
+    CENTRE,
+    LUMA,
+    Poses,
+    Templates,
+    as_complex,
+    as_pairs,
+    colour_error,
+)
 
-SIDES = (128, 480)  # the shorter side at which flow is found, at least and at most
-MAX_ROUND_TRIP = 1.0  # pixels of that size
-# In grey levels. A correction that matches worse is of something else, and is not applied.
-MATCH_ERROR = 20
-# A point's own window: its side and how far it may move the point, in pixels; the mean error in
-# grey levels that counts as a match; and the least texture, in OpenCV's units.
-WINDOW = 9
-MAX_SNAP = 2
-SNAP_ERROR = 6
-MIN_TEXTURE = 1e-3
+SIDES = (192, 240)  # the shorter side at which points are tracked, at least and at most
+MARGIN = 56  # pixels of that size, around the points, in which flow is found
+BLUR = 1.3
+OFF_MASK = 0.05  # the weight of a patch's samples that are off the foreground
+ADAPTATION = 0.3  # the share of a recent patch that each frame replaces
+RIGIDITY = 0.3
+SAME_STEP = 0.5  # pixels
+SCALES = (0.6, 1.7)
+# Correlations. All points are lost if the median one is under CUT, and the picture under WEAK.
+# A hidden point needs BACK to return, a visible one stays at ALIKE whatever its colour, and SURE is
+# a match.
+CUT, WEAK, BACK, ALIKE, SURE = 0.35, 0.6, 0.7, 0.8, 0.9
+# In grey levels: the deviation of a blank picture, and the error at a patch's centre.
+BLANK, SAME_COLOUR, OTHER_COLOUR = 1, 30, 70
+# A track is not trusted once its errors above the usual have added up to this.
+USUAL_ERROR, MAX_DOUBT = 25, 60
+MIN_VOTES = 3  # points that must agree before others are sought from them
 
 
 @dataclass(frozen=True)
 class Tracks:
-    """`points` (T, N, 2), x and y in pixels, and whether each is `visible` (T, N)."""
+    """`points` (T, N, 2), x and y in pixels, and whether each is `visible` and `trusted` (T, N).
+
+    A visible point is trusted until it has changed too fast to be surely the same.
+    """
 
     points: np.ndarray
     visible: np.ndarray
+    trusted: np.ndarray
 
-    def seen(self) -> np.ndarray:
-        """The points, with NaN where they are not visible."""
-        return np.where(self.visible[..., None], self.points, np.nan).astype(np.float32)
-
-
-def _mismatch(anchor: np.ndarray, warped: np.ndarray) -> np.ndarray:
-    """The local difference (H, W) of two grey images, once a change of lighting is taken out."""
-    gain = np.median(anchor[::4, ::4] / np.maximum(warped[::4, ::4], 1))
-    return cv2.blur(np.abs(anchor - np.float32(gain) * warped), (7, 7))
+    def seen(self, reference: bool = False) -> np.ndarray:
+        """The points, with NaN where they are not visible or, for a `reference`, not trusted."""
+        kept = self.trusted if reference else self.visible
+        return np.where(kept[..., None], self.points, np.nan).astype(np.float32)
 
 
-def _refined(
-    anchor: np.ndarray, current: np.ndarray, motion: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """The corrected `motion` (H, W, 2) from the anchor, and where that can be trusted (H, W)."""
-    grid = pixel_grid(*anchor.shape)
-    inside = cv2.inRange(grid + motion, (-0.5, -0.5), tuple((grid[-1, -1] + 0.5).tolist())) > 0
-    warped = np.where(inside, pulled_back(current, motion), anchor)
-    forward = flow(anchor, warped)
-    round_trip = forward + pulled_back(flow(warped, anchor), forward)
-    before = _mismatch(anchor, warped)
-    after = _mismatch(anchor, pulled_back(warped, forward))
-    forward *= (after <= np.minimum(before, MATCH_ERROR))[..., None]
-    agrees = (cv2.magnitude(*cv2.split(round_trip)) < MAX_ROUND_TRIP) & (after < 2 * MATCH_ERROR)
-    return forward + pulled_back(motion, forward), inside & agrees
+class _Picture:
+    def __init__(self, frame: np.ndarray) -> None:
+        image = scaled_within(frame, *SIDES)
+        self.sharp = cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
+        self.colour = cv2.GaussianBlur(image, (5, 5), BLUR)
+        self.grey = cv2.cvtColor(self.colour, cv2.COLOR_RGB2GRAY).astype(np.float32)
+        self.size = np.array(self.grey.shape[::-1])
+
+    def resembles(self, other: "_Picture") -> bool:
+        return cv2.matchTemplate(self.grey, other.grey, cv2.TM_CCOEFF_NORMED).item() > WEAK
+
+    def holds(self, positions: np.ndarray) -> np.ndarray:
+        pairs = as_pairs(positions) + 0.5
+        return ((pairs > 0) & (pairs < self.size)).all(1)
 
 
-def _snapped(
-    anchor: np.ndarray, current: np.ndarray, seeds: np.ndarray, guesses: np.ndarray
-) -> np.ndarray:
-    """Guesses (N, 2), moved to where the anchor's small window around each seed matches closely.
+class _Tracker:
+    """N points' state, in the pixels of a `_Picture`."""
 
-    Dense flow lags at corners, where its larger patches take in the background.
+    def __init__(self, first: _Picture, seeds: np.ndarray, mask: np.ndarray) -> None:
+        self.previous = first
+        self.seeds = seeds
+        self.poses = Poses(seeds, np.ones_like(seeds))
+        on_mask = cv2.resize(mask.astype(np.float32), first.size.tolist())
+        self.support = OFF_MASK + (1 - OFF_MASK) * self.poses.read(on_mask)
+        self.anchor = self.recent = Templates(self.poses.read(first.colour), self.support)
+        self.visible = np.ones(len(seeds), bool)
+        self.velocity = np.zeros_like(seeds)
+        self.doubt = np.zeros(len(seeds))
+        self.frames = 0
+        self.flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
+        self.flow.setFinestScale(1)
+
+    def _crop(self) -> tuple[slice, slice]:
+        pairs = as_pairs(self.poses.centres[self.visible] if self.visible.any() else self.seeds)
+        margin = MARGIN + np.abs(self.velocity).max()
+        size = self.previous.size
+        low = np.clip(pairs.min(0) - margin, 0, size - 2 * MARGIN).astype(int)
+        high = np.clip(pairs.max(0) + margin, low + 2 * MARGIN, size).astype(int)
+        return np.s_[low[1] : high[1], low[0] : high[0]]
+
+    def _flow_steps(self, current: _Picture, crop: tuple[slice, slice]) -> np.ndarray:
+        """(N,): the flow that most of each patch agrees on, where it matches the picture."""
+        before, after = (np.ascontiguousarray(p.sharp[crop]) for p in (self.previous, current))
+        field = self.flow.calc(before, after, None)  # type: ignore[call-overload]
+        corner = complex(crop[1].start, crop[0].start)
+        flows = as_complex(Poses(self.poses.centres - corner, self.poses.turns).read(field))
+        mismatch = self.poses.read(current.grey, flows) - self.poses.read(self.previous.grey)
+        weights = matching = self.recent.weights / (1 + (mismatch / 10) ** 2)
+        for _ in range(2):
+            steps = np.vecdot(weights, flows) / weights.sum(1)
+            weights = matching / (1 + np.abs(flows - steps[:, None]) ** 2)
+        return steps
+
+    def _better_of(self, current: _Picture, own: np.ndarray, shared: np.ndarray) -> Poses:
+        """Align the recent patches from two guesses of their steps. Close answers are blended."""
+        centres, turns = self.poses
+        first = self.recent.aligned(current.grey, Poses(centres + own, turns))
+        if np.abs(own - shared).max() < SAME_STEP:
+            return first
+        second = self.recent.aligned(current.grey, Poses(centres + shared, turns))
+        errors = [
+            np.vecdot((poses.read(current.grey) - self.recent.greys) ** 2, self.recent.weights) + 9
+            for poses in (first, second)
+        ]
+        share = 1 / (1 + (errors[1] / errors[0]) ** 4)
+        apart = np.abs(first.centres - second.centres) > 4
+        return first.towards(second, np.where(apart, share.round(), share))
+
+    def _without_drift(self, current: _Picture, poses: Poses) -> tuple[Poses, np.ndarray]:
+        """Moved to the anchor as far as that matches, and else to the neighbours; and the match."""
+        anchored = self.anchor.aligned(current.grey, poses)
+        match = self.anchor.correlation(anchored.read(current.grey))
+        share = np.clip((match - WEAK) / (SURE - WEAK), 0, 1)
+        centres, turns = poses.towards(anchored, share)
+        if self.visible.sum() > MIN_VOTES:
+            centres += RIGIDITY * (1 - share) * rigid_offsets(self.seeds, centres, self.visible)
+        return Poses(centres, turns * np.clip(np.abs(turns), *SCALES) / np.abs(turns)), match
+
+    def _are_visible(self, current: _Picture, patches: np.ndarray) -> np.ndarray:
+        likeness = self.recent.correlation(patches @ LUMA)
+        error = colour_error(patches, self.recent.colours, CENTRE)
+        stays = (likeness > ALIKE) | (error < OTHER_COLOUR)
+        if self.visible.any() and np.median(likeness[self.visible]) < CUT:
+            stays &= current.resembles(self.previous)
+        return np.where(self.visible, stays, (likeness > BACK) & (error < SAME_COLOUR))
+
+    def _redetect(self, current: _Picture, sure: np.ndarray, match: np.ndarray) -> np.ndarray:
+        """Seek the anchors beside the `sure` points, or else anywhere. Returns those now found."""
+        count = len(self.seeds)
+        if sure.sum() >= MIN_VOTES:
+            nearest = np.where(sure, np.abs(self.seeds[:, None] - self.seeds), np.inf).argmin(1)
+            centres, turns = (part[nearest] for part in self.poses)
+            guesses = Poses(centres + turns * (self.seeds - self.seeds[nearest]), turns)
+            votes = 1
+        else:
+            scout = self.frames // 2 % count
+            shift = self.anchor.best_place(current.grey, scout) - self.seeds[scout]
+            guesses = Poses(self.seeds + shift, np.ones_like(self.seeds))
+            votes = min(count, max(MIN_VOTES, count // 4))
+        poses = self.anchor.aligned(current.grey, guesses)
+        patches = poses.read(current.colour)
+        new_match = self.anchor.correlation(patches @ LUMA)
+        found = self._are_sure(patches, new_match) & current.holds(poses.centres)
+        found &= (found.sum() >= votes) & ~sure & (~self.visible | (new_match > match + 0.1))
+        self.poses = self.poses.towards(poses, found)
+        return found
+
+    def _are_sure(self, patches: np.ndarray, match: np.ndarray) -> np.ndarray:
+        return (match > SURE) & (colour_error(patches, self.anchor.colours, CENTRE) < SAME_COLOUR)
+
+    def step(self, current: _Picture) -> None:
+        self.frames += 1
+        crop = self._crop()
+        own = self._flow_steps(current, crop)
+        start = self.poses
+        shared = (
+            consensus(start.centres, own, self.visible) if self.visible.any() else self.velocity
+        )
+        poses = self._better_of(current, np.where(self.visible, own, shared), shared)
+        poses, match = self._without_drift(current, poses)
+        patches = poses.read(current.colour)
+        has_detail = cv2.meanStdDev(current.grey[crop])[1].item() > BLANK
+        self.visible = (
+            self._are_visible(current, patches) & current.holds(poses.centres) & has_detail
+        )
+        # A hidden point rides with its neighbours, or coasts.
+        self.poses = Poses(start.centres + shared, start.turns).towards(poses, self.visible)
+        self.velocity = self.poses.centres - start.centres
+        sure = self.visible & self._are_sure(patches, match)
+        error = colour_error(patches, self.recent.colours, self.recent.weights)
+        self.doubt += self.visible * np.maximum(error - USUAL_ERROR, 0)
+        adaptation = np.float32(ADAPTATION) * self.visible
+        if has_detail and not sure.all() and self.frames % 2 == 0:
+            found = self._redetect(current, sure, match)
+            patches = self.poses.read(current.colour)
+            adaptation[found] = 1
+            self.visible |= found
+            sure |= found
+        self.doubt[sure] = 0
+        colours = self.recent.colours + adaptation[:, None, None] * (patches - self.recent.colours)
+        self.recent = Templates(colours, self.support)
+        self.previous = current
+
+
+def track(
+    frames: Iterable[np.ndarray], points: np.ndarray, mask: np.ndarray | None = None
+) -> Tracks:
+    """Follow points (N, 2) of the first of RGB frames (H, W, 3), which are read one at a time.
+
+    A `mask` (H, W) of what they lie on keeps the background out of their patches.
     """
-    gain = np.median(anchor) / max(1, np.median(current))
-    found, converged, errors = cv2.calcOpticalFlowPyrLK(
-        anchor, cv2.convertScaleAbs(current, alpha=float(gain)), seeds, guesses.copy(),
-        winSize=(WINDOW, WINDOW), maxLevel=0, flags=cv2.OPTFLOW_USE_INITIAL_FLOW,
-        minEigThreshold=MIN_TEXTURE,
-    )  # fmt: skip
-    near = np.linalg.norm(found - guesses, axis=1, keepdims=True) < MAX_SNAP
-    return np.where((converged > 0) & (errors < SNAP_ERROR) & near, found, guesses)
-
-
-def track(frames: Iterable[np.ndarray], points: np.ndarray) -> Tracks:
-    """Follow points (N, 2) of the first of RGB frames (H, W, 3), which are read one at a time."""
     remaining = iter(frames)
     first = next(remaining)
     if not len(points):
-        length = 1 + sum(1 for _ in remaining)
-        return Tracks(np.empty((length, 0, 2)), np.empty((length, 0), bool))
-    anchor = previous = grey(first, *SIDES)
-    scale = np.divide(anchor.shape, first.shape[:2])[::-1]
-    seeds = ((points + 0.5) * scale - 0.5).astype(np.float32)[None]
-    motion = np.zeros((*anchor.shape, 2), np.float32)
-    lag = np.zeros_like(seeds[0])
-    found = [points]
-    visible = [np.ones(len(points), bool)]
-    for current in (grey(frame, *SIDES) for frame in remaining):
-        chained = motion + pulled_back(flow(previous, current), motion)
-        motion, trusted = _refined(anchor, current, chained)
-        dense = seeds[0] + sample(motion, seeds)[0]
-        lag = _snapped(anchor, current, seeds[0], dense + lag) - dense
-        found.append(points + (dense + lag - seeds[0]) / scale)
-        visible.append(sample(trusted.astype(np.float32), seeds)[0] > 0.5)
-        previous = current
-    return Tracks(np.stack(found), np.stack(visible))
+        none = np.empty((1 + sum(1 for _ in remaining), 0), bool)
+        return Tracks(np.empty((*none.shape, 2)), none, none)
+    picture = _Picture(first)
+    scale = picture.size / first.shape[1::-1]
+    seeds = as_complex((points + 0.5) * scale - 0.5)
+    tracker = _Tracker(picture, seeds, np.ones((1, 1)) if mask is None else mask)
+    states = [(points, tracker.visible, tracker.visible)]
+    for frame in remaining:
+        tracker.step(_Picture(frame))
+        moved = as_pairs(tracker.poses.centres - seeds) / scale
+        states.append(
+            (points + moved, tracker.visible, tracker.visible & (tracker.doubt < MAX_DOUBT))
+        )
+    return Tracks(*(np.stack(part) for part in zip(*states, strict=True)))

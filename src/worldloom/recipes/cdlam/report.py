@@ -76,6 +76,7 @@ def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
         return Part(f"Stage {stage}", [NO_LATENTS])
     clips = results[results[f"stage{stage}"]]
     scores = {
+        "lost": "share of points lost",
         "fdce_true_mask": "FDCE on true masks",
         "psnr": "PSNR",
         "foreground_psnr": "foreground PSNR",
@@ -100,8 +101,8 @@ def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
             ])  # fmt: skip
     header = ["actions", "arm", "FDCE", "median", "no usable track", *scores.values()]
     text = [
-        f"{ABOUT[stage]} FDCE is in the model's pixels. Clips with no usable track are counted, "
-        "and are in no mean."
+        f"{ABOUT[stage]} FDCE is in the model's pixels. A point that is lost in a generated "
+        "video is charged for. Clips whose reference has no usable track are in no mean."
     ]
     return Part(f"Stage {stage}", text, [Table(header, rows)])
 

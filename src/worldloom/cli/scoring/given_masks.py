@@ -1,0 +1,95 @@
+"""The foreground as a user states it: `--mask` and `--box`."""
+
+import re
+from pathlib import Path
+
+import cv2
+import numpy as np
+
+from worldloom.cli.scoring.episodes import Episode
+from worldloom.cli.scoring.footage import Size, image_folders, in_words, read_image
+from worldloom.motion.masks import resized_masks
+from worldloom.pipeline.errors import WorldloomError
+
+
+def _box_mask(text: str, size: Size) -> np.ndarray:
+    try:
+        x0, y0, x1, y1 = (round(float(part)) for part in re.split(r"[,;\s]+", text.strip(" ()[]")))
+    except (ValueError, OverflowError):
+        raise WorldloomError(
+            f"--box is {text!r}: write X0,Y0,X1,Y1, such as 40,60,120,200"
+        ) from None
+    if not (0 <= x0 < x1 <= size[1] and 0 <= y0 < y1 <= size[0]):
+        raise WorldloomError(
+            f"--box is {text}: X0,Y0 must be above and left of X1,Y1, in a frame {size[1]} wide "
+            f"and {size[0]} high"
+        )
+    mask = np.zeros(size, bool)
+    mask[y0:y1, x0:x1] = True
+    return mask
+
+
+def read_mask(path: Path) -> np.ndarray:
+    """Whatever is not black or transparent, or for a black image whatever is not transparent."""
+    channels = np.atleast_3d(read_image(path, cv2.IMREAD_UNCHANGED))
+    alpha = channels[..., 3:].max(2, initial=0)
+    level = alpha if alpha.min() < alpha.max() else channels[..., :3].max(2)
+    return level > level.max() / 16  # above a lossy format's noise, below any label's colour
+
+
+class GivenMasks:
+    """A file or a box is for each video's first frame. A folder has a mask for each clip, or for
+    each video a folder with a mask for each frame."""
+
+    def __init__(self, path: Path | None, box: str | None, single: bool) -> None:
+        if path and box:
+            raise WorldloomError("give --mask or --box, not both")
+        self.path = path
+        self.box = box
+        self.single = single
+        self.files: dict[str, Path] = {}
+        self.folders: dict[str, tuple[Path, ...]] = {}
+        if path and path.is_dir():
+            for folder, images in image_folders(path).items():
+                self.folders[folder.relative_to(path).as_posix()] = images
+                for image in sorted(images, key=lambda image: image.suffix.lower() == ".png"):
+                    self.files[image.relative_to(path).with_suffix("").as_posix()] = image
+
+    def _file(self, episode: Episode, start: int) -> Path | None:
+        if not (self.path and self.path.is_dir()):
+            return None if start else self.path
+        names = [episode.name, Path(episode.name).stem, episode.stem]
+        wanted = [name + episode.suffix(start) for name in names] + ([] if start else names)
+        if found := next((self.files[name] for name in wanted if name in self.files), None):
+            return found
+        by_frame = self.folders.get(episode.stem, ())
+        own = self.folders.get(".", ())
+        if self.single and (len(own) == episode.length or self.path.name == episode.stem):
+            by_frame = by_frame or own
+        if len(by_frame) == episode.length or (by_frame and not start):
+            return by_frame[start]
+        if start:
+            return None
+        raise WorldloomError(
+            f"{self.path}: has no mask for {episode.name}. Add {episode.stem}.png, or a folder "
+            f"{episode.stem} with a mask for each frame."
+        )
+
+    def of(self, episode: Episode, start: int) -> np.ndarray | None:
+        """The mask (H, W) of the clip from this frame, at the size that it is scored at."""
+        if self.box and not start:
+            mask = _box_mask(self.box, episode.native_size)
+        elif path := self._file(episode, start):
+            mask = read_mask(path)
+            if mask.shape not in (episode.native_size, episode.size):
+                raise WorldloomError(
+                    f"{path}: is {in_words(mask.shape)}, and the video "
+                    f"{in_words(episode.native_size)}"
+                )
+            if not (mask.any() or start):  # later on, the object may have left
+                raise WorldloomError(
+                    f"{path}: the mask is empty. The foreground is what is not black."
+                )
+        else:
+            return None
+        return resized_masks(mask[None], episode.size)[0]

@@ -1,0 +1,92 @@
+"""One call of `worldloom fdce`, from its arguments to what it prints and writes."""
+
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+
+from worldloom.cli.scoring import output
+from worldloom.cli.scoring.clips import tracked_clips
+from worldloom.cli.scoring.episodes import find_episodes, parse_size
+from worldloom.cli.scoring.given_masks import GivenMasks
+from worldloom.cli.scoring.reference_cache import ReferenceCache
+from worldloom.cli.scoring.scores import FLOORS, Scoreboard
+from worldloom.cli.scoring.trackers import Tracker
+from worldloom.pipeline.errors import WorldloomError
+
+
+@dataclass(frozen=True)
+class Request:
+    reference: Path
+    generated: list[Path]
+    mask: Path | None = None
+    box: str | None = None
+    size: str | None = None
+    window: int | None = None
+    sam: str | None = None
+    tracker: str | None = None
+    cache: Path | None = None
+    csv: Path | None = None
+    report: Path | None = None
+    draw: Path | None = None
+    save_masks: Path | None = None
+
+    def _check_outputs(self) -> None:
+        """Before any work, so that none is lost to a path that cannot be written."""
+        videos = [self.reference, *self.generated]
+        files = {"--csv": self.csv, "--report": self.report}
+        for flag, path in {**files, "--draw": self.draw, "--save-masks": self.save_masks}.items():
+            if path is None:
+                continue
+            for read in filter(None, [*videos, None if flag == "--draw" else self.mask]):
+                among = flag not in files and path.resolve().is_relative_to(read.resolve())
+                if among or path.resolve() == read.resolve():
+                    raise WorldloomError(
+                        f"{flag} is {path}, which would write over or among the videos and masks "
+                        "being read"
+                    )
+            if flag in files and path.is_dir():
+                raise WorldloomError(f"{flag} is {path}, a folder. Name a file.")
+            (path if flag == "--save-masks" else path.parent).mkdir(parents=True, exist_ok=True)
+
+    def _model_names(self) -> list[str]:
+        """Paths as typed, kept apart from the floors' names and from one another."""
+        names = list(FLOORS)
+        for path in self.generated:
+            names.append(f"{path} ({len(names) - 1})" if str(path) in names else str(path))
+        return names[len(FLOORS) :]
+
+    def score(self) -> Scoreboard:
+        if self.window is not None and self.window < 2:
+            raise WorldloomError(f"--window is {self.window}, and must be at least 2 frames")
+        self._check_outputs()
+        tracker = Tracker(self.tracker)
+        size = parse_size(self.size) if self.size else None
+        episodes, warnings = find_episodes([self.reference, *self.generated], size, self.window)
+        given = GivenMasks(self.mask, self.box, episodes[0].reference.path == self.reference)
+        cache = ReferenceCache(self.cache, self.sam, self.tracker)
+        clips = tracked_clips(episodes, given, self.sam, tracker, cache)
+        return Scoreboard(clips, self._model_names(), warnings)
+
+    def _write_pictures(self, board: Scoreboard) -> None:
+        from worldloom.cli.scoring import pictures  # Matplotlib takes a while to import
+
+        if self.save_masks:
+            pictures.save_masks(board.clips, self.save_masks)
+        if self.report:
+            pictures.write_report(board, self.reference, self.report)
+        if self.draw:
+            single = board.clips[0].episode.reference.path == self.reference
+            pictures.draw_tracks(board.clips, self.draw, single)
+
+    def run(self, as_json: bool) -> None:
+        board = self.score()
+        print(output.as_json(board) if as_json else output.as_text(board), flush=True)
+        for warning in board.warnings:
+            print(f"warning: {warning}", file=sys.stderr)
+        if self.csv:
+            output.write_csv(board, self.csv)
+        if self.save_masks or self.report or self.draw:
+            self._write_pictures(board)
+        if not board.scored:
+            first = board.table.iloc[0]
+            raise WorldloomError(f"nothing could be scored. {first['name']}: {first.note}")

@@ -1,0 +1,144 @@
+"""A row for each model and clip, and the means and paired differences over them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import combinations
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from worldloom.cli.scoring.clips import Clip
+from worldloom.cli.scoring.foregrounds import AUTOMATIC, GIVEN, STILL
+from worldloom.cli.scoring.passes import frozen
+from worldloom.motion.charged_fdce import FEWEST_FRAMES, charged_fdce, counted_tracks
+from worldloom.motion.fdce import MIN_VISIBLE_SHARE, usable
+from worldloom.stats.bootstrap import Estimate
+from worldloom.stats.claims import MIN_EPISODES, Scores, judge
+
+FROZEN = "frozen frame"
+NOISE = "noise floor"
+FLOORS = (FROZEN, NOISE)
+HARDLY_MOVES = "hardly moves"
+MIN_MOTION = 0.004  # of the shorter side, as a frozen frame's FDCE
+VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
+
+
+def _note(clip: Clip, counted: int, whole: int) -> str:
+    if not counted:
+        return (
+            f"no point in {clip.episode.reference.path} stays visible for {MIN_VISIBLE_SHARE:.0%} "
+            f"of its frames, or for {FEWEST_FRAMES} of them."
+        )
+    return f"{counted - whole} of its {counted} tracks cover only a part of it." * (counted > whole)
+
+
+def _rows(clip: Clip, models: list[str]) -> Iterator[dict[str, Any]]:
+    reference = clip.reference.tracks
+    height, width = clip.episode.size
+    side = min(height, width)
+    counted = int(counted_tracks(reference).sum())
+    whole = usable(reference).shape[1]
+    motion = charged_fdce(frozen(clip.reference).tracks, reference, side).fdce
+    doubts = [clip.foreground.doubts]
+    doubts += [HARDLY_MOVES] * (motion < MIN_MOTION * side and clip.foreground.source != STILL)
+    for model, followed, own in zip(
+        [*models, *FLOORS],
+        [*clip.models, frozen(clip.reference), clip.noise],
+        [*clip.own, False, False],
+        strict=True,
+    ):
+        score = charged_fdce(followed.tracks, reference, side, same_seeds=not own)
+        yield {
+            "model": model,
+            "name": clip.name,
+            "episode": clip.episode.name,
+            "start": clip.start,
+            "frames": len(reference),
+            "height": height,
+            "width": width,
+            "fdce": score.fdce,
+            "lost": score.lost,
+            "psnr": followed.psnr,
+            "ssim": followed.ssim,
+            "reference_tracks": whole,
+            "generated_tracks": usable(followed.tracks).shape[1],
+            "mask": clip.foreground.source,
+            "own_mask": own,
+            "mask_doubts": "; ".join(filter(None, doubts)),
+            "note": _note(clip, counted, whole),
+        }
+
+
+@dataclass(frozen=True)
+class Difference:
+    """`model`'s FDCE less that of `control`, on the same clips."""
+
+    model: str
+    control: str
+    difference: float
+    low: float | None
+    high: float | None
+    episodes: int
+    verdict: str
+    note: str
+
+
+class Scoreboard:
+    def __init__(self, clips: list[Clip], models: list[str], warnings: list[str]) -> None:
+        self.clips = clips
+        self.models = models
+        self.table = pd.DataFrame(row for clip in clips for row in _rows(clip, models))
+        self.warnings = warnings + self._mask_warnings()
+
+    def rows(self, model: str) -> pd.DataFrame:
+        """In the order of `clips`."""
+        return self.table[self.table.model == model].reset_index(drop=True)
+
+    def _mask_warnings(self) -> list[str]:
+        rows = self.rows(FROZEN)
+        found = []
+        if len(doubtful := rows[rows.mask_doubts != ""]):
+            first = doubtful.iloc[0]
+            found.append(
+                f"{len(doubtful)} of {len(rows)} masks are doubtful: that of {first['name']} "
+                f"{first.mask_doubts}. --report shows them."
+            )
+        if (rows["mask"] == GIVEN).any() and (later := (rows["mask"] != GIVEN).sum()):
+            found.append(
+                f"{later} later window(s) were given no mask, and have an {AUTOMATIC} one."
+            )
+        return found
+
+    def _scores(self, model: str, column: str) -> Scores:
+        """The windows of an episode are not independent, so episodes are what is resampled."""
+        rows = self.rows(model).dropna(subset=["fdce", column])
+        episodes = rows.groupby("episode", sort=False)[column]
+        return Scores(model, episodes.mean().to_frame(0), episodes.size())
+
+    def mean(self, model: str, column: str) -> Estimate | None:
+        """Over the clips that are scored."""
+        scores = self._scores(model, column)
+        return None if scores.values.empty else scores.estimate()
+
+    def median(self, model: str) -> float | None:
+        return float(np.nanmedian(self.rows(model).fdce)) if self.scored else None
+
+    @property
+    def scored(self) -> int:
+        return int(self.rows(FROZEN).fdce.count())
+
+    def differences(self) -> Iterator[Difference]:
+        """Of each model from each later one, and from the frozen frame."""
+        for pair in combinations([*self.models, FROZEN] if self.scored else [], 2):
+            claim = judge("", "FDCE", "lower", *(self._scores(model, "fdce") for model in pair))  # type: ignore[arg-type]
+            note = f"A verdict needs {MIN_EPISODES} episodes." * (claim.n < MIN_EPISODES)
+            yield Difference(
+                *pair,
+                claim.difference,
+                claim.low,
+                claim.high,
+                claim.n,
+                VERDICTS[claim.verdict],
+                note,
+            )
