@@ -37,7 +37,7 @@ def test_points_are_found_again_after_the_whole_object_was_hidden_and_turned_bac
     frames = sliding_patch(offsets, size=(192, 240))
     frames[:, :, 100:170] = 40
     tracks = track(frames, ON_THE_PATCH)
-    assert not tracks.visible[28:33, :6].any()
+    assert not tracks.trusted[28:33, :6].any()
     assert tracks.trusted[-1].all()
     errors = np.linalg.norm(tracks.points[-1] - ON_THE_PATCH - offsets[-1], axis=1)
     assert errors.max() < 1

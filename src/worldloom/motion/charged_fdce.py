@@ -12,7 +12,7 @@ from worldloom.motion.fdce import MIN_VISIBLE_SHARE, chamfer
 LOST_CHARGE = 0.02  # of the frame's shorter side, for each frame in which a point is lost
 # With fewer usable tracks than this, the longest count, if they are seen in enough frames.
 FEWEST_TRACKS = 4
-FEWEST_FRAMES = 7
+FEWEST_FRAMES = 5
 
 
 @dataclass(frozen=True)
