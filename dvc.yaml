@@ -314,7 +314,7 @@ stages:
 
   cdlam_clips:
     cmd: PYTHONPATH=src python stages/cdlam/clips.py
-    params: [seed, cdlam.sources, cdlam.eval.frames]
+    params: [seed, cdlam.sources, cdlam.eval]
     deps: [data/code/cdlam_clips, data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs]
     outs: [data/cdlam/clips]
 
@@ -371,7 +371,7 @@ stages:
     cmd: PYTHONPATH=src python stages/cdlam/bridge.py ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/cdlam_bridge, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
-      "data/cdlam/arms/${item.arm}/bridge.json"]
+      "data/cdlam/pretrained/${item.seed}/latents", "data/cdlam/arms/${item.arm}/bridge.json"]
     outs: ["data/cdlam/bridges/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 

@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from worldloom.cdlam.stored import open_latents, open_rollouts
     from worldloom.motion.fdce import fdce
     from worldloom.pipeline.errors import WorldloomError
     from worldloom.pipeline.protocols import ActionPredictor, Encoder, Predictor, VideoWorldModel
@@ -25,6 +26,8 @@ __all__ = [
     "fdce",
     "load_model",
     "open_episodes",
+    "open_latents",
+    "open_rollouts",
     "paired_comparison",
 ]
 
@@ -39,6 +42,8 @@ _MODULES = {
     "fdce": "motion.fdce",
     "load_model": "recipes.models",
     "open_episodes": "store.episodes",
+    "open_latents": "cdlam.stored",
+    "open_rollouts": "cdlam.stored",
     "paired_comparison": "stats.paired",
 }
 

@@ -3,16 +3,15 @@
 from dataclasses import replace
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.config import AcwmPretraining
+from worldloom.cdlam.config import AcwmPretraining, VideoTraining
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.training import new_acwm, train_acwm
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
-from worldloom.store.folders import read_json
+from worldloom.store.folders import read_json, why_skipped, write_no_curves
 from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
@@ -36,8 +35,12 @@ def main(arm: str, seed: str) -> None:
         )
     else:
         acwm = Acwm.load(pretrained / "acwm")
+    if why_skipped(paths.LATENTS / name):  # the true commands come in Stage 3
+        if not own:
+            write_no_curves(where.curves)
+        return acwm.save(paths.ACWMS / name)
     data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
-    train_acwm(acwm, data, TrainConfig(**read_json(paths.ARMS / arm / "acwm.json")), where)
+    train_acwm(acwm, data, VideoTraining(**read_json(paths.ARMS / arm / "acwm.json")), where)
     acwm.save(paths.ACWMS / name, where.seen)
 
 

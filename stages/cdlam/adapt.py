@@ -3,15 +3,15 @@
 from dataclasses import replace
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.bridge import Bridge
-from worldloom.cdlam.training import adapt_acwm
+from worldloom.cdlam.bridge import TrueCommands, load_bridge
+from worldloom.cdlam.config import VideoTraining
+from worldloom.cdlam.training import adapt_acwm, with_latent_dim
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
 from worldloom.store.folders import read_json, staged, write_json, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
@@ -24,11 +24,13 @@ def main(arm: str, seed: str) -> None:
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "adapt" / name)
     if not videos.details["robot"]:
         return write_skipped(paths.ADAPTED / name, paths.NO_STAGE_3, where.curves)
-    bridge = Bridge.load(paths.BRIDGES / name / "model")
-    config = TrainConfig(**read_json(paths.ARMS / arm / "adapt.json"))
+    bridge = load_bridge(paths.BRIDGES / name / "model")
+    config = VideoTraining(**read_json(paths.ARMS / arm / "adapt.json"))
 
     def adapted(steps: int, run: Run) -> Acwm:
         acwm = Acwm.load(paths.ACWMS / name)
+        if isinstance(bridge, TrueCommands):
+            acwm = with_latent_dim(acwm, bridge.config.latent_dim)
         if steps:
             adapt_acwm(
                 acwm, bridge, Joined(videos), config.model_copy(update={"steps": steps}), run

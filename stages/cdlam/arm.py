@@ -13,6 +13,8 @@ def main() -> None:
             arm = resolve_arm(read_yaml(PARAMS_FILE), name).model_dump()
             if not overrides.get("pretrain_acwm"):
                 arm["pretrain_acwm"] = None  # it starts from the shared one
+            if arm.get("true_commands"):
+                arm["lam"] = None
             for part in DEFAULTS:
                 write_json(folder / name / f"{part}.json", arm.pop(part, None))
             write_json(folder / name / "system.json", arm)

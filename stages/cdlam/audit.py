@@ -5,16 +5,15 @@ from worldloom.cdlam.lam import Lam
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.recipes.cdlam.arms import skipped_as_own
-from worldloom.store.folders import staged
+from worldloom.store.folders import staged, why_skipped, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
-    if skipped_as_own(arm, paths.AUDITS / name):
-        return
+    if reason := why_skipped(paths.LAMS / name):
+        return write_skipped(paths.AUDITS / name, reason)
     data = Joined(SequenceStore(paths.VIDEOS, "episodes"), SequenceStore(paths.VERBS, "primitives"))
     hardware = param("hardware", Hardware)
     lam = Lam.load(paths.LAMS / name).to(hardware.torch_device())

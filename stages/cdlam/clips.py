@@ -1,6 +1,7 @@
 """Choose the test clips, track them, and grade the masks and the tracker."""
 
 from worldloom.cdlam.clips import write_clips
+from worldloom.cdlam.conditions import EvalConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
@@ -17,7 +18,7 @@ def main() -> None:
         name: SequenceStore(paths.DECODED / name / "truth", "truth")
         for name in param("cdlam.sources", dict)
     }
-    write_clips(data, truths, paths.CLIPS, param("cdlam.eval.frames", int), param("seed", int))
+    write_clips(data, truths, paths.CLIPS, param("cdlam.eval", EvalConfig), param("seed", int))
 
 
 if __name__ == "__main__":

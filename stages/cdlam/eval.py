@@ -3,7 +3,8 @@
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.recipes.cdlam.results import judge_claims, metrics, results_table, scored_arms
+from worldloom.recipes.cdlam.claims import judge_claims
+from worldloom.recipes.cdlam.results import metrics, results_table, scored_arms
 from worldloom.recipes.runs import main_arm, own_arms
 from worldloom.store.folders import write_json
 from worldloom.store.sequences import SequenceStore

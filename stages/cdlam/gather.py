@@ -1,6 +1,7 @@
 """Join the sources in one store, at the models' frame size."""
 
-from worldloom.cdlam.corpus import ActionsConfig, gather
+from worldloom.cdlam.commands import ActionsConfig
+from worldloom.cdlam.corpus import gather
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths

@@ -6,8 +6,7 @@ from worldloom.cdlam.lam import Lam
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.recipes.cdlam.arms import skipped_as_own
-from worldloom.store.folders import read_json, staged, write_json
+from worldloom.store.folders import read_json, staged, write_json, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
@@ -15,15 +14,15 @@ from worldloom.training.loop import Run
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
-    if skipped_as_own(arm, paths.LAMS / name, paths.CURVES / "lam" / name):
-        return
+    if not (settings := read_json(paths.ARMS / arm / "lam.json")):
+        return write_skipped(paths.LAMS / name, paths.NO_LAM, paths.CURVES / "lam" / name)
     data = Joined(
         SequenceStore(paths.VIDEOS, "episodes"),
         SequenceStore(paths.MASKS, "masks"),
         SequenceStore(paths.VERBS, "primitives"),
     )
     lam = Lam.load(paths.PRETRAINED / seed / "lam")
-    config = Debiasing(**read_json(paths.ARMS / arm / "lam.json"))
+    config = Debiasing(**settings)
     where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "lam" / name)
     debias_lam(lam, data, config, where)
     pairs = sum(

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.bridge import Bridge
+from worldloom.cdlam.bridge import load_bridge
 from worldloom.cdlam.policy_ranking import policy_outcomes
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
@@ -28,6 +28,7 @@ def main(arm: str, seed: str) -> None:
     simulated = (
         Path(param("cdlam.sources", dict).get(robot, "")) == paths.WORLD / "robot"
         and param("cdlam.actions.kind", str) == "absolute"
+        and not videos.details["delay"]
         and all(
             abs(row["fps"] / world.fps - 1) < 0.01
             for row in videos.records
@@ -42,7 +43,7 @@ def main(arm: str, seed: str) -> None:
             model, bridge = own_model(arm), np.asarray
         else:
             model = Acwm.load(paths.ADAPTED / name).to(hardware.torch_device())
-            bridge = Bridge.load(paths.BRIDGES / name / "model")
+            bridge = load_bridge(paths.BRIDGES / name / "model")
         size = tuple(videos.details["size"])
         frames = param("cdlam.eval.frames", int)
         outcomes = policy_outcomes(model, bridge, world, size, scenes, frames, param("seed", int))

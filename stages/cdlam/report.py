@@ -4,9 +4,9 @@ import pandas as pd
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.recipes.cdlam import paths, report
-from worldloom.recipes.cdlam.results import read_outcomes, scored_arms
-from worldloom.recipes.runs import own_arms
+from worldloom.recipes.cdlam import latent_report, paths, report
+from worldloom.recipes.cdlam.results import has_lam, read_outcomes, scored_arms
+from worldloom.recipes.runs import main_arm, own_arms
 from worldloom.report.page import claims_part, data_part, write_page
 from worldloom.report.training_data import seen_part
 from worldloom.store.sequences import SequenceStore
@@ -25,15 +25,19 @@ def main() -> None:
     checkpoints = {f"pretrained {m}": paths.PRETRAINED / f"{seeds[0]}/{m}" for m in ("lam", "acwm")}
     for stage, folder in enumerate((paths.LAMS, paths.ACWMS, paths.ADAPTED), 1):
         checkpoints |= {f"{arm}, Stage {stage}": folder / f"{arm}-{seeds[0]}" for arm in trained}
+    with_lam = [arm for arm in trained if has_lam(arm, seeds[0])]
+    masks = SequenceStore(paths.MASKS, "masks")
     parts = [
-        claims_part(paths.REPORTS),
+        report.labels_part(results, videos, masks, pairs, count),
         report.rollout_part(results, clips, arms, seeds[0], count),
-        report.stage_part(results, trained, 2),
+        claims_part(paths.REPORTS),
+        report.stage_part(results, with_lam, 2),
         report.stage_part(results, arms, 3),
         report.breakdown_part(results, arms),
         report.policies_part(results, read_outcomes(arms, seeds), arms),
-        report.audit_part(results, trained, param("cdlam.audit.shift_pixels", float)),
-        report.labels_part(results, videos, SequenceStore(paths.MASKS, "masks"), pairs, count),
+        latent_report.actions_part(results, with_lam),
+        latent_report.planted_part(results, main_arm(arms, "cdlam")),
+        latent_report.audit_part(results, with_lam, param("cdlam.audit.shift_pixels", float)),
         seen_part(checkpoints),
         data_part(videos),
     ]

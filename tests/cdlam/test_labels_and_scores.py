@@ -9,13 +9,14 @@ from helpers import sliding_patch, store_of
 
 from worldloom.cdlam.audit import participation_ratio, shifted, verb_cosines
 from worldloom.cdlam.clips import follow
+from worldloom.cdlam.commands import ActionsConfig
 from worldloom.cdlam.config import SamplerConfig
-from worldloom.cdlam.corpus import ActionsConfig, gather
+from worldloom.cdlam.corpus import gather
 from worldloom.cdlam.mask_labels import MaskingConfig, frames_to_mask
 from worldloom.cdlam.rollouts import write_rollouts
 from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs
 from worldloom.cdlam.scoring import write_scores
-from worldloom.recipes.cdlam.results import judge_claims
+from worldloom.recipes.cdlam.claims import judge_claims
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.windows import Episodes
 

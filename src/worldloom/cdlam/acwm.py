@@ -3,12 +3,15 @@
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
-from worldloom.cdlam.config import AcwmConfig
+from worldloom.cdlam.config import AcwmConfig, LayersConfig
 from worldloom.cdlam.decoder import Decoder
-from worldloom.nn.pixels import checked_frames, to_frames, to_pixels
+from worldloom.cdlam.holding import Holding
+from worldloom.cdlam.inputs import model_pixels
+from worldloom.cdlam.motion_layers import Warp
+from worldloom.nn.pixels import to_frames, to_pixels
 from worldloom.nn.whole_batch import normal, uniform
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import SavedModel
@@ -20,6 +23,19 @@ MIN_LEVEL = 0.05
 class SavedAcwmConfig(AcwmConfig):
     size: tuple[PositiveInt, PositiveInt]
     latent_dim: PositiveInt
+    fps: PositiveFloat | None = None  # older checkpoints do not say
+    holding: LayersConfig | None = None  # the LAM's layers, if z ends in grasps and releases
+
+
+def pixel_error(predicted: Tensor, true: Tensor, robust_scale: float | None) -> Tensor:
+    """MSE of pixels (B, T, 3, H, W), or with a scale s the mean of 2 s (√(e² + s²) - s).
+
+    That is e² for a small error, and linear for a large one, so a doubt does not become a ghost.
+    """
+    if not robust_scale:
+        return F.mse_loss(predicted, true)
+    squares = (predicted - true).square().mean(2)
+    return 2 * robust_scale * ((squares + robust_scale**2).sqrt().mean() - robust_scale)
 
 
 def velocity_error(predicted: Tensor, velocity: Tensor, motion_weight: float) -> Tensor:
@@ -38,16 +54,26 @@ class Acwm(SavedModel):
         super().__init__()
         self.config: SavedAcwmConfig = config
         self.flows = config.objective == "rectified_flow"
+        self.moving_dim = config.latent_dim - bool(config.holding)
         self.decoder = Decoder(
-            config.decoder, config.size, config.latent_dim, config.frames, self.flows
+            config.decoder, config.size, self.moving_dim, config.frames, self.flows, config.carried
         )
+        reader = config.holding if config.carried else None
+        self.holding = Holding(reader, config.size) if reader else None
+
+    def _warp(self, frame: Tensor, latents: Tensor, sampled: Tensor | None = None) -> Warp:
+        holds = self.holding(frame, latents[..., -1]) if self.holding else None
+        return self.decoder.warp(frame, latents[..., : self.moving_dim], sampled, holds)
+
+    def _finish(self, warped: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
+        return self.decoder.finish(warped, latents[..., : self.moving_dim], *noise)
 
     def _shifted(self, level: Tensor) -> Tensor:
         return self.config.noise_shift * level / (1 + (self.config.noise_shift - 1) * level)
 
     def _velocity(self, warped: Tensor, latents: Tensor, noisy: Tensor, level: Tensor) -> Tensor:
         """Clean video minus noise. The network gives the clean video, which needs less width."""
-        clean = 2 * self.decoder.finish(warped, latents, noisy, level) - 1
+        clean = 2 * self._finish(warped, latents, noisy, level) - 1
         return (clean - noisy) / level.view(-1, 1, 1, 1, 1)
 
     def loss(self, frames: Tensor, latents: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -62,24 +88,27 @@ class Acwm(SavedModel):
         if config.drawn_frames and not config.decoder.painter:
             sampled = uniform(future.shape[:2], device).argsort(1)[:, : config.drawn_frames]
             future = future[torch.arange(len(future), device=device)[:, None], sampled]
-            return F.mse_loss(self.decoder.warp(first, latents, sampled), to_pixels(future)), {}
+            warped, penalty = self._warp(first, latents, sampled)
+            return pixel_error(warped, to_pixels(future), config.robust_scale) + penalty, {}
         future = to_pixels(future)
+        warped, penalty = self._warp(first, latents)
         if not self.flows:
-            return F.mse_loss(self.decoder(first, latents), future), {}
+            predicted = self._finish(warped, latents)
+            return pixel_error(predicted, future, config.robust_scale) + penalty, {}
         level = self._shifted(normal(frames.shape[:1], device).sigmoid()).clamp(min=MIN_LEVEL)
         clean = 2 * future - 1
         noise = normal(future.shape, device)
         noisy = clean.lerp(noise, level.view(-1, 1, 1, 1, 1))
-        predicted = self._velocity(self.decoder.warp(first, latents), latents, noisy, level)
-        return velocity_error(predicted, clean - noise, config.motion_weight), {}
+        predicted = self._velocity(warped, latents, noisy, level)
+        return velocity_error(predicted, clean - noise, config.motion_weight) + penalty, {}
 
     def forward(
         self, frame: Tensor, latents: Tensor, generator: torch.Generator | None = None
     ) -> Tensor:
         """Pixels (B, 3, H, W) and up to `frames` latents (B, T, Z) to pixels (B, T, 3, H, W)."""
+        warped = self._warp(frame, latents).frames
         if not self.flows:
-            return self.decoder(frame, latents)
-        warped = self.decoder.warp(frame, latents)
+            return self._finish(warped, latents)
         video = torch.randn(warped.shape, generator=generator).to(warped)
         levels = self._shifted(torch.linspace(1, 0, self.config.sampling_steps + 1)).to(warped)
         for level, change in zip(levels[:-1], levels.diff(), strict=True):
@@ -92,10 +121,10 @@ class Acwm(SavedModel):
     def rollout(
         self, frame: np.ndarray | Tensor, latents: np.ndarray | Tensor, seed: int = 0
     ) -> np.ndarray:
-        """The frames (..., T, H, W, 3) uint8 that follow a frame (..., H, W, 3) under latents
+        """The frames (..., T, H, W, 3) uint8 that follow a frame of any size under latents
         (..., T, Z). `seed` fixes the noise of rectified flow."""
         weight = next(self.parameters())
-        start = checked_frames(frame, self.config.size, 3)
+        start = model_pixels(frame, self.config.size, 3)
         latents = torch.as_tensor(latents).to(weight)
         if (
             latents.ndim < 2
@@ -105,13 +134,13 @@ class Acwm(SavedModel):
         ):
             raise WorldloomError(
                 f"rollout needs latents (..., T, {self.config.latent_dim}) for a frame "
-                f"(..., H, W, 3), not {tuple(latents.shape)} for {tuple(start.shape)}"
+                f"(..., H, W, 3), not {tuple(latents.shape)} for {np.shape(frame)}"
             )
-        pixels = to_pixels(start.reshape(-1, *start.shape[-3:])).to(weight)
+        pixels = start.reshape(-1, *start.shape[-3:]).to(weight)
         generator = torch.Generator().manual_seed(seed)
         windows = []
         for window in latents.reshape(-1, *latents.shape[-2:]).split(self.config.frames, 1):
             video = self(pixels, window, generator).clamp(0, 1)
             windows.append(to_frames(video))
             pixels = video[:, -1]
-        return np.concatenate(windows, 1).reshape(*latents.shape[:-1], *start.shape[-3:])
+        return np.concatenate(windows, 1).reshape(*latents.shape[:-1], *self.config.size, 3)

@@ -2,17 +2,17 @@
 
 from pydantic import Field, JsonValue, NonNegativeInt
 
-from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
+from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing, VideoTraining
 from worldloom.pipeline.params import Section
-from worldloom.training.config import TrainConfig
 
 
 class Arm(Section):
     system: str = "cdlam"
+    true_commands: bool = False  # a ceiling: Stage 3 alone, with the commands in place of latents
     lam: Debiasing
-    acwm: TrainConfig
+    acwm: VideoTraining
     bridge: BridgeTraining
-    adapt: TrainConfig
+    adapt: VideoTraining
     pretrain_acwm: AcwmPretraining
     curve: list[NonNegativeInt]
 

@@ -127,6 +127,7 @@ def audit(lam: Lam, data: Joined, config: AuditConfig) -> pd.DataFrame:
         name: kept(lam.between(*_pairs(data, name, config.pairs_per_video)[1:]))
         for name in data.having("frames", "validation")
     }
+    learned = np.concatenate(list(latents.values()))[:, : lam.config.learned_dim]
     table["embodiment"] = embodiment_probe(fitting, latents)
-    table["participation_ratio"] = participation_ratio(np.concatenate(list(latents.values())))
+    table["participation_ratio"] = participation_ratio(learned)
     return table.rename_axis("episode").reset_index()

@@ -1,6 +1,19 @@
 """The actions that a world model is tested under, and what each is scored against."""
 
 from dataclasses import dataclass
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt, PositiveInt
+
+from worldloom.pipeline.params import Section
+
+
+class EvalConfig(Section):
+    frames: int = Field(ge=2)
+    lpips: bool
+    policy_scenes: NonNegativeInt
+    clips_per_video: PositiveInt = 1
+    starts: Literal["random", "motion"] = "random"
 
 
 @dataclass(frozen=True)
@@ -15,6 +28,16 @@ class Condition:
     donor: bool = False
     shuffled: bool = False
     adapted_for: int | None = None  # steps, if not all of them
+
+    @property
+    def is_true(self) -> bool:
+        """Whether it should give the clip's true video."""
+        return self.scale == 1 and not (self.donor or self.shuffled)
+
+    @property
+    def on_every_clip(self) -> bool:
+        """Tracking takes time, so scaled actions are tried on each video's first clip alone."""
+        return self.scale == 1
 
 
 CONDITIONS = {

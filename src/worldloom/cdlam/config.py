@@ -1,7 +1,7 @@
 """The settings of CD-LAM's three stages."""
 
 import math
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
@@ -70,17 +70,26 @@ class SamplerConfig(Section):
     pairs_per_video: PositiveInt
 
 
+class VideoTraining(TrainConfig):
+    """`by_motion` is the share of a batch that is sampled in proportion to how much moves in it."""
+
+    by_motion: float = Field(default=0, ge=0, le=1)
+
+
 class Debiasing(Section):
     objective: ObjectiveConfig
     sampler: SamplerConfig
     data_share: float = Field(gt=0, le=1)
     clusters: int | None = Field(ge=2, le=127)
-    train: TrainConfig
+    planted_bias: NonNegativeFloat = 0  # the nuisance's spread in z, as a share of z's own
+    train: VideoTraining
 
 
 class LayersConfig(Section):
     moving: PositiveInt  # layers over the background
     channels: PositiveInt
+    inpaint: bool = False  # guess what a layer hides from the pixels around it
+    sparsity: NonNegativeFloat = 0  # the loss for layers that cover the whole frame
     transformer: TransformerConfig
 
     def can_start_from(self, other: "LayersConfig") -> bool:
@@ -118,6 +127,8 @@ class AcwmConfig(Section):
     decoder: DecoderConfig
     drawn_frames: PositiveInt | None
     latent_dropout: float = Field(ge=0, lt=1)
+    carried: NonNegativeInt = 0  # layers that the body can take up in turn, and put down
+    robust_scale: PositiveFloat | None = None  # the pixel error, in 0..1, past which loss is linear
     sampling_steps: PositiveInt = 8
     noise_shift: PositiveFloat = 5
     motion_weight: NonNegativeFloat = 0.1
@@ -126,22 +137,27 @@ class AcwmConfig(Section):
     def _parts_fit(self) -> Self:
         if self.objective == "rectified_flow" and not self.decoder.painter:
             raise ValueError("rectified_flow needs a decoder.painter, which reads the noisy video")
+        if self.carried and not self.decoder.layers:
+            raise ValueError("carried needs decoder.layers")
         return self
 
 
 class AcwmPretraining(Section):
     model: AcwmConfig
     start_from_lam: bool
-    train: TrainConfig
+    train: VideoTraining
 
 
 class BridgeConfig(Section):
     width: PositiveInt
     cycle_weight: NonNegativeFloat
     read_out_weight: NonNegativeFloat
+    # Actions are estimated linearly from this many steps on each side, or else by the read-out.
+    context: int | None = Field(default=None, ge=0, le=64)
 
 
 class BridgeTraining(Section):
     model: BridgeConfig
     pairs_per_video: PositiveInt
-    train: TrainConfig
+    few_labels: list[Annotated[int, Field(ge=2)]] = Field(default_factory=list)  # episodes
+    train: VideoTraining

@@ -1,34 +1,19 @@
 """Several sources as one store at the models' size, and the primitive of each of its frames."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 
+from worldloom.cdlam.commands import ActionsConfig, command_delay, delayed, recorded_commands
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Name, Section
 from worldloom.pipeline.progress import progress
+from worldloom.sources.rates import rates_differ
 from worldloom.sources.video import resized
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.store.sequences import LazySequence, SequenceStore, write_sequences
 
 BLOCK_FRAMES = 256
-
-
-class ActionsConfig(Section):
-    source: Name | None
-    kind: Literal["absolute", "relative"]
-
-
-def _commands(store: SequenceStore, name: str, kind: str) -> np.ndarray:
-    """(T, A): what is commanded from each frame to the next. The last row is 0."""
-    if kind == "absolute":
-        changes = np.diff(store.sequence(name, "actions")[:], axis=0)
-    else:
-        changes = store.sequence(
-            name, "action_sums" if store.has(name, "action_sums") else "actions"
-        )[:-1]
-    return np.pad(changes, ((0, 1), (0, 0)))
+CHANGED = 20  # grey levels, which compression alone seldom reaches
 
 
 def _robot(sources: Mapping[str, SequenceStore], wanted: str | None) -> str | None:
@@ -57,27 +42,63 @@ def _robot(sources: Mapping[str, SequenceStore], wanted: str | None) -> str | No
     return robot
 
 
+def changed_pixels(frames: np.ndarray) -> np.ndarray:
+    """(T - 1, H, W) bool, for frames (T, H, W, 3) uint8."""
+    red, green, blue = np.moveaxis(np.abs(np.diff(frames.astype(np.int16), axis=0)) > CHANGED, 3, 0)
+    return red | green | blue
+
+
+def _resized(
+    frames: LazySequence, size: tuple[int, int], motion: list[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """Blocks of frames. It adds to `motion` the share of the pixels that each step changes."""
+    last = np.empty((0, *size, 3), np.uint8)
+    for block in frames.blocks(BLOCK_FRAMES):
+        block = np.stack([resized(frame, size) for frame in block])
+        motion.append(changed_pixels(np.concatenate([last, block])).mean((1, 2), np.float32))
+        last = block[-1:]
+        yield block
+
+
+def _frame_rate(sources: Mapping[str, SequenceStore]) -> float:
+    """The median video's. A latent is a step between frames, so other rates are worth a word."""
+    rates = sorted(row["fps"] for store in sources.values() for row in store.records)
+    fps = float(rates[len(rates) // 2])
+    if others := sum(rates_differ(rate, fps) for rate in rates):
+        print(
+            f"{others} of {len(rates)} videos are not near {fps:.3g} frames a second, at which the "
+            "models will be said to work. Lower cdlam.decode.max_fps to bring them together."
+        )
+    return fps
+
+
 def gather(
     sources: Mapping[str, SequenceStore], out: Path, size: tuple[int, int], actions: ActionsConfig
 ) -> None:
-    """Store every episode as `<source>/<name>`, with `commands` for the robot's."""
+    """Store every episode as `<source>/<name>`, with its `motion`, and the robot's `commands`.
+
+    Row t of those leads from frame t to the next, and the last row is 0.
+    """
     robot = _robot(sources, actions.source)
+    delay = command_delay(sources[robot], actions) if robot else 0
     with write_sequences(out, "episodes") as writer:
         skipped = {
             f"{s}/{name}": why
             for s, store in sources.items()
             for name, why in store.details["skipped"].items()
         }
-        writer.details.update(size=size, robot=robot, skipped=skipped)
+        writer.details.update(
+            size=size, fps=_frame_rate(sources), robot=robot, delay=delay, skipped=skipped
+        )
         for source, store in sources.items():
             for row in progress(store.records, f"gathering {source}", "video"):
-                blocks = store.sequence(row["name"], "frames").blocks(BLOCK_FRAMES)
+                motion: list[np.ndarray] = []
                 record = {key: row[key] for key in ("split", "fps", "caption", "segments")}
                 writer.add(
                     record | {"name": f"{source}/{row['name']}", "source": source},
-                    frames=(
-                        np.stack([resized(frame, size) for frame in block]) for block in blocks
-                    ),
+                    frames=_resized(store.sequence(row["name"], "frames"), size, motion),
                 )
+                writer.extend_last({}, motion=np.pad(np.concatenate(motion), (0, 1)))
                 if source == robot:
-                    writer.extend_last({}, commands=_commands(store, row["name"], actions.kind))
+                    commands = delayed(recorded_commands(store, row["name"], actions.kind), delay)
+                    writer.extend_last({}, commands=np.pad(commands, ((0, 1), (0, 0))))

@@ -9,7 +9,9 @@ from worldloom.cdlam.clustered_primitives import Clusters
 from worldloom.cdlam.config import Debiasing
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.objective import LamObjective
+from worldloom.cdlam.planted_bias import PlantedBias, nuisance
 from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs
+from worldloom.cdlam.training import spread_pairs, trainable
 from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import Joined
 from worldloom.training.loop import Run
@@ -21,6 +23,14 @@ def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:
     names = data.having("masks", "train")
     order = np.random.default_rng(seed).permutation(len(names))
     return [names[index] for index in np.sort(order[: math.ceil(config.data_share * len(names))])]
+
+
+def _plant_bias(lam: Lam, data: Joined, strength: float) -> None:
+    measured = [(nuisance(*pair), lam.between(*pair)) for pair in spread_pairs(data)]
+    nuisances, latents = map(torch.cat, zip(*measured, strict=True))
+    lam.config = lam.config.model_copy(update={"planted": True})
+    lam.planted = PlantedBias(lam.config.learned_dim)
+    lam.planted.fit(nuisances, latents[:, : lam.config.learned_dim], strength)
 
 
 def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
@@ -35,9 +45,13 @@ def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
         primitives = data.read_many(names, "primitives")
         if clusters:
             primitives = map(clusters.labels, progress(names, "clustering", "video"))
-        return BalancedPairs(Episodes(data, names, SEQUENCES, cache_mb), primitives, config.sampler)
+        episodes = Episodes(data, names, SEQUENCES, cache_mb)
+        motions = data.read_many(names, "motion")
+        return BalancedPairs(episodes, primitives, config.sampler, motions, config.train.by_motion)
 
     samplers = pairs(training, run.hardware.cache_mb), pairs(data.having("masks", "validation"), 0)
     torch.manual_seed(run.seed)
-    objective = LamObjective(lam.requires_grad_(), config.objective, config.train.steps)
+    objective = LamObjective(trainable(lam), config.objective, config.train.steps)
     run.train(objective, samplers, config.train)
+    if config.planted_bias:
+        _plant_bias(lam, data, config.planted_bias)

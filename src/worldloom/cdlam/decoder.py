@@ -3,7 +3,7 @@
 from torch import Tensor, nn
 
 from worldloom.cdlam.config import DecoderConfig
-from worldloom.cdlam.motion_layers import MotionLayers
+from worldloom.cdlam.motion_layers import Holds, MotionLayers, Warp
 from worldloom.cdlam.video_transformer import VideoTransformer
 
 
@@ -15,26 +15,32 @@ class Decoder(nn.Module):
         latent_dim: int,
         frames: int,
         noisy: bool,
+        carried: int = 0,
     ) -> None:
         super().__init__()
-        self.layers = MotionLayers(config.layers, size, latent_dim) if config.layers else None
+        self.layers = (
+            MotionLayers(config.layers, size, latent_dim, carried) if config.layers else None
+        )
         self.video_transformer = (
             VideoTransformer(config.painter, size, latent_dim, frames, noisy)
             if config.painter
             else None
         )
 
-    def warp(self, frame: Tensor, latents: Tensor, sampled: Tensor | None = None) -> Tensor:
+    def warp(
+        self,
+        frame: Tensor,
+        latents: Tensor,
+        sampled: Tensor | None = None,
+        holds: Holds | None = None,
+    ) -> Warp:
+        """A frame (B, 3, H, W) and latents (B, T, Z) to frames (B, T, 3, H, W), all in 0..1."""
         if self.layers:
-            return self.layers(frame, latents, sampled)
-        return frame[:, None].expand(-1, latents.shape[1], -1, -1, -1)
+            return self.layers(frame, latents, sampled, holds)
+        return Warp(frame[:, None].expand(-1, latents.shape[1], -1, -1, -1), frame.new_zeros(()))
 
     def finish(self, warped: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
         if not self.video_transformer:
             return warped
         output = self.video_transformer(warped, latents, *noise)
         return warped + output if self.layers else output.sigmoid()
-
-    def forward(self, frame: Tensor, latents: Tensor) -> Tensor:
-        """A frame (B, 3, H, W) and latents (B, T, Z) to frames (B, T, 3, H, W), all in 0..1."""
-        return self.finish(self.warp(frame, latents), latents)

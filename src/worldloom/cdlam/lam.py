@@ -1,24 +1,25 @@
 """The latent action model: two adjacent frames to z, and the first frame and z to the second."""
 
+from collections.abc import Iterator
+from typing import Self
+
 import numpy as np
 import torch
-import torch.nn.functional as F
-from pydantic import Field, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
-from worldloom.cdlam.config import DecoderConfig
+from worldloom.cdlam.config import DecoderConfig, VideoTraining
 from worldloom.cdlam.decoder import Decoder
+from worldloom.cdlam.holding import Holding
+from worldloom.cdlam.inputs import model_pixels, warn_of_rate
+from worldloom.cdlam.local_flow import FLOW_CELL, local_flow
+from worldloom.cdlam.planted_bias import PlantedBias
 from worldloom.nn.config import TransformerConfig
 from worldloom.nn.layers import Transformer
-from worldloom.nn.pixels import checked_frames, to_pixels
 from worldloom.pipeline.params import Section
 from worldloom.store.checkpoints import SavedModel
-from worldloom.training.config import TrainConfig
 
 PAIRS_AT_ONCE = 64
-FLOW_CELL = 4  # pixels a side
-# Keeps the flow of a flat region near 0. In squared intensity a pixel.
-FLOW_DAMPING = 2e-4
 
 
 class LamConfig(Section):
@@ -27,23 +28,23 @@ class LamConfig(Section):
     local_flow: bool
     encoder: TransformerConfig
     decoder: DecoderConfig
+    holding: bool = False  # z's last value is then 1 for a grasp and -1 for a release
+
+    @property
+    def learned_dim(self) -> int:
+        return self.latent_dim - self.holding
+
+    @model_validator(mode="after")
+    def _can_read_holding(self) -> Self:
+        if self.holding and not (self.decoder.layers and self.learned_dim):
+            raise ValueError("holding needs decoder.layers, and a latent_dim above 1")
+        return self
 
 
 class SavedLamConfig(LamConfig):
     size: tuple[PositiveInt, PositiveInt]
-
-
-def local_flow(first: Tensor, second: Tensor) -> Tensor:
-    """One Lucas-Kanade step: (B, 2, H / 4, W / 4), x and y in units of two pixels."""
-    first, second = (
-        F.avg_pool2d(frame, 4, 2, 1, count_include_pad=False) for frame in (first, second)
-    )
-    dy, dx = torch.gradient((first + second) / 2, dim=(2, 3))
-    dt = second - first
-    products = torch.stack([dx * dx, dx * dy, dy * dy, dx * dt, dy * dt], 1).mean(2)
-    xx, xy, yy, xt, yt = F.avg_pool2d(products, 4, 2, 1).unbind(1)
-    xx, yy = xx + FLOW_DAMPING, yy + FLOW_DAMPING
-    return torch.stack([xy * yt - yy * xt, xy * xt - xx * yt], 1) / (xx * yy - xy * xy)[:, None]
+    fps: PositiveFloat | None = None  # older checkpoints do not say
+    planted: bool = False
 
 
 class Lam(SavedModel):
@@ -64,15 +65,18 @@ class Lam(SavedModel):
         )
         self.prompt = nn.Parameter(0.1 * torch.randn(width))
         self.encoder = Transformer(config.encoder)
-        self.head = nn.Linear(width, 2 * config.latent_dim)
+        self.head = nn.Linear(width, 2 * config.learned_dim)
         with torch.no_grad():  # little noise at first, so that the decoder finds z worth reading
-            self.head.bias[config.latent_dim :] = -5
+            self.head.bias[config.learned_dim :] = -5
         self.decoder = Decoder(
-            config.decoder, config.size, config.latent_dim, frames=1, noisy=False
+            config.decoder, config.size, config.learned_dim, frames=1, noisy=False
         )
+        layers = config.decoder.layers
+        self.holding = Holding(layers, config.size) if config.holding and layers else None
+        self.planted = PlantedBias(config.learned_dim) if config.planted else None
 
     def forward(self, first: Tensor, second: Tensor) -> tuple[Tensor, Tensor]:
-        """Pixels (B, 3, H, W) in 0..1 to z's mean and log variance, each (B, Z)."""
+        """Pixels (B, 3, H, W) in 0..1 to the mean and log variance of z's learned values."""
         cells = self.embed(torch.cat([first - 0.5, 2 * (second - first)], 1))
         if self.embed_flow:
             cells = cells + self.embed_flow(2 * local_flow(first, second))
@@ -82,15 +86,39 @@ class Lam(SavedModel):
         mean, log_variance = self.head(summary).float().chunk(2, 1)
         return mean, log_variance.clamp(-10, 10)
 
+    def _mean(self, first: Tensor, second: Tensor) -> Tensor:
+        mean, _ = self(first, second)
+        return mean + self.planted(first, second) if self.planted else mean
+
+    def _in_blocks(self, pixels: Tensor) -> Iterator[Tensor]:
+        return (block.to(self.prompt) for block in pixels.split(PAIRS_AT_ONCE))
+
+    def _held(self, pixels: Tensor) -> Tensor:
+        """(n, 1), or (n, 0) for a LAM that does not read holding."""
+        if not self.holding:
+            return self.prompt.new_zeros(len(pixels), 0)
+        return torch.cat([self.holding.read(block)[0] for block in self._in_blocks(pixels)])[
+            :, None
+        ]
+
     @torch.no_grad()
     def between(self, first: Tensor, second: Tensor) -> Tensor:
         """The mean latent (n, Z) for any number of pixel pairs, each (n, 3, H, W)."""
-        blocks = zip(first.split(PAIRS_AT_ONCE), second.split(PAIRS_AT_ONCE), strict=True)
-        return torch.cat([self(a.to(self.prompt), b.to(self.prompt))[0] for a, b in blocks])
+        means = torch.cat(list(map(self._mean, self._in_blocks(first), self._in_blocks(second))))
+        # In a video, each pair starts where the last one ended, and that frame is read once.
+        after = self._held(second)
+        before = after.roll(1, 0)
+        if self.holding and (new := (first != second.roll(1, 0)).flatten(1).any(1)).any():
+            before[new.to(before.device)] = self._held(first[new])
+        return torch.cat([means, after - before], 1)
 
-    def encode(self, frames: np.ndarray | Tensor) -> Tensor:
-        """The latent actions (T - 1, Z) between consecutive frames (T, H, W, 3) uint8."""
-        pixels = to_pixels(checked_frames(frames, self.config.size, 4))
+    def encode(self, frames: np.ndarray | Tensor, fps: float | None = None) -> Tensor:
+        """The latent actions (T - 1, Z) between consecutive frames (T, H, W, 3) uint8.
+
+        It warns if their rate, `fps` or an episode's own, is not the one it was trained at.
+        """
+        warn_of_rate(fps or getattr(frames, "fps", None), self.config.fps)
+        pixels = model_pixels(frames, self.config.size, 4)
         if len(pixels) < 2:
             return self.prompt.new_zeros(0, self.config.latent_dim)
         return self.between(pixels[:-1], pixels[1:])
@@ -99,4 +127,4 @@ class Lam(SavedModel):
 class LamPretraining(Section):
     model: LamConfig
     kl_weight: float
-    train: TrainConfig
+    train: VideoTraining

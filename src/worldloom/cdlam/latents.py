@@ -23,6 +23,7 @@ FRAMES_AT_ONCE = 256
 
 def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardware) -> None:
     """Store latents (T, Z). Row t leads from frame t to t + 1; the last is a still pair's."""
+    about = {"lam": lam.fingerprint(), "holding": lam.config.holding}
     device = hardware.torch_device()
     lam.to(device)
 
@@ -38,6 +39,7 @@ def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardwa
         return lam.between(*(to_pixels(torch.from_numpy(part).to(device)) for part in frames))
 
     def write(writer: SequenceWriter, names: Sequence[str], bar: Bar) -> None:
+        writer.details.update(about)
         values = FRAMES_AT_ONCE * math.prod(lam.config.size) * 3
         for name, blocks in groupby(across_videos(latents, pairs(names), values), itemgetter(0)):
             writer.add({"name": name}, latents=(block for _, block in blocks))

@@ -4,6 +4,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from worldloom.cdlam.warping import near
 from worldloom.verbs.primitives import UNLABELLED
 
 MIN_REGION = 64  # pixels
@@ -31,10 +32,8 @@ def region_error(
         total = ((predicted - target).square().mean(1) * region).sum((1, 2))
         return total / region.sum((1, 2)).clamp(min=MIN_REGION)
 
-    side = 2 * band + 1
-    near = mask[:, None].float()
-    near = F.max_pool2d(F.max_pool2d(near, (side, 1), 1, (band, 0)), (1, side), 1, (0, band))[:, 0]
-    masked = foreground * mean_over(mask, second) + background * mean_over(1 - near, first)
+    far = 1 - near(mask[:, None].float(), band)[:, 0]
+    masked = foreground * mean_over(mask, second) + background * mean_over(far, first)
     return torch.where(
         mask.flatten(1).any(1), masked, (predicted - second).square().mean((1, 2, 3))
     ).mean()

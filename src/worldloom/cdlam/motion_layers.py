@@ -3,16 +3,42 @@
 It starts out sharp, and has only to learn what moves and how. A CPU has time for that.
 """
 
+from typing import NamedTuple
+
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
+from worldloom.cdlam.carrying import Grasp, carried_motions
 from worldloom.cdlam.config import CELL, LayersConfig
+from worldloom.cdlam.warping import covered, each_moved, filled, moved
 from worldloom.nn.layers import Block, Transformer
 
 # What a unit of output is, in half frames: a change of x and of y, by x, by y and by itself.
 AFFINE_UNITS = [[0.02, 0.02, 0.06], [0.02, 0.02, 0.06]]
 LIGHT_UNIT = 0.02
+FILL_CORRECTION = 0.1
+
+
+class Holds(NamedTuple):
+    """Whether the body holds something in each of the `steps` (B, T), and a generous mask of the
+    `body` (B, 1, H, W) in the first frame, without what it holds there."""
+
+    steps: Tensor
+    body: Tensor
+
+
+class Warp(NamedTuple):
+    """`frames` (B, n, 3, H, W), and the `penalty` on the moving layers' area."""
+
+    frames: Tensor
+    penalty: Tensor
+
+
+def _at(values: Tensor, sampled: Tensor | None) -> Tensor:
+    """Of values (B, T, ...), those of the steps `sampled` (B, n), or all."""
+    if sampled is None:
+        return values
+    return values[torch.arange(len(values), device=values.device)[:, None], sampled]
 
 
 def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
@@ -23,22 +49,13 @@ def _doubling(inputs: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(nn.Conv2d(inputs, 4 * outputs, 1), nn.PixelShuffle(2))
 
 
-def _moved(image: Tensor, affine: Tensor) -> Tensor:
-    """An image (B, C, H, W) read at each of n displacements (B, n, 2, 3): (B, n, C, H, W)."""
-    batch, _, height, width = image.shape
-    identity = torch.eye(2, 3, device=image.device)
-    axes = (
-        (2 * torch.arange(side, device=image.device) + 1) / side - 1 for side in (height, width)
-    )
-    homes = torch.cartesian_prod(*axes).flip(1)
-    points = F.pad(homes, (0, 1), value=1) @ (identity + affine).mT
-    moved = F.grid_sample(image, points, padding_mode="border", align_corners=False)
-    return moved.view(batch, -1, affine.shape[1], height, width).transpose(1, 2)
-
-
 class MotionLayers(nn.Module):
-    def __init__(self, config: LayersConfig, size: tuple[int, int], latent_dim: int) -> None:
+    def __init__(
+        self, config: LayersConfig, size: tuple[int, int], latent_dim: int, carried: int = 0
+    ) -> None:
         super().__init__()
+        self.config = config
+        self.carried = carried
         fine, width = config.channels, config.transformer.width
         self.layers = 1 + config.moving
         self.units = nn.Buffer(torch.tensor(AFFINE_UNITS), persistent=False)
@@ -57,16 +74,21 @@ class MotionLayers(nn.Module):
         self.steer_directly = nn.Linear(latent_dim, 6 * self.layers + 1, bias=False)
         for weight in self.steer.parameters():
             nn.init.zeros_(weight)
+        self.grasp = Grasp(fine) if carried else None
 
     def start_from(self, other: "MotionLayers") -> None:
-        """Take the weights of a decoder with no more blocks. The rest start by changing nothing."""
+        """Take the weights of a decoder with no more blocks. The rest start by changing nothing,
+        as do those that read latents of another width."""
         for block in self.transformer.blocks:
             assert isinstance(block, Block)
             block.start_as_identity()
-        self.load_state_dict(self.state_dict() | other.state_dict())
+        own = self.state_dict()
+        for name, weight in other.state_dict().items():
+            own[name] = weight if weight.shape == own[name].shape else torch.zeros_like(own[name])
+        self.load_state_dict(own)
 
     def _read(self, frame: Tensor, latents: Tensor) -> tuple[Tensor, Tensor]:
-        """Each layer's opacity and what it hides (B, moving + 3, H, W), and each step's motion."""
+        """The frame's features (B, channels, H / 2, W / 2), and each step's motion."""
         half = self.to_half(4 * (frame - 0.5))
         quarter = self.to_quarter(half)
         cells = self.to_tokens(quarter)
@@ -80,21 +102,65 @@ class MotionLayers(nn.Module):
         quarter = self.at_quarter(quarter + self.from_tokens(cells))
         half = self.at_half(half + self.from_quarter(quarter))
         steps = self.steer(states[:, count:]).float() + self.steer_directly(latents).float()
-        return self.cut(half).float(), steps
+        return half, steps
 
-    def forward(self, frame: Tensor, latents: Tensor, sampled: Tensor | None = None) -> Tensor:
+    def _cut(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Each moving layer's opacity (B, moving, H, W), and logits of what they hide."""
+        cut = self.cut(features).float()
+        return (3 * cut[:, 3:] - 1).sigmoid(), cut[:, :3]
+
+    def movers(self, frame: Tensor) -> Tensor:
+        """(B, 1, H, W): how far the moving layers cover each pixel of a frame (B, 3, H, W)."""
+        no_step = frame.new_zeros(len(frame), 1, self.embed_latent.in_features)
+        return self._cut(self._read(frame, no_step)[0])[0].amax(1, keepdim=True)
+
+    def forward(
+        self,
+        frame: Tensor,
+        latents: Tensor,
+        sampled: Tensor | None = None,
+        holds: Holds | None = None,
+    ) -> Warp:
         """A frame (B, 3, H, W) and latents (B, T, Z) to T frames, or to those `sampled` (B, n)."""
-        cut, steps = self._read(frame, latents)
+        features, steps = self._read(frame, latents)
+        opacities, hidden = self._cut(features)
         with torch.autocast(frame.device.type, enabled=False):
-            total = steps.cumsum(1)
-            total = total if sampled is None else total.take_along_dim(sampled[..., None], 1)
-            affines = total[..., 1:].unflatten(2, (self.layers, 2, 3)) * self.units
-            opacities = (3 * cut[:, 3:] - 1).sigmoid()
-            occluded = cut[:, :3].sigmoid()
-            image = _moved(frame.lerp(occluded, opacities.amax(1, keepdim=True)), affines[:, :, 0])
-            for layer, opacity in enumerate(opacities.split(1, 1), 1):
-                colour, cover = _moved(torch.cat([frame, opacity], 1), affines[:, :, layer]).split(
-                    3, 2
+            motions = steps[..., 1:].unflatten(2, (self.layers, 2, 3)) * self.units
+            affines = _at(motions.cumsum(1), sampled)
+            movers = opacities.amax(1, keepdim=True)
+            if self.grasp and holds:
+                opacities = opacities * holds.body
+            scene = frame.lerp(self._beneath(frame, movers, hidden), opacities.amax(1, True))
+            if self.grasp and holds:
+                body = motions[:, :, 1] - motions[:, :, 0]
+                begun, approach, carry = (
+                    _at(path, sampled) for path in carried_motions(holds.steps, body, self.carried)
                 )
-                image = image + cover * (colour - image)
-            return image * (1 + LIGHT_UNIT * total[..., 0, None, None, None])
+                taken = self.grasp(features, approach, holds.body) * begun[..., None, None, None]
+                image = self._carrying(scene, hidden, taken, affines[:, :, 0], carry)
+            else:
+                image = moved(scene, affines[:, :, 0])
+            for layer, opacity in enumerate(opacities.split(1, 1), 1):
+                image = covered(image, moved(torch.cat([frame, opacity], 1), affines[:, :, layer]))
+            light = 1 + LIGHT_UNIT * _at(steps[..., 0].cumsum(1), sampled)
+            return Warp(image * light[..., None, None, None], self.config.sparsity * movers.mean())
+
+    def _beneath(self, frame: Tensor, holes: Tensor, logits: Tensor) -> Tensor:
+        """What lies under the `holes` (B, 1, H, W) of a frame."""
+        if not self.config.inpaint:
+            return logits.sigmoid()
+        return filled(frame, (1 - holes) ** 2) + FILL_CORRECTION * logits
+
+    def _carrying(
+        self, scene: Tensor, hidden: Tensor, taken: Tensor, camera: Tensor, carry: Tensor
+    ) -> Tensor:
+        """The scene as the `camera` (B, n, 2, 3) sees it, with each layer that was `taken`
+        (B, n, carried, 1, H, W) moved further by its `carry` (B, n, carried, 2, 3)."""
+        holes = taken.amax(2)
+        scenes = scene[:, None].expand(-1, holes.shape[1], -1, -1, -1)
+        logits = hidden.repeat_interleave(holes.shape[1], 0)
+        beneath = self._beneath(scenes.flatten(0, 1), holes.flatten(0, 1), logits)
+        image = each_moved(scenes.lerp(beneath.view(scenes.shape), holes), camera)
+        for opacity, further in zip(taken.unbind(2), carry.unbind(2), strict=True):
+            image = covered(image, each_moved(torch.cat([scenes, opacity], 2), camera + further))
+        return image

@@ -22,7 +22,7 @@ class LamObjective(nn.Module):
         super().__init__()
         self.lam = lam
         self.config = config
-        width = lam.config.latent_dim
+        width = lam.config.learned_dim
         self.project = nn.Sequential(
             nn.Linear(width, config.projection_width),
             nn.GELU(),
@@ -58,7 +58,8 @@ class LamObjective(nn.Module):
         means, log_variances = self.lam(torch.cat([first, still]), torch.cat([second, still]))
         mean, log_variance = means[: len(first)], log_variances[: len(first)]
         sample = mean + (log_variance / 2).exp() * normal(mean.shape, mean.device)
-        predicted = self.lam.decoder(first, sample[:, None])[:, 0]
+        warp = self.lam.decoder.warp(first, sample[:, None])
+        predicted = self.lam.decoder.finish(warp.frames, sample[:, None])[:, 0]
         if config.free_bits or config.contrast_weight or config.zero_weight:
             mean, log_variance = gathered(torch.stack([mean, log_variance], 1)).unbind(1)
         if self.training:
@@ -70,7 +71,7 @@ class LamObjective(nn.Module):
             "reconstruction": self._reconstruction(predicted, first, second, mask),
             "kl": losses.free_bits_kl(mean, log_variance, config.free_bits),
         }
-        loss = terms["reconstruction"] + config.kl_weight * terms["kl"]
+        loss = terms["reconstruction"] + config.kl_weight * terms["kl"] + warp.penalty
         if config.contrast_weight:
             terms["contrast"] = losses.sigmoid_contrast(
                 self.project(mean), gathered(primitives), self.log_scale.exp(), self.bias,

@@ -7,24 +7,23 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from worldloom.cdlam.rollouts import VideoModel
-from worldloom.motion.tracker import track
+from worldloom.motion.colour_search import find_by_colour
 from worldloom.pipeline.progress import progress
 from worldloom.sources.video import resized
 from worldloom.worlds.tabletop.dataset import TabletopConfig
 from worldloom.worlds.tabletop.policies import SKILLS, Scene, stage_scene
 
 # Points on the block, in frame widths from its centre.
-ON_THE_BLOCK = 0.015 * np.array([[0, 0], [1, 0], [-1, 0], [0, 1], [0, -1]])
+ON_THE_BLOCK = 0.016 * np.mgrid[-1:2, -2:3].reshape(2, -1).T
 STREAM = 2  # of the world's random numbers, after those of its two bodies
 
 
 def _distance(scene: Scene, video: np.ndarray) -> float:
     """The block's last distance from the bowl in a video (T, H, W, 3), in frame widths."""
     size = np.array(video.shape[2:0:-1])
-    points = track(video, ((scene.block + ON_THE_BLOCK) * size - 0.5).astype(np.float32)).points
-    return float(
-        np.linalg.norm(scene.block + np.median(points[-1] - points[0], 0) / size - scene.bowl)
-    )
+    points = (scene.block + ON_THE_BLOCK) * size - 0.5
+    shifts = find_by_colour(video, points, np.ones((len(video), len(points)), bool))
+    return float(np.linalg.norm(scene.block + shifts[-1] / size - scene.bowl))
 
 
 def policy_outcomes(
@@ -41,7 +40,7 @@ def policy_outcomes(
     streams = np.random.default_rng([seed, STREAM]).spawn(scenes)
     with Parallel(n_jobs=-1, prefer="threads") as parallel:
         for number, rng in enumerate(progress(streams, "trying policies", "scene")):
-            scene = stage_scene(world.nuisance, world.size, frames, rng)
+            scene = stage_scene(world.nuisance_of("robot"), world.size, frames, rng)
             first = resized(scene.frame, size)[None].repeat(len(SKILLS), 0)
             videos = np.concatenate(
                 [first[:, None], acwm.rollout(first, bridge(scene.commands), number)], 1

@@ -28,7 +28,7 @@ def write_rollouts(
     `drivers` are by stage, and by the steps of a shorter adaptation.
     """
     curve = [steps for _, steps in drivers if steps is not None]
-    starts = {clip["name"]: clip["start"] for clip in clips.records}
+    by_name = {clip["name"]: clip for clip in clips.records}
     with write_sequences(out, "rollouts") as writer:
         writer.details["curve"] = curve
         for number, clip in enumerate(progress(clips.records, "rolling out", "clip")):
@@ -40,14 +40,15 @@ def write_rollouts(
                 if not (donor := clip[f"donor_stage{stage}"]):
                     continue
                 own, lent = (
-                    data.sequence(name, sequence)[starts[name] : starts[name] + len(order)]
-                    for name in (clip["name"], donor)
+                    data.sequence(of["episode"], sequence)[of["start"] : of["start"] + len(order)]
+                    for of in (clip, by_name[donor])
                 )
                 actions = {
                     name: c.scale * (lent if c.donor else own[order] if c.shuffled else own)
                     for name, c in with_curve(curve).items()
                     if (c.stage, c.adapted_for) == (stage, steps)
-                    and not (c.donor and donor == clip["name"])
+                    and not (c.donor and donor == clip["episode"])
+                    and (c.on_every_clip or not clip["rank"])
                 }
                 first = frames[:1].repeat(len(actions), 0)
                 future = acwm.rollout(first, to_latents(np.stack(list(actions.values()))), number)

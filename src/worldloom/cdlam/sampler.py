@@ -6,21 +6,27 @@ from collections.abc import Iterable
 import numpy as np
 
 from worldloom.cdlam.config import SamplerConfig
+from worldloom.cdlam.moving_windows import MovingWindows
 from worldloom.training.sampling import Arrays, step_rng
-from worldloom.training.windows import Episodes, Windows
+from worldloom.training.windows import Episodes
 from worldloom.verbs.primitives import UNLABELLED
 
 SEQUENCES = ["frames", "masks"]  # the masks may stop before the frames do
 
 
-class BalancedPairs(Windows):
+class BalancedPairs(MovingWindows):
     """Two frames, the second's mask, the primitive that leads to it, and the episode's number."""
 
     def __init__(
-        self, data: Episodes, primitives: Iterable[np.ndarray], config: SamplerConfig
+        self,
+        data: Episodes,
+        primitives: Iterable[np.ndarray],
+        config: SamplerConfig,
+        motions: Iterable[np.ndarray] = (),
+        by_motion: float = 0,
     ) -> None:
         """`primitives` has each episode's, by frame."""
-        super().__init__(data, SEQUENCES, 2)
+        super().__init__(data, SEQUENCES, 2, motions, by_motion)
         self.config = config
         lengths = data.lengths("masks")
         self.primitives = [own[: n - 1] for own, n in zip(primitives, lengths, strict=True)]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -10,6 +10,7 @@ from joblib import Parallel, delayed
 
 from worldloom.cdlam.clips import SEEDED_IN, follow
 from worldloom.cdlam.conditions import Condition, with_curve
+from worldloom.cdlam.part_errors import PARTS, part_error, still_error
 from worldloom.motion.charged_fdce import charged_fdce
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
@@ -17,6 +18,12 @@ from worldloom.stats.image_scores import psnr, ssim
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 Perceptual = Callable[[np.ndarray, np.ndarray], float]
+
+
+class Followed(NamedTuple):
+    video: np.ndarray
+    tracks: np.ndarray
+    errors: dict[str, float]  # of the parts that have true tracks
 
 
 def load_lpips(device: str) -> Perceptual:
@@ -75,6 +82,10 @@ def _reference(clips: SequenceStore, clip: dict[str, Any], condition: Condition)
     return condition.scale * tracks if condition.scale else _frozen(tracks)
 
 
+def _parts(clips: SequenceStore, name: str) -> dict[str, np.ndarray]:
+    return {part: clips.sequence(name, part)[:] for part in PARTS if clips.has(name, part)}
+
+
 def write_scores(
     rollouts: SequenceStore, clips: SequenceStore, out: Path, lpips: Perceptual | None
 ) -> None:
@@ -88,27 +99,39 @@ def write_scores(
         )
     }
 
-    def tracked(name: str) -> dict[str, tuple[np.ndarray, np.ndarray]]:
+    def tracked(name: str) -> dict[str, Followed]:
         videos = {
             key: rollouts.sequence(name, key)[:] for key in conditions if rollouts.has(name, key)
         }
-        return {key: (video, follow(video, seeds[name])) for key, video in videos.items()}
+        parts = _parts(clips, name)
+        return {
+            key: Followed(
+                video,
+                follow(video, seeds[name]),
+                {
+                    f"{part}_error": part_error(part, video, true)
+                    for part, true in parts.items()
+                    if conditions[key].is_true
+                },
+            )
+            for key, video in videos.items()
+        }
 
-    def rows(
-        clip: dict[str, Any], found: dict[str, tuple[np.ndarray, np.ndarray]]
-    ) -> Iterator[dict[str, Any]]:
+    def rows(clip: dict[str, Any], found: dict[str, Followed]) -> Iterator[dict[str, Any]]:
         frames, masks, true_tracks = (
             clips.sequence(clip["name"], key)[:] for key in ("frames", "masks", "tracks")
         )
-        stills = {
-            f"still_stage{conditions[key].stage}": (_frozen(frames), _frozen(true_tracks))
-            for key in found
-        }
-        for key, (video, tracks) in (found | stills).items():
+        parts = _parts(clips, clip["name"])
+        errors = {f"{part}_error": still_error(true) for part, true in parts.items()}
+        still = Followed(_frozen(frames), _frozen(true_tracks), errors)
+        stills = {f"still_stage{conditions[key].stage}": still for key in found}
+        for key, (video, tracks, errors) in (found | stills).items():
             condition = conditions.get(key, Condition(0))
             row = {
-                "episode": clip["name"],
+                "episode": clip["episode"],
+                "clip": clip["name"],
                 "condition": key,
+                **errors,
                 **_fdces(
                     tracks,
                     _reference(clips, clip, condition),
@@ -133,7 +156,7 @@ def write_scores(
             if not found:
                 continue
             writer.add(
-                {"name": clip["name"]}, **{key: tracks for key, (_, tracks) in found.items()}
+                {"name": clip["name"]}, **{key: tracks for key, (_, tracks, _) in found.items()}
             )
             table += rows(clip, found)
     pd.DataFrame(table).to_parquet(out / "scores.parquet", index=False)

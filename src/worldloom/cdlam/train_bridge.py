@@ -1,77 +1,100 @@
 """Fitting the bridge, and measuring its fit on test videos."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 import numpy as np
 import torch
 
-from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
+from worldloom.cdlam.action_reader import explained_shares, fit_reader, mean_share
+from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig, TrueCommands, TrueCommandsConfig
 from worldloom.cdlam.config import BridgeTraining
 from worldloom.store.sequences import Joined
 from worldloom.training.loop import Run
 from worldloom.training.sampling import Rows
 
 
-def _pairs(data: Joined, names: list[str], count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Each video's `count` evenly spread steps, then its last row: a still pair, no command."""
-    for commands, latents in zip(
-        data.read_many(names, "commands"), data.read_many(names, "latents"), strict=True
-    ):
-        rows = [*np.unique(np.linspace(0, len(commands) - 2, count).astype(int)), -1]
-        yield commands[rows], latents[rows]
+def _steps(data: Joined, name: str, count: int, by_motion: float) -> list[int]:
+    """`count` steps of a video, spread evenly over its time or, for a share, over its motion."""
+    moving = round(by_motion * count)
+    last = len(data.sequence(name, "commands")) - 2
+    steps = np.unique(np.linspace(0, last, count - moving).astype(int)).tolist()
+    if moving:
+        total = np.cumsum(data.sequence(name, "motion")[:-1] + 1e-9)
+        steps += np.searchsorted(total, total[-1] * (np.arange(moving) + 0.5) / moving).tolist()
+    return steps
+
+
+def _pairs(data: Joined, split: str, config: BridgeTraining) -> list[np.ndarray]:
+    """Commands and latents of some steps of each video, then its last row: a still pair."""
+    rows = {
+        name: [*_steps(data, name, config.pairs_per_video, config.train.by_motion), -1]
+        for name in data.having("commands", split)
+    }
+    return [
+        np.concatenate([data.sequence(name, key)[:][own] for name, own in rows.items()])
+        for key in ("commands", "latents")
+    ]
+
+
+def _each(data: Joined, split: str, key: str) -> Iterator[np.ndarray]:
+    """Every step of each of the robot's videos."""
+    return (rows[:-1] for rows in data.read_many(data.having("commands", split), key))
 
 
 def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
     """Fit to the `commands` and `latents` of the training videos that have both."""
-    training, validation = (
-        [
-            np.concatenate(part)
-            for part in zip(
-                *_pairs(data, data.having("commands", split), config.pairs_per_video), strict=True
-            )
-        ]
-        for split in ("train", "validation")
-    )
-
+    training, validation = (_pairs(data, split, config) for split in ("train", "validation"))
     torch.manual_seed(run.seed)
-    command_dim, latent_dim = (part.shape[1] for part in training)
     bridge = Bridge(
         SavedBridgeConfig(
-            **config.model.model_dump(), command_dim=command_dim, latent_dim=latent_dim
+            **config.model.model_dump(),
+            command_dim=training[0].shape[1],
+            latent_dim=training[1].shape[1],
+            fps=data.stores[0].details.get("fps"),
+            delay=data.stores[0].details.get("delay", 0),
+            lam=data.stores[-1].details.get("lam"),
         )
     )
     bridge.commands.fit(training[:1])
     bridge.latents.fit(training[1:])
     run.train(bridge, (Rows(training), Rows(validation)), config.train)
+    if config.model.context is not None:
+        episodes = zip(
+            _each(data, "train", "latents"), _each(data, "train", "commands"), strict=True
+        )
+        bridge.reader.copy_(torch.from_numpy(fit_reader(episodes, config.model.context)))
+    return bridge
+
+
+def fit_true_commands(data: Joined, config: BridgeTraining) -> TrueCommands:
+    """Where latents end in grasps and releases, those are found as a linear map of the commands."""
+    commands, latents = _pairs(data, "train", config)
+    holding = data.stores[-1].details["holding"]
+    width = commands.shape[1]
+    delay = data.stores[0].details["delay"]
+    bridge = TrueCommands(
+        TrueCommandsConfig(command_dim=width, latent_dim=width + holding, delay=delay)
+    )
+    bridge.commands.fit([commands])
+    if holding:
+        grip, *_ = np.linalg.lstsq(commands / bridge.commands.std.numpy(), latents[:, -1])
+        bridge.weights[:, -1] = torch.from_numpy(grip)
     return bridge
 
 
 @torch.no_grad()
 def explained_variance(bridge: Bridge, data: Joined) -> dict[str, np.ndarray]:
-    """Each test video's R² for the bridge (`bridge_r2`) and for its read-out (`read_out_r2`).
-
-    Errors are shares of the test videos' variance, averaged over the dimensions that vary.
-    """
-    names = data.having("commands", "test")
-    scores = {}
-    guesses: dict[str, tuple[str, str, Callable]] = {
-        "bridge_r2": ("commands", "latents", bridge),
-        "read_out_r2": (
-            "latents",
-            "commands",
-            lambda z: bridge.commands.restore(bridge.read_out(bridge.latents(z))),
-        ),
-    }
-    for key, (given, wanted, guess) in guesses.items():
-        errors, moments = [], []
-        for inputs, targets in zip(
-            data.read_many(names, given), data.read_many(names, wanted), strict=True
-        ):
-            inputs = inputs[:-1]
-            targets = targets[:-1].astype(float)
-            errors.append(np.square(guess(torch.from_numpy(inputs)).numpy() - targets).mean(0))
-            moments.append([targets.mean(0), np.square(targets).mean(0)])
-        mean, square = np.mean(moments, 0)
-        varies = (variance := square - mean**2) > 1e-10
-        scores[key] = 1 - (np.array(errors)[:, varies] / variance[varies]).mean(1)
-    return scores
+    """Each test video's R² for the bridge (`bridge_r2`), and for the commands that it estimates:
+    `read_out_r2`, and `action_<i>_r2` for each that varies."""
+    forward, backward = (
+        explained_shares(
+            (guess(rows).numpy() for rows in _each(data, "test", given)),
+            _each(data, "test", wanted),
+        )
+        for guess, given, wanted in (
+            (bridge.forward, "commands", "latents"),
+            (bridge.estimate, "latents", "commands"),
+        )
+    )
+    by_action = {f"action_{i}_r2": r2 for i, r2 in enumerate(backward.T) if np.isfinite(r2[0])}
+    return {"bridge_r2": mean_share(forward), "read_out_r2": mean_share(backward), **by_action}

@@ -1,49 +1,96 @@
 """Pretraining the LAM, and training the ACWM at each stage."""
 
+from collections.abc import Iterator
+from typing import TypeVar
+
+import numpy as np
 import torch
 from torch import Tensor, nn
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
-from worldloom.cdlam.bridge import Bridge
-from worldloom.cdlam.config import AcwmPretraining, ObjectiveConfig
+from worldloom.cdlam.config import AcwmConfig, AcwmPretraining, ObjectiveConfig, VideoTraining
 from worldloom.cdlam.lam import Lam, LamPretraining, SavedLamConfig
+from worldloom.cdlam.moving_windows import moving_windows
 from worldloom.cdlam.objective import LamObjective
+from worldloom.nn.pixels import to_pixels
 from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
-from worldloom.training.windows import split_windows
+
+Model = TypeVar("Model", Lam, Acwm)
+# What is fitted in closed form reads this many training videos at most, and pairs of each.
+FITTING_VIDEOS, FITTING_PAIRS = 256, 8
+
+
+def trainable(model: Model) -> Model:
+    model.requires_grad_()
+    if model.holding:
+        model.holding.requires_grad_(False)
+    return model
+
+
+def spread_pairs(data: Joined) -> Iterator[tuple[Tensor, Tensor]]:
+    """For evenly spread training videos, the pixels before and after evenly spread steps."""
+    names = data.having("frames", "train")
+    for name in names[:: -(-len(names) // FITTING_VIDEOS)]:
+        frames = data.sequence(name, "frames")
+        starts = np.unique(np.linspace(0, len(frames) - 2, FITTING_PAIRS).astype(int))
+        first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
+        yield first, second
 
 
 def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam:
     """Reconstruction alone, on every training video."""
     torch.manual_seed(run.seed)
-    lam = Lam(SavedLamConfig(**config.model.model_dump(), size=videos.details["size"]))
+    shape = {key: videos.details[key] for key in ("size", "fps")}
+    lam = Lam(SavedLamConfig(**config.model.model_dump(), **shape))
     objective = LamObjective(lam, ObjectiveConfig(kl_weight=config.kl_weight), config.train.steps)
-    pairs = split_windows(Joined(videos), ["frames"], 2, 1, run.hardware.cache_mb)
+    data = Joined(videos)
+    pairs = moving_windows(data, ["frames"], 2, config.train.by_motion, run.hardware.cache_mb)
     run.train(objective, pairs, config.train)
+    if lam.holding and lam.decoder.layers:
+        lam.holding.fit(lam.decoder.layers, (first for first, _ in spread_pairs(data)))
     return lam
+
+
+def acwm_config(config: AcwmConfig, lam: SavedLamConfig) -> SavedAcwmConfig:
+    shape = lam.model_dump(include={"size", "latent_dim", "fps"})
+    holding = lam.decoder.layers if lam.holding else None
+    return SavedAcwmConfig(**config.model_dump(), **shape, holding=holding)
 
 
 def new_acwm(config: AcwmPretraining, lam: Lam, seed: int) -> Acwm:
     torch.manual_seed(seed)
-    shape = lam.config.model_dump(include={"size", "latent_dim"})
-    acwm = Acwm(SavedAcwmConfig(**config.model.model_dump(), **shape))
+    acwm = Acwm(acwm_config(config.model, lam.config))
     if config.start_from_lam and acwm.decoder.layers and lam.decoder.layers:
         acwm.decoder.layers.start_from(lam.decoder.layers)
+    if acwm.holding and lam.holding:
+        acwm.holding.load_state_dict(lam.holding.state_dict())
     return acwm
 
 
-def train_acwm(acwm: Acwm, data: Joined, config: TrainConfig, run: Run) -> None:
+def with_latent_dim(acwm: Acwm, width: int) -> Acwm:
+    """A copy for latents of another width. Its weights that read them start at zero."""
+    copy = Acwm(acwm.config.model_copy(update={"latent_dim": width}))
+    weights = acwm.state_dict()
+    copy.load_state_dict({
+        name: weights[name] if weights[name].shape == own.shape else torch.zeros_like(own)
+        for name, own in copy.state_dict().items()
+    })  # fmt: skip
+    return copy
+
+
+def train_acwm(acwm: Acwm, data: Joined, config: VideoTraining, run: Run) -> None:
     """Pretraining or Stage 2: on frames and the latents extracted from them."""
-    frames = acwm.config.frames + 1
-    windows = split_windows(data, ["frames", "latents"], frames, 1, run.hardware.cache_mb)
-    run.train(acwm.requires_grad_(), windows, config)
+    windows = moving_windows(
+        data, ["frames", "latents"], acwm.config.frames + 1, config.by_motion, run.hardware.cache_mb
+    )
+    run.train(trainable(acwm), windows, config)
 
 
 class _ThroughBridge(nn.Module):
-    def __init__(self, acwm: Acwm, bridge: Bridge) -> None:
+    def __init__(self, acwm: Acwm, bridge: nn.Module) -> None:
         super().__init__()
-        self.acwm = acwm.requires_grad_()
+        self.acwm = trainable(acwm)
         self.bridge = bridge
 
     def loss(self, frames: Tensor, commands: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
@@ -52,9 +99,16 @@ class _ThroughBridge(nn.Module):
         return self.acwm.loss(frames, latents)
 
 
-def adapt_acwm(acwm: Acwm, bridge: Bridge, data: Joined, config: TrainConfig, run: Run) -> None:
+def adapt_acwm(
+    acwm: Acwm, bridge: nn.Module, data: Joined, config: VideoTraining, run: Run
+) -> None:
     """Stage 3: on the robot's frames, with latents from its commands through the frozen bridge."""
     acwm.config = acwm.config.model_copy(update={"latent_dropout": 0.0})
-    frames = acwm.config.frames + 1
-    windows = split_windows(data, ["frames", "commands"], frames, 1, run.hardware.cache_mb)
+    windows = moving_windows(
+        data,
+        ["frames", "commands"],
+        acwm.config.frames + 1,
+        config.by_motion,
+        run.hardware.cache_mb,
+    )
     run.train(_ThroughBridge(acwm, bridge), windows, config)

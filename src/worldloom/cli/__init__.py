@@ -4,7 +4,20 @@ import sys
 
 import typer
 
-from worldloom.cli import check, compare, fdce, ingest, init, inspect, preset, stage, upgrade, verbs
+from worldloom.cli import (
+    check,
+    compare,
+    fdce,
+    generate,
+    ingest,
+    init,
+    inspect,
+    label,
+    preset,
+    stage,
+    upgrade,
+    verbs,
+)
 from worldloom.pipeline.errors import WorldloomError, describe
 
 app = typer.Typer(
@@ -21,6 +34,8 @@ app.command()(check.check)
 app.command()(ingest.ingest)
 app.command()(inspect.inspect)
 app.command()(fdce.fdce)
+app.command()(label.label)
+app.command()(generate.generate)
 app.command()(verbs.verbs)
 app.command()(compare.compare)
 app.command(hidden=True)(stage.stage)

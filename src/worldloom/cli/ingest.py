@@ -1,5 +1,6 @@
 """`worldloom ingest`."""
 
+import math
 import re
 from enum import StrEnum
 from pathlib import Path
@@ -7,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from worldloom.cli.arguments import ActionKey, Camera, Source
+from worldloom.cli.arguments import ActionKey, Camera, SkipBad, Source
 from worldloom.pipeline.errors import WorldloomError
 
 
@@ -29,23 +30,35 @@ def ingest(
     source: Source,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The store to write.")],
     size: Annotated[str | None, typer.Option(metavar="HxW", help="Default: native.")] = None,
-    skip_bad: Annotated[bool, typer.Option("--skip-bad", help="List bad files and go on.")] = False,
+    skip_bad: SkipBad = False,
     camera: Camera = None,
     action_key: ActionKey = None,
     decoder: DecoderName = DecoderName.pyav,
+    fps: Annotated[
+        float | None,
+        typer.Option(metavar="RATE", help="Keep every k-th frame, to come nearest to this rate."),
+    ] = None,
 ) -> None:
     """Decode a source into an episode store, or convert a pickle of published slots."""
     from worldloom.sources import ingest as ingesting
     from worldloom.sources.layouts import read_source
     from worldloom.sources.recordings import ReadOptions
     from worldloom.sources.slot_pickles import convert_slots
+    from worldloom.store.sequences import SequenceStore
 
     source = source.expanduser()
     out = out.expanduser()
     shape = _parse_size(size) if size else None
+    if fps is not None and not 0 < fps < math.inf:
+        raise WorldloomError(f"--fps is {fps:g}: give frames a second, above 0")
     ingesting.check_target(source, out)
     if source.suffix.lower() in (".pkl", ".pickle"):
         return print(f"Wrote the slots of {convert_slots(source, out)} video(s) to {out}.")
     videos = read_source(source, ReadOptions(camera=camera, action_key=action_key))
-    skipped = ingesting.ingest(videos, out, size=shape, decoder=decoder.value, skip_bad=skip_bad)
+    skipped = ingesting.ingest(
+        videos, out, size=shape, max_fps=fps, decoder=decoder.value, skip_bad=skip_bad
+    )
     print(f"Wrote {len(videos) - len(skipped)} episode(s) to {out}.")
+    if fps:
+        rates = {row["fps"] for row in SequenceStore(out, "episodes").records}
+        print(f"Frames a second: {', '.join(sorted({f'{rate:.3g}' for rate in rates}))}.")

@@ -32,7 +32,7 @@ def counted_tracks(reference: np.ndarray) -> np.ndarray:
     return enough | (frames >= max(fourth_longest, FEWEST_FRAMES))
 
 
-def _held(tracks: np.ndarray) -> np.ndarray:
+def last_seen(tracks: np.ndarray) -> np.ndarray:
     """Tracks (T, N, 2) in which a lost point stays where it was last seen."""
     times = np.arange(len(tracks))[:, None] * np.isfinite(tracks[..., 0])
     return np.take_along_axis(tracks, np.maximum.accumulate(times)[..., None], 0)
@@ -53,6 +53,6 @@ def charged_fdce(
     lost = np.isnan(generated[1:, :, 0])
     expected = np.isfinite(reference[1:, :, 0]) if same_seeds else np.ones_like(lost)
     return Charged(
-        chamfer(_held(generated), reference, LOST_CHARGE * side * lost),
+        chamfer(last_seen(generated), reference, LOST_CHARGE * side * lost),
         float(lost[expected].mean()),
     )

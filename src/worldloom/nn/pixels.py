@@ -17,11 +17,15 @@ def to_frames(pixels: Tensor) -> np.ndarray:
     return (255 * pixels.movedim(-3, -1)).round().clamp(0, 255).byte().cpu().numpy()
 
 
-def checked_frames(frames: np.ndarray | Tensor, size: tuple[int, int], ndim: int) -> Tensor:
-    """A caller's frames (..., H, W, 3) uint8, with at least `ndim` dimensions, as a tensor."""
+def checked_frames(frames: np.ndarray | Tensor, size: tuple[int, int] | None, ndim: int) -> Tensor:
+    """A caller's frames (..., H, W, 3) uint8, with at least `ndim` dimensions, as a tensor.
+
+    With no `size`, any will do.
+    """
     found = frames if isinstance(frames, Tensor) else torch.from_numpy(np.array(frames))
-    if found.ndim < ndim or found.shape[-3:] != (*size, 3) or found.dtype != torch.uint8:
-        wanted = ", ".join(["T"] * (ndim - 3) + [str(side) for side in (*size, 3)])
+    shape = (*(size or found.shape[-3:-1]), 3)
+    if found.ndim < ndim or found.shape[-3:] != shape or 0 in shape or found.dtype != torch.uint8:
+        wanted = ", ".join(["T"] * (ndim - 3) + [str(side) for side in (*(size or "HW"), 3)])
         raise WorldloomError(
             f"this model needs frames ({wanted}) uint8, not {tuple(found.shape)} {found.dtype}"
         )

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.bridge import Bridge
+from worldloom.cdlam.bridge import Bridge, TrueCommands
 from worldloom.cdlam.lam import Lam
 from worldloom.cjepa.aloe import Aloe
 from worldloom.cjepa.reasoner import ProgramReasoner
@@ -13,7 +13,8 @@ from worldloom.pipeline.systems import every_model
 from worldloom.prm.decoder import Decoder
 from worldloom.store.checkpoints import load_one_of
 
-FIXED_MODELS = Aloe, ProgramReasoner, Lam, Acwm, Bridge, Decoder  # which no `system` chooses
+# Those that no `system` chooses.
+FIXED_MODELS = Aloe, ProgramReasoner, Lam, Acwm, Bridge, TrueCommands, Decoder
 
 
 def load_model(path: str | PathLike[str], system: type | None = None) -> Any:

@@ -1,11 +1,12 @@
 """The papers' own figures, and the layout of each study's tables."""
 
+from collections.abc import Iterable
 from pathlib import Path
 
 from pydantic import Field
 
 from worldloom.pipeline.params import Section, read_yaml
-from worldloom.stats.claims import Better
+from worldloom.stats.claims import Better, Claim
 
 PAPERS = Path(__file__).with_name("papers.yaml")
 
@@ -21,7 +22,11 @@ class Column(Section):
     percent: bool = False
     format: str = ".3g"
     needs: list[str] = Field(default_factory=list)
+    needs_if_tested: list[str] = Field(default_factory=list)
     outputs: str = "outputs"
+
+    def floors(self, tested: Iterable[Claim]) -> list[str]:
+        return self.needs + [claim.id for claim in tested if claim.id in self.needs_if_tested]
 
 
 class Row(Section):

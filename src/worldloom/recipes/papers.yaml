@@ -39,11 +39,14 @@ columns:
   tokens: {title: tokens}
   candidates: {title: most candidates a plan, format: .0f}
   seconds_per_plan: {title: seconds a plan, format: .3f}
-  recorded_fdce: &videos {title: FDCE, better: lower, format: .3f, needs: [cdlam.beats_still, cdlam.follows_actions], outputs: videos}
+  recorded_fdce: &videos
+    {title: FDCE, better: lower, format: .3f, needs: [cdlam.beats_still, cdlam.follows_actions], needs_if_tested: [cdlam.moves_objects, cdlam.detects_planted_bias], outputs: videos}
   own_fdce: {<<: *videos, title: Stage 2 FDCE, format: .2f, needs: [cdlam.beats_still]}
   zero_response: &latents {title: still-pair response, better: lower, format: .3f, needs: [cdlam.beats_still], outputs: latents}
   camera_shift: {<<: *latents, title: camera response, format: .2f}
   embodiment: {<<: *latents, title: embodiment probe (%), percent: true, format: .0f}
+  recorded_object_error: {<<: *videos, title: error of the handled object, format: .2f}
+  few_labels_r2: {<<: *latents, title: R² from few labels, better: higher}
   rank_correlation: {<<: *videos, title: policy ranks, better: higher, format: .2f}
   debiasing_pairs: {title: frame pairs on offer, format: .0f}
   debiasing_videos_seen: {title: videos seen, format: .0f}
@@ -188,7 +191,7 @@ studies:
           The paper measures this table under a protocol of its own. The embodiment probe is a linear
           one that tells the hand's videos from the robot's by their latents; 50% is chance.
         control: cdlam
-        columns: [recorded_fdce, own_fdce, zero_response, camera_shift, embodiment, rank_correlation]
+        columns: [recorded_fdce, own_fdce, few_labels_r2, zero_response, camera_shift, embodiment, rank_correlation]
         rows:
           - {arm: cdlam, label: all three, paper: {recorded_fdce: "17.23"}}
           - {arm: no_weighting, label: without foreground weighting, paper: {recorded_fdce: "18.40"}}

@@ -48,7 +48,7 @@ def _comparison(
             theirs,
             doubt=constant_doubt(results, lead.outputs, row.arm, control),
             kind="paper" if {row.arm, control} <= quoted else "ours",
-            needs=lead.needs,
+            needs=lead.floors(claims.settled),
         )
     claim = next((claim for claim in claims.judged if claim.id == id), None)
     if claim is None:
@@ -63,7 +63,9 @@ def _comparison(
 
 def _doubts(results: pd.DataFrame, rows: list[Row], lead: Column, claims: Claims) -> list[str]:
     """Why a table's rows have no verdict, whatever their intervals."""
-    floors = floor_doubt(lead.needs, {claim.id: claim.verdict for claim in claims.settled})
+    floors = floor_doubt(
+        lead.floors(claims.settled), {claim.id: claim.verdict for claim in claims.settled}
+    )
     constant = constant_doubt(results, lead.outputs, *(row.arm for row in rows))
     doubts = {
         f"This table gives no verdict. {floors}": floors,

@@ -27,12 +27,12 @@ def tinted(frames: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return (0.4 * frames + 0.6 * PALETTE[labels % len(PALETTE)]).astype(np.uint8)
 
 
-def side_by_side(videos: Sequence[np.ndarray], fps: float) -> str:
+def side_by_side(videos: Sequence[np.ndarray], fps: float, height: int = PANEL_HEIGHT) -> str:
     """One MP4 of videos (T, H, W, 3) of the same length."""
 
     def panel(video: np.ndarray) -> np.ndarray:
-        width = 2 * max(1, round(PANEL_HEIGHT * video.shape[2] / video.shape[1] / 2))
-        resized = np.stack([cv2.resize(frame, (width, PANEL_HEIGHT)) for frame in video])
+        width = 2 * max(1, round(height * video.shape[2] / video.shape[1] / 2))
+        resized = np.stack([cv2.resize(frame, (width, height)) for frame in video])
         return np.pad(resized, ((0, 0), (0, 0), (0, 2), (0, 0)), constant_values=255)
 
     content = io.BytesIO()

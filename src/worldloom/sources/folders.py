@@ -16,8 +16,11 @@ def _natural_order(path: Path) -> list[str | int]:
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
-def find_files(source: Path, suffixes: Collection[str]) -> list[Path]:
-    """Files at any depth, in natural order (2 before 10). Hidden files and folders are left out."""
+def find_files(source: Path, suffixes: Collection[str] | None) -> list[Path]:
+    """Files at any depth, in natural order (2 before 10), with these suffixes or with any.
+
+    Hidden files and folders are left out.
+    """
     found = []
     visited = set()
     for folder, subfolders, files in os.walk(source, followlinks=True):
@@ -27,7 +30,7 @@ def find_files(source: Path, suffixes: Collection[str]) -> list[Path]:
             continue
         visited.add(os.path.realpath(folder))
         paths = (Path(folder, name) for name in files if not name.startswith("."))
-        found += [path for path in paths if path.suffix.lower() in suffixes]
+        found += [path for path in paths if suffixes is None or path.suffix.lower() in suffixes]
     return sorted(found, key=_natural_order)
 
 

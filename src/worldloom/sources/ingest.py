@@ -9,6 +9,7 @@ import numpy as np
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import Bar
 from worldloom.sources.frames import frame_rate, open_frames
+from worldloom.sources.rates import stride_for
 from worldloom.sources.recordings import Recording, Rows, Segment
 from worldloom.sources.video import Decoder, in_blocks
 from worldloom.store.folders import MANIFEST, read_json, read_manifest, staged
@@ -118,7 +119,7 @@ def ingest(
     def write(writer: SequenceWriter, names: Sequence[str], bar: Bar) -> None:
         writer.details["skipped"] = dict(unreadable)
         for name in names:
-            stride = max(1, round(rates[name] / max_fps)) if max_fps else 1
+            stride = stride_for(rates[name], max_fps)
             record: dict[str, Any] = {"name": name, "fps": rates[name] / stride, "stride": stride}
             try:
                 record["native_size"], frames = open_frames(videos[name], stride, decoder)

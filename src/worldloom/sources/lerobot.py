@@ -37,6 +37,10 @@ NOT_CAPTIONS = {"", "valid", "invalid"}
 Place = tuple[Path, np.ndarray]
 
 
+def episode_name(number: int) -> str:
+    return f"episode_{number:06d}"
+
+
 def _open(path: Path) -> pq.ParquetFile:
     require_file(path)
     try:
@@ -85,7 +89,7 @@ def _numbers(path: Path) -> tuple[int, ...]:
     return tuple(map(int, re.findall(r"\d+", f"{path.parent.name} {path.stem}")[-2:]))
 
 
-def _places(root: Path) -> tuple[dict[int, Place], dict[str, WorldloomError]]:
+def episode_places(root: Path) -> tuple[dict[int, Place], dict[str, WorldloomError]]:
     """Where each episode's rows are, and the error of each file that cannot be read."""
     places, broken = {}, {}
     for path in find_files(root / "data", (".parquet",)):
@@ -172,7 +176,7 @@ def _video(
 def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
     require_file(root / "meta/info.json")
     info = read_json(root / "meta/info.json")
-    places, broken = _places(root)
+    places, broken = episode_places(root)
     if not places:
         raise next(
             iter(broken.values()),
@@ -220,12 +224,12 @@ def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
         name: Recording(root / "data", problem=str(error)) for name, error in broken.items()
     }
     absent = [
-        f"episode_{number:06d}"
+        episode_name(number)
         for number in episodes
         if isinstance(number, int) and number not in places
     ]
     for number, place in places.items():
-        name = f"episode_{number:06d}"
+        name = episode_name(number)
         about = episodes.get(number, {})
         video = (
             _video(videos[camera], camera, number, about, len(place[1]))

@@ -90,6 +90,12 @@ def floor_doubt(needs: Iterable[str], verdicts: Mapping[str, Verdict]) -> str:
     )
 
 
+def _left_open(difference: Estimate, better: Better) -> str:
+    low, high = abs(difference.low or 0), abs(difference.high or 0)
+    gain, loss = (high, low) if better == "higher" else (low, high)
+    return f"The interval leaves open a gain of up to {gain:.2g}, or a loss of up to {loss:.2g}."
+
+
 def judge(
     id: str,
     metric: str,
@@ -121,6 +127,8 @@ def judge(
     else:
         note = ONE_SEED if seeds == 1 else ""
         verdict = "supported" if min(signs) > 0 else "refuted" if max(signs) < 0 else verdict
+        if verdict == "inconclusive":
+            note = f"{_left_open(difference, better)} {note}".strip()
     return Claim(
         id, metric, better, sides[0], sides[1],
         difference.value, difference.low, difference.high, episodes, seeds, verdict, note,

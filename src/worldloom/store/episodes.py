@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -20,20 +21,21 @@ class Episode:
     frames: LazySequence
     actions: np.ndarray | None
     caption: str | None
+    fps: float | None = None
+
+
+def _episode(store: SequenceStore, record: dict[str, Any]) -> Episode:
+    name = record["name"]
+    frames = store.sequence(name, "frames")
+    frames.fps = record.get("fps")
+    actions = store.sequence(name, "actions")[:] if store.has(name, "actions") else None
+    return Episode(name, frames, actions, record.get("caption"), frames.fps)
 
 
 def open_episodes(path: str | PathLike[str]) -> list[Episode]:
     """The episodes of a store written by `worldloom ingest` or by a `decode` stage."""
     store = SequenceStore(Path(path).expanduser(), "episodes")
-    return [
-        Episode(
-            name,
-            store.sequence(name, "frames"),
-            store.sequence(name, "actions")[:] if store.has(name, "actions") else None,
-            record.get("caption"),
-        )
-        for name, record in zip(store.names(), store.records, strict=True)
-    ]
+    return [_episode(store, record) for record in store.records]
 
 
 def require_frames(frames: Frames) -> None:

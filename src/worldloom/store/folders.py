@@ -54,6 +54,15 @@ def staged(path: Path) -> Iterator[Path]:
         folder.rename(path)
 
 
+@contextmanager
+def staged_file(path: Path) -> Iterator[Path]:
+    """Yield a path to write to. Its file replaces `path` only if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(SCRATCH, ".", path.parent) as scratch:
+        yield Path(scratch, path.name)
+        Path(scratch, path.name).replace(path)
+
+
 def fresh_progress(label: str) -> Path | None:
     """`resume.progress_folder`, once what other params, inputs or code left beside it is gone."""
     folder = resume.progress_folder(label)

@@ -96,6 +96,8 @@ def write_sequences(path: Path, kind: str) -> Iterator[SequenceWriter]:
 class LazySequence:
     """One episode's rows, (T, ...). Indexes like an array, and reads only the rows asked for."""
 
+    fps: float | None = None  # of an opened episode's frames, so that a model can check it
+
     def __init__(self, array: Reader, start: int, stop: int) -> None:
         self._array, self._start = array, start
         self.shape: tuple[int, ...] = (stop - start, *array.row_shape)

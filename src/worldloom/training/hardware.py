@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import NonNegativeInt, PositiveInt
+from pydantic import NonNegativeInt, PositiveInt, ValidationError
 
 from worldloom.nn.kernels import cpu_has_bf16
 from worldloom.pipeline.errors import WorldloomError
@@ -50,3 +50,11 @@ class Hardware(Section):
         precision = self.resolved_precision()
         dtype = torch.float16 if precision == "fp16" else torch.bfloat16
         return torch.autocast(self.torch_device().type, dtype, enabled=precision != "fp32")
+
+
+def device_named(name: str) -> torch.device:
+    """For a command's `--device`."""
+    try:
+        return Hardware.model_validate({"device": name.lower()}).torch_device()
+    except (ValidationError, WorldloomError):
+        raise WorldloomError(f"--device is {name}, but torch finds no such device") from None

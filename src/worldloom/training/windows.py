@@ -71,8 +71,8 @@ class Windows(Sampler):
         self.in_memory = data.in_memory
         self.offsets = frameskip * np.arange(frames)
         counts = np.maximum(0, data.lengths(sequences[-1]) - self.offsets[-1])
-        self._firsts = np.cumsum([0, *counts])
-        if not self._firsts[-1]:
+        self.firsts = np.cumsum([0, *counts])
+        if not self.firsts[-1]:
             raise WorldloomError(
                 f"a training window spans {self.offsets[-1] + 1} frames, and no episode of its "
                 "split has that many. Lower the history or the frameskip."
@@ -80,9 +80,12 @@ class Windows(Sampler):
 
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
         """Each window's episode and first row."""
-        windows = in_passes(int(self._firsts[-1]), seed, step, size)
-        episodes = np.searchsorted(self._firsts, windows, "right") - 1
-        return np.stack([episodes, windows - self._firsts[episodes]], 1)
+        return self.located(in_passes(int(self.firsts[-1]), seed, step, size))
+
+    def located(self, windows: np.ndarray) -> np.ndarray:
+        """The episode and first row of windows, which are numbered through all episodes."""
+        episodes = np.searchsorted(self.firsts, windows, "right") - 1
+        return np.stack([episodes, windows - self.firsts[episodes]], 1)
 
     def load(self, chosen: np.ndarray) -> Arrays:
         rows = chosen[:, 1:2] + self.offsets

@@ -48,7 +48,7 @@ RECIPES = {
         "data/cdlam/clips",
         "cdlam",
         ("recorded_fdce", "own_fdce"),
-        ("zero_response", "rank_correlation"),
+        ("recorded_object_error", "few_labels_r2", "zero_response", "rank_correlation"),
     ),
     "prm": Recipe("data/prm/play", "prm_stable", ("model_changed_l2",)),
 }

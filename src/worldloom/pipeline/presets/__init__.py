@@ -14,7 +14,7 @@ FOLDER = Path(__file__).parent
 DEFAULTS = "small"
 # What describes the user's data and machine, rather than the size of the experiment.
 KEPT = (
-    "source", "sources", "read", "published_slots", "actions",
+    "source", "sources", "read", "published_slots", "actions.source", "actions.kind",
     "prompts", "backbone.model", "sam.model", "verbs.model",
     "skip_bad", "video.decoder", "hardware.*", "processes",
 )  # fmt: skip

@@ -120,6 +120,9 @@ plan:
 # ours is a transformer on pixel patches, and the paper gives no schedule for pretraining either.
 cdlam:
   seeds: [0, 1, 2]
+  arms:
+    ceiling:
+      adapt: {steps: 8000, lr: 2.5e-5}
   world:
     videos: {human: 20000, robot: 5000}
     size: 320
@@ -139,6 +142,7 @@ cdlam:
       model:
         patch: 16
         local_flow: false
+        holding: false
         encoder: {layers: 24, width: 1024, heads: 16, mlp_dim: 4096}
         decoder:
           layers: null
@@ -150,6 +154,8 @@ cdlam:
         decoder:
           layers: null
           painter: {patch: 16, transformer: {layers: 28, width: 1024, heads: 16, mlp_dim: 4096}}
+        carried: 0
+        robust_scale: null
         drawn_frames: null
         latent_dropout: 0.1
         sampling_steps: 35

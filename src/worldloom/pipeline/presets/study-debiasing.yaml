@@ -3,6 +3,7 @@ studies: {debiasing: cdlam}
 
 cdlam:
   arms:
+    ceiling: null
     no_weighting:
       lam:
         objective: {reconstruction: plain}

@@ -3,6 +3,7 @@ studies: {efficiency: cdlam}
 
 cdlam:
   arms:
+    ceiling: null
     cdlam:
       curve: [0, 10, 30, 100]
     baseline:

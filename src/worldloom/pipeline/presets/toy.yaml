@@ -44,6 +44,8 @@ cdlam:
     baseline:
       pretrain_acwm:
         model: {decoder: {layers: {transformer: {layers: 2}}}}
+    planted: null
+    ceiling: null
   world:
     videos: {human: 6, robot: 6}
     size: 64

@@ -7,8 +7,9 @@ from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from worldloom.cdlam.arms import Arm, OwnArm
 from worldloom.cdlam.audit import AuditConfig
-from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing
-from worldloom.cdlam.corpus import ActionsConfig
+from worldloom.cdlam.commands import ActionsConfig
+from worldloom.cdlam.conditions import EvalConfig
+from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing, VideoTraining
 from worldloom.cdlam.lam import LamPretraining
 from worldloom.cdlam.mask_labels import MaskingConfig
 from worldloom.pipeline.params import Name, Section, Side
@@ -18,7 +19,6 @@ from worldloom.recipes.cdlam.paths import WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.recordings import ReadOptions
-from worldloom.training.config import TrainConfig
 from worldloom.verbs.labelling import VerbConfig
 from worldloom.worlds.tabletop.dataset import COMMAND_DIM, TabletopConfig
 
@@ -26,12 +26,6 @@ from worldloom.worlds.tabletop.dataset import COMMAND_DIM, TabletopConfig
 class Pretraining(Section):
     lam: LamPretraining
     acwm: AcwmPretraining
-
-
-class EvalConfig(Section):
-    frames: int = Field(ge=2)
-    lpips: bool
-    policy_scenes: NonNegativeInt
 
 
 class CdlamSection(Section):
@@ -47,9 +41,9 @@ class CdlamSection(Section):
     verbs: VerbConfig
     pretrain: Pretraining
     lam: Debiasing
-    acwm: TrainConfig
+    acwm: VideoTraining
     bridge: BridgeTraining
-    adapt: TrainConfig
+    adapt: VideoTraining
     curve: list[NonNegativeInt]
     audit: AuditConfig
     eval: EvalConfig
@@ -96,6 +90,10 @@ class CdlamParams(SharedParams):
                 raise ValueError(
                     "cdlam.pretrain.acwm.start_from_lam needs the same decoder.layers in both "
                     "models, but for more transformer layers"
+                )
+            if acwm.carried and not lam.holding:
+                raise ValueError(
+                    "cdlam.pretrain.acwm.model.carried needs cdlam.pretrain.lam.model.holding"
                 )
             if (frames := max(acwm.frames, cdlam.eval.frames) + 1) > cdlam.decode.min_frames:
                 raise ValueError(

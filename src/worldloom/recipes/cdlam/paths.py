@@ -25,8 +25,10 @@ REPORTS = Path("reports/cdlam")
 CURVES = REPORTS / "curves"
 
 NO_POLICIES = (
-    "Ranking policies needs the built-in robot at its own frame rate, with absolute actions, and "
-    "cdlam.eval.policy_scenes above 0."
+    "Ranking policies needs the built-in robot at its own frame rate, with absolute actions and no "
+    "delay, and cdlam.eval.policy_scenes above 0."
 )
 NO_STAGE_3 = "No source has actions, so Stage 3 is left out."
-NO_COMMANDS = "No source has actions, and a world model from elsewhere is driven by commands."
+NO_COMMANDS = "No source has actions, and this world model is driven by commands."
+NO_LAM = "This arm's world model is driven by commands, so it has no LAM."
+NO_LATENTS = "Every arm is driven by commands, so none has latent actions."

@@ -1,33 +1,23 @@
 """The parts of the `cdlam` report."""
 
 from collections.abc import Mapping
-from itertools import islice
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from worldloom.cdlam.clips import SEEDED_IN
 from worldloom.cdlam.conditions import CONDITIONS
-from worldloom.recipes.cdlam.paths import NO_POLICIES, NO_STAGE_3, ROLLOUTS, SCORES
+from worldloom.recipes.cdlam.paths import NO_LATENTS, NO_POLICIES, NO_STAGE_3, ROLLOUTS, SCORES
 from worldloom.recipes.cdlam.results import has_stage_3, headline
+from worldloom.recipes.runs import read_runs
 from worldloom.report.page import Figure, Part, Table, score_cell
-from worldloom.report.pictures import scatter_chart, side_by_side, tinted, with_tracks
+from worldloom.report.pictures import PANEL_HEIGHT, scatter_chart, side_by_side, tinted, with_tracks
 from worldloom.stats.ranks import rank_correlation
 from worldloom.store.sequences import SequenceStore
 
 CLIP_FPS = 5
 MAX_VIDEO_FRAMES = 160
-NO_LATENTS = "Every arm was trained elsewhere, so none has latent actions."
-AUDIT_ROWS = {
-    "zero_response": "response to a still pair",
-    "camera_shift_x": "response to a shift in x",
-    "camera_shift_y": "response to a shift in y",
-    "shortcut_leakage": "shortcut leakage",
-    "preservation": "preservation",
-    "embodiment": "a probe's accuracy at naming the source",
-    "bridge_r2": "bridge R²",
-    "read_out_r2": "read-out R²",
-}
 ABOUT = {
     2: "The world model is driven by the latents that its LAM reads from the true clip (own), or "
     "from another clip (own transferred).",
@@ -37,35 +27,41 @@ ABOUT = {
 }
 
 
+def _shown(clips: SequenceStore, stage: int, count: int) -> list[dict[str, Any]]:
+    """The first clip of each of the first videos. Those with a handled object go first."""
+    firsts = [c for c in clips.records if c[f"donor_stage{stage}"] and not c["rank"]]
+    return sorted(firsts, key=lambda clip: not clips.has(clip["name"], "object"))[:count]
+
+
 def rollout_part(
     results: pd.DataFrame, clips: SequenceStore, arms: list[str], seed: int, count: int
 ) -> Part:
     condition, stage = headline(results)
+    scores = read_runs(SCORES, "scores.parquet", arms, [seed])
+    fdces = scores[scores.condition == condition].set_index(["clip", "arm"]).fdce
     figures = []
-    for clip in islice((c for c in clips.records if c[f"donor_stage{stage}"]), count):
-        name = clip["name"]
-        shown = [(clips.sequence(name, "frames"), clips.sequence(name, "tracks"))] + [
+    for name in (clip["name"] for clip in _shown(clips, stage, count)):
+        shown = [(clips.sequence(name, "frames")[:], clips.sequence(name, "tracks"))] + [
             (
-                SequenceStore(ROLLOUTS / f"{arm}-{seed}", "rollouts").sequence(name, condition),
+                SequenceStore(ROLLOUTS / f"{arm}-{seed}", "rollouts").sequence(name, condition)[:],
                 SequenceStore(SCORES / f"{arm}-{seed}/tracks", "tracks").sequence(name, condition),
             )
             for arm in arms
         ]
-        panels = [
-            np.stack(list(with_tracks(video, tracks[:][SEEDED_IN["fdce"]])))
-            for video, tracks in shown
-        ]
-        scores = results[(results.episode == name) & (results.seed == seed)].set_index("arm")[
-            f"{condition}_fdce"
-        ]
+        panels = []
+        for video, tracks in shown:
+            points = tracks[:][SEEDED_IN["fdce"]]
+            plain, tracked = (
+                np.stack(list(with_tracks(video, p))) for p in (points[:, :0], points)
+            )
+            panels.append(np.concatenate([plain, tracked], 1))
         labels = [
-            f"{arm} ({'no usable track' if np.isnan(scores[arm]) else f'{scores[arm]:.2f}'})"
-            for arm in arms
+            f"{arm} ({'no usable track' if np.isnan(fdce) else f'{fdce:.2f}'})"
+            for arm, fdce in fdces[name].items()
         ]
-        figures.append(
-            Figure(side_by_side(panels, CLIP_FPS), f"{name}: truth, {', '.join(labels)}")
-        )
-    text = [f"The first test clips of Stage {stage}, with their tracks and FDCE."]
+        uri = side_by_side(panels, CLIP_FPS, 2 * PANEL_HEIGHT)
+        figures.append(Figure(uri, f"{name}: truth, {', '.join(labels)}"))
+    text = [f"The first test clips of Stage {stage}, with their FDCE. Below each are its tracks."]
     return Part("Rollouts", text, figures=figures)
 
 
@@ -78,6 +74,8 @@ def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
     scores = {
         "lost": "share of points lost",
         "fdce_true_mask": "FDCE on true masks",
+        "body_error": "error of the body",
+        "object_error": "error of the handled object",
         "psnr": "PSNR",
         "foreground_psnr": "foreground PSNR",
         "ssim": "SSIM",
@@ -102,7 +100,8 @@ def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
     header = ["actions", "arm", "FDCE", "median", "no usable track", *scores.values()]
     text = [
         f"{ABOUT[stage]} FDCE is in the model's pixels. A point that is lost in a generated "
-        "video is charged for. Clips whose reference has no usable track are in no mean."
+        "video is charged for. An episode's score is the mean of its clips'. Clips whose reference "
+        "has no usable track are in no mean."
     ]
     return Part(f"Stage {stage}", text, [Table(header, rows)])
 
@@ -116,35 +115,16 @@ def breakdown_part(results: pd.DataFrame, arms: list[str]) -> Part:
         for primitive, group in clips.groupby("primitive")
     ]
     points = {arm: clips[clips.arm == arm][columns].dropna().to_numpy() for arm in arms}
-    caption = "A point is a clip."
+    caption = "A point is an episode."
     if np.isfinite(correlation := clips[columns].corr(min_periods=3).iloc[0, 1]):
         caption += f" PSNR explains {correlation**2:.0%} of the variance of FDCE."
     chart = Figure(scatter_chart(points, "PSNR (dB)", "FDCE (pixels)"), caption)
     return Part(
         f"Stage {stage} FDCE by primitive, and against PSNR",
         [],
-        [Table(["primitive", *arms, "clips"], rows)],
+        [Table(["first clip's primitive", *arms, "episodes"], rows)],
         [chart],
     )
-
-
-def audit_part(results: pd.DataFrame, arms: list[str], shift: float) -> Part:
-    if not arms:
-        return Part("Latents", [NO_LATENTS])
-    rows = [
-        [title, *(score_cell(results, arm, key) for arm in arms)]
-        for key, title in AUDIT_ROWS.items()
-    ]
-    ratios = results.groupby("arm").participation_ratio.mean()
-    rows.append(["participation ratio", *(f"{ratios[arm]:.3g}" for arm in arms)])
-    text = [
-        "A response is the norm of a probe's latent over that of the real pair's; a shift is "
-        f"{shift:g} "
-        "pixel(s). Preservation is the cosine between latents of one primitive in different "
-        "videos, "
-        "and leakage is how far the cosine between different primitives in one video exceeds it."
-    ]
-    return Part("Latents", text, [Table(["", *arms], [row for row in rows if any(row[1:])])])
 
 
 def policies_part(results: pd.DataFrame, outcomes: pd.DataFrame | None, arms: list[str]) -> Part:
@@ -208,6 +188,8 @@ def labels_part(
             "the true "
             "tracks, over up to 49 frames: that is FDCE's noise floor."
         )
+        if search := score_cell(results, results.arm.iloc[0], "object_search_error"):
+            text.append(f"In the true clips, the handled object is found {search} pixels off.")
     else:
         text.append("The sources have no true masks or tracks, so neither is graded.")
     used = {name: number for name, number in pairs.items() if number}

@@ -1,10 +1,11 @@
-"""Gathering every arm's scores into one table, the claims and the headline metrics."""
+"""Gathering every arm's scores into one table, and the headline metrics."""
 
+import re
 from collections.abc import Sequence
-from dataclasses import replace
 
 import pandas as pd
 
+from worldloom.cdlam.part_errors import PARTS
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.cdlam.paths import (
     ADAPTED,
@@ -12,22 +13,21 @@ from worldloom.recipes.cdlam.paths import (
     BRIDGES,
     LAMS,
     NO_COMMANDS,
-    NO_POLICIES,
-    NO_STAGE_3,
     POLICIES,
     SCORES,
 )
 from worldloom.recipes.runs import read_runs
-from worldloom.stats.claims import Claims, Scores
-from worldloom.stats.constant import constant_doubt, nearly_all
+from worldloom.stats.claims import Scores
+from worldloom.stats.constant import nearly_all
 from worldloom.stats.ranks import rank_correlation
 from worldloom.store.folders import read_json, why_skipped
 from worldloom.store.sequences import SequenceStore
 
 KEY = ["arm", "seed", "episode"]
-GRADES = ["mask_iou", "tracker_error"]
+GRADES = ["mask_iou", "tracker_error", "object_search_error"]
 SAME_FDCE = 0.05  # pixels
 SAME_LATENT = 0.01  # in a ratio of lengths, or a cosine
+COLLAPSED = 1.2  # effective dimensions of the latents, by their participation ratio
 
 
 def read_outcomes(arms: list[str], seeds: list[int]) -> pd.DataFrame | None:
@@ -50,11 +50,15 @@ def scene_correlations(outcomes: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=[*KEY, "rank_correlation", "other_scene_correlation"])
 
 
+def has_lam(arm: str, seed: int) -> bool:
+    return not why_skipped(LAMS / f"{arm}-{seed}")
+
+
 def _efforts(arms: list[str], seeds: list[int], stage_3: bool) -> pd.DataFrame:
     """How much data and training each run had."""
     return pd.DataFrame(
         {"arm": arm, "seed": seed}
-        | read_json(LAMS / f"{arm}-{seed}/effort.json")
+        | (read_json(LAMS / f"{arm}-{seed}/effort.json") if has_lam(arm, seed) else {})
         | (read_json(ADAPTED / f"{arm}-{seed}/effort.json") if stage_3 else {})
         for arm in arms
         for seed in seeds
@@ -85,16 +89,18 @@ def videos_are_constant(run: pd.DataFrame) -> bool:
 
 
 def with_constant_marks(results: pd.DataFrame) -> pd.DataFrame:
-    """Adds `constant_latents` and `constant_videos`, which each hold for a whole run."""
-    results = results.assign(constant_latents=False, constant_videos=False)
+    """Adds `constant_latents`, `constant_videos` and `collapsed`. Each holds for a whole run."""
+    results = results.assign(constant_latents=False, constant_videos=False, collapsed=False)
     for _, run in results.groupby(KEY[:2]):
         results.loc[run.index, "constant_latents"] = latents_are_constant(run)
         results.loc[run.index, "constant_videos"] = videos_are_constant(run)
+        if "participation_ratio" in run:
+            results.loc[run.index, "collapsed"] = run.participation_ratio.min() < COLLAPSED
     return results
 
 
 def scored_arms(arms: list[str], seeds: list[int]) -> list[str]:
-    """Without a source that has actions, a user's world model has nothing to be driven by."""
+    """Without a source that has actions, an arm with no LAM has nothing to be driven by."""
     scored = [arm for arm in arms if not why_skipped(SCORES / f"{arm}-{seeds[0]}")]
     if not scored:
         raise WorldloomError(f"no arm could be scored. {NO_COMMANDS}")
@@ -106,22 +112,27 @@ def results_table(
 ) -> pd.DataFrame:
     """One row for each arm, seed and test episode or scene. Scores are in `<condition>_<score>`.
 
-    The `own` arms were trained elsewhere, so they have no latents, bridge or effort.
+    An episode's score is the mean of its clips'. The `own` arms were trained elsewhere.
     """
     trained = [arm for arm in arms if arm not in own]
     scores = read_runs(SCORES, "scores.parquet", arms, seeds)
-    wide = scores.pivot(index=KEY, columns="condition")
+    scores = scores.drop(columns="clip").groupby([*KEY, "condition"], sort=False).mean()
+    wide = scores.reset_index().pivot(index=KEY, columns="condition")
     wide.columns = [f"{condition}_{score}" for score, condition in wide.columns]
     # A condition's FDCE stays even where every clip failed, so that the failures are counted.
     wide = wide.loc[:, wide.notna().any() | wide.columns.str.endswith("_fdce")]
-    rows = scores[KEY][scores.arm.isin(own)].drop_duplicates()
-    if trained:
-        audits = read_runs(AUDITS, "audit.parquet", trained, seeds)
+    with_lam = [arm for arm in trained if has_lam(arm, seeds[0])]
+    rows = wide.index.to_frame(index=False)
+    rows = rows[~rows.arm.isin(with_lam)]
+    if with_lam:
+        audits = read_runs(AUDITS, "audit.parquet", with_lam, seeds)
         rows = pd.concat([audits, rows], ignore_index=True) if len(rows) else audits
     results = rows.join(wide, on=KEY)
-    if trained and has_stage_3(results):
-        results = results.merge(read_runs(BRIDGES, "fit.parquet", trained, seeds), "left", KEY)
-    about = pd.DataFrame(clips.records).set_index("name")
+    if with_lam and has_stage_3(results):
+        results = results.merge(read_runs(BRIDGES, "fit.parquet", with_lam, seeds), "left", KEY)
+    about = pd.DataFrame(clips.records)
+    grades = about.groupby("episode")[GRADES].mean()
+    about = about.set_index("name").drop(columns=GRADES).join(grades)
     about = about.assign(stage2=about.donor_stage2.notna(), stage3=about.donor_stage3.notna())
     results = results.join(about[["primitive", "stage2", "stage3", *GRADES]], on="episode")
     if (outcomes := read_outcomes(arms, seeds)) is not None:
@@ -141,99 +152,24 @@ def headline(results: pd.DataFrame) -> tuple[str, int]:
     return ("recorded", 3) if has_stage_3(results) else ("own", 2)
 
 
-def _judge_own(
-    claims: Claims, results: pd.DataFrame, own: str, main: str, needs: list[str]
-) -> None:
-    """A user's world model against the two floors, and against the main arm."""
-    if own not in set(results.arm):
-        claims.left_out[f"cdlam.{own}.beats_still"] = NO_COMMANDS
-        return
-    fdce = Scores.of(results, own, "recorded_fdce")
-    floors = {
-        f"cdlam.{own}.beats_still": ("still_stage3_fdce", "frozen frame"),
-        f"cdlam.{own}.follows_actions": ("shuffled_fdce", "shuffled actions"),
-    }
-    doubt = constant_doubt(results, "videos", own)
-    for id, (column, name) in floors.items():
-        control = replace(Scores.of(results, own, column), name=name)
-        claims.add(id, "Stage 3 FDCE", "lower", fdce, control, doubt=doubt, kind="floor")
-    claims.add(
-        f"cdlam.{own}.beats_{main}",
-        "Stage 3 FDCE",
-        "lower",
-        fdce,
-        Scores.of(results, main, "recorded_fdce"),
-        doubt=constant_doubt(results, "videos", own, main),
-        needs=[*needs, *floors],
-    )
+def is_collapsed(results: pd.DataFrame, arm: str) -> bool:
+    """With any seed."""
+    return "collapsed" in results and bool(results.collapsed[results.arm == arm].any())
 
 
-def judge_claims(results: pd.DataFrame, arm: str, own: Sequence[str] = ()) -> Claims:
-    """`arm` is the main one, and `own` names the user's."""
-    claims = Claims()
-    condition, stage = headline(results)
-    fdce, named = f"{condition}_fdce", f"Stage {stage} FDCE"
+def _numbered(results: pd.DataFrame, pattern: str) -> dict[int, str]:
+    matches = (re.fullmatch(pattern, column) for column in results.columns)
+    return dict(sorted((int(match[1]), match[0]) for match in matches if match))
 
-    moves = ["cdlam.beats_still"]
-    floors = [*moves, "cdlam.follows_actions"] if stage == 3 else moves
 
-    def doubt(*arms: str, videos: bool = True) -> str:
-        """Videos are made from latents, so constant latents count against them too."""
-        of_videos = constant_doubt(results, "videos", *arms) if videos else ""
-        return constant_doubt(results, "latents", *arms) or of_videos
+def action_columns(results: pd.DataFrame) -> dict[int, str]:
+    """By an action's number, the column of its read-out's R²."""
+    return _numbered(results, r"action_(\d+)_r2")
 
-    def against(id: str, column: str, name: str) -> None:
-        control = replace(Scores.of(results, arm, column), name=name)
-        treatment = Scores.of(results, arm, fdce)
-        claims.add(
-            f"cdlam.{id}", named, "lower", treatment, control, doubt=doubt(arm), kind="floor"
-        )
 
-    def against_baseline(id: str, column: str, metric: str, needs: list[str]) -> None:
-        if arm == "baseline":
-            claims.left_out[f"cdlam.{id}"] = "There is no arm but the baseline."
-            return
-        claims.add(
-            f"cdlam.{id}",
-            metric,
-            "lower",
-            Scores.of(results, arm, column),
-            Scores.of(results, "baseline", column),
-            doubt=doubt(arm, "baseline", videos=column.endswith("_fdce")),
-            kind="paper",
-            needs=needs,
-        )
-
-    against("beats_still", f"still_stage{stage}_fdce", "frozen frame")
-    against_baseline("debiasing_lowers_fdce", fdce, named, floors)
-    if stage == 3:
-        against("follows_actions", "shuffled_fdce", "shuffled actions")
-        against_baseline("debiasing_lowers_stage2_fdce", "own_fdce", "Stage 2 FDCE", moves)
-        against_baseline("zero_action", "zero_fdce", "FDCE under zero actions", floors)
-    else:
-        claims.left_out |= dict.fromkeys(["cdlam.follows_actions", "cdlam.zero_action"], NO_STAGE_3)
-    transferred = "transferred_fdce" if stage == 3 else "own_transferred_fdce"
-    against_baseline("transfer", transferred, f"{named} with another clip's actions", floors)
-    against_baseline("camera_shift", "camera_shift", "response to a camera shift", moves)
-    if "rank_correlation" in results:
-        other = replace(
-            Scores.of(results, arm, "other_scene_correlation"), name="another scene's outcomes"
-        )
-        claims.add(
-            "cdlam.ranks_policies",
-            "rank correlation with the simulator",
-            "higher",
-            Scores.of(results, arm, "rank_correlation"),
-            other,
-            doubt=doubt(arm),
-            kind="ours",
-            needs=floors,
-        )
-    else:
-        claims.left_out["cdlam.ranks_policies"] = NO_POLICIES
-    for name in (name for name in own if name != arm):
-        _judge_own(claims, results, name, arm, floors)
-    return claims
+def label_columns(results: pd.DataFrame) -> dict[int, str]:
+    """By a count of labelled episodes, the column of the R² that they teach."""
+    return _numbered(results, r"labels_(\d+)_r2")
 
 
 def metrics(results: pd.DataFrame, arms: list[str], main: str) -> dict[str, object]:
@@ -245,8 +181,10 @@ def metrics(results: pd.DataFrame, arms: list[str], main: str) -> dict[str, obje
         "shortcut_leakage",
         "participation_ratio",
         "bridge_r2",
+        "read_out_r2",
         "embodiment",
         "rank_correlation",
+        *(name for name in results if name.endswith("_r2") and "labels_" in name),
     ]
     columns = {name: name for name in audited} | {
         "fdce": f"{condition}_fdce",
@@ -255,13 +193,23 @@ def metrics(results: pd.DataFrame, arms: list[str], main: str) -> dict[str, obje
         "fdce_stage2": "own_fdce",
         "psnr": f"{condition}_psnr",
     }
+    for part in PARTS:
+        columns[f"{part}_error"] = f"{condition}_{part}_error"
+        columns[f"{part}_error_still"] = f"still_stage{stage}_{part}_error"
 
     def of(arm: str) -> dict[str, float]:
         scores = {name: Scores.of(results, arm, column) for name, column in columns.items()}
         found = {name: s.estimate().value for name, s in scores.items() if not s.values.empty}
         fdces = results[(results.arm == arm) & results[f"stage{stage}"]][columns["fdce"]]
         median = {"fdce_median": float(fdces.median())} if fdces.notna().any() else {}
-        return found | median | {"unscored_clips": int(fdces.isna().sum())}
+        latents = {"collapsed": is_collapsed(results, arm)} if "zero_response" in found else {}
+        return found | median | latents | {"unscored_clips": int(fdces.isna().sum())}
 
     grades = results[GRADES].astype(float).mean().dropna().to_dict()
-    return grades | of(main) | {"arms": {arm: of(arm) for arm in arms if arm != main}}
+    actions = {
+        number: Scores.of(results, main, column).estimate().value
+        for number, column in action_columns(results).items()
+        if has_lam(main, results.seed.iloc[0])
+    }
+    by_action = {"read_out_r2_by_action": actions} if actions else {}
+    return grades | of(main) | by_action | {"arms": {arm: of(arm) for arm in arms if arm != main}}

@@ -10,12 +10,13 @@ from typing import Any
 import torch
 from torch import nn
 
-from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
+from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.arms import Arm
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.config import AcwmConfig, ObjectiveConfig
 from worldloom.cdlam.lam import PAIRS_AT_ONCE, Lam, SavedLamConfig
 from worldloom.cdlam.objective import LamObjective
+from worldloom.cdlam.training import acwm_config
 from worldloom.motion.workload import sam_pass
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.cdlam.paths import WORLD
@@ -77,6 +78,9 @@ def _arm_work(name: str, arm: Arm, lam: SavedLamConfig, own_pretraining: bool) -
     commands = [MadeUp((COMMAND_DIM,)), MadeUp((lam.latent_dim,))]
     adapting = arm.adapt.model_copy(update={"steps": arm.adapt.steps + sum(arm.curve)})
     stages = {"pretraining": arm.pretrain_acwm.train} if own_pretraining else {}
+    if arm.true_commands:
+        stages["Stage 3"] = adapting
+        return [_acwm(f"{name}, {s}", arm.pretrain_acwm.model, t, lam) for s, t in stages.items()]
     stages |= {"Stage 2": arm.acwm, "Stage 3": adapting}
     return [
         Training(
@@ -88,7 +92,7 @@ def _arm_work(name: str, arm: Arm, lam: SavedLamConfig, own_pretraining: bool) -
 
 
 def _acwm(name: str, config: AcwmConfig, train: TrainConfig, lam: SavedLamConfig) -> Training:
-    saved = SavedAcwmConfig(**config.model_dump(), size=lam.size, latent_dim=lam.latent_dim)
+    saved = acwm_config(config, lam)
     frames = saved.frames + 1
     inputs = [made_up_frames(frames, *saved.size), MadeUp((frames, saved.latent_dim))]
     return Training(name, train, partial(Acwm, saved), inputs)
@@ -110,7 +114,7 @@ def workload(params: CdlamParams) -> Workload:
     for name, overrides in cdlam.arms.items():
         if isinstance(arm := params.arm(name), Arm):
             trainings += _arm_work(name, arm, lam, bool(overrides.get("pretrain_acwm")))
-            lams += 1
+            lams += not arm.true_commands
         else:
             work.notes.append(f"{name} is trained elsewhere")
     work.trainings = [replace(training, runs=len(cdlam.seeds)) for training in trainings]

@@ -1,12 +1,12 @@
 """Writing the tabletop world as two folders of videos, in the layout that users' folders have."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from pydantic import Field, PositiveFloat
+from pydantic import Field, PositiveFloat, ValidationError, model_validator
 
 from worldloom.pipeline.params import MAX_SIDE, Section
 from worldloom.pipeline.progress import progress
@@ -31,6 +31,20 @@ class TabletopConfig(Section):
     frames: int = Field(ge=2)
     missing_captions: float = Field(ge=0, le=1)
     nuisance: Nuisance
+    bodies: dict[Body, dict[str, float]] = Field(default_factory=dict)  # their own nuisances
+
+    def nuisance_of(self, body: Body) -> Nuisance:
+        return Nuisance(**self.nuisance.model_dump() | self.bodies.get(body, {}))
+
+    @model_validator(mode="after")
+    def _bodies_name_nuisances(self) -> Self:
+        for body in self.bodies:
+            try:
+                self.nuisance_of(body)
+            except ValidationError as error:
+                fault = error.errors()[0]
+                raise ValueError(f"bodies.{body}.{fault['loc'][0]}: {fault['msg']}") from None
+        return self
 
 
 def random_colours(rng: np.random.Generator) -> tuple[dict[str, str], dict[str, Colour]]:
@@ -46,13 +60,14 @@ def _write_episode(
     script = Script(rng)
     skills = script.run(config.frames)
     names, colours = random_colours(rng)
-    rendered = render(script.steps, body, colours, config.nuisance, config.size, rng)
+    rendered = render(script.steps, body, colours, config.nuisance_of(body), config.size, rng)
     write_video(path, rendered.frames, config.fps)
     np.savez_compressed(
         path.with_suffix(".truth.npz"),
         masks=rendered.masks,
         tracks=rendered.tracks,
         visible=rendered.visible,
+        **rendered.parts,  # type: ignore[arg-type]
     )
     if body == "robot":
         np.save(

@@ -43,7 +43,7 @@ def stage_scene(nuisance: Nuisance, size: int, frames: int, rng: np.random.Gener
     script = Script(rng)
     script.take("block")
     # A first frame has no shake to speak of, and without it the block is where the script says.
-    steady = nuisance.model_copy(update={"shake": 0.0})
+    steady = nuisance.model_copy(update={"shake": 0.0, "follow": 0.0})
     first = render(script.steps[-1:], "robot", random_colours(rng)[1], steady, size, rng).frames[0]
     commands, ends = map(
         np.stack, zip(*(_attempt(script, skill, frames, rng) for skill in SKILLS), strict=True)

@@ -4,49 +4,41 @@ from dataclasses import dataclass
 
 import cv2
 import numpy as np
-from pydantic import NonNegativeFloat
+from pydantic import Field, NonNegativeFloat
 
 from worldloom.pipeline.params import Section
 from worldloom.worlds.tabletop import sprites
 from worldloom.worlds.tabletop.skills import DRAWER_SHUT, LOOSE, Step
-from worldloom.worlds.tabletop.sprites import Body, Colour, Sprite
+from worldloom.worlds.tabletop.sprites import BODY_PARTS, ORDER, Body, Colour, Sprite
+from worldloom.worlds.tabletop.truth import foreground_tracks, part_points
 
-BODY_PARTS = ("left", "right", "arm")
-# From the bottom up.
-ORDER = (
-    "table",
-    "distractor",
-    "drawer",
-    "cabinet",
-    "bowl",
-    "cube",
-    "block",
-    "sponge",
-    "cup",
-    *BODY_PARTS,
-)
-TRUE_TRACKS = 16
-EDGE = 0.03  # of the frame: true tracks start as far inside the mask as those that FDCE scores
+FOLLOW_LAG = 0.5  # the share of its way that a following camera has left after a frame
 
 
 class Nuisance(Section):
-    """Strengths of what has nothing to do with the action. 0 is none and 1 is the usual."""
+    """Strengths of what has nothing to do with the action. 0 is none and 1 is the usual.
+
+    `follow` is the share of the hand's motion that the camera makes too.
+    """
 
     shake: NonNegativeFloat
     lighting: NonNegativeFloat
     distractor: NonNegativeFloat
     texture: NonNegativeFloat
+    follow: float = Field(default=0, ge=0, le=0.4)  # with more it would see past the table
 
 
 @dataclass(frozen=True)
 class Rendering:
     """`frames` (T, S, S, 3) uint8; `masks` (T, S, S) bool, of the body and what it holds; `tracks`
-    (T, N, 2) in pixels, of points on the first mask; and whether each is `visible` (T, N)."""
+    (T, N, 2) in pixels, of points on the first mask; whether each is `visible` (T, N); and the
+    `parts`' points, as `truth.part_points` gives them."""
 
     frames: np.ndarray
     masks: np.ndarray
     tracks: np.ndarray
     visible: np.ndarray
+    parts: dict[str, np.ndarray]
 
 
 def _rigid(x: float, y: float, angle: float = 0) -> np.ndarray:
@@ -73,7 +65,10 @@ def _placements(
     phase = rng.uniform(0, 2 * np.pi)
     rate = rng.uniform(0.1, 0.2)
     placements = []
+    watched = steps[0].hand[:2]
     for frame, step in enumerate(steps):
+        watched = step.hand[:2] + FOLLOW_LAG * (watched - step.hand[:2])
+        shake[frame, :2] += nuisance.follow * (0.5 - watched)
         hand = _rigid(*step.hand[:3])
         spread = 0.075 - 0.02 * step.hand[3]
         swing = 0.2 * nuisance.distractor * np.sin(phase + rate * frame)
@@ -108,22 +103,6 @@ def _paste(
         labels[area][layer[..., 3] > 0.5] = label
 
 
-def _true_tracks(
-    labels: np.ndarray, first_mask: np.ndarray, placements: np.ndarray, rng: np.random.Generator
-) -> tuple[np.ndarray, np.ndarray]:
-    size = len(first_mask)
-    inner = cv2.erode(first_mask.astype(np.uint8), np.ones((2 * int(EDGE * size) + 1,) * 2))
-    rows, columns = rng.choice(np.argwhere(inner), TRUE_TRACKS).T
-    parts = labels[0, rows, columns]
-    motions = placements[:, parts] @ np.linalg.inv(placements[0, parts])
-    tracks = np.einsum("tnij,jn->tni", motions, [columns, rows, np.ones(TRUE_TRACKS)])[..., :2]
-    x, y = np.rint(tracks).astype(int).clip(0, size - 1).transpose(2, 0, 1)
-    inside = ((tracks >= 0) & (tracks <= size - 1)).all(2)
-    return tracks.astype(np.float32), inside & (
-        labels[np.arange(len(labels))[:, None], y, x] == parts
-    )
-
-
 def render(
     steps: list[Step],
     body: Body,
@@ -156,4 +135,9 @@ def render(
                 _paste(image, labels[frame], label, appearance[name], placements[frame, label])
         frames[frame] = cv2.convertScaleAbs(image, alpha=light[frame, 0])
         masks[frame] = np.array([name in (*BODY_PARTS, step.held) for name in ORDER])[labels[frame]]
-    return Rendering(frames, masks, *_true_tracks(labels, masks[0], placements, rng))
+    return Rendering(
+        frames,
+        masks,
+        *foreground_tracks(labels, masks[0], placements, rng),
+        part_points(labels, placements, [step.held for step in steps]),
+    )

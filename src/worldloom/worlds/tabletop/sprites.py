@@ -10,6 +10,20 @@ Body = Literal["human", "robot"]
 Colour = tuple[float, float, float]
 
 SUPERSAMPLING = 3
+BODY_PARTS = ("left", "right", "arm")
+# From the bottom up.
+ORDER = (
+    "table",
+    "distractor",
+    "drawer",
+    "cabinet",
+    "bowl",
+    "cube",
+    "block",
+    "sponge",
+    "cup",
+    *BODY_PARTS,
+)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,189 @@
+"""The claims of `cdlam`: first the floors, then what rests on them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import pandas as pd
+
+from worldloom.recipes.cdlam.paths import NO_COMMANDS, NO_POLICIES, NO_STAGE_3
+from worldloom.recipes.cdlam.results import headline, is_collapsed
+from worldloom.stats.claims import Better, Claims, Kind, Scores
+from worldloom.stats.constant import constant_doubt
+
+PLANTED = "planted"  # the arm with a known defect
+OBJECT_SHARE = 0.5  # of a frozen frame's error
+NO_OBJECTS = "The sources have no true tracks of handled objects."
+NO_PLANTED = f"There is no arm named {PLANTED}, with lam.planted_bias, beside the main one."
+NO_FEW_LABELS = "It needs actions, and as many training episodes as a count in bridge.few_labels."
+
+
+@dataclass
+class _Judge:
+    """`arm` is the main one."""
+
+    results: pd.DataFrame
+    arm: str
+    claims: Claims = field(default_factory=Claims)
+
+    def scores(self, column: str, arm: str | None = None, name: str | None = None) -> Scores:
+        found = Scores.of(self.results, arm or self.arm, column)
+        return replace(found, name=name or found.name)
+
+    def doubt(self, *arms: str, videos: bool = True) -> str:
+        """Videos are made from latents, so what is wrong with those counts against them too."""
+        fallen = " and ".join(arm for arm in arms if is_collapsed(self.results, arm))
+        return (
+            constant_doubt(self.results, "latents", *arms)
+            or (fallen and f"{fallen} collapsed: the latents have one effective dimension.")
+            or (constant_doubt(self.results, "videos", *arms) if videos else "")
+        )
+
+    def floor(self, id: str, metric: str, column: str, control: Scores, arm: str = "") -> list[str]:
+        """Returns the claim's id, if it could be tested."""
+        treatment = self.scores(column, arm)
+        doubt = self.doubt(treatment.name)
+        id = f"cdlam.{id}"
+        self.claims.add(id, metric, "lower", treatment, control, doubt=doubt, kind="floor")
+        return [] if id in self.claims.left_out else [id]
+
+    def against_baseline(
+        self,
+        id: str,
+        column: str,
+        metric: str,
+        needs: list[str],
+        better: Better = "lower",
+        kind: Kind = "paper",
+    ) -> None:
+        if self.arm == "baseline":
+            return self.leave_out("There is no arm but the baseline.", id)
+        self.claims.add(
+            f"cdlam.{id}",
+            metric,
+            better,
+            self.scores(column),
+            self.scores(column, "baseline"),
+            doubt=self.doubt(self.arm, "baseline", videos=column.endswith("_fdce")),
+            kind=kind,
+            needs=needs,
+        )
+
+    def leave_out(self, reason: str, *ids: str) -> None:
+        self.claims.left_out |= {f"cdlam.{id}": reason for id in ids}
+
+
+def _moves_objects(judge: _Judge) -> list[str]:
+    condition, stage = headline(judge.results)
+    still = judge.scores(f"still_stage{stage}_object_error", name="half a frozen frame's")
+    if still.values.empty:
+        judge.leave_out(NO_OBJECTS, "moves_objects")
+        return []
+    half = replace(still, values=OBJECT_SHARE * still.values)
+    metric = f"Stage {stage} error of the handled object"
+    return judge.floor("moves_objects", metric, f"{condition}_object_error", half)
+
+
+def _detects_planted_bias(judge: _Judge) -> list[str]:
+    """Latents that carry their scene should mislead when they are lent to another."""
+    planted = judge.scores("own_transferred_fdce", PLANTED)
+    if judge.arm == PLANTED or PLANTED not in set(judge.results.arm):
+        judge.leave_out(NO_PLANTED, "detects_planted_bias")
+        return []
+    metric = "Stage 2 FDCE with another clip's latents"
+    return judge.floor("detects_planted_bias", metric, "own_transferred_fdce", planted)
+
+
+def _few_labels(judge: _Judge, needs: list[str]) -> None:
+    """The claims are on the mean over the counts, so that none is picked for its verdict."""
+    if "few_labels_r2" not in judge.results:
+        return judge.leave_out(NO_FEW_LABELS, "debiasing_helps_few_labels", "latents_beat_flow")
+    metric = "R² of actions, from a few labelled episodes"
+    judge.against_baseline(
+        "debiasing_helps_few_labels", "few_labels_r2", metric, needs, "higher", "ours"
+    )
+    judge.claims.add(
+        "cdlam.latents_beat_flow",
+        metric,
+        "higher",
+        judge.scores("few_labels_r2"),
+        judge.scores("flow_few_labels_r2", name="optical flow"),
+        doubt=judge.doubt(judge.arm, videos=False),
+    )
+
+
+def _ranks_policies(judge: _Judge, needs: list[str]) -> None:
+    if "rank_correlation" not in judge.results:
+        return judge.leave_out(NO_POLICIES, "ranks_policies")
+    judge.claims.add(
+        "cdlam.ranks_policies",
+        "rank correlation with the simulator",
+        "higher",
+        judge.scores("rank_correlation"),
+        judge.scores("other_scene_correlation", name="another scene's outcomes"),
+        doubt=judge.doubt(judge.arm),
+        needs=needs,
+    )
+
+
+def _own_model(judge: _Judge, own: str, needs: list[str]) -> None:
+    """A user's world model against the two floors, and against the main arm."""
+    if own not in set(judge.results.arm):
+        return judge.leave_out(NO_COMMANDS, f"{own}.beats_still")
+    for id, column, name in (
+        ("beats_still", "still_stage3_fdce", "frozen frame"),
+        ("follows_actions", "shuffled_fdce", "shuffled actions"),
+    ):
+        control = judge.scores(column, own, name)
+        judge.floor(f"{own}.{id}", "Stage 3 FDCE", "recorded_fdce", control, own)
+        needs = [*needs, f"cdlam.{own}.{id}"]
+    judge.claims.add(
+        f"cdlam.{own}.beats_{judge.arm}",
+        "Stage 3 FDCE",
+        "lower",
+        judge.scores("recorded_fdce", own),
+        judge.scores("recorded_fdce"),
+        doubt=constant_doubt(judge.results, "videos", own, judge.arm),
+        needs=needs,
+    )
+
+
+def judge_claims(results: pd.DataFrame, arm: str, own: Sequence[str] = ()) -> Claims:
+    """`arm` is the main one, and `own` names the user's.
+
+    No claim rests on a floor that needs true tracks, or the planted arm, where there are none.
+    """
+    judge = _Judge(results, arm)
+    condition, stage = headline(results)
+    fdce = f"{condition}_fdce"
+    metric = f"Stage {stage} FDCE"
+
+    frozen = judge.scores(f"still_stage{stage}_fdce", name="frozen frame")
+    judge.floor("beats_still", metric, fdce, frozen)
+    moves = follows = ["cdlam.beats_still"]
+    if stage == 3:
+        shuffled = judge.scores("shuffled_fdce", name="shuffled actions")
+        judge.floor("follows_actions", metric, fdce, shuffled)
+        follows = [*moves, "cdlam.follows_actions"]
+    else:
+        judge.leave_out(NO_STAGE_3, "follows_actions", "zero_action")
+    objects = _moves_objects(judge)
+    bias = _detects_planted_bias(judge)
+    of_latents = moves + objects + bias
+    of_commands = follows + objects + bias
+
+    judge.against_baseline("debiasing_lowers_fdce", fdce, metric, of_commands)
+    if stage == 3:
+        judge.against_baseline(
+            "debiasing_lowers_stage2_fdce", "own_fdce", "Stage 2 FDCE", of_latents
+        )
+        judge.against_baseline("zero_action", "zero_fdce", "FDCE under zero actions", of_commands)
+    transferred = "transferred_fdce" if stage == 3 else "own_transferred_fdce"
+    judge.against_baseline(
+        "transfer", transferred, f"{metric} with another clip's actions", of_commands
+    )
+    judge.against_baseline("camera_shift", "camera_shift", "response to a camera shift", of_latents)
+    _few_labels(judge, moves + bias)
+    _ranks_policies(judge, follows + objects)
+    for name in (name for name in own if name != arm):
+        _own_model(judge, name, follows)
+    return judge.claims
