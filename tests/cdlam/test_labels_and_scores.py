@@ -8,15 +8,19 @@ import torch
 from helpers import sliding_patch, store_of
 
 from worldloom.cdlam.audit import participation_ratio, shifted, verb_cosines
+from worldloom.cdlam.clip_choice import moving_starts
 from worldloom.cdlam.clips import follow
 from worldloom.cdlam.commands import ActionsConfig
 from worldloom.cdlam.config import SamplerConfig
 from worldloom.cdlam.corpus import gather
 from worldloom.cdlam.mask_labels import MaskingConfig, frames_to_mask
+from worldloom.cdlam.moving_windows import MovingWindows
 from worldloom.cdlam.rollouts import write_rollouts
 from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs
 from worldloom.cdlam.scoring import write_scores
+from worldloom.motion.seeds import seed_points
 from worldloom.recipes.cdlam.claims import judge_claims
+from worldloom.recipes.cdlam.results import with_constant_marks
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.windows import Episodes
 
@@ -110,7 +114,7 @@ def test_a_perfect_model_scores_zero_under_every_condition_but_shuffling(tmp_pat
             steps = np.array(commands[name], float)
             frames = sliding_patch(np.r_[[[0, 0]], steps[1:].cumsum(0)])
             data.add({"name": name}, commands=steps)
-            record = {"name": name, "start": 1, "donor_stage3": donor}
+            record = {"name": name, "episode": name, "rank": 0, "start": 1, "donor_stage3": donor}
             clips.add(
                 record, frames=frames, masks=frames[..., 0] > 125, tracks=follow(frames, seeds)
             )
@@ -152,4 +156,63 @@ def test_unscored_clips_leave_both_sides_of_a_claim_and_are_counted():
         "cdlam.follows_actions",
         "cdlam.zero_action",
         "cdlam.ranks_policies",
+        "cdlam.moves_objects",
+        "cdlam.detects_planted_bias",
+        "cdlam.debiasing_helps_few_labels",
+        "cdlam.latents_beat_flow",
     }
+
+
+@pytest.mark.parametrize(
+    ("object_error", "planted", "ratio", "verdicts"),
+    [
+        (2.0, 3.0, 3.0, ["supported", "supported", "supported"]),
+        (3.5, 3.0, 3.0, ["refuted", "supported", "inconclusive"]),  # better than still, not half
+        (2.0, 1.0, 3.0, ["supported", "inconclusive", "inconclusive"]),
+        (2.0, 3.0, 1.05, ["inconclusive"] * 3),
+    ],
+)
+def test_the_papers_claims_need_both_floors_and_a_latent_that_has_not_collapsed(
+    object_error, planted, ratio, verdicts
+):
+    shared = {"still_stage2_fdce": 5.0, "still_stage2_object_error": 6.0}
+    shared |= {"own_object_error": object_error, "participation_ratio": ratio}
+    arms = {"cdlam": (1.0, 1.0), "baseline": (2.0, 1.0), "planted": (1.0, planted)}
+    results = pd.DataFrame(
+        {"arm": arm, "seed": 0, "episode": e, "own_fdce": own, "own_transferred_fdce": lent}
+        | shared
+        for arm, (own, lent) in arms.items()
+        for e in range(25)
+    )
+    claims = {c.id: c for c in judge_claims(with_constant_marks(results), "cdlam").judged}
+    names = "moves_objects", "detects_planted_bias", "debiasing_lowers_fdce"
+    assert [claims[f"cdlam.{name}"].verdict for name in names] == verdicts
+    assert ("collapsed" in claims["cdlam.beats_still"].note) == (ratio < 1.2)
+
+
+def test_windows_are_sampled_by_their_motion():
+    data = SimpleNamespace(sequence=lambda *_: np.arange(40))
+    motions = np.zeros((2, 40))
+    motions[1, [10, 30]] = 1, 3
+    sampler = MovingWindows(Episodes(data, "ab", ["frames"], 1), ["frames"], 3, motions, 0.5)
+    chosen = sampler.choose(0, 0, 2000)
+    counts = Counter(map(tuple, chosen[1000:].tolist()))
+    assert set(counts) == {(1, 9), (1, 10), (1, 29), (1, 30)}
+    assert counts[1, 29] + counts[1, 30] == pytest.approx(750, abs=50)
+    assert len(np.unique(chosen[:1000], axis=0)) == 76
+
+
+def test_clips_start_where_the_foreground_moves_and_share_half_their_steps_at_most():
+    steps = np.zeros((30, 2))
+    steps[9:13], steps[21:25] = [2, 0], [0, 4]
+    frames = sliding_patch(steps.cumsum(0))
+    masks = frames[..., 0] > 125
+
+    def tracks_from(start):
+        return follow(frames[start : start + 5], seed_points(frames[start], masks[start]))
+
+    assert moving_starts(frames, masks, 4, 1, tracks_from) == [20]
+    starts = moving_starts(frames, masks, 4, 4, tracks_from)
+    assert all(6 <= start <= 10 or 18 <= start <= 22 for start in starts)
+    assert np.diff(sorted(starts)).min() >= 2
+    assert len(moving_starts(frames[:8], masks[:8], 4, 3, tracks_from)) == 1

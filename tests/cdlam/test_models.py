@@ -7,7 +7,8 @@ import worldloom
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.config import BridgeTraining, ObjectiveConfig
-from worldloom.cdlam.lam import Lam, SavedLamConfig, local_flow
+from worldloom.cdlam.lam import Lam, SavedLamConfig
+from worldloom.cdlam.local_flow import local_flow
 from worldloom.cdlam.objective import LamObjective
 from worldloom.cdlam.train_bridge import explained_variance, train_bridge
 from worldloom.nn.pixels import to_pixels
@@ -127,8 +128,10 @@ def test_a_rollout_is_causal_runs_past_its_window_and_checks_its_input():
     changed = torch.cat([latents[:3], 5 + latents[3:]])
     same = (acwm.rollout(frame, latents) == acwm.rollout(frame, changed)).all((1, 2, 3))
     assert same.tolist() == [True, True, True, False, False]
-    with pytest.raises(WorldloomError, match=r"needs frames \(16, 16, 3\) uint8"):
-        acwm.rollout(frame[:8], latents)
+    larger = frame.numpy().repeat(2, 0).repeat(3, 1)
+    assert (acwm.rollout(larger, latents) == acwm.rollout(frame, latents)).all()
+    with pytest.raises(WorldloomError, match=r"needs frames \(H, W, 3\) uint8"):
+        acwm.rollout(frame / 255, latents)
     with pytest.raises(WorldloomError, match=r"needs latents \(\.\.\., T, 2\)"):
         acwm.rollout(frame, torch.zeros(5, 3))
 
@@ -143,7 +146,8 @@ def test_the_bridges_loss_by_hand():
     assert loss.item() == pytest.approx(9 + 3 * 4 + 0.3 * 4)
 
 
-def test_the_bridge_learns_raw_units_and_scores_what_it_cannot_explain(tmp_path):
+@pytest.mark.parametrize("context", [None, 2])
+def test_the_bridge_learns_raw_units_and_scores_what_it_cannot_explain(tmp_path, context):
     rng = np.random.default_rng(0)
     with write_sequences(tmp_path / "data", "episodes") as writer:
         for index, split in enumerate(["train"] * 20 + ["validation", "test"] * 5):
@@ -156,7 +160,8 @@ def test_the_bridge_learns_raw_units_and_scores_what_it_cannot_explain(tmp_path)
             )
     data = Joined(SequenceStore(tmp_path / "data", "episodes"))
     config = BridgeTraining(
-        model={"width": 16, "cycle_weight": 3, "read_out_weight": 0.3}, pairs_per_video=49,
+        model={"width": 16, "cycle_weight": 3, "read_out_weight": 0.3, "context": context},
+        pairs_per_video=49,
         train={"steps": 300, "batch_size": 64, "lr": 1e-2},
     )  # fmt: skip
     train_bridge(data, config, Run(CPU, 0, tmp_path / "curves")).save(tmp_path / "bridge")
@@ -165,3 +170,4 @@ def test_the_bridge_learns_raw_units_and_scores_what_it_cannot_explain(tmp_path)
     fit = explained_variance(bridge, data)
     assert fit["bridge_r2"].mean() == pytest.approx(0.5, abs=0.1)  # one of two dimensions is noise
     assert fit["read_out_r2"].mean() > 0.9
+    assert fit["action_0_r2"].tolist() == fit["read_out_r2"].tolist()  # the other never varies

@@ -17,7 +17,8 @@ from worldloom.recipes.cdlam.results import scene_correlations
 from worldloom.worlds.tabletop.policies import stage_scene
 from worldloom.worlds.tabletop.rendering import Nuisance
 
-WORLD = SimpleNamespace(nuisance=Nuisance(shake=1, lighting=1, distractor=1, texture=1), size=128)
+NUISANCE = Nuisance(shake=1, lighting=1, distractor=1, texture=1)
+WORLD = SimpleNamespace(nuisance_of=lambda _: NUISANCE, size=128)
 
 
 @pytest.mark.parametrize(("gap", "accuracy"), [(0, 0.5), (9, 1)])
@@ -49,9 +50,7 @@ def test_data_tiers_are_nested():
 
 
 def test_more_skill_ends_nearer_the_bowl():
-    scenes = [
-        stage_scene(WORLD.nuisance, 32, 12, rng) for rng in np.random.default_rng(0).spawn(150)
-    ]
+    scenes = [stage_scene(NUISANCE, 32, 12, rng) for rng in np.random.default_rng(0).spawn(150)]
     assert (np.diff(np.mean([scene.distances for scene in scenes], 0)) < 0).all()
     np.testing.assert_allclose(
         scenes[0].block + scenes[0].commands[-1, :, :2].sum(0), scenes[0].bowl, atol=1e-6

@@ -1,5 +1,6 @@
 """The `cdlam` graph on the toy preset. The tests share one project, and run in order."""
 
+import numpy as np
 import pandas as pd
 import pytest
 from projects import (
@@ -13,6 +14,7 @@ from projects import (
 )
 
 MINE = {"system": "my_world_model:MyWorldModel"}
+CEILING = {"true_commands": True}
 
 
 @pytest.fixture(scope="module")
@@ -38,8 +40,10 @@ def test_the_graph_ends_in_results_and_a_report(built):
         "zero_action",
         "debiasing_lowers_fdce",
         "ranks_policies",
+        "debiasing_helps_few_labels",
     }
-    assert left_out <= {"transfer"}  # the one test clip of the robot has no other to borrow from
+    # The robot's one test clip has no other to borrow from, and may handle nothing.
+    assert left_out <= {"transfer", "moves_objects", "detects_planted_bias"}
     metrics = read(built / "reports/cdlam/metrics.json")
     assert metrics["mask_iou"] > 0.3
     assert metrics["zero_response"] != metrics["arms"]["baseline"]["zero_response"]
@@ -52,6 +56,11 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
     monkeypatch.chdir(built)
     names = run_example("cdlam.md")
     assert names["replayed"].shape == names["commanded"].shape == (23, 32, 32, 3)
+    stored = names["latents"][names["episode"].name]
+    np.testing.assert_allclose(stored[:-1], names["lam"].encode(names["episode"].frames), atol=0.1)
+    assert {video.shape for clip in names["rollouts"].values() for video in clip.values()} == {
+        (5, 32, 32, 3)
+    }
 
 
 def test_the_toy_arms_cover_a_curve_and_a_deeper_world_model(built):
@@ -66,15 +75,18 @@ def test_two_processes_make_the_same_masks(built):
     assert_same_in_two_processes(built, "cdlam/masks.py", "data/cdlam/masks")
 
 
-def test_a_world_model_from_elsewhere_is_scored_and_not_trained(built):
+def test_a_world_model_from_elsewhere_and_the_ceiling_are_scored_without_latents(built):
     add_examples(built, "my_world_model")
-    set_params(built, {"cdlam": {"arms": {"mine": MINE}}})
+    set_params(built, {"cdlam": {"arms": {"mine": MINE, "ceiling": CEILING}}})
     dvc(built, "repro", "cdlam_report")
     judged, _ = claims_in(built)
     assert judged >= {"mine.beats_still", "mine.follows_actions", "mine.beats_cdlam"}
     assert not list(built.glob("data/cdlam/*/mine-0/**/*.safetensors"))
     metrics = read(built / "reports/cdlam/metrics.json")["arms"]["mine"]
     assert {"fdce", "psnr", "rank_correlation"} <= set(metrics)
+    ceiling = read(built / "reports/cdlam/metrics.json")["arms"]["ceiling"]
+    assert "fdce" in ceiling
+    assert "fdce_stage2" not in ceiling
     results = pd.read_parquet(built / "reports/cdlam/results.parquet").query("arm == 'mine'")
     assert results.zero_fdce.max() < 0.05 < results.doubled_fdce.max()  # it slides as it is told
 
@@ -84,7 +96,8 @@ def test_a_folder_without_actions_leaves_stage_3_out_and_says_so(built):
     for video in (built / "data/cdlam/world/human").glob("*.mp4"):
         (built.parent / "mine" / f"<b>{video.name}").write_bytes(video.read_bytes())
     set_params(built, {"cdlam": {"sources": None, "arms": None}})
-    changes = {"sources": {"mine": str(built.parent / "mine")}, "arms": {"cdlam": {}, "mine": MINE}}
+    arms = {"cdlam": {"lam": {"planted_bias": 0.5}}, "mine": MINE, "ceiling": CEILING}
+    changes = {"sources": {"mine": str(built.parent / "mine")}, "arms": arms}
     set_params(
         built, {"cdlam": changes | {"masks": {"prompts": {"mine/*": {"box": [8, 24, 56, 64]}}}}}
     )

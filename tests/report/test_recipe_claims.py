@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from worldloom.planning.pusht.trials import run_trials
+from worldloom.recipes.cdlam import claims as cdlam_claims
 from worldloom.recipes.cdlam import results as cdlam
 from worldloom.recipes.plan import results as plan
 
@@ -68,7 +69,7 @@ def cdlam_claims(ours=None, baseline=None):
         pd.DataFrame({"arm": arm} | shared | dict.fromkeys(errors, error) | (changes or {}))
         for arm, error, changes in (("cdlam", 0.2, ours), ("baseline", 0.6, baseline))
     ]
-    return cdlam.judge_claims(
+    return cdlam_claims.judge_claims(
         cdlam.with_constant_marks(pd.concat(runs, ignore_index=True)), "cdlam"
     )
 

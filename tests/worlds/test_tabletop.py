@@ -59,3 +59,22 @@ def test_the_files_are_a_users_folder_fixed_by_the_seed(tmp_path):
     assert human.segments
     assert human.actions is None
     assert robot.actions.read().shape == (40, 4)
+
+
+def test_a_following_camera_makes_its_share_of_the_hands_motion():
+    script = Script(np.random.default_rng(1))
+    script.take("block")
+    steps = script.steps + script.steps[-1:] * 12
+    fixed, following = (rendered(steps, follow=share).parts["points"] for share in (0, 0.25))
+    hand = 96 * (steps[-1].hand - steps[0].hand)[:2]
+    drift = (following - fixed)[-1] - (following - fixed)[0]
+    np.testing.assert_allclose(drift, np.broadcast_to(-0.25 * hand, drift.shape), atol=0.01)
+
+
+def test_each_body_has_its_own_nuisances():
+    world = {"videos": {"human": 3, "robot": 3}, "size": 32, "fps": 10, "frames": 9}
+    world |= {"missing_captions": 0, "nuisance": NONE}
+    config = TabletopConfig(**world, bodies={"human": {"shake": 2}})
+    assert [config.nuisance_of(body).shake for body in ("human", "robot")] == [2, 0]
+    with pytest.raises(ValueError, match=r"bodies\.robot\.shaek"):
+        TabletopConfig(**world, bodies={"robot": {"shaek": 2}})

@@ -7,6 +7,7 @@ import numpy as np
 from worldloom.cdlam.corpus import changed_pixels
 from worldloom.motion.charged_fdce import FEWEST_TRACKS, charged_fdce, counted_tracks
 
+LEAST_MOTION = 0.25  # pixels of FDCE, which tracks of a still video can reach
 TRIED_PER_CLIP = 3  # starts that are tracked, to find one to keep
 
 
@@ -58,4 +59,6 @@ def moving_starts(
     tried = spaced(order, -(-horizon // 3), TRIED_PER_CLIP * count)
     motions = {start: _motion(tracks_from(start)) for start in tried}
     best = sorted(tried, key=lambda start: -motions[start])
-    return spaced([best[0], *(s for s in best if motions[s])], clip_gap(horizon), count)
+    return spaced(
+        [best[0], *(s for s in best if motions[s] > LEAST_MOTION)], clip_gap(horizon), count
+    )

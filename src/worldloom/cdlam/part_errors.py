@@ -13,7 +13,7 @@ from worldloom.motion.tracker import track
 
 PARTS = ("body", "object")
 HANDLED_STEPS = 3  # at least, for a thing to count as handled in a clip
-SEEN_SHARE = 0.25  # of its points, in the first frame
+SEEN_SHARE = 0.5  # of its points, in the first frame: with fewer, its colours are not known
 
 
 def part_tracks(truth: Mapping[str, np.ndarray]) -> dict[str, np.ndarray]:

@@ -200,6 +200,7 @@ studies:
           - {arm: weighting_only, label: foreground weighting alone}
           - {arm: clustered, label: "all three, on clusters of z and no captions"}
           - {arm: baseline, label: none}
+          - {arm: planted, label: "all three, and then a planted bias"}
 
   efficiency:
     differences: *cdlam_differences
@@ -213,6 +214,7 @@ studies:
           - {arm: data_4, label: 4% of the masked videos, paper: {recorded_fdce: 8.91 with 1 hour}}
           - {arm: data_20, label: 20%, paper: {recorded_fdce: 8.87 with 10 hours}}
           - {arm: cdlam, label: all, paper: {recorded_fdce: "8.24 with 100 hours; 7.97 with 1,000"}}
+          - {arm: planted, label: "debiased, and then a planted bias"}
       - title: Size of the world model
         control: baseline
         columns: [recorded_fdce, acwm_weights]

@@ -31,7 +31,7 @@ def _disc(radius: float) -> np.ndarray:
 # In frame widths from each part's origin. The bowl is never handled.
 POINTS_ON = {
     "arm": np.array(list(product((-0.035, 0.035), (0.11, 0.18, 0.25, 0.32)))),
-    "drawer": _grid(-0.115, -0.1, 0.115, -0.02),
+    "drawer": _grid(-0.115, -0.07, 0.115, -0.02),
     "block": _grid(-0.045, -0.045, 0.045, 0.045),
     "cube": _grid(-0.045, -0.045, 0.045, 0.045),
     "sponge": _grid(-0.045, -0.06, 0.045, 0.05),

@@ -1,0 +1,171 @@
+"""`worldloom label` and `worldloom generate`, and the frame rates that they go by."""
+
+import json
+
+import cv2
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from helpers import decode, numbered_video
+from lerobot_sets import EPISODES, v2, v2_images, v3
+from typer.testing import CliRunner
+
+import worldloom
+from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
+from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
+from worldloom.cdlam.lam import Lam, SavedLamConfig
+from worldloom.cli import app
+from worldloom.store.folders import digest
+
+SMALL = {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}
+SHAPE = {"size": (16, 16), "latent_dim": 3, "fps": 10}
+DECODER = {"layers": {"moving": 1, "channels": 4, "transformer": SMALL}, "painter": None}
+
+
+def run(*words):
+    return CliRunner().invoke(app, list(map(str, words)), catch_exceptions=False).output
+
+
+def new_lam():
+    config = SavedLamConfig(patch=4, local_flow=True, encoder=SMALL, decoder=DECODER, **SHAPE)
+    return Lam(config).eval()
+
+
+@pytest.fixture
+def lam(tmp_path, monkeypatch):
+    """With it, in the current folder: `lam`, its `bridge`, and an `acwm`."""
+    monkeypatch.chdir(tmp_path)
+    lam = new_lam()
+    lam.save(tmp_path / "lam")
+    config = SavedBridgeConfig(
+        width=4, cycle_weight=0, read_out_weight=0, context=0, command_dim=2, latent_dim=3,
+        delay=1, lam=lam.fingerprint(),
+    )  # fmt: skip
+    bridge = Bridge(config)
+    bridge.reader[:2] = torch.eye(2)
+    bridge.save(tmp_path / "bridge/model")
+    acwm = Acwm(
+        SavedAcwmConfig(
+            frames=4, objective="regression", decoder=DECODER, drawn_frames=None, latent_dropout=0,
+            **SHAPE,
+        )
+    )  # fmt: skip
+    torch.nn.init.normal_(acwm.decoder.layers.steer_directly.weight)
+    acwm.save(tmp_path / "acwm")
+    return lam
+
+
+@pytest.mark.parametrize(("fps", "frames"), [(10, 1), (10, 5), (30, 2), (30, 9), (30, 23)])
+def test_each_frames_latent_spans_one_of_the_models_steps(lam, tmp_path, monkeypatch, fps, frames):
+    monkeypatch.setattr("worldloom.cli.labelling.episodes.STEPS_AT_ONCE", 2)
+    numbered_video(tmp_path / "in/a.mp4", frames, fps=fps)
+    video = next(decode(tmp_path / "in/a.mp4"))
+    run("label", "in", "out.parquet", "--model", "lam", "--bridge", "bridge")
+    table = pd.read_parquet("out.parquet")
+    stride = fps // 10
+    pairs = [video[[t, min(t + stride, frames - 1)]] for t in range(frames)]
+    expected = torch.cat([lam.encode(pair) for pair in pairs]).numpy()
+    np.testing.assert_allclose(np.stack(table.latent_action), expected, atol=1e-5)
+    assert table.timestamp.tolist() == pytest.approx(np.arange(frames) / fps)
+    # A command is given one step before the video shows it.
+    estimated = np.stack(table.estimated_action)
+    np.testing.assert_allclose(estimated[:-stride], expected[stride:, :2], atol=1e-5)
+
+
+@pytest.mark.parametrize("write", [v2, v2_images, v3])
+def test_a_lerobot_set_gains_a_feature_and_keeps_the_rest(lam, tmp_path, write):
+    write(source := tmp_path / "in")
+    (source / "meta/stats.json").write_text('{"action": {"mean": [NaN]}}')
+    before = digest(source)
+    run("label", "in", "out", "--model", "lam")
+    run("ingest", "out", "store")
+    assert digest(source) == before
+    tables = []
+    for path in sorted(source.glob("data/*/*.parquet")):
+        tables.append(pd.read_parquet("out" / path.relative_to(source)))
+        pd.testing.assert_frame_equal(tables[-1].iloc[:, :-1], pd.read_parquet(path))
+    rows = pd.concat(tables)
+    for number, episode in enumerate(worldloom.open_episodes("store")):
+        found = np.stack(rows.latent_action[rows.episode_index == number])
+        np.testing.assert_allclose(found[:-1], lam.encode(episode.frames), atol=1e-5)
+    info, stats = (
+        json.loads((tmp_path / f"out/meta/{n}.json").read_text()) for n in ("info", "stats")
+    )
+    assert info["features"]["latent_action"] == {"dtype": "float32", "shape": [3], "names": None}
+    assert set(stats) == {"action", "latent_action"}
+    assert stats["latent_action"]["mean"] == pytest.approx(
+        np.stack(rows.latent_action).mean(0), 1e-4
+    )
+
+
+def test_an_episode_without_video_stops_the_labelling_or_is_nan(lam, tmp_path):
+    v2(tmp_path / "in")
+    (tmp_path / "in/videos/chunk-000/images.top/episode_000001.mp4").unlink()
+    with pytest.raises(worldloom.WorldloomError, match="episode 1 has 5 rows, and no usable video"):
+        run("label", "in", "out", "--model", "lam")
+    assert not (tmp_path / "out").exists()
+    run("label", "in", "out", "--model", "lam", "--skip-bad")
+    rows = pd.read_parquet("out/data/chunk-000")
+    missing = np.isnan(np.stack(rows.latent_action)).any(1)
+    assert np.flatnonzero(missing).tolist() == list(EPISODES[1])
+
+
+def test_labelling_refuses_to_overwrite_and_a_bridge_of_another_lam(lam, tmp_path):
+    numbered_video(tmp_path / "in/a.mp4")
+    new_lam().save(tmp_path / "other")
+    for words, cause in [
+        (("in", "lam", "--model", "lam"), "already holds something"),
+        (("in", "in/out", "--model", "lam"), "is inside the source"),
+        (("in", "out", "--model", "other", "--bridge", "bridge"), "fitted to another LAM"),
+        (("in", "out", "--model", "acwm"), "holds a acwm, not a lam"),
+    ]:
+        with pytest.raises(worldloom.WorldloomError, match=cause):
+            run("label", *words)
+
+
+def test_an_episode_has_a_rate_and_a_model_warns_of_another(lam, tmp_path):
+    numbered_video(tmp_path / "a.mp4", 12, fps=20)
+    run("ingest", "a.mp4", "fast")
+    run("ingest", "a.mp4", "slow", "--fps", 10)
+    (fast,), (slow,) = map(worldloom.open_episodes, ("fast", "slow"))
+    assert (fast.fps, slow.fps) == (20, 10)
+    with pytest.warns(UserWarning, match="20 a second, and the model was trained at 10"):
+        lam.encode(fast.frames)
+    torch.testing.assert_close(lam.encode(slow.frames), lam.encode(fast.frames[::2], fps=10))
+    assert "each latent spans 2 frame(s)" in run("label", "fast", "out", "--model", "lam")
+
+
+def test_generate_drives_the_model_at_its_own_rate(lam, tmp_path, monkeypatch):
+    written = []
+    monkeypatch.setattr(
+        "worldloom.store.video_files.write_video",
+        lambda path, video, fps: (path.touch(), written.append((video, fps))),
+    )
+    frame = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
+    cv2.imwrite("frame.png", frame[..., ::-1])
+    targets = np.random.default_rng(0).normal(size=(13, 2)).astype("f4")
+    np.save("targets.npy", targets)
+    acwm, bridge = map(worldloom.load_model, ("acwm", "bridge/model"))
+    base = "generate", "frame.png", "out.mp4", "--model", "acwm"
+
+    run(*base, "--commands", "targets.npy", "--bridge", "bridge", "--absolute", "--fps", 20)
+    commands = np.diff(targets[::2], axis=0)
+    assert (written[-1][0][1:] == acwm.rollout(frame, bridge(np.r_[[[0, 0]], commands[:-1]]))).all()
+    assert written[-1][1] == 10
+
+    for name in "ab":
+        numbered_video(tmp_path / f"in/{name}.mp4", 12, fps=20)
+    run("label", "in", "z.parquet", "--model", "lam")
+    run(*base, "--latents", "z.parquet", "--episode", "b", "--start", 2, "--steps", 3)
+    latents = lam.encode(next(decode(tmp_path / "in/b.mp4"))[2:9:2])
+    assert np.abs(written[-1][0][1:].astype(int) - acwm.rollout(frame, latents)).max() <= 1
+
+    for words, cause in [
+        ((*base, "--latents", "z.parquet"), "name one of its 2 episodes"),
+        ((*base, "--latents", "targets.npy"), r"needs \(steps, 3\)"),
+        ((*base, "--commands", "targets.npy"), "with --bridge"),
+        (("generate", "in/a.mp4", *base[2:], "--latents", "targets.npy"), "Say with --fps"),
+    ]:
+        with pytest.raises(worldloom.WorldloomError, match=cause):
+            run(*words)
