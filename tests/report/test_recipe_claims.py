@@ -5,8 +5,8 @@ import pandas as pd
 import pytest
 
 from worldloom.planning.pusht.trials import run_trials
-from worldloom.recipes.cdlam import claims as cdlam_claims
 from worldloom.recipes.cdlam import results as cdlam
+from worldloom.recipes.cdlam.claims import judge_claims as judge_cdlam
 from worldloom.recipes.plan import results as plan
 
 GOALS = 24
@@ -69,9 +69,7 @@ def cdlam_claims(ours=None, baseline=None):
         pd.DataFrame({"arm": arm} | shared | dict.fromkeys(errors, error) | (changes or {}))
         for arm, error, changes in (("cdlam", 0.2, ours), ("baseline", 0.6, baseline))
     ]
-    return cdlam_claims.judge_claims(
-        cdlam.with_constant_marks(pd.concat(runs, ignore_index=True)), "cdlam"
-    )
+    return judge_cdlam(cdlam.with_constant_marks(pd.concat(runs, ignore_index=True)), "cdlam")
 
 
 def supported(claims):
@@ -104,7 +102,7 @@ def test_cdlams_claims_rest_on_its_floors():
 def test_a_frozen_video_or_constant_latents_are_no_baseline(fault, left):
     claims = cdlam_claims(baseline=fault)
     assert supported(claims) == FLOORS | {"ranks_policies"} | left
-    assert claims.judged[1].note.endswith("of baseline are constant.")
+    assert claims.judged[2].note.endswith("of baseline are constant.")
 
 
 def test_latents_of_one_length_that_point_many_ways_are_not_constant():
