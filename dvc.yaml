@@ -157,25 +157,25 @@ stages:
   plan_params:
     cmd: PYTHONPATH=src python stages/plan/params.py
     params: [params.yaml: ]
-    deps: [data/code/plan_params, data/code/trainers/plan]
-    outs: [data/plan/params_checked.json]
+    deps: [data/code/plan_params, data/code/trainers/plan, data/code/own_task]
+    outs: [data/plan/params_checked.json, data/plan/task.json]
 
   plan_data:
     cmd: PYTHONPATH=src python stages/plan/data.py
     params: [seed, plan.source, plan.world]
-    deps: [data/code/plan_data, data/plan/params_checked.json]
+    deps: [data/code/plan_data, data/plan/params_checked.json, data/plan/task.json]
     outs: [data/plan/world]
 
   plan_decode:
     cmd: PYTHONPATH=src python stages/plan/decode.py
     params: [seed, split, video, plan.source, plan.decode]
-    deps: [data/code/plan_decode, data/plan/params_checked.json, "${plan.source}"]
+    deps: [data/code/plan_decode, data/plan/params_checked.json, data/plan/task.json, "${plan.source}"]
     outs: [data/plan/decoded]
 
   plan_goals:
     cmd: PYTHONPATH=src python stages/plan/goals.py
     params: [seed, plan.goals]
-    deps: [data/code/plan_goals, data/plan/decoded/truth]
+    deps: [data/code/plan_goals, data/plan/task.json, data/plan/decoded/truth]
     outs: [data/plan/goals]
 
   plan_feature_params:
@@ -189,7 +189,7 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/encoders/features.py plan ${key}
       params: [seed, hardware]
-      deps: [data/code/plan_features, data/plan/decoded/episodes, "data/plan/feature_params/${key}.json"]
+      deps: [data/code/plan_features, data/plan/decoded, "data/plan/feature_params/${key}.json"]
       outs: ["data/plan/features/${key}"]
 
   plan_encoder:
@@ -197,7 +197,7 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/encoders/fit.py plan ${key}
       params: [seed, hardware, "plan.encoders.${key}"]
-      deps: [data/code/plan_encoder, "data/code/trainers/plan/encoders/${key}", data/plan/decoded/episodes,
+      deps: [data/code/plan_encoder, "data/code/trainers/plan/encoders/${key}", data/plan/decoded,
         "data/plan/features/${key}"]
       outs: ["data/plan/encoders/${key}"]
       plots: ["reports/plan/curves/encoder/${key}/plots/metrics": {x: step}]
@@ -207,13 +207,13 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/encoders/slots.py plan ${key}
       params: [hardware]
-      deps: [data/code/plan_slots, "data/code/models/plan/encoders/${key}", data/plan/decoded/episodes,
+      deps: [data/code/plan_slots, "data/code/models/plan/encoders/${key}", data/plan/decoded,
         "data/plan/encoders/${key}"]
       outs: ["data/plan/slots/${key}"]
 
   plan_state:
     cmd: PYTHONPATH=src python stages/plan/state.py
-    deps: [data/code/plan_state, data/plan/decoded/truth]
+    deps: [data/code/plan_state, data/plan/task.json, data/plan/decoded/truth]
     outs: [data/plan/slots/state]
 
   plan_grade:
@@ -221,14 +221,14 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/plan/grade.py ${key}
       params: [hardware]
-      deps: [data/code/plan_grade, "data/code/models/plan/encoders/${key}", data/plan/decoded,
+      deps: [data/code/plan_grade, data/plan/task.json, "data/code/models/plan/encoders/${key}", data/plan/decoded,
         "data/plan/encoders/${key}", "data/plan/slots/${key}"]
       outs: ["data/plan/grades/${key}.parquet"]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/plan/arm.py
     params: [mask, plan.encoder, plan.predictor, plan.train, plan.planner, plan.arms]
-    deps: [data/code/plan_arm, data/plan/slots, data/plan/grades]
+    deps: [data/code/plan_arm, data/plan/decoded/controls, data/plan/slots, data/plan/grades]
     outs: [data/plan/arms]
 
   plan_train:
@@ -244,7 +244,7 @@ stages:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
     cmd: PYTHONPATH=src python stages/plan/trials.py ${item.arm} ${item.seed}
     params: [hardware, plan.decode.size, plan.budget, plan.efforts]
-    deps: [data/code/plan_trials, "data/code/models/plan/arms/${item.arm}", data/plan/goals,
+    deps: [data/code/plan_trials, data/plan/task.json, "data/code/models/plan/arms/${item.arm}", data/plan/goals,
       "data/plan/arms/${item.arm}.json", "data/plan/arms/${item.arm}.planner.json",
       "data/plan/predictors/${item.arm}-${item.seed}"]
     outs: ["data/plan/trials/${item.arm}-${item.seed}"]
@@ -254,7 +254,7 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/plan/floors.py ${item}
       params: [plan.budget]
-      deps: [data/code/plan_floors, data/plan/goals, data/plan/decoded/controls]
+      deps: [data/code/plan_floors, data/plan/task.json, data/plan/goals, data/plan/decoded/controls]
       outs: ["data/plan/trials/random-${item}", "data/plan/trials/no_action-${item}"]
 
   plan_eval:
@@ -267,7 +267,7 @@ stages:
   plan_report:
     cmd: PYTHONPATH=src python stages/plan/report.py
     params: [preset, plan.arms, plan.seeds, plan.report_videos]
-    deps: [data/code/plan_report, data/code/models/plan/encoders, data/plan/world, data/plan/decoded/episodes,
+    deps: [data/code/plan_report, data/plan/task.json, data/code/models/plan/encoders, data/plan/world, data/plan/decoded,
       data/plan/goals, data/plan/encoders, data/plan/slots, data/plan/grades, data/plan/arms, data/plan/trials,
       data/plan/predictors, reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
     outs: [reports/plan/index.html]

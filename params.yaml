@@ -149,12 +149,17 @@ reason:
   report_videos: 6
 
 plan:
-  source: data/plan/world  # or the absolute path of a published Push-T set
+  task: pusht  # or a Gymnasium id, or module:Name; see docs/tasks.md
+  options: {}  # its keyword arguments, such as {cluttered: true}
+  success: null  # for a Gymnasium id, such as {tolerance: 0.1, values: [0, 1]} of its observation
+  source: data/plan/world  # or the absolute path of recorded play, such as a published Push-T set
   seeds: [0]
   arms:  # each may override encoder, mask, predictor, train and planner, and set system
     cjepa: {}
     oc_jepa:
       mask: {num_slots: 0}
+    colours:
+      encoder: colours
     state:  # the encoders' ceiling: slots made from the simulator's state
       encoder: state
       mask: {num_slots: 0}
@@ -164,25 +169,58 @@ plan:
     frames: 60
     steps_per_frame: 5  # of the simulator; only these frames are rendered
     size: 96  # pixels a side
-    moving_clips: 20  # in which the drawn goal moves too, for the encoder
+    moving_clips: 20  # of Push-T, in which the drawn goal moves too, for the encoder
   decode:
     size: [96, 96]  # height, width; the planner's frames have this size too
     min_frames: 16
     skip_bad: false
 
-  encoder: colours  # for arms that name none
+  encoder: videosaur  # for arms that name none
   encoders:  # each has a colours block or a patches block, or is as in reason.encoders
-    colours:
+    videosaur:
+      features:
+        backbone: {model: facebook/dinov2-small, image_size: 70, blocks: 1}
+        coherent_axes: 24
+        affinity: features
+        videos: 120
+        frames: 6
+        frameskip: 1
+        flip: true
+      model:
+        num_slots: 4
+        slot_dim: 64
+        clip_frames: 3
+        first_iterations: 3
+        iterations: 1
+        mixer_blocks: 0
+        decoder_widths: [64, 64]
+        similarity_weight: 0.1
+        temperature: 0.15
+        clustering_start: true
+        drop_duplicates: null
+        relink_cosine: null
+      train: {steps: 200, batch_size: 16, lr: 3.0e-3}
+      poses:  # as geometry in reason, but from single frames: one slot for each kind of object that moves
+        image_size: 96
+        crop: 48
+        width: 32
+        videos: 300
+        frames: 256
+        frameskip: 1
+        appearance_axes: 2
+        axis_scale: 5  # lengthens a slot's axis, which sets what a turn costs beside a shift
+        train: {steps: 1000, batch_size: 16, lr: 6.0e-3, optimizer: muon}
+    colours:  # needs each object to have a flat colour of its own
       colours:
         num_slots: 4
-        axis_scale: 5  # lengthens a slot's axis, which sets what a turn costs beside a shift
+        axis_scale: 5
         scenery_share: 0.4  # a colour that keeps this much to the same pixels gets a fixed slot
 
   predictor:
     history: 2  # frames seen
     frameskip: 5  # steps of the simulator from one to the next
     conditioning: tokens  # actions and proprioception have their own; or concatenated to the slots
-    egocentric: true  # see geometric slots from the pusher, facing the way that it will move
+    egocentric: true  # in Push-T, see poses from the pusher, facing the way that it will move
     single_frame_share: 0.15  # of training windows that see one frame, as a first plan does
     normalise: true
     residual: true
@@ -196,12 +234,13 @@ plan:
     hold_actions: true  # one action for a whole block
     path_weight: 0  # of the cost on the way, beside that at the end
     proprio_weight: 0  # of the pusher's own state, which a slot already holds
+    solver: cem  # or mppi, with the same samples, rounds and spreads
     cem:
       samples: 56
       elites: 8
       rounds: 10  # at most
       min_gain: 0.15  # stop when a round lowers the elites' cost by a smaller share; null never stops
-      std: 18  # in the arena's pixels, like the next two
+      std: 18  # like the next two, in Push-T's pixels; in another task, ±limit spans the actions
       min_std: 1
       limit: 45
   goals:

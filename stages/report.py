@@ -9,7 +9,7 @@ from worldloom.report.page import Part, claims_part, write_page
 
 RECIPES = {
     "reason": "C-JEPA, then question answering",
-    "plan": "C-JEPA, then planning in Push-T",
+    "plan": "C-JEPA, then planning",
     "cdlam": "CD-LAM, then FDCE",
     "prm": "PRM on Atari",
 }

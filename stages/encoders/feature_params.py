@@ -11,7 +11,8 @@ from worldloom.store.folders import staged, write_json
 def main(recipe: str) -> None:
     with staged(Path("data", recipe, "feature_params")) as folder:
         for name in param(f"{recipe}.encoders", dict):
-            write_json(folder / f"{name}.json", EncoderRun(recipe, name).feature_params())
+            encoder = EncoderRun(recipe, name)
+            write_json(folder / f"{name}.json", [encoder.feature_params(), encoder.variant])
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.arms import resolve_arm
 from worldloom.slots.layout import SlotLayout
+from worldloom.store.controls import controls_of
 from worldloom.store.folders import digest, staged, write_json
 from worldloom.store.sequences import SequenceStore
 
@@ -14,9 +15,10 @@ def _layout(encoder: str) -> SlotLayout:
 
 
 def main() -> None:
+    controls = controls_of(SequenceStore(paths.CONTROLS, "controls"))
     with staged(paths.ARMS) as folder:
         for name in param("plan.arms", dict):
-            arm, planner = resolve_arm(read_yaml(PARAMS_FILE), name, _layout)
+            arm, planner = resolve_arm(read_yaml(PARAMS_FILE), name, _layout, controls)
             resolved = {"arm": arm.model_dump(), "slots": digest(paths.SLOTS / arm.encoder)}
             write_json(folder / f"{name}.json", resolved)
             write_json(folder / f"{name}.planner.json", planner.model_dump())

@@ -1,18 +1,19 @@
-"""Collect scripted play in gym-pusht."""
+"""Collect play in the task."""
 
 from pathlib import Path
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.planning.tasks import configured_task
 from worldloom.recipes.plan import paths
 from worldloom.store.folders import staged, write_skipped
-from worldloom.worlds.pusht.dataset import PushTConfig, write_pusht
+from worldloom.worlds.play import PlayConfig
 
 
 def main() -> None:
     with staged(paths.WORLD) as folder:
         if Path(param("plan.source", str)) == paths.WORLD:
-            write_pusht(folder, param("plan.world", PushTConfig), param("seed", int))
+            configured_task().collect(folder, param("plan.world", PlayConfig), param("seed", int))
         else:
             write_skipped(folder, "plan.source names other data.")
 

@@ -1,12 +1,13 @@
-"""Read the source: frames, actions and the pusher's state, and the block's state kept apart."""
+"""Read the source: frames, actions and proprioception, and the true state kept apart."""
 
 from pathlib import Path
 
-from worldloom.pipeline.params import param
+from worldloom.pipeline.params import machine_param, param
 from worldloom.pipeline.resume import note_files
 from worldloom.pipeline.stage import run
+from worldloom.planning.tasks import configured_task
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.decoding import split_play, write_controls
+from worldloom.recipes.plan.decoding import split_play, write_controls, write_variant
 from worldloom.sources.decoding import FramesConfig
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
@@ -33,7 +34,11 @@ def main() -> None:
             splits=splits,
             **options,
         )
-        write_controls(recordings, SequenceStore(frames, "episodes"), controls, truth)
+        episodes = SequenceStore(frames, "episodes")
+        write_controls(configured_task(), recordings, episodes, controls, truth)
+        for variant in machine_param("plan", dict).get("variants", ()):
+            out = folder / "variants" / variant
+            write_variant(configured_task(variant), SequenceStore(truth, "states"), episodes, out)
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@ import pandas as pd
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.planning.pusht.goals import read_goals
+from worldloom.planning.goals import read_goals
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan import results as scoring
 from worldloom.recipes.runs import own_arms
@@ -20,11 +20,17 @@ def main() -> None:
         read_goals(paths.GOALS)[0], list(encoders), param("plan.seeds", list[int])
     )
     results = scoring.at_full_effort(trials)
-    arm = scoring.pixel_arm(encoders)
-    poses = pd.read_parquet(paths.GRADES / f"{encoders[arm]}.parquet") if arm else pd.DataFrame()
+    grades = {
+        arm: pd.read_parquet(paths.GRADES / f"{encoder}.parquet")
+        for arm, encoder in encoders.items()
+        if encoder != paths.STATE
+    }
+    results["blind"] = results.arm.isin([arm for arm, own in grades.items() if own.blind.any()])
+    poses = grades.get(scoring.pixel_arm(encoders) or "", pd.DataFrame())
+    learned = [arm for arm, own in grades.items() if own.learned.any()]
     scoring.judge_claims(results, encoders, own_arms("plan")).write(paths.REPORTS)
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
-    write_json(paths.REPORTS / "metrics.json", scoring.metrics(results, encoders, poses))
+    write_json(paths.REPORTS / "metrics.json", scoring.metrics(results, encoders, poses, learned))
 
 
 if __name__ == "__main__":

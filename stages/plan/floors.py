@@ -2,20 +2,24 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.planning.pusht.goals import read_goals
-from worldloom.planning.pusht.trials import floor_policy, run_trials
+from worldloom.planning.goals import read_goals
+from worldloom.planning.tasks import configured_task
+from worldloom.planning.trials import floor_policy, run_trials
 from worldloom.recipes.plan import paths
 from worldloom.store.folders import staged
 from worldloom.store.sequences import SequenceStore
+
+UNSEEN = (32, 32)  # these policies look at no frame
 
 
 def main(seed: str) -> None:
     goals = read_goals(paths.GOALS)[0]
     controls = SequenceStore(paths.CONTROLS, "controls")
+    task = configured_task()
+    envs = [task.env(UNSEEN) for _ in goals.index]
     for name in paths.FLOORS:
-        trials = run_trials(
-            floor_policy(name, controls, int(seed)), goals, param("plan.budget", int), name
-        )
+        policy = floor_policy(name, task.controls, controls, int(seed))
+        trials = run_trials(task, envs, policy, goals, param("plan.budget", int), name)
         with staged(paths.TRIALS / f"{name}-{seed}") as folder:
             trials.assign(effort=1.0).to_parquet(folder / "trials.parquet", index=False)
 

@@ -2,13 +2,15 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.planning.pusht.goals import GoalsConfig, write_goals
+from worldloom.planning.goals import GoalsConfig, write_goals
+from worldloom.planning.tasks import configured_task
 from worldloom.recipes.plan import paths
 from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:
     write_goals(
+        configured_task(),
         SequenceStore(paths.TRUTH, "states"),
         paths.GOALS,
         param("plan.goals", GoalsConfig),

@@ -2,26 +2,33 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.systems import configured
+from worldloom.planning.tasks import configured_task
+from worldloom.recipes.encoders import EncoderRun
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.probe import ERRORS, grade_poses
+from worldloom.recipes.plan.probe import grade_poses
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 
 
 def main(encoder: str) -> None:
-    episodes = SequenceStore(paths.EPISODES, "episodes")
-    slots = SequenceStore(paths.SLOTS / encoder, "slots")
     model = load_configured(paths.ENCODERS / encoder, "plan.encoders", encoder)
     poses = grade_poses(
+        configured_task(),
         model.to(param("hardware", Hardware).torch_device()),
-        episodes,
-        slots,
+        SequenceStore(EncoderRun("plan", encoder).episodes, "episodes"),
+        SequenceStore(paths.SLOTS / encoder, "slots"),
         SequenceStore(paths.TRUTH, "states"),
     )
+    poses["learned"] = configured("plan.encoders", encoder).name == "videosaur"
     paths.GRADES.mkdir(parents=True, exist_ok=True)
     poses.to_parquet(paths.GRADES / f"{encoder}.parquet", index=False)
-    print(", ".join(f"{error} {poses[error].mean():.2f}" for error in ERRORS))
+    print(
+        ", ".join(
+            f"{name} {error:.3g}" for name, error in poses.filter(like="_error").mean().items()
+        )
+    )
 
 
 if __name__ == "__main__":

@@ -4,7 +4,9 @@ import pandas as pd
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.planning.pusht.goals import read_goals
+from worldloom.planning.goals import read_goals
+from worldloom.planning.tasks import configured_task
+from worldloom.recipes.encoders import EncoderRun
 from worldloom.recipes.plan import paths, report
 from worldloom.recipes.plan.results import pixel_arm, read_trials
 from worldloom.report.page import claims_part, data_part, write_page
@@ -23,23 +25,26 @@ def main() -> None:
     trials = read_trials(goals, list(arms), seeds)
     episodes = SequenceStore(paths.EPISODES, "episodes")
     arm = pixel_arm(encoders)
-    contact_rate = read_json(paths.CONTACT)["contact_rate"] if paths.CONTACT.is_file() else None
+    seen = EncoderRun("plan", encoders[arm]) if arm else None
+    task = configured_task(seen.variant if seen else None)
+    notes = [task.success_rule, *task.notes(paths.WORLD)]
     parts = [
         claims_part(paths.REPORTS),
-        report.success_part(trials, arms, already_met, contact_rate),
-        report.episodes_part(trials, goals, arm or next(iter(arms)), count),
+        report.success_part(trials, goals, arms, already_met, notes),
+        report.episodes_part(task, trials, goals, arm or next(iter(arms)), count),
         report.cost_part(trials, list(arms)),
     ]
-    if arm:
+    if arm and seen:
         graded = sorted(set(encoders.values()) - {paths.STATE})
         poses = {name: pd.read_parquet(paths.GRADES / f"{name}.parquet") for name in graded}
         slots = SequenceStore(paths.SLOTS / encoders[arm], "slots")
         model = load_configured(paths.ENCODERS / encoders[arm], "plan.encoders", encoders[arm])
-        parts.append(report.slots_part(poses, model, episodes, slots, count // 2))
+        frames = SequenceStore(seen.episodes, "episodes")
+        parts.append(report.slots_part(poses, model, frames, slots, count // 2, task.units))
     checkpoints = {f"encoder {name}": paths.ENCODERS / name for name in encoders.values()}
     checkpoints |= {name: paths.PREDICTORS / f"{name}-{seeds[0]}" for name in arms}
     parts.append(seen_part(checkpoints))
-    title = "plan: C-JEPA, then planning in Push-T"
+    title = f"plan: C-JEPA, then planning in {task.name}"
     write_page(
         paths.REPORTS / "index.html", title, param("preset", str), [*parts, data_part(episodes)]
     )

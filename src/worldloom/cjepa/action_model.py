@@ -13,19 +13,21 @@ from worldloom.nn.normaliser import Normaliser
 from worldloom.nn.whole_batch import place_in_batch
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.slots.layout import SlotLayout
-
-PROPRIO_DIM = 4
+from worldloom.store.controls import UNSTATED, Controls
 
 
 class SavedActionModelConfig(ActionModelConfig, SavedPredictorConfig):
     encoder_id: str
+    controls: Controls = UNSTATED
     by_place: bool = False  # tokens are patches, and so are never reordered
 
 
-def trained_on(arm: ActionArm, layout: SlotLayout, encoder_id: str) -> dict[str, Any]:
+def trained_on(
+    arm: ActionArm, layout: SlotLayout, encoder_id: str, controls: Controls
+) -> dict[str, Any]:
     """The fields that the saved config of every predictor with actions has."""
     slots = {"slot_dim": layout.slot_dim, "by_place": layout.by_place, "encoder_id": encoder_id}
-    return arm.predictor.model_dump() | slots
+    return arm.predictor.model_dump() | slots | {"controls": controls}
 
 
 def as_first_frame(
@@ -46,8 +48,10 @@ class ActionModel(SlotModel):
     def __init__(self, config: Any) -> None:
         """The `config` has the fields of `trained_on`."""
         super().__init__(config)
-        self.proprio_normaliser = Normaliser(PROPRIO_DIM)
-        self.action_normaliser = Normaliser(2 * config.frameskip)
+        self.proprio_dim: int = config.controls.proprio_dim
+        self.block_dim: int = config.controls.action_dim * config.frameskip
+        self.proprio_normaliser = Normaliser(self.proprio_dim)
+        self.action_normaliser = Normaliser(self.block_dim)
 
     @property
     def widest(self) -> int:
@@ -62,7 +66,7 @@ class ActionModel(SlotModel):
         return torch.stack(list(terms.values())).sum(), terms
 
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """From a normalised history, the next slots (B, 1, N, D) and proprioception (B, 4)."""
+        """From a normalised history, the next slots (B, 1, N, D) and proprioception (B, P)."""
         raise NotImplementedError
 
     def _viewed(
@@ -71,7 +75,7 @@ class ActionModel(SlotModel):
         if not self.config.egocentric:
             return None, (slots, proprio, actions)
         now = self.config.history - 1
-        view = View(proprio[:, now, :2], actions[:, now])
+        view = View(proprio[:, now, :2], actions[:, now], self.config.controls.arena)
         return view, view.enter(slots, proprio, actions)
 
     def _normalised(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
@@ -92,7 +96,7 @@ class ActionModel(SlotModel):
     def loss(
         self, slots: Tensor, proprio: Tensor, actions: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """For windows of history + 1 frames: (B, T, N, D), (B, T, 4) and blocks (B, T, 2 k)."""
+        """For windows of history + 1 frames: (B, T, N, D), (B, T, P) and blocks (B, T, k A)."""
         past = self.config.history
         parts = [part.clone() for part in (slots, proprio, actions)]
         # A plan starts from one frame, so some windows do too. Batches are in random order.
@@ -107,15 +111,14 @@ class ActionModel(SlotModel):
         return self.total_loss(*self._normalised(*self._viewed(*parts)[1]))
 
     def forward(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
-        """The next slots (B, 1, N, D) and proprioception (B, 1, 4), in the data's own units.
+        """The next slots (B, 1, N, D) and proprioception (B, 1, P), in the data's own units.
 
-        From slots (B, history, N, D), proprioception (B, history, 4) and action blocks
-        (B, history, 2 frameskip), of frames that are `frameskip` steps apart.
+        From slots (B, history, N, D), proprioception (B, history, P) and action blocks
+        (B, history, frameskip A), of frames that are `frameskip` steps apart.
         """
         config = self.config
         wanted = [
-            (config.history, width)
-            for width in (config.slot_dim, PROPRIO_DIM, 2 * config.frameskip)
+            (config.history, width) for width in (config.slot_dim, self.proprio_dim, self.block_dim)
         ]
         if [(part.shape[1], part.shape[-1]) for part in (slots, proprio, actions)] != wanted:
             raise WorldloomError(

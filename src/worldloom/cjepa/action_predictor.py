@@ -5,7 +5,6 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cjepa.action_model import (
-    PROPRIO_DIM,
     ActionModel,
     SavedActionModelConfig,
     trained_on,
@@ -14,6 +13,7 @@ from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.masking import sample_masks
 from worldloom.cjepa.predictor import SlotFiller
 from worldloom.slots.layout import SlotLayout
+from worldloom.store.controls import Controls
 
 
 class ActionPredictor(SlotFiller, ActionModel):
@@ -23,12 +23,12 @@ class ActionPredictor(SlotFiller, ActionModel):
     def __init__(self, config: SavedActionModelConfig) -> None:
         super().__init__(config)
         width = config.transformer.width
-        self.embed_proprio = nn.Linear(PROPRIO_DIM, width)
-        self.embed_action = nn.Linear(2 * config.frameskip, width)
+        self.embed_proprio = nn.Linear(self.proprio_dim, width)
+        self.embed_action = nn.Linear(self.block_dim, width)
         self.proprio_query = (
             nn.Parameter(0.02 * torch.randn(width)) if config.conditioning == "tokens" else None
         )
-        self.proprio_head = nn.Linear(width, PROPRIO_DIM)
+        self.proprio_head = nn.Linear(width, self.proprio_dim)
 
     def _fill(
         self, slots: Tensor, proprio: Tensor, actions: Tensor, masked: Tensor, first: int
@@ -69,6 +69,8 @@ class ActionPredictor(SlotFiller, ActionModel):
         return self._fill(slots, proprio, actions, nothing, self.config.history)
 
 
-def new_action_predictor(arm: ActionArm, layout: SlotLayout, encoder_id: str) -> ActionPredictor:
-    shape = trained_on(arm, layout, encoder_id)
+def new_action_predictor(
+    arm: ActionArm, layout: SlotLayout, encoder_id: str, controls: Controls
+) -> ActionPredictor:
+    shape = trained_on(arm, layout, encoder_id, controls)
     return ActionPredictor(SavedActionModelConfig(**shape, mask=arm.mask))

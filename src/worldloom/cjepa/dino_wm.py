@@ -6,7 +6,6 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cjepa.action_model import (
-    PROPRIO_DIM,
     ActionModel,
     SavedActionModelConfig,
     trained_on,
@@ -14,6 +13,7 @@ from worldloom.cjepa.action_model import (
 from worldloom.cjepa.arms import ActionArm
 from worldloom.nn.layers import Transformer
 from worldloom.slots.layout import SlotLayout
+from worldloom.store.controls import Controls
 
 EMBEDDING_DIM = 10  # of the proprioception, and of the actions
 
@@ -34,8 +34,8 @@ class DinoWm(ActionModel):
     def __init__(self, config: SavedDinoWmConfig) -> None:
         super().__init__(config)
         width, joined = config.transformer.width, config.slot_dim + 2 * EMBEDDING_DIM
-        self.embed_proprio = nn.Linear(PROPRIO_DIM, EMBEDDING_DIM)
-        self.embed_action = nn.Linear(2 * config.frameskip, EMBEDDING_DIM)
+        self.embed_proprio = nn.Linear(self.proprio_dim, EMBEDDING_DIM)
+        self.embed_action = nn.Linear(self.block_dim, EMBEDDING_DIM)
         self.embed = nn.Identity() if width == joined else nn.Linear(joined, width)
         self.positions = nn.Parameter(torch.randn(config.history, config.tokens, width))
         self.transformer = Transformer(config.transformer)
@@ -82,7 +82,7 @@ class DinoWm(ActionModel):
             return visual, (embedded.mean((1, 2)) - self.embed_proprio.bias) @ inverse.T
 
 
-def new_dino_wm(arm: ActionArm, layout: SlotLayout, encoder_id: str) -> DinoWm:
-    shape = trained_on(arm, layout, encoder_id)
+def new_dino_wm(arm: ActionArm, layout: SlotLayout, encoder_id: str, controls: Controls) -> DinoWm:
+    shape = trained_on(arm, layout, encoder_id, controls)
     shape["tokens"] = layout.num_slots
     return DinoWm(SavedDinoWmConfig(**shape, mask=arm.mask))

@@ -1,4 +1,4 @@
-"""Seeing a window from the pusher: with it at the origin, and about to move along x.
+"""Seeing a window from the agent: with it at the origin, and about to move along x.
 
 Pushing is the same everywhere and in every direction, and from here the predictor need not learn
 that. It needs geometric slots, which start with a position and a direction in frame widths.
@@ -6,8 +6,6 @@ that. It needs geometric slots, which start with a position and a direction in f
 
 import torch
 from torch import Tensor
-
-from worldloom.store.pusht import ARENA
 
 
 def _turned(vectors: Tensor, turn: Tensor) -> Tensor:
@@ -17,12 +15,12 @@ def _turned(vectors: Tensor, turn: Tensor) -> Tensor:
 
 
 class View:
-    def __init__(self, position: Tensor, actions: Tensor) -> None:
-        """From the pusher's `position` (B, 2) in pixels, and its next `actions` (B, 2 k)."""
+    def __init__(self, position: Tensor, actions: Tensor, arena: float) -> None:
+        """From the agent's `position` (B, 2) in an `arena` so wide, and its `actions` (B, 2 k)."""
         heading = actions.unflatten(1, (-1, 2)).sum(1)
         self.turn = torch.exp(-1j * torch.atan2(heading[:, 1], heading[:, 0]))
         self.proprio_origin = torch.nn.functional.pad(position, (0, 2))[:, None]
-        self.slot_origin = torch.nn.functional.pad(position / ARENA - 0.5, (0, 2))[:, None, None]
+        self.slot_origin = torch.nn.functional.pad(position / arena - 0.5, (0, 2))[:, None, None]
 
     def enter(
         self, slots: Tensor, proprio: Tensor, actions: Tensor

@@ -7,12 +7,13 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldloom.cjepa.action_model import PROPRIO_DIM, ActionModel, trained_on
+from worldloom.cjepa.action_model import ActionModel, trained_on
 from worldloom.cjepa.arms import OwnActionArm
 from worldloom.cjepa.config import ActionWindowConfig
 from worldloom.cjepa.own_losses import TRIAL_BATCH, own_loss, require_module, try_loss
 from worldloom.pipeline.plugins import OwnClass, shape_of
 from worldloom.slots.layout import SlotLayout
+from worldloom.store.controls import UNSTATED, Controls
 
 PROTOCOL = (
     "An action predictor is a torch module made as Name(slot_dim, action_dim, proprio_dim, "
@@ -32,15 +33,21 @@ class OwnActionConfig(ActionWindowConfig):
     slot_dim: PositiveInt
     encoder_id: str
     by_place: bool
+    controls: Controls = UNSTATED
 
 
 def _trial_inputs(config: OwnActionConfig, frames: int) -> list[Tensor]:
-    shapes = (config.num_slots, config.slot_dim), (PROPRIO_DIM,), (2 * config.frameskip,)
+    controls = config.controls
+    shapes = (
+        (config.num_slots, config.slot_dim),
+        (controls.proprio_dim,),
+        (controls.action_dim * config.frameskip,),
+    )
     return [torch.randn(TRIAL_BATCH, frames, *shape) for shape in shapes]
 
 
 class OwnActionPredictor(ActionModel):
-    """The user's `module` works on normalised inputs, which may be seen from the pusher."""
+    """The user's `module` works on normalised inputs, which may be egocentric."""
 
     model_name = "own_action_predictor"
     config_type = OwnActionConfig
@@ -50,7 +57,7 @@ class OwnActionPredictor(ActionModel):
         super().__init__(config)
         require_module(own, INPUTS, INPUTS)
         self.own = own
-        sizes = config.slot_dim, 2 * config.frameskip, PROPRIO_DIM, config.history
+        sizes = config.slot_dim, self.block_dim, self.proprio_dim, config.history
         self.module = own.make(dict(zip(SIZES, sizes, strict=True)), config.options)
         # This call also gives lazy layers their weights.
         with own.trying("forward(slots, proprio, actions)"), torch.no_grad():
@@ -89,19 +96,19 @@ class OwnActionPredictor(ActionModel):
 
 
 def new_action_predictor(
-    arm: OwnActionArm, layout: SlotLayout, encoder_id: str
+    arm: OwnActionArm, layout: SlotLayout, encoder_id: str, controls: Controls
 ) -> OwnActionPredictor:
-    shape = trained_on(arm, layout, encoder_id)
+    shape = trained_on(arm, layout, encoder_id, controls)
     shape["num_slots"] = layout.num_slots
     config = OwnActionConfig(**shape, system=arm.system, options=arm.options)
     return OwnActionPredictor(config, OwnClass.named(arm.system, PROTOCOL))
 
 
-def check_action_predictor(arm: OwnActionArm, layout: SlotLayout) -> None:
+def check_action_predictor(arm: OwnActionArm, layout: SlotLayout, controls: Controls) -> None:
     """Where the slots' sizes are not yet known, only its signatures can be checked."""
     own = OwnClass.named(arm.system, PROTOCOL)
     require_module(own, INPUTS, INPUTS)
     own.bound(dict.fromkeys(SIZES), arm.options)
     if layout.num_slots and layout.slot_dim:
-        predictor = new_action_predictor(arm, layout, "")
+        predictor = new_action_predictor(arm, layout, "", controls)
         try_loss(own, predictor, *_trial_inputs(predictor.config, arm.predictor.history + 1))

@@ -8,6 +8,7 @@ from worldloom.cjepa.arms import ActionArm
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.systems import system_named
 from worldloom.slots.layout import SlotLayout
+from worldloom.store.controls import controls_of
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
 from worldloom.training.sampling import Arrays
@@ -54,7 +55,9 @@ def train_action_predictor(
     sample = map(torch.from_numpy, training.load(training.choose(run.seed, 0, count)))
     torch.manual_seed(run.seed)
     system = system_named("plan.arms", arm.system)
-    predictor: ActionModel = system.make(arm, SlotLayout.of(slots), slots.details["encoder_id"])
+    predictor: ActionModel = system.make(
+        arm, SlotLayout.of(slots), slots.details["encoder_id"], controls_of(controls)
+    )
     predictor.fit_normalisers(*sample)
     run.train(predictor, (training, validation), arm.train)
     return predictor

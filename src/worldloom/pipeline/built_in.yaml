@@ -27,7 +27,7 @@ reason.encoders:  # a block with no `system` is of the one whose name is among i
   videosaur: &videosaur
     settings: slots.videosaur.config:VideoSaurSettings
     make: slots.refined.training:fit_videosaur
-    models: [slots.videosaur.encoder:SlotEncoder, slots.refined.encoder:RefinedSlots]
+    models: [slots.videosaur.encoder:SlotEncoder, slots.refined.encoder:RefinedSlots, slots.refined.pose_encoder:PoseSlots]
     workload: slots.workload:videosaur_work
   savi: &savi
     settings: slots.savi.encoder:SaviSettings

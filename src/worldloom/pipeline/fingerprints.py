@@ -2,6 +2,7 @@
 
 Each lists files with their hashes. There is one for each stage. Each arm and encoder has two more:
 under `models` for the code that runs its checkpoint, and under `trainers` for all that makes it.
+`own_task` lists the user's code that `plan` plays in or with.
 """
 
 import hashlib
@@ -17,7 +18,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT, script_of
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes
 from worldloom.pipeline.params import NAME, value_at
-from worldloom.pipeline.systems import places, system_of
+from worldloom.pipeline.systems import places, system_of, task_modules
 
 KNOWN_FILES = resume.ROOT / "file_hashes.json"
 
@@ -73,6 +74,9 @@ def _system_hashes(params: Mapping[str, Any]) -> Iterator[tuple[str, Hashes]]:
 def write_fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> None:
     """For the contents of dvc.yaml and of params.yaml."""
     listings = dict(_system_hashes(params))
+    listings["own_task"] = {}
+    with suppress(WorldloomError, AttributeError):  # as above
+        listings["own_task"] = module_hashes(task_modules(value_at(params, "plan")))
     for name, stage in graph["stages"].items():
         script = script_of(str(stage.get("do", stage)["cmd"]))
         if script and (GRAPH_ROOT / script).is_file():

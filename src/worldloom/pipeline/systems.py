@@ -108,6 +108,12 @@ def configured(place: str, name: str) -> System:
     return system
 
 
+def task_modules(plan: Mapping[str, Any]) -> list[str]:
+    """Those that `plan` names as its task, or the home of its Gymnasium id, and as its policy."""
+    names = plan.get("task"), (plan.get("world") or {}).get("policy")
+    return [name.partition(":")[0] for name in map(str, names) if ":" in name]
+
+
 def every_model(*wanted: str) -> list[Any]:
     """The classes that the checkpoints of these places, or of all, can hold."""
     entries = (entry for place in wanted or places() for entry in places()[place].values())

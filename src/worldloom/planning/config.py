@@ -1,6 +1,6 @@
 """The settings of the planner and its solver."""
 
-from typing import Self
+from typing import Literal, Self
 
 from pydantic import (
     Field,
@@ -36,6 +36,11 @@ class CemConfig(Section):
         return self
 
 
+class MppiConfig(Section):
+    temperature: PositiveFloat = 0.1
+    cooling: float = Field(default=0.75, gt=0, le=1)  # the share of the noise left after a round
+
+
 class PlannerConfig(Section):
     horizon: PositiveInt
     execute: PositiveInt
@@ -44,6 +49,8 @@ class PlannerConfig(Section):
     path_weight: NonNegativeFloat
     proprio_weight: NonNegativeFloat
     cem: CemConfig
+    solver: Literal["cem", "mppi"] = "cem"
+    mppi: MppiConfig = MppiConfig()
 
     @model_validator(mode="after")
     def _plan_is_long_enough(self) -> Self:

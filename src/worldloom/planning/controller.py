@@ -6,14 +6,17 @@ from typing import Any
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from worldloom.nn.kernels import keep_freed_memory
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.planning.cem import Cem, Objective, Solver
 from worldloom.planning.config import PlannerConfig
-from worldloom.planning.costs import Cost, GoalCost
+from worldloom.planning.costs import GoalCost, OwnCost
 from worldloom.planning.dynamics import Dynamics
+from worldloom.planning.mppi import Mppi
+from worldloom.store.controls import Controls
 
 # Observations (episodes, T, ...) to slots (episodes, T, N, D) that keep their order through T.
 Perceive = Callable[[Any], np.ndarray | Tensor]
@@ -40,6 +43,7 @@ class RecedingHorizon:
     def __init__(
         self,
         config: PlannerConfig,
+        controls: Controls,
         history: int,
         frameskip: int,
         episodes: int,
@@ -49,12 +53,16 @@ class RecedingHorizon:
         self.config = config
         self.steps = frameskip
         self.device = device
-        self.solver: Solver = Cem(config.cem)
+        self.controls = controls
+        self.solver: Solver = (
+            Mppi(config.cem, config.mppi) if config.solver == "mppi" else Cem(config.cem)
+        )
+        width = controls.action_dim
         self.generator = torch.Generator().manual_seed(seed)
         self.plan = torch.zeros(
-            episodes, 0, 1 if config.hold_actions else frameskip, 2, device=device
+            episodes, 0, 1 if config.hold_actions else frameskip, width, device=device
         )
-        self.taken = torch.zeros(episodes, history - 1, 2 * frameskip, device=device)
+        self.taken = torch.zeros(episodes, history - 1, width * frameskip, device=device)
         self.blocks_done, self.seconds = 0, 0.0
         self.costs: list[np.ndarray] = []  # that each plan expected
         self.seen: list[tuple[np.ndarray, np.ndarray]] = []
@@ -67,58 +75,84 @@ class RecedingHorizon:
         return torch.as_tensor(values).to(self.device, torch.float32)
 
     def _blocks(self, plans: Tensor) -> Tensor:
-        return plans.expand(*plans.shape[:-2], self.steps, 2).flatten(-2)
+        """Plans' numbers as actions. ±limit spans a box, and the largest picks a discrete one."""
+        if self.controls.discrete:
+            plans = F.one_hot(plans.argmax(-1), plans.shape[-1]).to(plans)
+        elif self.controls.bounds:
+            low, high = plans.new_tensor(self.controls.bounds)
+            plans = low.lerp(high, (plans / self.config.cem.limit + 1) / 2)
+        return plans.expand(*plans.shape[:-2], self.steps, -1).flatten(-2)
+
+    def _observed(self, observations: np.ndarray) -> Any:
+        return observations
 
     def _replan(self) -> None:
         left = self.plan.shape[1]
         horizon = left if self.config.shrink_horizon and left else self.config.horizon
-        start = torch.nn.functional.pad(self.plan, (0, 0, 0, 0, 0, horizon - left))
+        start = F.pad(self.plan, (0, 0, 0, 0, 0, horizon - left))
         self.plan, costs = self.solver.solve(self.objective(), start, self.generator)
         self.costs.append(costs.cpu().numpy())
 
     @torch.inference_mode()
     def next_block(self, observations: np.ndarray, proprio: np.ndarray) -> np.ndarray:
-        """Actions (episodes, frameskip, 2), for observations and proprioception (episodes, 4)."""
+        """Actions (episodes, frameskip, A), for observations and proprioception (episodes, P)."""
         history = self.taken.shape[1] + 1
-        self.seen = (
-            [*self.seen[1:], (observations, proprio)]
-            if self.seen
-            else [(observations, proprio)] * history
-        )
+        began = time.perf_counter()
+        now = self._observed(observations), proprio
+        self.seen = [*self.seen[1:], now] if self.seen else [now] * history
         if self.blocks_done % self.config.execute == 0 or not self.plan.shape[1]:
-            began = time.perf_counter()
             self._replan()
-            self.seconds += time.perf_counter() - began
+        self.seconds += time.perf_counter() - began
         block = self._blocks(self.plan[:, :1])
         self.plan = self.plan[:, 1:]
         self.taken = torch.cat([self.taken, block], 1)[:, 1:]
         self.blocks_done = self.blocks_done + 1
-        return block.view(len(block), -1, 2).cpu().numpy()
+        return block.view(len(block), self.steps, -1).cpu().numpy()
 
 
 class Controller(RecedingHorizon):
-    """Plans with a learned model."""
+    """Plans with a learned model.
+
+    With a `framewise` encoder, each observation is encoded once. Any other reads the history and
+    the goal as one video for each plan, which is what keeps its slots in one order.
+    """
 
     def __init__(
         self, predictor: Dynamics, perceive: Perceive, encoder_id: str, config: PlannerConfig,
-        goals: np.ndarray, goal_proprio: np.ndarray, seed: int,
+        goals: np.ndarray, goal_proprio: np.ndarray, seed: int, framewise: bool = False,
     ) -> None:  # fmt: skip
         shape, device = predictor.config, predictor.proprio_normaliser.std.device
         if encoder_id != shape.encoder_id:
             raise WorldloomError("this predictor was trained on the slots of another encoder")
-        super().__init__(config, shape.history, shape.frameskip, len(goals), device, seed)
+        super().__init__(
+            config, shape.controls, shape.history, shape.frameskip, len(goals), device, seed
+        )
         keep_freed_memory()
         self.predictor, self.perceive = predictor, perceive
-        self.goals = goals
+        self.framewise = framewise
+        self.own_cost: OwnCost | None = None
+        self.goals = self._observed(goals)
         self.goal_proprio = self._tensor(goal_proprio)
+
+    def _observed(self, observations: np.ndarray) -> np.ndarray:
+        if not self.framewise:
+            return observations
+        return torch.as_tensor(self.perceive(observations[:, None]))[:, 0].float().cpu().numpy()
+
+    def _cost(self, slots: Tensor, proprio: Tensor, goals: Tensor, own: Tensor) -> Tensor:
+        if self.own_cost:
+            return self.own_cost(slots, proprio, goals)
+        std = self.predictor.proprio_normaliser.std
+        cost = GoalCost(
+            goals, self.goal_proprio[own], std, self.config, self.predictor.config.by_place
+        )
+        return cost(slots[:, None], proprio[:, None])[:, 0]
 
     def objective(self) -> Objective:
         observations, proprios = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
-        # The goal follows the history, so that its slots start from the present ones.
-        slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
+        video = np.concatenate([observations, self.goals[:, None]], 1)
+        slots = self._tensor(video if self.framewise else self.perceive(video))
         history = (slots[:, :-1], self._tensor(proprios), self.taken)
-        shape = self.predictor.config
-        std = self.predictor.proprio_normaliser.std
         at_once = max(1, CPU_VALUES // (slots.shape[1] * slots.shape[2] * self.predictor.widest))
 
         def costs(plans: Tensor, active: Tensor) -> Tensor:
@@ -129,10 +163,7 @@ class Controller(RecedingHorizon):
             for own, planned in zip(episodes.split(size), blocks.split(size), strict=True):
                 past, proprio, taken = (part[own] for part in history)
                 futures = imagine(self.predictor, past, proprio, torch.cat([taken, planned], 1))
-                cost: Cost = GoalCost(
-                    slots[own, -1], self.goal_proprio[own], std, self.config, shape.by_place
-                )
-                found.append(cost(*(part[:, None] for part in futures)))
+                found.append(self._cost(*futures, slots[own, -1], own))
             return torch.cat(found).view(plans.shape[:2])
 
         return costs

@@ -1,22 +1,24 @@
 """What a plan costs: how far the future that it leads to is from the goal."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Protocol
 
 from torch import Tensor
 
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.matching import matched_error
 
-
-class Cost(Protocol):
-    def __call__(self, slots: Tensor, proprio: Tensor) -> Tensor:
-        """(episodes, candidates), from futures (episodes, candidates, T, N, D) and (..., T, 4)."""
+# From n futures, as slots (n, T, N, D) and proprioception (n, T, P), and their goals' slots
+# (n, N, D), to costs (n,).
+OwnCost = Callable[[Tensor, Tensor, Tensor], Tensor]
 
 
 @dataclass(frozen=True)
 class GoalCost:
-    """Matched slot MSE at the end, plus shares of its mean on the way and of proprioception's."""
+    """Matched slot MSE at the end, plus shares of its mean on the way and of proprioception's.
+
+    It takes futures (episodes, candidates, T, N, D) and (..., T, P) to (episodes, candidates).
+    """
 
     slots: Tensor
     proprio: Tensor

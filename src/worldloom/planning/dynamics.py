@@ -8,7 +8,7 @@ from worldloom.nn.normaliser import Normaliser
 
 
 class Dynamics(Protocol):
-    """Its `config` has `history`, `frameskip`, `encoder_id` and `by_place`."""
+    """Its `config` has `history`, `frameskip`, `controls`, `encoder_id` and `by_place`."""
 
     config: Any
     proprio_normaliser: Normaliser

@@ -18,8 +18,16 @@ class EncoderRun:
         return f"{self.recipe}.encoders"
 
     @property
+    def variant(self) -> str | None:
+        """Of the task, if it sees other frames than the source's."""
+        variant: str | None = machine_param(f"{self.place}.{self.name}", dict).get("variant")
+        resume.note(variant)
+        return variant
+
+    @property
     def episodes(self) -> Path:
-        return Path("data", self.recipe, "decoded/episodes")
+        store = f"variants/{self.variant}" if self.variant else "episodes"
+        return Path("data", self.recipe, "decoded", store)
 
     @property
     def curves(self) -> Path:

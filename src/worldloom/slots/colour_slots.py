@@ -14,6 +14,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.layout import EncoderSettings, SlotLayout
+from worldloom.slots.poses import mask_poses
 from worldloom.store.episodes import require_frames
 from worldloom.store.sequences import LazySequence
 
@@ -68,38 +69,10 @@ def find_colours(frames: Tensor, count: int) -> Tensor:
     return (near @ means / near.sum(1, keepdim=True)).float()
 
 
-def mask_geometry(masks: Tensor, axis_scale: float) -> Tensor:
-    """(..., 5) for soft masks (..., H, W): centre, long axis and size, in frame widths.
-
-    The axis points to the thinner end, and is shorter the rounder the mask is. Nothing gives zeros.
-    """
-    y, x = (
-        (torch.arange(side, device=masks.device) + 0.5) / side - 0.5 for side in masks.shape[-2:]
-    )
-    z = torch.complex(*torch.broadcast_tensors(x, y[:, None])).flatten()
-    powers = torch.stack(
-        [torch.ones_like(z), z, z**2, z**3, z.abs() ** 2 + 0j, z * z.abs() ** 2], 1
-    )
-    sums = torch.view_as_complex(
-        (masks.flatten(-2) @ torch.view_as_real(powers).flatten(1)).unflatten(-1, (-1, 2))
-    )
-    _, centre, z2, z3, r2, zr2 = (sums / sums[..., :1].real.clamp(min=1e-6)).unbind(-1)
-    # Moments about the centre: of z², |z|², z³ and z|z|².
-    stretch = z2 - centre**2
-    spread = (r2.real - centre.abs() ** 2).clamp(min=1e-12)
-    cubic = z3 - 3 * centre * z2 + 2 * centre**3
-    lean = zr2 - 2 * centre * r2 - centre.conj() * z2 + 2 * centre * centre.abs() ** 2
-    direction = torch.exp(0.5j * stretch.angle())
-    skew = (cubic * direction.conj() ** 3 + 3 * lean * direction.conj()).real
-    axis = axis_scale * stretch.abs() / spread.sqrt() * direction * torch.where(skew < 0, -1, 1)
-    return torch.cat(
-        [torch.view_as_real(centre), torch.view_as_real(axis), spread.sqrt()[..., None]], -1
-    )
-
-
 class ColourSlots(SavedEncoder):
     model_name = "colour_slots"
     config_type = ColourSlotsConfig
+    framewise = True
     colours: Tensor
     is_scenery: Tensor
     scenery: Tensor
@@ -151,7 +124,7 @@ class ColourSlots(SavedEncoder):
         masks = self.masks(frames)
         usual = masks.mean(0)
         self.is_scenery = usual.square().sum((1, 2)) > self.config.scenery_share * usual.sum((1, 2))
-        self.scenery = mask_geometry(masks, self.config.axis_scale).median(0).values
+        self.scenery = mask_poses(masks, self.config.axis_scale).median(0).values
 
     def encode(self, frames: np.ndarray | LazySequence) -> Tensor:
         """Slots (T, N, 8) for RGB frames (T, H, W, 3) uint8 of any size."""
@@ -160,7 +133,7 @@ class ColourSlots(SavedEncoder):
         with torch.autocast(self.colours.device.type, enabled=False):
             for start in range(0, len(frames), BLOCK_FRAMES):
                 masks = self.masks(torch.from_numpy(np.array(frames[start : start + BLOCK_FRAMES])))
-                blocks.append(mask_geometry(masks, self.config.axis_scale))
+                blocks.append(mask_poses(masks, self.config.axis_scale))
         geometry = torch.where(self.is_scenery[:, None], self.scenery, torch.cat(blocks))
         return torch.cat([geometry, (self.colours / 255).expand(len(frames), -1, -1)], 2)
 

@@ -31,6 +31,7 @@ class SavedEncoder(SavedModel):
     has_geometry = False  # its slots start with the columns of `geometry`
     has_masks = True  # it can say which pixels are each slot's
     by_place = False  # a token's index is its place, so tokens are never matched
+    framewise = False  # a frame's slots, and their order, depend on no other frame
 
     def encode(self, frames: Frames) -> Tensor:
         """Slots (T, N, D) for RGB frames (T, H, W, 3) uint8."""
@@ -38,6 +39,8 @@ class SavedEncoder(SavedModel):
 
     def encode_together(self, videos: Sequence[Frames]) -> Tensor:
         """Slots (B, T, N, D) for videos of one length."""
+        if self.framewise and isinstance(videos, np.ndarray):  # a planner's, of a few frames each
+            return self.encode(np.concatenate(videos)).unflatten(0, videos.shape[:2])
         return torch.stack([self.encode(video) for video in videos])
 
     def segment(self, slots: Tensor | np.ndarray, size: tuple[int, int]) -> np.ndarray:

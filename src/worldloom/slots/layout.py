@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import Name, Section
 from worldloom.store.sequences import SequenceStore
 
 
@@ -26,6 +26,7 @@ class EncoderSettings(Section):
     """An encoder's block of params."""
 
     system: str = ""
+    variant: Name | None = None  # of a task, whose frames it sees in the place of the source's
 
     @property
     def clip_span(self) -> int:

@@ -1,7 +1,5 @@
 """DINO-WM's encoder: frozen DINOv2 patches, which take the place of slots."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import torch
 from pydantic import PositiveInt
@@ -39,6 +37,7 @@ class PatchTokens(SavedEncoder):
     model_name = "patch_tokens"
     config_type = SavedPatchTokensConfig
     by_place = True
+    framewise = True
 
     def __init__(self, config: SavedPatchTokensConfig) -> None:
         super().__init__()
@@ -75,11 +74,6 @@ class PatchTokens(SavedEncoder):
                     (features - self.centre) @ self.basis if self.config.axes else features
                 )
         return torch.cat(blocks)
-
-    def encode_together(self, videos: Sequence[Frames]) -> Tensor:
-        if isinstance(videos, np.ndarray):  # a planner's few frames of each of many episodes
-            return self.encode(np.concatenate(videos)).unflatten(0, videos.shape[:2])
-        return super().encode_together(videos)
 
     def pixel_slots(self, frames: np.ndarray, slots: np.ndarray) -> np.ndarray:
         grid = self.config.backbone.grid

@@ -14,6 +14,7 @@ from worldloom.slots.dinov2 import BackboneConfig, Dinov2
 from worldloom.slots.features import FRAMES_AT_ONCE
 from worldloom.slots.patch_tokens import PatchSettings
 from worldloom.slots.refined.mask_network import MaskNetwork
+from worldloom.slots.refined.pose_encoder import KindNetwork
 from worldloom.slots.sam2_objects.encoder import Sam2Settings
 from worldloom.slots.savi.encoder import Savi, SaviSettings
 from worldloom.slots.videosaur.config import VideoSaurSettings
@@ -64,6 +65,11 @@ def videosaur_work(
         inputs = [made_up_frames(*crop), MadeUp(crop, torch.int8, 2), MadeUp((*crop, 2))]
         network = partial(MaskNetwork, geometry.width)
         work.trainings.append(Training(f"{name}, masks", geometry.train, network, inputs))
+    if poses := settings.poses:
+        crop = poses.crop, poses.crop
+        inputs = [made_up_frames(*crop), MadeUp(crop, torch.uint8, 2)]
+        kinds = partial(KindNetwork, poses.width, settings.model.num_slots)
+        work.trainings.append(Training(f"{name}, masks", poses.train, kinds, inputs))
     return work
 
 

@@ -30,10 +30,14 @@ def barely_varies(outputs: ArrayLike, tolerance: float) -> bool:
 
 
 def constant_doubt(results: pd.DataFrame, outputs: str, *arms: str) -> str:
-    """A claim's `doubt`, if the column `constant_<outputs>` marks any seed of these arms."""
-    column = f"constant_{outputs}"
-    marked = set(results.arm[results[column].isin([True])]) if column in results else set()
-    names = [arm for arm in arms if arm in marked]
-    return (
-        f"The {outputs.replace('_', ' ')} of {' and '.join(names)} are constant." if names else ""
-    )
+    """A claim's `doubt`, if the column `constant_<outputs>` or `blind` marks one of these arms."""
+
+    def marked(column: str) -> str:
+        found = set(results.arm[results[column].isin([True])]) if column in results else set()
+        return " and ".join(arm for arm in arms if arm in found)
+
+    if names := marked(f"constant_{outputs}"):
+        return f"The {outputs.replace('_', ' ')} of {names} are constant."
+    if names := marked("blind"):
+        return f"By its own probe, the encoder of {names} is blind."
+    return ""

@@ -15,6 +15,7 @@ DEFAULTS = "small"
 # What describes the user's data and machine, rather than the size of the experiment.
 KEPT = (
     "source", "sources", "read", "published_slots", "actions.source", "actions.kind",
+    "plan.task", "plan.options", "plan.success", "plan.proprio", "world.policy",
     "prompts", "backbone.model", "sam.model", "verbs.model",
     "skip_bad", "video.decoder", "hardware.*", "processes",
 )  # fmt: skip
@@ -56,7 +57,7 @@ def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
         block = params
         for parent in parents:
             block = block.get(parent, {})
-        if key in block and block[key] != value:
+        if (key in block or key in ("proprio", "policy")) and block.get(key, ...) != value:
             block[key] = value
     for place in places():
         recipe, kind = place.split(".")

@@ -1,18 +1,59 @@
-# C-JEPA's tables on Push-T, on top of the small preset.
+# C-JEPA's tables on Push-T, and both encoders on its cluttered variant, on top of the small preset.
 studies: {planning: plan}
 
 plan:
   seeds: [0, 1, 2]
+  variants:
+    cluttered: {cluttered: true}
   encoders:
+    videosaur_cluttered:
+      variant: cluttered
+      features:
+        backbone: {model: facebook/dinov2-small, image_size: 70, blocks: 1}
+        coherent_axes: 24
+        affinity: features
+        videos: 120
+        frames: 6
+        frameskip: 1
+        flip: true
+      model:
+        num_slots: 4
+        slot_dim: 64
+        clip_frames: 3
+        first_iterations: 3
+        iterations: 1
+        mixer_blocks: 0
+        decoder_widths: [64, 64]
+        similarity_weight: 0.1
+        temperature: 0.15
+        clustering_start: true
+        drop_duplicates: null
+        relink_cosine: null
+      train: {steps: 200, batch_size: 16, lr: 3.0e-3}
+      poses:
+        image_size: 96
+        crop: 48
+        width: 32
+        videos: 300
+        frames: 256
+        frameskip: 1
+        appearance_axes: 2
+        axis_scale: 5
+        train: {steps: 3000, batch_size: 16, lr: 6.0e-3, optimizer: muon}
+    colours_cluttered:
+      variant: cluttered
+      colours: {num_slots: 4, axis_scale: 5, scenery_share: 0.4}
     patches:
       patches:
-        backbone: {model: facebook/dinov2-small, image_size: 56, blocks: 2}  # 4 x 4 patches
-        axes: 32  # principal axes kept, of 384; null keeps the features as they are
+        backbone: {model: facebook/dinov2-small, image_size: 98, blocks: 2}  # 7 x 7 patches
+        axes: 16  # principal axes kept, of 384; null keeps the features as they are
     patches_registers:
       patches:
-        backbone: {model: facebook/dinov2-with-registers-small, image_size: 56, blocks: 2}
-        axes: 32
+        backbone: {model: facebook/dinov2-with-registers-small, image_size: 98, blocks: 2}
+        axes: 16
   arms:
+    cluttered: {encoder: videosaur_cluttered}
+    cluttered_colours: {encoder: colours_cluttered}
     dino_wm:
       system: dino_wm
       encoder: patches

@@ -80,7 +80,15 @@ plan:
   arms:
     oc_jepa:
       predictor: {conditioning: concatenated}
+    colours: null
   world: {episodes: 8, frames: 16, moving_clips: 1}
+  encoders:
+    videosaur:
+      features: {videos: 4}
+      train: {steps: 4, batch_size: 4, validations: 1, validation_batches: 1}
+      poses:
+        width: 16
+        train: {steps: 60, batch_size: 8, validations: 1, validation_batches: 1}
   predictor:
     transformer: {layers: 1, width: 16, heads: 2, mlp_dim: 32}
   train: {steps: 20, batch_size: 16}

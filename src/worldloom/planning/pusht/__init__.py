@@ -1,1 +1,1 @@
-"""Push-T's goals, trials and ceilings."""
+"""Push-T as a task."""

@@ -1,1 +1,1 @@
-"""C-JEPA, then planning in Push-T."""
+"""C-JEPA, then planning."""

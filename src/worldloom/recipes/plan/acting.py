@@ -1,6 +1,6 @@
 """Trying one arm's planner on the goals, at each search effort."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from math import ceil, sqrt
 
@@ -8,15 +8,14 @@ import numpy as np
 import pandas as pd
 
 from worldloom.cjepa.action_model import ActionModel
+from worldloom.planning.ceiling import TrueController
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller, RecedingHorizon
-from worldloom.planning.pusht.ceiling import TrueController
-from worldloom.planning.pusht.state import state_slots
-from worldloom.planning.pusht.trials import run_trials
+from worldloom.planning.goals import moment_of
+from worldloom.planning.task import Env, Task
+from worldloom.planning.trials import run_trials, states_of
 from worldloom.recipes.plan.paths import STATE
 from worldloom.slots.encoder import SavedEncoder
-from worldloom.store.pusht import PROPRIO
-from worldloom.worlds.pusht.simulator import Simulator
 
 
 def at_effort(config: PlannerConfig, effort: float) -> PlannerConfig:
@@ -34,34 +33,45 @@ def at_effort(config: PlannerConfig, effort: float) -> PlannerConfig:
 
 @dataclass(frozen=True)
 class Agent:
-    """With an `encoder`, it gets only frames of `size` and the pusher's own state.
+    """With an `encoder`, it gets only frames and the task's proprioception.
 
-    Without a `predictor`, it plans on the true simulator.
+    Without a `predictor`, it plans on the true simulator. There is one of the `envs` for each goal.
     """
 
+    task: Task
+    envs: Sequence[Env]
     predictor: ActionModel | None
     encoder: SavedEncoder | None
-    size: tuple[int, int]
     frameskip: int
+
+    def _observe(self) -> np.ndarray:
+        return (
+            np.stack([env.render() for env in self.envs]) if self.encoder else states_of(self.envs)
+        )
 
     def trials(
         self, goals: pd.DataFrame, config: PlannerConfig, budget: int, seed: int
     ) -> pd.DataFrame:
-        observe: Callable = Simulator(self.size).render if self.encoder else np.array
-        perceive: Callable = self.encoder.encode_together if self.encoder else state_slots
+        task = self.task
+        encoder = self.encoder
         targets = np.stack(list(goals.goal))
         tokens = ""
-        controller: RecedingHorizon = TrueController(config, self.frameskip, targets, seed)
+        controller: RecedingHorizon = TrueController(task, config, self.frameskip, targets, seed)
         if self.predictor:
-            seen = observe(targets)
+            for env, goal in zip(self.envs, goals.itertuples(), strict=True):
+                env.restore(moment_of(goal, "goal"))
+            seen = self._observe()
+            perceive: Callable = encoder.encode_together if encoder else task.state_slots
             controller = Controller(
-                self.predictor, perceive, self.encoder.fingerprint() if self.encoder else STATE,
-                config, seen, targets[:, PROPRIO], seed,
+                self.predictor, perceive, encoder.fingerprint() if encoder else STATE, config, seen,
+                task.proprio(targets), seed, encoder.framewise if encoder else True,
             )  # fmt: skip
             tokens = "{} x {}".format(*perceive(seen[:1, None]).shape[2:])
         candidates = config.cem.samples * config.cem.rounds
         table = run_trials(
-            lambda states: controller.next_block(observe(states), states[:, PROPRIO]),
+            task,
+            self.envs,
+            lambda envs: controller.next_block(self._observe(), task.proprio(states_of(envs))),
             goals,
             budget,
             f"planning with {candidates} candidates",

@@ -10,6 +10,7 @@ from worldloom.pipeline.systems import system_of
 from worldloom.planning.config import MAX_SLOTS, PlannerConfig
 from worldloom.recipes.plan.paths import STATE
 from worldloom.slots.layout import SlotLayout
+from worldloom.store.controls import Controls
 
 DEFAULTS = {
     "encoder": "plan.encoder",
@@ -24,7 +25,7 @@ def _misfit(arm: ActionArm, layout: SlotLayout) -> str | None:
     if layout.has_geometry:
         return (
             f"encoder {arm.encoder} tracks objects through whole videos, and the planner encodes "
-            "single frames"
+            "single frames: give it poses in the place of geometry"
         )
     if layout.by_place and not arm.reads_patches:
         return "patches have no identity to anchor, so they need system: dino_wm"
@@ -42,13 +43,13 @@ def _has_poses(params: Mapping[str, Any], encoder: str) -> bool:
     if encoder == STATE:
         return True
     block = value_at(params, f"plan.encoders.{encoder}")
-    return "poses" in system_of("plan.encoders", encoder, block).traits
+    return bool(block.get("poses")) or "poses" in system_of("plan.encoders", encoder, block).traits
 
 
 def resolve_arm(
-    params: Mapping[str, Any], name: str, layout_of: Callable[[str], SlotLayout]
+    params: Mapping[str, Any], name: str, layout_of: Callable[[str], SlotLayout], controls: Controls
 ) -> tuple[ActionArm, PlannerConfig]:
-    """`layout_of` takes an encoder's name. Only slots that are poses inherit `egocentric`."""
+    """`layout_of` takes an encoder's name. Only poses in an arena inherit `egocentric`."""
     overrides = value_at(params, f"plan.arms.{name}")
     system = system_of("plan.arms", name, overrides)
     block = inherited(params, system.key, DEFAULTS)
@@ -56,9 +57,10 @@ def resolve_arm(
     arm: ActionArm = system.settings(block)
     layout = layout_of(arm.encoder)
     misfit = _misfit(arm, layout)
-    if arm.predictor.egocentric and not _has_poses(params, arm.encoder):
+    if arm.predictor.egocentric and not (controls.arena and _has_poses(params, arm.encoder)):
         if "egocentric" in overrides.get("predictor", {}):
             misfit = f"predictor.egocentric needs geometric slots, and {arm.encoder}'s are not"
+            misfit = misfit if controls.arena else "this task has no agent to be egocentric about"
         predictor = arm.predictor.model_copy(update={"egocentric": False})
         arm = arm.model_copy(update={"predictor": predictor})
     if misfit:

@@ -4,29 +4,32 @@ from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Self
 
+import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
 from worldloom.cjepa.arms import ActionArm
 from worldloom.cjepa.config import ActionModelConfig, MaskConfig
-from worldloom.pipeline.params import Name, Section
+from worldloom.pipeline.params import Name
 from worldloom.pipeline.systems import system_named, system_of
 from worldloom.planning.config import PlannerConfig
-from worldloom.planning.pusht.goals import GoalsConfig
-from worldloom.planning.pusht.state import STATE_SLOT_DIM, STATE_SLOTS
+from worldloom.planning.goals import GoalsConfig
+from worldloom.planning.task import Task
+from worldloom.planning.task_config import TaskConfig
+from worldloom.planning.tasks import make_task
 from worldloom.recipes.plan.arms import resolve_arm
 from worldloom.recipes.plan.paths import FLOORS, STATE, WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.sources.decoding import FramesConfig
 from worldloom.training.config import TrainConfig
-from worldloom.worlds.pusht.dataset import PushTConfig
+from worldloom.worlds.play import PlayConfig
 
 
-class PlanSection(Section):
+class PlanSection(TaskConfig):
     source: str
     seeds: Seeds
     arms: dict[Name, dict[str, Any]] = Field(min_length=1)
-    world: PushTConfig
+    world: PlayConfig
     decode: FramesConfig
     encoder: Name
     encoders: dict[Name, dict[str, Any]] = Field(min_length=1)
@@ -44,6 +47,10 @@ class PlanParams(SharedParams):
     plan: PlanSection
 
     @cached_property
+    def task(self) -> Task:
+        return make_task(self.plan)
+
+    @cached_property
     def encoders(self) -> dict[str, EncoderSettings]:
         blocks = self.plan.encoders.items()
         return {name: system_of("plan.encoders", name, b).settings(b) for name, b in blocks}
@@ -51,7 +58,8 @@ class PlanParams(SharedParams):
     @cached_property
     def _layouts(self) -> dict[str, SlotLayout]:
         found = {name: e.layout(self.plan.decode.size) for name, e in self.encoders.items()}
-        return found | {STATE: SlotLayout(STATE_SLOTS, STATE_SLOT_DIM)}
+        slots, width = self.task.state_slots(np.zeros(self.task.state_dim)).shape
+        return found | {STATE: SlotLayout(slots, width)}
 
     def layout(self, encoder: str) -> SlotLayout:
         if encoder not in self._layouts:
@@ -59,7 +67,7 @@ class PlanParams(SharedParams):
         return self._layouts[encoder]
 
     def arm(self, name: str) -> ActionArm:
-        return resolve_arm(self._given, name, self.layout)[0]
+        return resolve_arm(self._given, name, self.layout, self.task.controls)[0]
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
@@ -69,7 +77,16 @@ class PlanParams(SharedParams):
         if 1 in plan.efforts or len(set(plan.efforts)) < len(plan.efforts):
             raise ValueError("plan.efforts lists efforts other than 1, each once")
         for arm in map(self.arm, plan.arms):
-            system_named("plan.arms", arm.system).check(arm, self.layout(arm.encoder))
+            system_named("plan.arms", arm.system).check(
+                arm, self.layout(arm.encoder), self.task.controls
+            )
+            if not (system_named("plan.arms", arm.system).has_model or self.task.futures()):
+                raise ValueError(f"system: {arm.system} cannot plan in {self.task.name}")
+        for name, encoder in self.encoders.items():
+            if encoder.variant and encoder.variant not in plan.variants:
+                raise ValueError(f"plan.encoders.{name}.variant is not one of plan.variants")
+        for variant in plan.variants:
+            make_task(plan, variant)
         if Path(plan.source) == WORLD:  # other data's lengths are known once it is decoded
             self._require_in_world()
         return self

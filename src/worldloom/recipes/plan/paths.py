@@ -4,7 +4,7 @@ from pathlib import Path
 
 DATA = Path("data/plan")
 WORLD = DATA / "world"
-CONTACT = WORLD / "contact.json"
+TASK = DATA / "task.json"  # only so that DVC sees a change of the task
 EPISODES = DATA / "decoded/episodes"
 CONTROLS = DATA / "decoded/controls"
 TRUTH = DATA / "decoded/truth"

@@ -6,15 +6,20 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from worldloom.recipes.plan.probe import ERRORS
-from worldloom.recipes.plan.results import SUCCESSES, at_full_effort
+from worldloom.planning.goals import moment_of
+from worldloom.planning.task import Task
+from worldloom.recipes.plan.results import (
+    at_full_effort,
+    error_columns,
+    goal_groups,
+    success_columns,
+)
 from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import PANEL_HEIGHT, line_chart, side_by_side, tinted
 from worldloom.slots.encoder import SavedEncoder
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.wilson import wilson
 from worldloom.store.sequences import SequenceStore
-from worldloom.worlds.pusht.simulator import Simulator
 
 MAX_VIDEO_FRAMES = 100
 
@@ -29,73 +34,49 @@ def _percent(trials: pd.DataFrame, column: str = "strict_any") -> str:
 
 def success_part(
     trials: pd.DataFrame,
+    goals: pd.DataFrame,
     arms: Mapping[str, Mapping[str, Any]],
     already_met: int,
-    contact_rate: float | None,
+    notes: list[str],
 ) -> Part:
     results = at_full_effort(trials)
+    successes = success_columns(results)
+    groups = goal_groups(goals)
     rows = []
     for name, own in results.groupby("arm", sort=False):
-        about = (
-            [
-                arms[name]["encoder"],
-                arms[name]["mask"]["num_slots"],
-                own.tokens.iloc[0],
-                f"{own.seconds_per_plan.mean():.3f}",
-            ]
-            if name in arms
-            else [""] * 4
-        )
-        rows.append(
-            [
-                name,
-                *about[:2],
-                *(_percent(own, column) for column in SUCCESSES),
-                _percent(own[own.block_must_move]),
-                *about[2:],
-            ]
-        )
-    header = [
-        "arm", "encoder", "mask.num_slots", "strict, any step", "strict, last", "block, any step",
-        "block, last", "strict, any step, where the block must move",
-        "tokens", "seconds a plan",
-    ]  # fmt: skip
-    goals = results.drop_duplicates("goal")
+        model, search = ["", ""], ["", ""]
+        if name in arms:
+            model = [arms[name]["encoder"], arms[name]["mask"]["num_slots"]]
+            search = [own.tokens.iloc[0], f"{own.seconds_per_plan.mean():.3f}"]
+        rates = [_percent(own, column) for column in successes]
+        rows.append([name, *model, *rates, *(_percent(own[own[g]]) for g in groups), *search])
+    titles = [name.replace("_any", ", any step").replace("_last", ", last") for name in successes]
+    titles += [f"strict, any step, where {g.replace('_', ' ')} ({goals[g].sum()})" for g in groups]
+    header = ["arm", "encoder", "mask.num_slots", *titles, "tokens", "seconds a plan"]
     text = [
         f"Success in percent, with Wilson intervals, on {len(goals)} goals from "
-        f"{goals.episode.nunique()} test "
-        f"episodes. The block must move in {goals.block_must_move.sum()}. Another {already_met} "
-        "were met at "
-        "their start, and are left out.",
-        "Strict success needs pusher and block together within 20 pixels, and the block within 20 "
-        "degrees. "
-        "Goals are planned for together, and the seconds are each one's share.",
+        f"{goals.episode.nunique()} test episodes. Another {already_met} were met at their start, "
+        "and are left out. Goals are planned for together, and the seconds are each one's share.",
+        *notes,
     ]
-    if contact_rate is not None:
-        text.append(
-            f"In the collected play, the pusher touches the block in {contact_rate:.0%} of steps."
-        )
     return Part("Success", text, [Table(header, rows)])
 
 
-def episodes_part(trials: pd.DataFrame, goals: pd.DataFrame, arm: str, count: int) -> Part:
+def episodes_part(
+    task: Task, trials: pd.DataFrame, goals: pd.DataFrame, arm: str, count: int
+) -> Part:
     own = trials[(trials.arm == arm) & (trials.effort == 1) & (trials.seed == trials.seed.iloc[0])]
     shown = own.iloc[own.groupby("strict_any").cumcount().argsort(stable=True)].head(count)
-    simulator = Simulator((PANEL_HEIGHT, PANEL_HEIGHT))
+    env = task.env((PANEL_HEIGHT, PANEL_HEIGHT))
     figures = []
     for trial in shown.itertuples():
-        video = simulator.render(trial.states.reshape(-1, 7))
-        goal = simulator.render(goals.goal[trial.goal][None]).repeat(len(video), 0)
+        goal = goals.loc[trial.goal]
+        video = np.stack(list(env.frames(moment_of(goal), np.stack(list(trial.actions)))))
+        env.restore(moment_of(goal, "goal"))
+        uri = side_by_side([video, env.render()[None].repeat(len(video), 0)], 10)
         outcome = "reached" if trial.strict_any else "failed"
-        figures.append(
-            Figure(
-                side_by_side([video, goal], 10), f"{trial.episode}, frame {trial.frame}: {outcome}"
-            )
-        )
-    text = [
-        f"The first successes and the first failures of {arm}, each beside its goal. The green T "
-        "plays no part."
-    ]
+        figures.append(Figure(uri, f"{trial.episode}, frame {trial.frame}: {outcome}"))
+    text = [f"The first successes and the first failures of {arm}, each beside its goal."]
     return Part("Episodes", text, figures=figures)
 
 
@@ -132,11 +113,13 @@ def slots_part(
     episodes: SequenceStore,
     slots: SequenceStore,
     count: int,
+    units: str,
 ) -> Part:
+    errors = error_columns(next(iter(poses.values())))
     rows = [
         [
             label,
-            *(with_interval(estimate(table[prefix + error].to_numpy()[None])) for error in ERRORS),
+            *(with_interval(estimate(table[prefix + error].to_numpy()[None])) for error in errors),
         ]
         for name, table in poses.items()
         for label, prefix in ((name, ""), ("guessing the mean", "guess_"))
@@ -152,13 +135,16 @@ def slots_part(
                 record["name"],
             )
         )
-    text = [
-        "A linear probe's error on test videos, in the arena's 512 pixels and in degrees; then "
-        "slot masks."
+    text = [f"A linear probe's error on test videos, and then slot masks. The units are {units}."]
+    warnings = [
+        f"The encoder {name} is blind, by its probe. An arm on it wins and loses no claim."
+        for name, table in poses.items()
+        if table.blind.any()
     ]
     return Part(
         "Slots",
         text,
-        [Table(["encoder", "block position", "block angle", "pusher position"], rows)],
+        [Table(["encoder", *(name.replace("_", " ") for name in errors)], rows)],
         figures,
+        warnings,
     )

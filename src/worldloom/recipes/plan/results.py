@@ -10,30 +10,38 @@ from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.recipes.scores import scores_of
 from worldloom.stats.claims import Claims, Kind
 from worldloom.stats.constant import barely_varies, constant_doubt
-from worldloom.store.pusht import PUSHER, VELOCITY
 
-SUCCESSES = ("strict_any", "strict_last", "block_any", "block_last")
-# By step 2 the pusher has lost its starting speed, and by step 5 it has seldom met a wall.
-TELLING_STEPS = slice(2, 6)
-SAME_MOVE = 0.5  # pixels a step
+SAME_ACTION = 0.02  # as a share of the largest
 SAME_COST = 1e-4  # as a share of the cost
+
+
+def error_columns(poses: pd.DataFrame) -> list[str]:
+    return list(poses.filter(regex="^(?!guess_).*_error$"))
+
+
+def success_columns(results: pd.DataFrame) -> list[str]:
+    return list(results.filter(regex="_(any|last)$"))
+
+
+def goal_groups(goals: pd.DataFrame) -> list[str]:
+    return list(goals.select_dtypes(bool))
 
 
 def read_trials(goals: pd.DataFrame, arms: list[str], seeds: list[int]) -> pd.DataFrame:
     """A row for each arm or floor, seed, effort and goal."""
     trials = read_runs(TRIALS, "trials.parquet", [*arms, *FLOORS], seeds)
-    return trials.join(goals[["episode", "frame", "block_must_move"]], on="goal")
+    return trials.join(goals[["episode", "frame", *goal_groups(goals)]], on="goal")
 
 
 def plans_are_constant(trials: pd.DataFrame) -> bool:
-    """Whether a planner moves the pusher alike, or expects one cost, whatever the goal.
+    """Whether a planner acts alike, or expects one cost, whatever the goal.
 
-    The second is how a constant model shows: its search then returns noise, so its moves vary.
+    The second is how a constant model shows: its search then returns noise, so its actions vary.
     """
-    paths = np.stack(list(trials.states)).reshape(len(trials), -1, VELOCITY.stop)
-    moves = np.diff(paths[:, TELLING_STEPS, PUSHER], axis=1)
+    actions = np.array([np.stack(list(own)) for own in trials.actions])
     costs = trials.expected_cost.to_numpy(float)
-    return barely_varies(moves, SAME_MOVE) or barely_varies(costs, SAME_COST * np.abs(costs).mean())
+    same_actions = barely_varies(actions, SAME_ACTION * np.abs(actions).max())
+    return same_actions or barely_varies(costs, SAME_COST * np.abs(costs).mean())
 
 
 def at_full_effort(trials: pd.DataFrame) -> pd.DataFrame:
@@ -41,7 +49,7 @@ def at_full_effort(trials: pd.DataFrame) -> pd.DataFrame:
     results = trials[trials.effort == 1].assign(constant_plans=False)
     for _, run in results[~results.arm.isin(FLOORS)].groupby(["arm", "seed"]):
         results.loc[run.index, "constant_plans"] = plans_are_constant(run)
-    return results.drop(columns=["effort", "states"])
+    return results.drop(columns=["effort", "actions"])
 
 
 def pixel_arm(encoders: dict[str, str]) -> str | None:
@@ -88,18 +96,25 @@ def judge_claims(
 
 
 def metrics(
-    results: pd.DataFrame, encoders: dict[str, str], poses: pd.DataFrame
+    results: pd.DataFrame,
+    encoders: dict[str, str],
+    poses: pd.DataFrame,
+    learned: Sequence[str] = (),
 ) -> dict[str, object]:
-    """Shares of the goals, and the pose probe's errors for the main encoder."""
-    rates = results.groupby("arm", sort=False)[list(SUCCESSES)].mean()
+    """Shares of the goals, and the pose probe's errors for the main encoder.
+
+    The `learned` arms are those on VideoSAUR's slots.
+    """
+    rates = results.groupby("arm", sort=False)[success_columns(results)].mean()
     headlines = {
         "success_state": _state_arm(encoders),
         "success_pixels": pixel_arm(encoders),
+        "success_learned": main_arm(list(learned), "cjepa") if learned else None,
         "success_random": "random",
     }
     return {
         **{key: rates.strict_any[arm] for key, arm in headlines.items() if arm},
-        **poses.filter(regex="^(?!guess_).*_error$").mean().to_dict(),
+        **poses[error_columns(poses)].mean().to_dict(),
         "goals": results.goal.nunique(),
         "arms": rates.to_dict("index"),
     }

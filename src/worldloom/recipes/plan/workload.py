@@ -3,7 +3,6 @@
 from functools import partial
 from pathlib import Path
 
-from worldloom.cjepa.action_model import PROPRIO_DIM
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.extents import encoding_work, of_recordings, of_world, sized
 from worldloom.recipes.plan.params import PlanParams
@@ -14,6 +13,7 @@ from worldloom.training.workload import MadeUp, Training, Workload
 
 def workload(params: PlanParams) -> Workload:
     plan = params.plan
+    controls = params.task.controls
     data = of_world(plan.world.episodes + plan.world.moving_clips, plan.world.frames)
     if Path(plan.source) != WORLD:
         data = of_recordings(read_source(Path(plan.source)).values())
@@ -27,10 +27,10 @@ def workload(params: PlanParams) -> Workload:
         elif system.has_model:
             rows = (
                 (layout.num_slots, layout.slot_dim),
-                (PROPRIO_DIM,),
-                (2 * arm.predictor.frameskip,),
+                (controls.proprio_dim,),
+                (controls.action_dim * arm.predictor.frameskip,),
             )
             inputs = [MadeUp((arm.predictor.history + 1, *row)) for row in rows]
-            make = partial(system.make, arm, layout, "")
+            make = partial(system.make, arm, layout, "", controls)
             work.trainings.append(Training(name, arm.train, make, inputs, len(plan.seeds)))
     return work

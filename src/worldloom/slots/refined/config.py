@@ -2,7 +2,7 @@
 
 from typing import Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig
@@ -25,3 +25,7 @@ class GeometryConfig(Section):
         if self.crop > self.image_size:
             raise ValueError("crop is above image_size")
         return self
+
+
+class PosesConfig(GeometryConfig):
+    axis_scale: PositiveFloat  # lengthens a slot's axis, which sets what a turn costs a planner

@@ -15,14 +15,11 @@ VOTE_BLUR = 1.2  # cells, each a quarter of a typical radius
 MIN_VISIBLE = 0.2  # of a typical object's area
 
 
-class MaskNetwork(nn.Module):
+class PixelNetwork(nn.Module):
     """A small convolutional network, which treats every place in the frame alike."""
 
-    radius: Tensor
-
-    def __init__(self, width: int) -> None:
+    def __init__(self, width: int, outputs: int) -> None:
         super().__init__()
-        self.register_buffer("radius", torch.ones(()))  # of a typical object, in pixels
         self.stem = nn.Conv2d(3, width // 2, 4, 2, 1)
         self.down = nn.Conv2d(width // 2, width, 4, 2, 1)
         self.context = nn.ModuleList(
@@ -30,16 +27,28 @@ class MaskNetwork(nn.Module):
         )
         self.up = nn.Conv2d(width, 2 * width, 1)
         self.merge = nn.Conv2d(width // 2, width // 2, 3, padding=1)
-        self.head = nn.Conv2d(width // 2, 3 * 4, 1)
+        self.head = nn.Conv2d(width // 2, outputs * 4, 1)
 
     def forward(self, frames: Tensor) -> Tensor:
-        """Frames (B, H, W, 3) uint8 to (B, 3, H, W): a logit, then the offset in pixels."""
+        """Frames (B, H, W, 3) uint8 to (B, outputs, H, W)."""
         fine = F.relu(self.stem((frames.permute(0, 3, 1, 2) - 100.0) / 50))
         coarse = F.relu(self.down(fine))
         for layer in self.context:
             coarse = coarse + F.relu(layer(coarse))
         fine = F.relu(self.merge(fine + F.pixel_shuffle(self.up(coarse), 2)))
-        outputs = F.pixel_shuffle(self.head(fine).float(), 2)
+        return F.pixel_shuffle(self.head(fine).float(), 2)
+
+
+class MaskNetwork(PixelNetwork):
+    radius: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__(width, 3)
+        self.register_buffer("radius", torch.ones(()))  # of a typical object, in pixels
+
+    def forward(self, frames: Tensor) -> Tensor:
+        """Frames (B, H, W, 3) uint8 to (B, 3, H, W): a logit, then the offset in pixels."""
+        outputs = super().forward(frames)
         return torch.cat([4 * outputs[:, :1], OFFSET_UNIT * outputs[:, 1:]], 1)
 
     def loss(

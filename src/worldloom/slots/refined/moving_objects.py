@@ -31,7 +31,7 @@ class Cutout:
     mask: np.ndarray
 
 
-def _changed(frame: np.ndarray, plate: np.ndarray) -> np.ndarray:
+def changed_region(frame: np.ndarray, plate: np.ndarray) -> np.ndarray:
     """(H, W) uint8: where a frame differs from the background plate, with holes filled."""
     red, green, blue = cv2.split(cv2.absdiff(frame, plate))
     difference = cv2.max(cv2.max(red, green), blue)
@@ -55,7 +55,7 @@ def background_plate(frames: np.ndarray) -> np.ndarray:
     """
     plate = np.sort(np.moveaxis(frames, 0, -1).copy())[..., len(frames) // 2].copy()
     for frame in frames[np.linspace(0, len(frames) - 1, 6).astype(int)]:
-        changed = _changed(frame, plate)
+        changed = changed_region(frame, plate)
         count, regions = cv2.connectedComponents(changed)
         outlines = regions * (changed > cv2.erode(changed, _BRUSH))
         sharper = np.bincount(outlines.ravel(), (_edges(plate) - _edges(frame)).ravel(), count) > 0
@@ -82,7 +82,7 @@ def motion_labels(frames: np.ndarray) -> np.ndarray:
     An object that never moves is taken for background. The mask network sees enough others like it.
     """
     plate = background_plate(frames)
-    changed = np.stack([_changed(frame, plate) for frame in frames])
+    changed = np.stack([changed_region(frame, plate) for frame in frames])
     regions, count = ndimage.label(changed, _WITHIN_FRAME)
     areas = np.bincount(regions.ravel(), minlength=count + 1)
     numbers = np.where(_steady(regions, areas), np.arange(count + 1), SOME_OBJECT)

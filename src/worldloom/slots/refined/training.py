@@ -9,16 +9,22 @@ from worldloom.pipeline.progress import progress
 from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.geometry import GEOMETRY, is_present
 from worldloom.slots.refined.collages import Collages
-from worldloom.slots.refined.config import GeometryConfig
+from worldloom.slots.refined.config import GeometryConfig, PosesConfig
 from worldloom.slots.refined.encoder import RefinedSlots, RefinedSlotsConfig, squeezed
+from worldloom.slots.refined.kind_collages import KindCollages
+from worldloom.slots.refined.kinds import Scene, by_kind, moving_regions, object_count
 from worldloom.slots.refined.mask_network import MaskNetwork
 from worldloom.slots.refined.moving_objects import motion_labels
+from worldloom.slots.refined.pose_encoder import PoseSlots, PoseSlotsConfig
 from worldloom.slots.videosaur.config import VideoSaurSettings
+from worldloom.slots.videosaur.encoder import SlotEncoder
 from worldloom.slots.videosaur.training import train_encoder
 from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import kept
 from worldloom.training.loop import Run
 
 EXAMPLES_PER_CLIP = 8
+SCENES = 6000  # about, in which kinds of object are sought
 VALIDATION_CLIPS = 12
 APPEARANCE_CLIPS = 64
 MAX_MOVING_SHARE = 0.4  # of the pixels; more means that the camera moves
@@ -73,10 +79,55 @@ def fit_appearance(encoder: RefinedSlots, episodes: SequenceStore, run: Run) -> 
     encoder.cpu().axes.fit(track[is_present(track), GEOMETRY:] for track in tracks)
 
 
+def _scenes(episodes: SequenceStore, config: PosesConfig, seed: int) -> list[Scene]:
+    # From a handful of videos, every frame is needed.
+    count = SCENES // min(config.videos, len(episodes.names("train")))
+    return [
+        scene
+        for clip in _clips(episodes, "train", config.videos, config, seed, "motion in videos")
+        for scene in moving_regions(
+            squeezed(clip, config.image_size), max(1, len(clip) // max(1, count))
+        )
+    ]
+
+
+def fit_poses(
+    coarse: SlotEncoder, episodes: SequenceStore, config: PosesConfig, run: Run
+) -> PoseSlots:
+    """Find the kinds of object that move, teach a network their masks, and fit the appearance."""
+    scenes = _scenes(episodes, config, run.seed)
+    kinds = object_count(scenes)
+    moving = np.mean([np.mean(scene.labels > 0) for scene in scenes])
+    if not 0 < kinds < coarse.config.model.num_slots or moving > MAX_MOVING_SHARE:
+        raise WorldloomError(
+            f"{episodes.path}: {kinds} object(s) and {moving:.0%} of the picture move in the "
+            "training videos. An encoder's `poses` needs a fixed camera, and at least one object "
+            f"but fewer than its {coarse.config.model.num_slots} slots. Raise model.num_slots or "
+            "poses.image_size, or use another encoder."
+        )
+    scenes = by_kind(scenes, kinds)
+    print(f"{kinds} kind(s) of object move, and are whole and apart in {len(scenes)} frames.")
+    encoder = PoseSlots(PoseSlotsConfig(**dict(coarse.config), poses=config, kinds=kinds))
+    encoder.coarse = coarse
+    held_out = max(1, len(scenes) // 20)  # scenes are in order, so these are of other clips
+    splits = scenes[held_out:] or scenes, scenes[:held_out]
+    run.train(
+        encoder.network, [KindCollages(s, config.crop) for s in splits], config.train, "masks"
+    )
+    encoder.eval().to(run.hardware.torch_device())
+    with run.hardware.autocast():
+        clips = _clips(episodes, "train", APPEARANCE_CLIPS // 2, config, run.seed, "appearance")
+        tracks = [own for clip in clips for own in kept(encoder.described(clip)[1]).swapaxes(0, 1)]
+    encoder.cpu().axes.fit(tracks)
+    return encoder
+
+
 def fit_videosaur(settings: VideoSaurSettings, job: Fitting) -> SavedEncoder:
-    """Train VideoSAUR, and with `geometry` refine it."""
+    """Train VideoSAUR, and with `geometry` or `poses` refine it."""
     run = Run(job.hardware, job.seed, job.curves, job.seen)
     coarse = train_encoder(job.features, settings, run)
+    if settings.poses:
+        return fit_poses(coarse, job.episodes, settings.poses, run)
     if not settings.geometry:
         return coarse
     encoder = RefinedSlots(RefinedSlotsConfig(**dict(coarse.config), geometry=settings.geometry))

@@ -7,7 +7,8 @@ from pydantic import model_validator
 from worldloom.slots.features import FeatureConfig
 from worldloom.slots.geometry import GEOMETRY
 from worldloom.slots.layout import EncoderSettings, SlotLayout
-from worldloom.slots.refined.config import GeometryConfig
+from worldloom.slots.poses import POSE
+from worldloom.slots.refined.config import GeometryConfig, PosesConfig
 from worldloom.slots.videosaur.model import VideoSaurConfig
 from worldloom.training.config import TrainConfig
 
@@ -17,14 +18,19 @@ class VideoSaurSettings(EncoderSettings):
     model: VideoSaurConfig
     train: TrainConfig
     geometry: GeometryConfig | None = None
+    poses: PosesConfig | None = None
 
     @model_validator(mode="after")
     def _clips_fit(self) -> Self:
         if self.model.clip_frames > self.features.frames:
             raise ValueError("model.clip_frames is above features.frames")
+        if self.geometry and self.poses:
+            raise ValueError("takes geometry or poses, and not both")
         return self
 
     def layout(self, size: tuple[int, int]) -> SlotLayout:
+        if self.poses:
+            return SlotLayout(self.model.num_slots, POSE + self.poses.appearance_axes)
         if self.geometry:
             slot_dim = GEOMETRY + self.geometry.appearance_axes
             return SlotLayout(self.model.num_slots, slot_dim, has_geometry=True)
@@ -34,4 +40,5 @@ class VideoSaurSettings(EncoderSettings):
     def clip_span(self) -> int:
         span = (self.model.clip_frames - 1) * self.features.frameskip + 1
         # Motion is told from three frames at least.
-        return max(span, 2 * self.geometry.frameskip + 1) if self.geometry else span
+        masks = self.geometry or self.poses
+        return max(span, 2 * masks.frameskip + 1) if masks else span

@@ -72,7 +72,8 @@ def play(simulator: Simulator, steps: int, rng: np.random.Generator) -> Play:
             left = int(rng.integers(4, 11))
         action, left = 0.3 * action + 0.7 * stroke, left - 1
         target = state[PUSHER] + [action.real, action.imag] + rng.normal(0, NOISE, 2)
-        rows.append((state, *simulator.push(target.clip(MARGIN, ARENA - MARGIN) - state[PUSHER])))
+        taken = target.clip(MARGIN, ARENA - MARGIN) - state[PUSHER]
+        rows.append((state, taken, simulator.push(taken)))
     return Play(*map(np.array, zip(*rows, strict=True)))
 
 

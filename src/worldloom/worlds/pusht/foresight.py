@@ -5,7 +5,6 @@ from functools import cache
 import numpy as np
 
 from worldloom.store.pusht import (
-    ARENA,
     CENTRE_OF_GRAVITY,
     GAINS,
     SUBSTEP_SECONDS,
@@ -35,7 +34,7 @@ def _pusher_paths(state: np.ndarray, actions: np.ndarray) -> np.ndarray:
     velocity = np.tile(state[5:], (len(actions), 1))
     paths = np.empty((*actions.shape[:2], SUBSTEPS, 4))
     for step in range(actions.shape[1]):
-        target = np.clip(position + actions[:, step], 0, ARENA)
+        target = position + actions[:, step]
         for substep in range(SUBSTEPS):
             velocity = (
                 velocity + (GAINS[0] * (target - position) - GAINS[1] * velocity) * SUBSTEP_SECONDS

@@ -37,13 +37,12 @@ class Simulator(PushTEnv):
         self._setup()
         self.place(state)
 
-    def push(self, action: np.ndarray) -> tuple[np.ndarray, bool]:
-        """Step. Returns the action once its target is kept in the arena, and whether they touch."""
-        position = np.array(self.agent.position)
-        target = np.clip(position + action, 0, ARENA)
-        self.step(target)
+    def push(self, action: np.ndarray) -> bool:
+        """Step, and say whether they touch. The target may be outside the arena, as recorded ones
+        can be: kept inside, it would never bring the pusher to their goals."""
+        self.step(np.array(self.agent.position) + action)
         gap = min(shape.point_query(self.agent.position).distance for shape in self.block.shapes)
-        return target - position, gap < next(iter(self.agent.shapes)).radius + 1
+        return bool(gap < next(iter(self.agent.shapes)).radius + 1)
 
     def frame(self) -> np.ndarray:
         """The environment's pixel observation, without the copies that make its own way slow."""

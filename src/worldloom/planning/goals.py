@@ -2,6 +2,7 @@
 
 from itertools import zip_longest
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,8 +10,8 @@ from pydantic import PositiveInt
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
+from worldloom.planning.task import Moment, Task, seed_of
 from worldloom.store.folders import read_manifest, staged, write_manifest
-from worldloom.store.pusht import reached
 from worldloom.store.sequences import SequenceStore
 
 
@@ -19,7 +20,16 @@ class GoalsConfig(Section):
     steps_ahead: PositiveInt
 
 
-def write_goals(truth: SequenceStore, out: Path, config: GoalsConfig, seed: int) -> None:
+def moment_of(goal: Any, end: str = "start") -> Moment:
+    """The `start` or the `goal` of a row of the table."""
+    actions = np.stack(list(goal.actions))
+    steps = goal.start_step if end == "start" else len(actions)
+    return Moment(seed_of(goal.episode), actions[:steps], np.array(getattr(goal, end)))
+
+
+def write_goals(
+    task: Task, truth: SequenceStore, out: Path, config: GoalsConfig, seed: int
+) -> None:
     """Draw from test episodes in turn, passing over goals that are met at their start."""
     rng = np.random.default_rng(seed)
     steps = truth.details["steps_per_frame"]
@@ -40,17 +50,19 @@ def write_goals(truth: SequenceStore, out: Path, config: GoalsConfig, seed: int)
     rows, already_met = [], 0
     for name, frame in (start for turn in zip_longest(*starts) for start in turn if start):
         start, goal = truth.sequence(name, "states")[[frame, frame + ahead]]
-        if reached(start, goal):
+        if task.successes(start, goal)["strict"]:
             already_met += 1
             continue
-        moves = not reached(start, goal, with_pusher=False)
+        actions = truth.sequence(name, "actions")[: frame + ahead]
         rows.append(
             {
                 "episode": name,
                 "frame": frame,
-                "block_must_move": moves,
+                **task.about_goal(start, goal),
                 "start": start,
                 "goal": goal,
+                "start_step": frame * steps,
+                "actions": list(actions.reshape(-1, task.controls.action_dim)),
             }
         )
         if len(rows) == config.count:

@@ -9,28 +9,31 @@ from worldloom.planning.cem import Objective
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import RecedingHorizon
 from worldloom.planning.costs import GoalCost
-from worldloom.planning.pusht.state import state_slots
-from worldloom.store.pusht import PROPRIO
-from worldloom.worlds.pusht.foresight import futures
+from worldloom.planning.task import Task
 
 
 class TrueController(RecedingHorizon):
-    """Its observations and goals are states (episodes, 7)."""
+    """Its observations and goals are states (episodes, S)."""
 
-    def __init__(self, config: PlannerConfig, frameskip: int, goals: np.ndarray, seed: int) -> None:
-        super().__init__(config, 1, frameskip, len(goals), torch.device("cpu"), seed)
+    def __init__(
+        self, task: Task, config: PlannerConfig, frameskip: int, goals: np.ndarray, seed: int
+    ) -> None:
+        super().__init__(config, task.controls, 1, frameskip, len(goals), torch.device("cpu"), seed)
+        self.task = task
         self.goals = goals
 
     def objective(self) -> Objective:
-        slots = self._tensor(state_slots(self.goals))
-        goal_proprio = self._tensor(self.goals[:, PROPRIO])
+        task = self.task
+        futures = task.futures()
+        slots = self._tensor(task.state_slots(self.goals))
+        goal_proprio = self._tensor(task.proprio(self.goals))
         std = goal_proprio.std(0, correction=0) + 1
 
         def costs(plans: Tensor, active: Tensor) -> Tensor:
             starts = self.seen[-1][0][active.numpy()]
-            actions = self._blocks(plans).unflatten(-1, (-1, 2)).numpy()
+            actions = self._blocks(plans).unflatten(-1, (self.steps, -1)).numpy()
             states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), starts, actions)))
             cost = GoalCost(slots[active], goal_proprio[active], std, self.config, False)
-            return cost(self._tensor(state_slots(states)), self._tensor(states[..., PROPRIO]))
+            return cost(self._tensor(task.state_slots(states)), self._tensor(task.proprio(states)))
 
         return costs
