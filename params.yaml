@@ -163,6 +163,7 @@ plan:
     state:  # the encoders' ceiling: slots made from the simulator's state
       encoder: state
       mask: {num_slots: 0}
+      predictor: {scale_floor: 0}
 
   world:  # the built-in source
     episodes: 600
@@ -223,6 +224,7 @@ plan:
     egocentric: true  # in Push-T, see poses from the pusher, facing the way that it will move
     single_frame_share: 0.15  # of training windows that see one frame, as a first plan does
     normalise: true
+    scale_floor: 0.3  # of the widest slot value's spread, so that normalising does not inflate noise
     residual: true
     transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
   train: {steps: 2400, batch_size: 128, lr: 8.0e-3, optimizer: muon}

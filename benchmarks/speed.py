@@ -28,8 +28,9 @@ from worldloom.motion.sam2 import Sam2, Sam2Config
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
-from worldloom.planning.pusht.goals import read_goals
-from worldloom.planning.pusht.trials import run_trials
+from worldloom.planning.goals import read_goals
+from worldloom.planning.pusht.task import PushT
+from worldloom.planning.trials import run_trials, states_of
 from worldloom.recipes.cdlam import paths as cdlam
 from worldloom.recipes.plan import paths as plan
 from worldloom.recipes.reason import paths as reason
@@ -128,6 +129,8 @@ def bench_plan_search() -> Figures:
     predictor = worldloom.load_model(plan.PREDICTORS / "cjepa-0")
     encoder = worldloom.load_model(plan.ENCODERS / PARAMS["plan"]["encoder"])
     goals = read_goals(plan.GOALS)[0][:SEARCH_GOALS]
+    task = PushT()
+    envs = [task.env(PARAMS["plan"]["decode"]["size"]) for _ in goals.index]
     render = Simulator(PARAMS["plan"]["decode"]["size"]).render
     targets = np.stack(list(goals.goal))
     planner = PARAMS["plan"]["planner"]
@@ -142,12 +145,17 @@ def bench_plan_search() -> Figures:
             render(targets),
             targets[:, PROPRIO],
             0,
+            encoder.framewise,
         )
         if cold:
             controller.solver = plain.ColdStart(config.cem)
         with DEFAULT.autocast():
             trials = run_trials(
-                lambda states: controller.next_block(render(states), states[:, PROPRIO]),
+                task,
+                envs,
+                lambda envs: controller.next_block(
+                    render(states_of(envs)), states_of(envs)[:, PROPRIO]
+                ),
                 goals,
                 PARAMS["plan"]["budget"],
                 "planning",

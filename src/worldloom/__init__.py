@@ -10,7 +10,13 @@ if TYPE_CHECKING:
     from worldloom.cdlam.stored import open_latents, open_rollouts
     from worldloom.motion.fdce import fdce
     from worldloom.pipeline.errors import WorldloomError
-    from worldloom.pipeline.protocols import ActionPredictor, Encoder, Predictor, VideoWorldModel
+    from worldloom.pipeline.protocols import (
+        ActionPredictor,
+        Encoder,
+        Predictor,
+        Task,
+        VideoWorldModel,
+    )
     from worldloom.recipes.models import load_model
     from worldloom.recipes.plan.gym_planner import Planner
     from worldloom.stats.paired import paired_comparison
@@ -21,6 +27,7 @@ __all__ = [
     "Encoder",
     "Planner",
     "Predictor",
+    "Task",
     "VideoWorldModel",
     "WorldloomError",
     "fdce",
@@ -37,6 +44,7 @@ _MODULES = {
     "Encoder": "pipeline.protocols",
     "Planner": "recipes.plan.gym_planner",
     "Predictor": "pipeline.protocols",
+    "Task": "pipeline.protocols",
     "VideoWorldModel": "pipeline.protocols",
     "WorldloomError": "pipeline.errors",
     "fdce": "motion.fdce",

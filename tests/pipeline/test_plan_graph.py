@@ -1,13 +1,17 @@
 """The `plan` graph on the toy preset."""
 
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
-from helpers import command
+from helpers import ROOT, command
 from projects import add_examples, dvc, ran, read, run_example, set_params, study_block, toy_project
+from ruamel.yaml import YAML
 
 import worldloom
 from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.presets import write_preset
 
 
 @pytest.fixture(scope="module")
@@ -21,7 +25,7 @@ def test_the_graph_ends_in_results_and_a_report(built):
         "plan.state_beats_random", "plan.pixels_beats_random", "plan.masking_helps",
     ]  # fmt: skip
     metrics = read(reports / "metrics.json")
-    assert {"success_state", "success_pixels", "block_error"} <= set(metrics)
+    assert {"success_state", "success_pixels", "success_learned", "block_error"} <= set(metrics)
     assert metrics["arms"]["no_action"]["strict_last"] == 0
     goals = pd.read_parquet(reports / "results.parquet").groupby("arm").goal.agg(tuple)
     assert goals.to_dict() == dict.fromkeys(
@@ -48,14 +52,18 @@ def test_a_second_clone_pulls_from_a_folder_and_reruns_nothing(built):
     assert read(clone / "reports/plan/metrics.json") == read(built / "reports/plan/metrics.json")
 
 
-def test_dino_wm_and_the_true_simulator_run_as_arms(built):
+def test_dino_wm_the_true_simulator_and_the_cluttered_variant_run_as_arms(built):
     study, before = study_block("planning", "plan"), (built / "params.yaml").read_text()
-    arms = {name: study["arms"][name] for name in ("dino_wm", "oc_dino_wm", "simulator")}
+    names = "dino_wm", "oc_dino_wm", "simulator", "cluttered_colours"
+    arms = {name: study["arms"][name] for name in names}
     set_params(
         built,
         {
             "plan": {
-                "encoders": {"patches": study["encoders"]["patches"]},
+                "encoders": {
+                    name: study["encoders"][name] for name in ("patches", "colours_cluttered")
+                },
+                "variants": study["variants"],
                 "arms": arms,
                 "efforts": [],
             }
@@ -65,17 +73,19 @@ def test_dino_wm_and_the_true_simulator_run_as_arms(built):
     (built / "params.yaml").write_text(before)
     trials = [pd.read_parquet(built / f"data/plan/trials/{arm}-0/trials.parquet") for arm in arms]
     assert [(table.tokens[0], table.candidates[0]) for table in trials] == [
-        ("16 x 32", 128),
-        ("4 x 8", 16),
+        ("49 x 16", 128),
+        ("4 x 7", 16),
         ("", 16),
+        ("4 x 8", 16),
     ]
+    assert pd.read_parquet(built / "data/plan/grades/colours_cluttered.parquet").blind.all()
 
 
 def test_videosaur_can_be_the_encoder_and_a_mismatch_is_refused(built):
     videosaur = read_yaml(built / "params.yaml")["reason"]["encoders"]["videosaur"]
     videosaur["geometry"] = None
-    arm = {"encoder": "videosaur", "predictor": {"egocentric": False}}
-    set_params(built, {"plan": {"encoders": {"videosaur": videosaur}, "arms": {"learned": arm}}})
+    arm = {"encoder": "plain", "predictor": {"egocentric": False}}
+    set_params(built, {"plan": {"encoders": {"plain": videosaur}, "arms": {"learned": arm}}})
     dvc(built, "repro", "plan_trials@learned-0")
     predictor = worldloom.load_model(built / "data/plan/predictors/learned-0")
     frame = np.zeros((96, 96, 3), np.uint8)
@@ -98,3 +108,20 @@ def test_a_users_predictor_and_encoder_plan_and_get_their_claims(built):
     claims = {claim["id"] for claim in read(built / "reports/studies/planning/claims.json")}
     assert {"plan.mine.beats_random", "plan.mine.beats_first"} <= claims
     assert any(claim.startswith("planning.mine_beats_") for claim in claims)
+
+
+def test_a_gymnasium_id_is_planned_in_by_the_params_in_the_docs(built, monkeypatch):
+    block = re.search(r"```yaml\n(.*?)```", (ROOT / "docs/tasks.md").read_text(), re.S)[1]
+    params = built / "params.yaml"
+    write_preset(params, "toy")
+    set_params(built, YAML(typ="safe").load(block))
+    set_params(built, {"plan": {"arms": {"oc_jepa": None}, "encoders": {"colours": None}}})
+    dvc(built, "repro", "plan_report")
+    metrics = read(built / "reports/plan/metrics.json")
+    assert {"success_state", "success_learned", "state_error"} <= set(metrics)
+    assert "Push-T" not in (built / "reports/plan/index.html").read_text()
+    monkeypatch.chdir(built)
+    names = run_example("tasks.md")
+    assert names["env"].action_space.contains(names["action"])
+    set_params(built, {"plan": {"success": {"tolerance": 0.05}}})
+    assert ran(dvc(built, "repro", "plan_goals")) >= {"plan_goals"}

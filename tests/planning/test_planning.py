@@ -19,6 +19,7 @@ from worldloom.planning.config import CemConfig, PlannerConfig
 from worldloom.planning.controller import Controller
 from worldloom.planning.costs import GoalCost
 from worldloom.planning.matching import least_assignment, matched_error
+from worldloom.store.controls import UNSTATED
 from worldloom.training.config import TrainConfig
 from worldloom.training.windows import Episodes
 
@@ -192,6 +193,7 @@ class PointMass:
         frameskip=2,
         encoder_id="mine",
         by_place=False,
+        controls=UNSTATED,
     )
     widest = 4096
     proprio_normaliser = SimpleNamespace(std=torch.ones(4))

@@ -4,7 +4,6 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from worldloom.planning.pusht.trials import run_trials
 from worldloom.recipes.cdlam import results as cdlam
 from worldloom.recipes.cdlam.claims import judge_claims as judge_cdlam
 from worldloom.recipes.plan import results as plan
@@ -18,12 +17,10 @@ def verdicts(claims):
 
 
 def trials(arm, reached, push=None, cost=None):
-    """Real paths from varied starts and speeds. `push` and `cost` are the same for every goal."""
+    """`push` and `cost` are the same for every goal."""
     rng = np.random.default_rng(0)
-    starts = rng.uniform(150, 350, (GOALS, 7)) - [0, 0, 0, 0, 0, 250, 250]
-    actions = rng.uniform(-30, 30, (GOALS, 1, 2)) if push is None else np.tile(push, (GOALS, 1, 1))
-    goals = pd.DataFrame({"start": list(starts), "goal": list(starts)})
-    return run_trials(lambda states: actions, goals, 6, arm).assign(
+    actions = rng.uniform(-30, 30, (GOALS, 6, 2)) if push is None else np.tile(push, (GOALS, 6, 1))
+    return pd.DataFrame({"actions": list(actions)}).assign(
         arm=arm,
         seed=0,
         effort=1,
@@ -52,6 +49,17 @@ def test_a_planner_that_ignores_its_goal_is_no_control(fault):
     floor, masking = plan_claims(trials("cjepa", True), trials("oc_jepa", False, **fault)).judged
     assert (floor.verdict, masking.verdict) == ("supported", "inconclusive")
     assert masking.note == "The plans of oc_jepa are constant."
+
+
+def test_a_blind_arm_wins_and_loses_no_claim():
+    for ours in (True, False):
+        runs = (
+            trials("cjepa", ours).assign(blind=False),
+            trials("oc_jepa", not ours).assign(blind=True),
+        )
+        masking = plan_claims(*runs).judged[1]
+        assert masking.verdict == "inconclusive"
+        assert "the encoder of oc_jepa is blind" in masking.note
 
 
 def cdlam_claims(ours=None, baseline=None):

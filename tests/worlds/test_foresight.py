@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 
 from worldloom.planning.config import PlannerConfig
+from worldloom.planning.pusht.task import PushT
 from worldloom.recipes.plan.acting import Agent
 from worldloom.worlds.pusht.foresight import futures
 from worldloom.worlds.pusht.simulator import Simulator
@@ -33,6 +34,12 @@ def test_planning_on_it_reaches_a_goal():
         proprio_weight=0,
         cem={"samples": 40, "elites": 6, "rounds": 4, "std": 18, "min_std": 1, "limit": 45},
     )  # fmt: skip
-    goals = pd.DataFrame({"start": [START], "goal": [goal]})
+    goals = pd.DataFrame(
+        {"episode": "0", "start": [START], "goal": [goal], "start_step": 0, "actions": [[[0, 0]]]}
+    )
     assert np.abs(goal - START)[2:4].max() > 40
-    assert Agent(None, None, (96, 96), 5).trials(goals, config, 15, 0).strict_last.all()
+    assert (
+        Agent(PushT(), [PushT().env((96, 96))], None, None, 5)
+        .trials(goals, config, 15, 0)
+        .strict_last.all()
+    )

@@ -4,13 +4,16 @@ import pandas as pd
 import pytest
 import torch
 
-from worldloom.planning.pusht.goals import GoalsConfig, read_goals, write_goals
+from worldloom.planning.goals import GoalsConfig, read_goals, write_goals
 from worldloom.planning.pusht.state import state_slots
-from worldloom.planning.pusht.trials import run_trials
-from worldloom.slots.colour_slots import ColourSlots, ColourSlotsConfig, mask_geometry
+from worldloom.planning.pusht.task import PushT
+from worldloom.planning.trials import run_trials
+from worldloom.slots.colour_slots import ColourSlots, ColourSlotsConfig
+from worldloom.slots.poses import mask_poses
 from worldloom.stats.wilson import wilson
 from worldloom.store.pusht import pusher_velocities, reached, turn_between
 from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.worlds.pusht.clutter import Clutter
 from worldloom.worlds.pusht.collector import play
 from worldloom.worlds.pusht.simulator import Simulator
 
@@ -77,13 +80,19 @@ def test_wilsons_interval():
 def test_goals_leave_out_those_met_and_replaying_the_actions_reaches_the_rest(plays, tmp_path):
     with write_sequences(tmp_path / "truth", "states") as writer:
         writer.details["steps_per_frame"] = 1
-        writer.add({"name": "still", "split": "test"}, states=plays[0].states[[0] * 27])
+        writer.add(
+            {"name": "still", "split": "test"},
+            states=plays[0].states[[0] * 27],
+            actions=np.zeros((27, 2)),
+        )
         for number, played in enumerate(plays):
             writer.add(
                 {"name": str(number), "split": "test" if number < 4 else "train"},
                 states=played.states,
+                actions=played.actions,
             )
     write_goals(
+        task := PushT(),
         SequenceStore(tmp_path / "truth", "states"),
         tmp_path / "goals",
         GoalsConfig(count=12, steps_ahead=25),
@@ -94,8 +103,9 @@ def test_goals_leave_out_those_met_and_replaying_the_actions_reaches_the_rest(pl
     actions = np.stack(
         [plays[int(goal.episode)].actions[goal.frame :][:25] for goal in goals.itertuples()]
     )
-    assert run_trials(lambda _: actions, goals, 25, "").strict_last.all()
-    overshot = run_trials(lambda _: actions, goals, 50, "")
+    envs = [task.env((32, 32)) for _ in goals.index]
+    assert run_trials(task, envs, lambda _: actions, goals, 25, "").strict_last.all()
+    overshot = run_trials(task, envs, lambda _: actions, goals, 50, "")
     assert pd.Series([overshot.strict_any.all(), not overshot.strict_last.any()]).all()
 
 
@@ -103,10 +113,10 @@ def test_the_geometry_of_a_mask_by_hand():
     mask = torch.zeros(10, 10)
     mask[2, [6, 7]] = torch.tensor([3.0, 1.0])
     size = (3 / 16) ** 0.5 / 10
-    assert mask_geometry(mask, 2).tolist() == pytest.approx(
+    assert mask_poses(mask, 2).tolist() == pytest.approx(
         [0.175, -0.25, 2 * size, 0, size], abs=1e-4
     )
-    assert mask_geometry(0 * mask, 2).abs().max() < 1e-5
+    assert mask_poses(0 * mask, 2).abs().max() < 1e-5
 
 
 def test_colour_slots_hold_the_poses_without_labels(plays):
@@ -125,3 +135,22 @@ def test_colour_slots_hold_the_poses_without_labels(plays):
     assert 512 * np.linalg.norm(pusher[:, :2] - true[:, 0, :2], axis=1).mean() < 3
     angles = (np.arctan2(found[:, 3], found[:, 2]) for found in (block, true[:, 1]))
     assert np.degrees(turn_between(*angles)).mean() < 4
+
+
+def test_a_recorded_target_outside_the_arena_is_reached():
+    simulator = Simulator()
+    simulator.restore(np.array([20.0, 100, 250, 250, 0, 0, 0]))
+    for _ in range(10):
+        simulator.push(np.array([-30, 100]) - simulator.state()[:2])
+    assert simulator.state()[:2] == pytest.approx([-30, 100], abs=1)
+
+
+def test_clutter_changes_the_looks_by_episode_and_not_the_places(plays):
+    state = plays[0].states[40]
+    plain = Simulator().render(state[None])[0].astype(int)
+    block = np.abs(plain - [143, 163, 184]).max(2) < 6
+    frames = [Clutter((96, 96), seed).frame(state, 0) for seed in (0, 0, 1)]
+    assert np.array_equal(frames[0], frames[1])
+    assert np.abs(np.median(frames[0][block], 0) - np.median(frames[2][block], 0)).max() > 20
+    assert np.mean(np.abs(frames[0][block] - np.median(frames[0][block], 0)).max(1) < 20) > 0.8
+    assert not np.array_equal(frames[0], Clutter((96, 96), 0).frame(state, 10))

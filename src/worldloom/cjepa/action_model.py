@@ -90,6 +90,8 @@ class ActionModel(SlotModel):
         slots, proprio, actions = self._viewed(slots, proprio, actions)[1]
         if self.config.normalise:
             self.normaliser.fit([slots.numpy()])
+            widest = slots.flatten(0, -2).std(0).max()
+            self.normaliser.std.clamp_(min=self.config.scale_floor * widest)
         self.proprio_normaliser.fit([proprio.numpy()])
         self.action_normaliser.fit([actions[:, :-1].numpy()])
 

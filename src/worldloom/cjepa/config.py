@@ -70,6 +70,8 @@ class ActionWindowConfig(WindowConfig):
     future: Literal[1] = 1
     egocentric: bool
     single_frame_share: float = Field(ge=0, le=1)
+    # Normalising leaves no slot value a finer scale than this share of the widest one's.
+    scale_floor: float = Field(default=0, ge=0, le=1)
 
 
 class ActionModelConfig(ActionWindowConfig, PredictorConfig):

@@ -1,6 +1,6 @@
 """What a class needs to be named as a `system`. It does not have to inherit from these."""
 
-from typing import Protocol, runtime_checkable
+from typing import Any, Protocol, runtime_checkable
 
 import numpy as np
 from torch import Tensor
@@ -46,3 +46,23 @@ class VideoWorldModel(Protocol):
 
     def rollout(self, frame: np.ndarray, commands: np.ndarray, /) -> np.ndarray | Tensor:
         """The frames (T, H, W, 3) uint8 that follow a frame (H, W, 3) under commands (T, A)."""
+
+
+@runtime_checkable
+class Task(Protocol):
+    """Made as `Name(**options)`. It may have `proprio(state)` and `restore(state)`."""
+
+    action_space: Any  # a Gymnasium Box or Discrete
+
+    def reset(self, seed: int, /) -> object: ...
+
+    def step(self, action: Any, /) -> bool | None:
+        """Returns whether the episode has ended."""
+
+    def render(self) -> np.ndarray:
+        """RGB (H, W, 3) uint8."""
+
+    def state(self) -> np.ndarray:
+        """(S,). No model on pixels sees it."""
+
+    def success(self, state: np.ndarray, goal: np.ndarray, /) -> bool: ...

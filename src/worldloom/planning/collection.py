@@ -53,7 +53,7 @@ def _episode(
     env: ReplayedEnv, actions: Iterator[np.ndarray], config: PlayConfig
 ) -> list[np.ndarray]:
     """Frames, states and actions, up to the frame after which it ends."""
-    rows = []
+    rows: list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]] = []
     while len(rows) < config.frames and not env.ended:
         rows.append((env.render(), env.state(), block := []))
         for _ in range(config.steps_per_frame):

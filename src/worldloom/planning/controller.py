@@ -80,7 +80,7 @@ class RecedingHorizon:
             plans = F.one_hot(plans.argmax(-1), plans.shape[-1]).to(plans)
         elif self.controls.bounds:
             low, high = plans.new_tensor(self.controls.bounds)
-            plans = low.lerp(high, (plans / self.config.cem.limit + 1) / 2)
+            plans = low.lerp(high, ((plans / self.config.cem.limit + 1) / 2).clamp(0, 1))
         return plans.expand(*plans.shape[:-2], self.steps, -1).flatten(-2)
 
     def _observed(self, observations: np.ndarray) -> Any:

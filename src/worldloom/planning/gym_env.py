@@ -1,5 +1,6 @@
 """A Gymnasium environment, behind the protocol of a user's task."""
 
+import atexit
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,13 +25,14 @@ class GymEnv:
         search_project_first()
         settings = {"render_mode": "rgb_array", "max_episode_steps": UNLIMITED, **options}
         self.env = gymnasium.make(id, disable_env_checker=True, **settings)
+        self.has_rendered = False
         self.action_space = self.env.action_space
         self.rule = success
         self.proprio_values = proprio
         if "rgb_array" not in self.env.metadata.get("render_modes", ()):
             raise WorldloomError("cannot render: rgb_array is not among its render_modes")
         space: Any = self.env.observation_space
-        parts = dict(space) if isinstance(space, Dict) else {None: space}
+        parts: dict[Any, Any] = dict(space) if isinstance(space, Dict) else {None: space}
         if success.key and success.key not in parts:
             has = ", ".join(map(str, parts)) if None not in parts else "none"
             raise WorldloomError(
@@ -60,7 +62,11 @@ class GymEnv:
         return bool(terminated or truncated)
 
     def render(self) -> Any:
-        return self.env.render()
+        frame: Any = self.env.render()
+        if not self.has_rendered:  # only now, so that it runs before the renderer's own clean-up
+            atexit.register(self.env.close)
+            self.has_rendered = True
+        return frame
 
     def state(self) -> np.ndarray:
         seen = {None: self.observation} if None in self.parts else self.observation

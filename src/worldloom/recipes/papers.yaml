@@ -149,7 +149,7 @@ studies:
     differences: >-
       The paper plans towards goals from expert training episodes, on VideoSAUR's slots or 196 patches,
       with 9,000 candidates a plan on a GPU. Here the goals come from held-out scripted play, and slots
-      are the geometry of colour masks, seen from the pusher. DINO-WM's patch grid, channels, DINOv2
+      start with the pose of a learned mask, and are seen from the pusher. DINO-WM's patch grid, channels, DINOv2
       blocks and search are all shrunk for a CPU, so its row says little about DINO-WM at full size.
     tables:
       - title: World models
@@ -165,6 +165,15 @@ studies:
           - {arm: state, label: OC-JEPA on the true state}
           - {arm: simulator, label: CEM on the true simulator}
           - {arm: random, label: random actions}
+      - title: Encoders
+        text: The cluttered world has the same episodes and goals, on a textured floor, in colours that vary, with a moving distractor.
+        control: cjepa
+        columns: [strict_any, block_any]
+        rows:
+          - {arm: cjepa, label: VideoSAUR with poses}
+          - {arm: colours, label: colours}
+          - {arm: cluttered, label: "VideoSAUR with poses, cluttered"}
+          - {arm: cluttered_colours, label: "colours, cluttered", control: cluttered}
       - title: Conditioning
         text: The paper finds tokens better than concatenation.
         control: cjepa

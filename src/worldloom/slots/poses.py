@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 POSE = 5  # values
+AXIS = slice(2, 4)
 
 
 def mask_poses(masks: Tensor, axis_scale: float) -> Tensor:

@@ -35,7 +35,7 @@ class PushTEpisode(Env):
         self.size = size
         self.cluttered = cluttered
         self.simulator = Simulator(size)
-        # What has been stepped is drawn with its contact points, which recorded frames lack.
+        # One that has been stepped would also draw its contact points.
         self.painter = Simulator(size)
 
     def restore(self, moment: Moment) -> None:

@@ -9,49 +9,121 @@ from worldloom.cjepa.action_model import ActionModel
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import overlaid, read_yaml, validate
 from worldloom.pipeline.presets import DEFAULTS, FOLDER
+from worldloom.planning.cem import Solver
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
+from worldloom.planning.costs import OwnCost
+from worldloom.planning.dynamics import Dynamics
+from worldloom.planning.own_model import OwnDynamics, perception_of
 from worldloom.slots.encoder import SavedEncoder
+from worldloom.store.controls import Controls, action_in
 from worldloom.store.episodes import require_frames
-from worldloom.store.pusht import ARENA
 
 
-def _proprio(position: ArrayLike, velocity: ArrayLike) -> np.ndarray:
-    if np.shape(position) != (2,) or np.shape(velocity) != (2,):
-        raise WorldloomError("the pusher's position and velocity must each be x and y")
-    return np.concatenate([position, velocity])[None]
+def _finite(values: ArrayLike, count: int, what: str) -> np.ndarray:
+    found = np.asarray(values, float)
+    if found.shape != (count,) or not np.isfinite(found).all():
+        raise WorldloomError(f"{what} must be {count} finite value(s), not {values!r}")
+    return found
+
+
+def _dynamics(
+    predictor: Any, space: Any, history: int | None, frameskip: int | None, proprio_dim: int
+) -> Dynamics:
+    if isinstance(predictor, ActionModel):
+        return predictor
+    if space is None or not history or not frameskip:
+        raise WorldloomError(
+            "for a predictor that the plan recipe did not train, Planner needs action_space, "
+            "history and frameskip"
+        )
+    return OwnDynamics(predictor, history, frameskip, Controls.of(space, proprio_dim))
 
 
 class Planner:
-    """Steers gym-pusht to a goal image. `options` override the default `plan.planner` block."""
+    """Steers an environment to a goal image. `options` override the default `plan.planner`."""
 
     def __init__(
-        self, predictor: ActionModel, encoder: SavedEncoder, goal: np.ndarray, *,
-        goal_position: ArrayLike | None = None, seed: int = 0, **options: Any,
-    ) -> None:  # fmt: skip
-        if not (isinstance(predictor, ActionModel) and isinstance(encoder, SavedEncoder)):
-            raise WorldloomError(
-                "Planner needs a predictor and then an encoder, from the plan recipe"
-            )
+        self,
+        predictor: Any,
+        encoder: Any,
+        goal: np.ndarray,
+        *,
+        goal_position: ArrayLike | None = None,
+        goal_proprio: ArrayLike | None = None,
+        seed: int = 0,
+        solver: Solver | str | None = None,
+        cost: OwnCost | None = None,
+        action_space: Any = None,
+        history: int | None = None,
+        frameskip: int | None = None,
+        proprio_dim: int = 1,
+        **options: Any,
+    ) -> None:
+        if not callable(predictor) or not hasattr(encoder, "encode"):
+            raise WorldloomError("Planner needs a predictor and then an encoder")
+        model = _dynamics(predictor, action_space, history, frameskip, proprio_dim)
+        self._controls: Controls = model.config.controls
+        self._space = action_space
         defaults = read_yaml(FOLDER / f"{DEFAULTS}.yaml")["plan"]["planner"]
+        options |= {"solver": solver} if isinstance(solver, str) else {}
         config = validate(PlannerConfig, overlaid(defaults, options), "plan.planner")
-        if config.proprio_weight and goal_position is None:
-            raise WorldloomError("with a proprio_weight, Planner needs the pusher's goal_position")
-        require_frames(goals := np.array(goal)[None])
-        proprio = _proprio((0, 0) if goal_position is None else goal_position, (0, 0))
-        self._controller = Controller(
-            predictor, encoder.encode_together, encoder.fingerprint(), config, goals, proprio, seed
+        if goal_position is not None:
+            goal_proprio = [*_finite(goal_position, 2, "goal_position"), 0, 0]
+        if config.proprio_weight and goal_proprio is None:
+            raise WorldloomError(
+                "with a proprio_weight, Planner needs goal_position or goal_proprio"
+            )
+        width = self._controls.proprio_dim
+        aim = _finite(
+            np.zeros(width) if goal_proprio is None else goal_proprio, width, "goal_proprio"
         )
+        require_frames(goals := np.array(goal)[None])
+        self._shape = goals.shape[1:]
+        ours = isinstance(encoder, SavedEncoder)
+        # Only two of our own models can say whether they belong together.
+        checked = ours and isinstance(predictor, ActionModel)
+        self._controller = Controller(
+            model,
+            encoder.encode_together if ours else perception_of(encoder),
+            encoder.fingerprint() if checked else model.config.encoder_id,
+            config,
+            goals,
+            aim[None],
+            seed,
+            bool(getattr(encoder, "framewise", False)),
+        )
+        self._controller.own_cost = cost
+        if solver and not isinstance(solver, str):
+            self._controller.solver = solver
         self._pending: list[np.ndarray] = []
 
-    def act(self, frame: np.ndarray, position: ArrayLike, velocity: ArrayLike) -> np.ndarray:
-        """The next target for `env.step`, given the frame (H, W, 3) and the pusher's own state."""
-        if np.shape(frame) != self._controller.goals.shape[1:]:
-            raise WorldloomError(
-                f"the frame is {np.shape(frame)}, and the goal {self._controller.goals.shape[1:]}"
-            )
+    def _proprio(self, position: Any, velocity: Any, proprio: Any) -> np.ndarray:
+        width = self._controls.proprio_dim
+        if self._controls.arena and proprio is None:
+            return np.r_[_finite(position, 2, "the position"), _finite(velocity, 2, "the velocity")]
+        if position is not None or velocity is not None:
+            raise WorldloomError("this planner takes proprio, and no position or velocity")
+        return _finite([0] if proprio is None else proprio, width, "proprio")
+
+    def act(
+        self,
+        frame: np.ndarray,
+        position: ArrayLike | None = None,
+        velocity: ArrayLike | None = None,
+        *,
+        proprio: ArrayLike | None = None,
+    ) -> Any:
+        """The next action for `env.step`, given the frame (H, W, 3) and any proprioception."""
+        require_frames(frames := np.array(frame)[None])
+        if frames.shape[1:] != self._shape:
+            raise WorldloomError(f"the frame is {np.shape(frame)}, and the goal {self._shape}")
+        sensed = self._proprio(position, velocity, proprio)
         if not self._pending:
-            self._pending = list(
-                self._controller.next_block(np.array(frame)[None], _proprio(position, velocity))[0]
-            )
-        return np.clip(np.add(position, self._pending.pop(0)), 0, ARENA).astype(np.float32)
+            self._pending = list(self._controller.next_block(frames, sensed[None])[0])
+        action = self._pending.pop(0)
+        if arena := self._controls.arena:
+            return np.clip(sensed[:2] + action, 0, arena).astype(np.float32)
+        if self._space is not None:
+            return action_in(self._space, action)
+        return int(action.argmax()) if self._controls.discrete else action

@@ -66,7 +66,8 @@ def grade_poses(
     weights = [probe.weights() for probe in probes]
     rows = []
     for name, states, inputs in examples(truth.names("test")[:MAX_VIDEOS], FRAMES):
-        errors, guesses = {}, {}
+        errors: dict[str, float] = {}
+        guesses: dict[str, float] = {}
         for probe, part, own, fitted in zip(probes, probed, inputs, weights, strict=True):
             errors |= part.errors(own @ fitted[:-1] + fitted[-1], states)
             guesses |= part.errors(probe.mean_target, states)

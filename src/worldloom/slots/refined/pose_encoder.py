@@ -9,14 +9,16 @@ from torch import Tensor
 
 from worldloom.nn.pixels import resized_video
 from worldloom.slots.encoder import SavedEncoder
-from worldloom.slots.poses import mask_poses
+from worldloom.slots.poses import AXIS, mask_poses
 from worldloom.slots.refined.appearance import SteadyAxes
 from worldloom.slots.refined.config import PosesConfig
 from worldloom.slots.refined.mask_network import PixelNetwork
 from worldloom.slots.videosaur.encoder import BLOCK_FRAMES, SlotEncoder, SlotEncoderConfig
 from worldloom.store.episodes import Frames, require_frames
 
-APPEARANCE_UNIT = 0.005  # in frame widths: in a planner's cost, it must not outweigh the pose
+APPEARANCE_UNIT = 0.001  # in frame widths: in a planner's cost, it must not outweigh the pose
+MAX_FLIPS = 0.1  # the share of steps in which an axis may turn right round, and still be kept
+ALIGNED = 0.9  # a cosine
 FAINT = 0.2  # the share of a pixel under which it is no part of an object
 
 
@@ -41,6 +43,17 @@ def _heaviest_regions(shares: np.ndarray) -> np.ndarray:
     return kept
 
 
+def is_directed(axes: np.ndarray) -> np.ndarray:
+    """For axes (T, kinds, 2): whether each kind's keeps to one end of its object.
+
+    That of a symmetric one flips at random, which a planner would take for a half turn.
+    """
+    lengths = np.linalg.norm(axes, axis=2, keepdims=True)
+    units = axes / np.maximum(lengths, 1e-9)
+    cosines = (units[1:] * units[:-1]).sum(2)
+    return (cosines < -ALIGNED).sum(0) <= MAX_FLIPS * (np.abs(cosines) > ALIGNED).sum(0)
+
+
 class PoseSlotsConfig(SlotEncoderConfig):
     poses: PosesConfig
     kinds: PositiveInt
@@ -59,6 +72,7 @@ class PoseSlots(SavedEncoder):
         self.coarse = SlotEncoder(SlotEncoderConfig(features=config.features, model=config.model))
         self.network = KindNetwork(config.poses.width, 1 + config.kinds)
         self.axes = SteadyAxes(config.model.slot_dim, config.poses.appearance_axes)
+        self.directed = torch.nn.Buffer(torch.ones(config.kinds, 1))
 
     def _masks(self, frames: np.ndarray) -> Tensor:
         """(T, kinds, S, S)."""
@@ -83,6 +97,7 @@ class PoseSlots(SavedEncoder):
         blocks = []
         for start in range(0, len(frames), BLOCK_FRAMES):
             poses, learned = self.described(np.array(frames[start : start + BLOCK_FRAMES]))
+            poses[..., AXIS] *= self.directed
             blocks.append(torch.cat([poses, APPEARANCE_UNIT * self.axes(learned)], 2))
         return F.pad(torch.cat(blocks), (0, 0, 0, self.config.model.num_slots - self.config.kinds))
 

@@ -3,11 +3,13 @@
 from collections.abc import Iterator
 
 import numpy as np
+import torch
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.geometry import GEOMETRY, is_present
+from worldloom.slots.poses import AXIS
 from worldloom.slots.refined.collages import Collages
 from worldloom.slots.refined.config import GeometryConfig, PosesConfig
 from worldloom.slots.refined.encoder import RefinedSlots, RefinedSlotsConfig, squeezed
@@ -15,7 +17,7 @@ from worldloom.slots.refined.kind_collages import KindCollages
 from worldloom.slots.refined.kinds import Scene, by_kind, moving_regions, object_count
 from worldloom.slots.refined.mask_network import MaskNetwork
 from worldloom.slots.refined.moving_objects import motion_labels
-from worldloom.slots.refined.pose_encoder import PoseSlots, PoseSlotsConfig
+from worldloom.slots.refined.pose_encoder import PoseSlots, PoseSlotsConfig, is_directed
 from worldloom.slots.videosaur.config import VideoSaurSettings
 from worldloom.slots.videosaur.encoder import SlotEncoder
 from worldloom.slots.videosaur.training import train_encoder
@@ -117,8 +119,10 @@ def fit_poses(
     encoder.eval().to(run.hardware.torch_device())
     with run.hardware.autocast():
         clips = _clips(episodes, "train", APPEARANCE_CLIPS // 2, config, run.seed, "appearance")
-        tracks = [own for clip in clips for own in kept(encoder.described(clip)[1]).swapaxes(0, 1)]
-    encoder.cpu().axes.fit(tracks)
+        described = [[kept(part) for part in encoder.described(clip)] for clip in clips]
+    encoder.cpu().axes.fit(track for _, learned in described for track in learned.swapaxes(0, 1))
+    axes = np.concatenate([poses[..., AXIS] for poses, _ in described])
+    encoder.directed[:, 0] = torch.from_numpy(is_directed(axes))
     return encoder
 
 
