@@ -9,7 +9,7 @@ from functools import cache
 from helpers import ROOT, command
 
 from worldloom.pipeline.params import overlaid, read_yaml
-from worldloom.store.folders import digest
+from worldloom.store.manifests import digest
 
 
 def dvc(project, *words, check=True, env=None):

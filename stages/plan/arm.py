@@ -6,7 +6,8 @@ from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.arms import resolve_arm
 from worldloom.slots.layout import SlotLayout
 from worldloom.store.controls import controls_of
-from worldloom.store.folders import digest, staged, write_json
+from worldloom.store.folders import staged, write_json
+from worldloom.store.manifests import digest
 from worldloom.store.sequences import SequenceStore
 
 

@@ -5,7 +5,8 @@ from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
 from worldloom.recipes.reason.arms import resolve_arm
 from worldloom.slots.layout import SlotLayout
-from worldloom.store.folders import digest, write_json
+from worldloom.store.folders import write_json
+from worldloom.store.manifests import digest
 from worldloom.store.sequences import SequenceStore
 
 

@@ -10,7 +10,6 @@ from worldloom.sources.annotations import write_annotations
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.decoding import DecodeConfig
 from worldloom.sources.ingest import ingest
-from worldloom.sources.recordings import Recording
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
 from worldloom.store.folders import staged
@@ -25,13 +24,12 @@ def main() -> None:
     options = param("reason.decode", DecodeConfig).model_dump()
     with staged(EPISODES.parent) as folder:
         decoder = param("video", VideoConfig).decoder
-        videos = {name: Recording(path) for name, path in source.videos.items()}
-        ingest(videos, folder / EPISODES.name, decoder=decoder, splits=splits, **options)
+        ingest(source.recordings, folder / EPISODES.name, decoder=decoder, splits=splits, **options)
         episodes = SequenceStore(folder / EPISODES.name, "episodes")
         kept = {name: splits[name] for name in episodes.names()}
         write_questions(folder / QUESTIONS.name, *source.usable_questions(kept))
         write_annotations(source.annotation_files, episodes, folder / ANNOTATIONS.name)
-        source.write_truth(episodes, folder / TRUTH.name, options["skip_bad"])
+        source.write_truth(episodes, folder / TRUTH.name)
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
 from worldloom.cli import app
-from worldloom.store.folders import digest
+from worldloom.store.manifests import digest
 
 SMALL = {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}
 SHAPE = {"size": (16, 16), "latent_dim": 3, "fps": 10}

@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco
 
-from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.annotations import write_annotations
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.store.sequences import SequenceStore, write_sequences
@@ -93,16 +92,21 @@ def test_a_bad_annotation_is_left_out_with_a_warning(tmp_path, capsys, content, 
         assert cause in message
 
 
-def test_with_skip_bad_the_truth_keeps_the_masks_of_a_badly_annotated_video(tmp_path):
+def test_a_bad_annotation_or_mask_file_costs_only_that_scenes_truth(tmp_path, capsys):
     source, episodes = decoded(tmp_path, {2: "[]"})
     counts = coco.encode(np.ones((4, 4), np.uint8, order="F"))["counts"].decode()
     found = BLUE | {"mask": {"size": [4, 4], "counts": counts}}
-    (source.source / "proposal_2.json").write_text(
-        json.dumps({"frames": [{"objects": [found]}] * 6})
-    )
-    source = ClevrerSource(source.source)
-    with pytest.raises(WorldloomError, match=r"annotation_2\.json"):
-        source.write_truth(episodes, tmp_path / "truth")
-    source.write_truth(episodes, tmp_path / "truth", skip_bad=True)
-    truth = SequenceStore(tmp_path / "truth", "masks")
-    assert (truth.has("video_2", "masks"), truth.has("video_2", "places")) == (True, False)
+    proposal = source.source / "proposal_2.json"
+    whole = json.dumps({"frames": [{"objects": [found]}] * 6})
+    for text, has_masks, named in [
+        (whole, True, "annotation_2.json"),
+        (whole[:-9], False, "proposal_2.json"),
+        (json.dumps({"frames": [{"objects": [found]}] * 2}), False, "proposal_2.json"),
+        (whole.replace('"size"', '"extent"'), False, "proposal_2.json"),
+    ]:
+        proposal.write_text(text)
+        ClevrerSource(source.source).write_truth(episodes, tmp_path / "truth")
+        truth = SequenceStore(tmp_path / "truth", "masks")
+        assert (truth.has("video_2", "masks"), truth.has("video_2", "places")) == (has_masks, False)
+        assert named in truth.details["skipped"]["video_2"]
+        assert named in capsys.readouterr().out

@@ -8,7 +8,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.splits import SplitConfig, split_episodes
 from worldloom.store import questions
-from worldloom.store.folders import write_manifest
+from worldloom.store.manifests import write_manifest
 
 SHARES = SplitConfig(validation=0.1, test=0.2)
 

@@ -12,6 +12,7 @@ import worldloom
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
+from worldloom.sources.recordings import ReadOptions
 from worldloom.sources.slot_pickles import convert_slots, match_slots
 from worldloom.sources.splits import SplitConfig, split_recordings
 from worldloom.store.sequences import SequenceStore
@@ -60,7 +61,9 @@ def test_the_real_egodex_clip(samples, tmp_path):
         )
 
 
-def test_agibot_gives_22_values_with_sparse_commands_placed_and_a_spare_row_dropped(tmp_path):
+def test_agibot_gives_22_values_with_sparse_commands_placed_and_a_spare_row_dropped(
+    tmp_path, capsys
+):
     for camera in ("hand_left_color", "head_color"):
         numbered_video(
             tmp_path / f"in/observations/327/9/videos/{camera}.mp4",
@@ -88,14 +91,22 @@ def test_agibot_gives_22_values_with_sparse_commands_placed_and_a_spare_row_drop
     (episode,) = ingested(tmp_path)
     assert frame_numbers(episode.frames) == episode.actions[:, 0].tolist() == list(range(12))
     assert episode.actions[4:6, 14:].tolist() == [
-        [0, 0, 0.5, 0.5, 0, 0, 2, 3],
-        [1, 1, 0.5, 0.5, 0, 0, 0, 0],
+        [0, 0, 0, 0, 0, 0, 2, 3],
+        [1, 1, 0, 0, 0, 0, 0, 0],
     ]
+    assert "zeros for 2 part(s) without commands: head/position" in capsys.readouterr().out
     segments = SequenceStore(tmp_path / "out", "episodes").records[0]["segments"]
     assert [(s["start"], s["stop"]) for s in segments] == [(2, 6), (6, 12)]
 
+    with h5py.File(tmp_path / "in/proprio_stats/327/9/proprio_stats.h5", "a") as file:
+        file.move("action/joint/position", "state/joint/position")
+    with pytest.raises(WorldloomError, match="action/joint/position is empty"):
+        ingested(tmp_path)
+    asked = read_source(tmp_path / "in", ReadOptions(action_key="action_or_state"))["327/9"]
+    assert asked.actions.read()[4, [0, 16, 17]].tolist() == [4, 0.5, 0.5]
 
-def test_epic_is_cut_by_timestamp_and_not_by_frame_number(tmp_path):
+
+def test_epic_is_cut_by_timestamp_and_not_by_frame_number(tmp_path, capsys):
     numbered_video(tmp_path / "in/P01/videos/P01_11.MP4", 24, fps=10)
     (tmp_path / "in/annotations").mkdir()
     (tmp_path / "in/annotations/EPIC_100_train.csv").write_text(
@@ -104,7 +115,12 @@ def test_epic_is_cut_by_timestamp_and_not_by_frame_number(tmp_path):
         "P01_11_2,P01_11,00:00:00.00,00:00:00.31,1,19,take plate\n"
         "P02_01_0,P02_01,00:00:00.00,00:00:01.00,1,60,open tap\n"
     )
+    numbered_video(tmp_path / "in/P01/videos/P01_101.MP4", 24, fps=10)
+    (tmp_path / "in/annotations/EPIC_100_test_timestamps.csv").write_text(
+        "narration_id,video_id,start_timestamp,stop_timestamp\nP01_101_0,P01_101,00:00:00,00:00:01"
+    )
     found = [(e.caption, frame_numbers(e.frames)) for e in ingested(tmp_path)]
+    assert "left out 1 video(s) of its test table" in capsys.readouterr().out
     assert found == [("take plate", [0, 1, 2]), ("wash cloth", [17, 18, 19, 20])]
 
 

@@ -1,11 +1,14 @@
+import os
+
 import numpy as np
 import pytest
-from helpers import frame_numbers, numbered_video
+from helpers import command, frame_numbers, numbered_video
 
 import worldloom
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.ingest import ingest
 from worldloom.sources.recordings import Segment
+from worldloom.sources.tables import column, read_table
 from worldloom.sources.video_folder import read_video_folder
 from worldloom.store.sequences import SequenceStore
 
@@ -79,3 +82,100 @@ def test_bad_actions_are_named_or_skipped(folder, tmp_path, actions, message):
         ingest(read_video_folder(folder), tmp_path / "out")
     assert list(ingest(read_video_folder(folder), tmp_path / "out", skip_bad=True)) == ["007"]
     assert len(worldloom.open_episodes(tmp_path / "out")) == 1
+
+
+def captions_of(folder, text):
+    (folder / "captions.csv").write_text(text, "utf-8")
+    return {
+        name: found.segments for name, found in read_video_folder(folder).items() if found.segments
+    }
+
+
+@pytest.mark.parametrize("prefix", ["", "./", "in/", "/old/disk/", "C:\\data\\"])
+def test_another_folders_caption_is_not_taken(folder, capsys, prefix):
+    rows = f"video,caption\n{prefix}day 2/Clip.mp4,pour\n{prefix}day 1/Clip.mp4,open"
+    assert captions_of(folder, rows) == {"day 1/Clip": (Segment("open"),)}
+    assert "1 caption(s) are for absent videos" in capsys.readouterr().out
+
+
+def test_one_video_that_rows_put_in_two_folders_is_ambiguous(folder):
+    assert captions_of(folder, "video,caption\na/007.mp4,open") == {"007": (Segment("open"),)}
+    with pytest.raises(WorldloomError, match=r"007 could be .*007\.mp4 or .*007\.mp4"):
+        captions_of(folder, "video,caption\na/007.mp4,open\nb/007.mp4,pour")
+
+
+@pytest.mark.parametrize(
+    ("header", "times"),
+    [
+        ("start_time,end_time", "0.2,0.8"),
+        ("Start (s),Stop (s)", "0.2,0.8"),
+        ("t_begin,t_end", "0.2,0.8"),
+        ("start_timestamp,stop_timestamp", "00:00:00.20,00:00:00.80"),
+        ("start_ms,end_ms", "200,800"),
+        ("start_frame,end_frame", "2,8"),
+        ("from,duration", "0.2,0.6"),
+        ("start_frame,start,end", "5,0.2,0.8"),
+    ],
+)
+def test_time_columns_by_their_usual_names(folder, header, times):
+    [segment] = captions_of(folder, f"video,caption,{header}\n007,open,{times}")["007"]
+    assert (segment.start, segment.stop) == pytest.approx((0.2, 0.8))
+
+
+@pytest.mark.parametrize("caption", ["✔", "é", "打开", "Ã©", "ö ü"])
+def test_valid_utf8_is_utf8(folder, caption):
+    assert captions_of(folder, f"video,caption\n007,{caption}") == {"007": (Segment(caption),)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        ",id,action\n0,7,open\n1,8,Action!\n2,9,close",
+        ",action\n0,open\n1,Action!\n2,close",
+        "action\nopen\nAction!\nclose",
+        "Action\n\nid;action\n7;open\n8;Action!\n9;close",
+    ],
+)
+def test_a_row_or_title_with_the_headers_word_is_not_the_header(tmp_path, text):
+    (tmp_path / "a.csv").write_text(text)
+    table = read_table(tmp_path / "a.csv", ["action"])
+    assert column(table, "action").tolist() == ["open", "Action!", "close"]
+
+
+def test_what_is_passed_over_is_counted_and_named(folder, tmp_path, capsys):
+    for name in ("007.npy", "gone.actions.npy", "007.srt", "a.r3d", "labels.csv", "README.md"):
+        (folder / name).write_text("?")
+    np.save(folder / "day 1/clip.Actions.npy", np.arange(12))
+    captions_of(folder, "video,caption,start,stop,when\n007,open,0,9,noon\n007,late,5,6,")
+    ingest(read_video_folder(folder), tmp_path / "out")
+    printed = capsys.readouterr().out
+    for line in (
+        "passed over 2 .npy file(s): 007.npy, gone.actions.npy",
+        "passed over 1 .srt file(s): 007.srt",
+        "passed over 1 .r3d file(s): a.r3d",
+        "passed over 1 .csv file(s): labels.csv",
+        "passed over 1 column(s): when",
+        "1 video(s) have no <video>.actions.npy, though others do: 007",
+        "'open' stops at 9 s, so it is cut to fit",
+        "'late' starts at 5 s, so it is left out",
+    ):
+        assert line in printed
+    assert "README" not in printed
+    assert [e.caption for e in worldloom.open_episodes(tmp_path / "out")] == ["open", None]
+
+
+@pytest.mark.parametrize("rows", [10, 11, 13])
+def test_a_stride_hides_no_missing_action(folder, tmp_path, rows):
+    np.save(folder / "007.actions.npy", np.arange(rows))
+    with pytest.raises(WorldloomError, match=f"has {rows} actions, for 12 frames"):
+        ingest(read_video_folder(folder), tmp_path / "out", max_fps=2)
+
+
+def test_a_name_that_is_not_utf8_is_spelled_out(folder, tmp_path):
+    try:
+        (folder / "007.mp4").rename(folder / os.fsdecode(b"caf\xe9.mp4"))
+    except OSError:
+        pytest.skip("this file system has only UTF-8 names")
+    assert "problems: none" in command("worldloom", "inspect", folder, cwd=tmp_path).stdout
+    ingest(read_video_folder(folder), tmp_path / "out")
+    assert worldloom.open_episodes(tmp_path / "out")[0].name == r"caf\xe9"

@@ -8,7 +8,7 @@ from helpers import decode
 
 from worldloom.programs.executor import IllPosedError, answer, run
 from worldloom.sources.clevrer import ClevrerSource, read_masks
-from worldloom.store.folders import digest
+from worldloom.store.manifests import digest
 from worldloom.worlds.collisions.dataset import WorldConfig, write_world
 from worldloom.worlds.collisions.physics import Body, sample_scene, simulate
 from worldloom.worlds.collisions.programs import true_scene

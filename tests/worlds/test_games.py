@@ -4,8 +4,9 @@ import pytest
 import worldloom
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.training import GameWindows
-from worldloom.store.folders import digest
+from worldloom.store.manifests import digest
 from worldloom.store.sequences import SequenceStore
+from worldloom.worlds import games
 from worldloom.worlds.games import Games, PlayConfig, write_play
 
 CONFIG = PlayConfig(
@@ -50,3 +51,10 @@ def test_atari_has_18_actions_and_depends_on_the_seed_and_on_sticky_actions(tmp_
 def test_an_unusable_environment_is_named(tmp_path, game, message):
     with pytest.raises(WorldloomError, match=f"{game}: .*{message}"):
         play(tmp_path / "play", game)
+
+
+@pytest.mark.parametrize("game", ["ale_py:ALE/Pong-v5", "ALE/Pong"])
+def test_any_spelling_of_an_atari_id_keeps_the_settings(game):
+    environment = games._environment(game, 0.125)
+    assert environment.action_space.n == 18
+    assert environment.unwrapped.ale.getFloat("repeat_action_probability") == 0.125

@@ -3,7 +3,7 @@ import pytest
 
 from worldloom.motion.tracker import track
 from worldloom.sources.video_folder import read_video_folder
-from worldloom.store.folders import digest
+from worldloom.store.manifests import digest
 from worldloom.worlds.tabletop.dataset import TabletopConfig, write_tabletop
 from worldloom.worlds.tabletop.rendering import Nuisance, render
 from worldloom.worlds.tabletop.skills import CAPTIONS, Script

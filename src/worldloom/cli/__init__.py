@@ -42,7 +42,7 @@ app.command(hidden=True)(stage.stage)
 
 
 def main() -> None:
-    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
     except (WorldloomError, OSError) as error:

@@ -12,12 +12,13 @@ from worldloom.cdlam.acwm import SavedAcwmConfig
 from worldloom.cdlam.bridge import bridge_folder, load_bridge
 from worldloom.cdlam.commands import delayed
 from worldloom.cli.labelling.episodes import LATENT
-from worldloom.cli.scoring.footage import IMAGE_SUFFIXES, read_image
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import read_npy
 from worldloom.sources.folders import require_file
+from worldloom.sources.images import IMAGE_SUFFIXES, read_image
 from worldloom.sources.rates import rates_differ, stride_for
-from worldloom.sources.video import probe, video_frames
+from worldloom.sources.video import video_frames
+from worldloom.sources.video_headers import probe
 
 
 def _is_image(path: Path) -> bool:

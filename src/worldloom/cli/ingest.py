@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from worldloom.cli.arguments import ActionKey, Camera, SkipBad, Source
+from worldloom.cli.arguments import ActionKey, Camera, CaptionKey, SkipBad, Source, SourceFps
 from worldloom.pipeline.errors import WorldloomError
 
 
@@ -38,6 +38,8 @@ def ingest(
         float | None,
         typer.Option(metavar="RATE", help="Keep every k-th frame, to come nearest to this rate."),
     ] = None,
+    caption_key: CaptionKey = None,
+    source_fps: SourceFps = None,
 ) -> None:
     """Decode a source into an episode store, or convert a pickle of published slots."""
     from worldloom.sources import ingest as ingesting
@@ -54,7 +56,10 @@ def ingest(
     ingesting.check_target(source, out)
     if source.suffix.lower() in (".pkl", ".pickle"):
         return print(f"Wrote the slots of {convert_slots(source, out)} video(s) to {out}.")
-    videos = read_source(source, ReadOptions(camera=camera, action_key=action_key))
+    options = ReadOptions(
+        camera=camera, action_key=action_key, caption_key=caption_key, source_fps=source_fps
+    )
+    videos = read_source(source, options)
     skipped = ingesting.ingest(
         videos, out, size=shape, max_fps=fps, decoder=decoder.value, skip_bad=skip_bad
     )

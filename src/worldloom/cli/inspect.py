@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from worldloom.cli.arguments import ActionKey, Camera, Source
+from worldloom.cli.arguments import ActionKey, Camera, CaptionKey, Source, SourceFps
 
 
 def inspect(
@@ -15,12 +15,20 @@ def inspect(
     ] = None,
     camera: Camera = None,
     action_key: ActionKey = None,
+    caption_key: CaptionKey = None,
+    source_fps: SourceFps = None,
+    quick: Annotated[
+        bool, typer.Option("--quick", help="Count frames without decoding them.")
+    ] = False,
 ) -> None:
     """Print what a source holds, and draw a contact sheet of it."""
     from worldloom.cli import inspection
-    from worldloom.sources.layouts import read_source
     from worldloom.sources.recordings import ReadOptions
 
     source = source.expanduser()
-    recordings = read_source(source, ReadOptions(camera=camera, action_key=action_key))
-    print("\n".join(inspection.inspect(recordings, inspection.sheet_path(source, sheet))))
+    options = ReadOptions(
+        camera=camera, action_key=action_key, caption_key=caption_key, source_fps=source_fps
+    )
+    print(
+        "\n".join(inspection.inspect(source, options, inspection.sheet_path(source, sheet), quick))
+    )

@@ -1,7 +1,7 @@
 """`worldloom inspect`: what a source holds, before anything trains on it."""
 
 import tempfile
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from pathlib import Path
@@ -11,9 +11,11 @@ import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
-from worldloom.sources.frames import frame_count, frame_rate, open_frames
-from worldloom.sources.ingest import checked_actions
-from worldloom.sources.recordings import Recording
+from worldloom.sources.alignment import checked_against_frames
+from worldloom.sources.frames import FrameReader, frame_count, frame_rate
+from worldloom.sources.layouts import read_source
+from worldloom.sources.notes import collected_notes
+from worldloom.sources.recordings import ReadOptions, Recording
 from worldloom.sources.video import resized
 from worldloom.verbs.labelling import VerbConfig, label_captions
 
@@ -21,7 +23,8 @@ ROWS = 8
 COLUMNS = 6
 TILE = (120, 160)
 SHEET_FRAMES = 1800  # of a long video, the sheet covers only these first ones
-LISTED = 10
+LISTED = 30
+FIRST_ONLY = 1 << 30  # a stride at which frames are decoded and counted, and not converted
 
 
 def _commonest(values: Iterable[object]) -> str:
@@ -66,7 +69,8 @@ def _verb_lines(recordings: Mapping[str, Recording]) -> Iterator[str]:
 
 
 def _strip(recording: Recording, name: str, frames: int) -> tuple[tuple[int, int], np.ndarray]:
-    size, found = open_frames(recording, max(1, min(frames, SHEET_FRAMES) // COLUMNS), "pyav")
+    found = FrameReader(recording, max(1, min(frames, SHEET_FRAMES) // COLUMNS))
+    size = found.size
     strip = np.zeros((TILE[0] + 18, COLUMNS * TILE[1], 3), np.uint8)
     scale = min(np.divide(TILE, size))
     height, width = (max(1, int(side * scale)) for side in size)
@@ -88,18 +92,45 @@ def sheet_path(source: Path, wanted: Path | None) -> Path:
     return Path(tempfile.mkdtemp(prefix="worldloom-"), path)
 
 
-def inspect(recordings: Mapping[str, Recording], sheet: Path) -> list[str]:
-    """The summary's lines. Only the episodes on the contact `sheet` are decoded."""
+def _decoded_count(recording: Recording) -> int:
+    frames = FrameReader(recording, FIRST_ONLY)
+    deque(frames, 0)
+    return frames.count
+
+
+def _listed(title: str, lines: list[str]) -> Iterator[str]:
+    yield f"{title}: {len(lines) or 'none'}"
+    yield from (f"  {line}" for line in lines[:LISTED])
+    if len(lines) > LISTED:
+        yield f"  and {len(lines) - LISTED} more"
+
+
+def inspect(source: Path, options: ReadOptions, sheet: Path, quick: bool = False) -> list[str]:
+    """The summary's lines. Episodes are read as `ingest` reads them, unless it is to be `quick`."""
+    with collected_notes() as notes:
+        lines, problems = _summary(read_source(source, options), sheet, quick)
+    unchecked = ["Frames were not decoded, so damage inside a video is not found."] * quick
+    return [
+        *lines,
+        *_listed("notes", notes + unchecked),
+        *_listed("problems", problems),
+        f"contact sheet: {sheet}",
+    ]
+
+
+def _summary(
+    recordings: Mapping[str, Recording], sheet: Path, quick: bool
+) -> tuple[list[str], list[str]]:
+    """The lines that describe the episodes, and their problems."""
     lengths = {}
     rates = {}
     ranges = []
     problems = []
-    for name, recording in progress(recordings.items(), "reading headers", "episode"):
+    for name, recording in progress(recordings.items(), "reading", "episode"):
         try:
             rates[name] = frame_rate(recording)
-            frames = frame_count(recording)
-            if recording.actions:
-                actions = checked_actions(recording.actions, frames, 1)["actions"]
+            frames = frame_count(recording) if quick else _decoded_count(recording)
+            if (actions := checked_against_frames(recording, frames, rates[name])) is not None:
                 ranges.append(np.stack([actions.min(0), actions.max(0)]))
             lengths[name] = frames
         except WorldloomError as error:
@@ -128,7 +159,4 @@ def inspect(recordings: Mapping[str, Recording], sheet: Path) -> list[str]:
         f"{', '.join([f'{cameras[0]} (read)', *cameras[1:]]) if cameras else 'one, unnamed'}",
         *_action_lines(ranges),
         *_verb_lines(recordings),
-        f"problems: {len(problems) or 'none'}",
-        *(f"  {problem}" for problem in problems[:LISTED]),
-        f"contact sheet: {sheet}",
-    ]
+    ], problems

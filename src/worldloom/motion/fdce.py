@@ -3,6 +3,7 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from worldloom.pipeline.arrays import as_array
 from worldloom.pipeline.errors import WorldloomError
 
 MIN_VISIBLE_SHARE = 0.8
@@ -25,10 +26,7 @@ def chamfer(generated: np.ndarray, reference: np.ndarray, charges: np.ndarray) -
 
 
 def _checked(tracks: ArrayLike, name: str) -> np.ndarray:
-    try:
-        array = np.asarray(tracks, float)
-    except (TypeError, ValueError) as error:
-        raise WorldloomError(f"the {name} tracks are not an array of numbers: {error}") from None
+    array = as_array(tracks, f"the {name} tracks").astype(float)
     if array.ndim != 3 or array.shape[2] != 2 or len(array) < 2:
         raise WorldloomError(f"the {name} tracks are {array.shape}, not (T, N, 2) with T above 1")
     if not usable(array).size:

@@ -10,3 +10,8 @@ def describe(error: WorldloomError | OSError) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename or 'cannot write or read a file'}: {error.strerror}"
     return str(error)
+
+
+def printable(text: str) -> str:
+    """The bytes of a file's name that are not UTF-8 are spelled out, as in `caf\\xe9`."""
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")

@@ -2,7 +2,8 @@
 
 Each lists files with their hashes. There is one for each stage. Each arm and encoder has two more:
 under `models` for the code that runs its checkpoint, and under `trainers` for all that makes it.
-`own_task` lists the user's code that `plan` plays in or with.
+`own_task` lists the user's code that `plan` plays in or with. A `decode` stage's file also lists
+the linked folders in its source.
 """
 
 import hashlib
@@ -17,6 +18,7 @@ from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT, script_of
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes
+from worldloom.pipeline.links import linked_hashes
 from worldloom.pipeline.params import NAME, value_at
 from worldloom.pipeline.systems import places, system_of, task_modules
 
@@ -71,16 +73,32 @@ def _system_hashes(params: Mapping[str, Any]) -> Iterator[tuple[str, Hashes]]:
                         yield f"{kind}/{place.replace('.', '/')}/{name}", hashes
 
 
+def _sources(params: Mapping[str, Any]) -> dict[str, list[Path]]:
+    """By recipe."""
+    found = {}
+    for key in ("reason.source", "plan.source", "cdlam.sources"):
+        with suppress(WorldloomError):
+            value = value_at(params, key)
+            paths = value.values() if isinstance(value, Mapping) else [value]
+            folders = (Path(path) for path in paths if isinstance(path, str) and path)
+            found[key.partition(".")[0]] = list(folders)
+    return found
+
+
 def write_fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> None:
     """For the contents of dvc.yaml and of params.yaml."""
     listings = dict(_system_hashes(params))
     listings["own_task"] = {}
     with suppress(WorldloomError, AttributeError):  # as above
         listings["own_task"] = module_hashes(task_modules(value_at(params, "plan")))
+    listings["own_task"] = listings["own_task"] or {"(none)": "-"}  # DVC warns of an empty file
     for name, stage in graph["stages"].items():
         script = script_of(str(stage.get("do", stage)["cmd"]))
         if script and (GRAPH_ROOT / script).is_file():
             listings[name] = script_hashes(GRAPH_ROOT, script)
+    for recipe, sources in _sources(params).items():
+        for source in sources:
+            listings.setdefault(f"{recipe}_decode", {}).update(linked_hashes(source))
     for place in places():
         for kind in ("models", "trainers"):
             (CODE / kind / place.replace(".", "/")).mkdir(parents=True, exist_ok=True)

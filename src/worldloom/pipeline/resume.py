@@ -7,12 +7,12 @@ noting the manifest covers the store.
 import hashlib
 import os
 import sys
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
+from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
 from worldloom.pipeline.imports import module_hashes, script_hashes
+from worldloom.pipeline.links import file_states
 
 # DVC deletes a failed stage's outputs, so this is none of them.
 ROOT = Path("data/.progress")
@@ -32,16 +32,8 @@ def note(value: object) -> None:
 def note_files(source: Path) -> None:
     """Note a user's file or folder by names, sizes and times, since it may hold terabytes."""
 
-    def described() -> Iterator[tuple[str, int, int]]:
-        yield str(source), source.stat().st_size, source.stat().st_mtime_ns
-        for folder, _, names in os.walk(source, followlinks=True):
-            for name in names:
-                with suppress(OSError):  # a broken link
-                    found = Path(folder, name).stat()
-                    yield f"{folder}/{name}", found.st_size, found.st_mtime_ns
-
     if FOLDER in os.environ:
-        note(sorted(described()))
+        note(file_states(source))
 
 
 def note_modules(names: Iterable[str]) -> None:

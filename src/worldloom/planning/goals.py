@@ -11,7 +11,8 @@ from pydantic import PositiveInt
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.planning.task import Moment, Task, seed_of
-from worldloom.store.folders import read_manifest, staged, write_manifest
+from worldloom.store.folders import staged
+from worldloom.store.manifests import read_manifest, write_manifest
 from worldloom.store.sequences import SequenceStore
 
 

@@ -11,6 +11,7 @@ from worldloom.cjepa.aloe import Aloe
 from worldloom.cjepa.reasoner import ProgramReasoner
 from worldloom.pipeline.systems import every_model
 from worldloom.prm.decoder import Decoder
+from worldloom.recipes.boundary import with_checks
 from worldloom.store.checkpoints import load_one_of
 
 # Those that no `system` chooses.
@@ -23,4 +24,5 @@ def load_model(path: str | PathLike[str], system: type | None = None) -> Any:
     It is a torch module on the CPU, in evaluation mode, with gradients off. A checkpoint never
     causes an import, so one of your own class needs that class as `system`.
     """
-    return load_one_of(Path(path).expanduser(), *every_model(), *FIXED_MODELS, system=system)
+    model = load_one_of(Path(path).expanduser(), *every_model(), *FIXED_MODELS, system=system)
+    return with_checks(model)

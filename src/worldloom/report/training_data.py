@@ -4,7 +4,8 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from worldloom.report.page import Part, Table
-from worldloom.store.folders import MANIFEST, read_manifest
+from worldloom.store.folders import MANIFEST
+from worldloom.store.manifests import read_manifest
 
 
 def seen_part(checkpoints: Mapping[str, Path]) -> Part:

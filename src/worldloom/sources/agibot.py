@@ -9,13 +9,23 @@ import numpy as np
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import open_hdf5
 from worldloom.sources.folders import VIDEO_SUFFIXES, find_files
-from worldloom.sources.recordings import ReadOptions, Recording, Rows, Segment, choose, note_absent
+from worldloom.sources.notes import note_absent, note_each
+from worldloom.sources.recordings import (
+    ReadOptions,
+    Recording,
+    Rows,
+    Segment,
+    choose,
+    choose_camera,
+)
 from worldloom.store.folders import read_json
 
 FPS = 30
+ARMS = "joint/position"
+OR_STATE = "action_or_state"
 # CD-LAM's 22 values, in order: each part's field under `action/`, and its usual width.
 PARTS = {
-    "joint/position": 14,
+    ARMS: 14,
     "effector/position": 2,
     "head/position": 2,
     "waist/position": 2,
@@ -23,19 +33,16 @@ PARTS = {
 }
 
 
-def _part(file: Any, field: str, frames: int) -> np.ndarray:
+def _part(file: Any, field: str, frames: int, state_stands_in: bool) -> np.ndarray:
     """A part's commands at every frame. A position holds until the next; a velocity does not."""
     is_position = field.endswith("position")
     values = file.get(f"action/{field}")
-    rest = file.get(f"state/{field}") if is_position else None
-    rest = (
-        rest[:]
-        if rest is not None and rest.shape[0] == frames
-        else np.zeros((frames, PARTS[field]))
-    )
     if values is None or not values.size:
+        state = file.get(f"state/{field}") if is_position else None
+        if state is None or state.ndim != 2 or len(state) != frames:
+            return np.zeros((frames, PARTS[field]))
         # The gripper's state is in millimetres and its action is not, so it cannot stand in.
-        return 0 * rest if field.startswith("effector") else rest
+        return state[:] * (state_stands_in and not field.startswith("effector"))
     values = values[:]
     index = np.ravel(file.get(f"action/{field.partition('/')[0]}/index", []))
     if len(values) == frames:
@@ -49,11 +56,20 @@ def _part(file: Any, field: str, frames: int) -> np.ndarray:
     return held if is_position else held * np.isin(np.arange(frames), index)[:, None]
 
 
-def _actions(path: Path) -> np.ndarray:
+def _actions(path: Path, state_stands_in: bool) -> np.ndarray:
     with open_hdf5(path) as file:
         if "timestamp" not in file:
             raise WorldloomError(f"{path}: has no timestamp, so it is not AgiBot's proprio_stats")
-        return np.concatenate([_part(file, field, len(file["timestamp"])) for field in PARTS], 1)
+        empty = [field for field in PARTS if not np.size(file.get(f"action/{field}", []))]
+        if ARMS in empty and not state_stands_in:
+            raise WorldloomError(
+                f"{path}: action/{ARMS} is empty. With --action-key {OR_STATE}, measured positions "
+                "stand in for commands that were not recorded."
+            )
+        filling = "measured positions or zeros" if state_stands_in else "zeros"
+        note_each(path, f"has {filling} for {{}} part(s) without commands", empty)
+        frames = len(file["timestamp"])
+        return np.concatenate([_part(file, field, frames, state_stands_in) for field in PARTS], 1)
 
 
 def _captions(root: Path) -> dict[str, tuple[Segment, ...]]:
@@ -85,17 +101,18 @@ def read_agibot(root: Path, options: ReadOptions) -> dict[str, Recording]:
         raise WorldloomError(
             f"{root / 'observations'}: has no videos. Unpack its tar archives first."
         )
-    cameras = sorted(
-        {video.stem for video in videos}, key=lambda name: (name != "head_color", name)
+    present = sorted({v.stem for v in videos}, key=lambda name: (name != "head_color", name))
+    cameras = choose_camera(root, options.camera, present)
+    state_stands_in = (
+        choose(root, "action key", options.action_key, ["action", OR_STATE]) == OR_STATE
     )
-    camera = choose(root, "camera", options.camera, cameras)
     recordings = {}
-    for video in (video for video in videos if video.stem == camera):
+    for video in (video for video in videos if video.stem == cameras[0]):
         name = "/".join(video.parts[-4:-2])
         stats = root / "proprio_stats" / name / "proprio_stats.h5"
         # A download without any proprio_stats is video alone.
         actions = (
-            Rows(stats, partial(_actions, stats), spare=1)
+            Rows(stats, partial(_actions, stats, state_stands_in), spare=1)
             if (root / "proprio_stats").is_dir()
             else None
         )
@@ -104,7 +121,7 @@ def read_agibot(root: Path, options: ReadOptions) -> dict[str, Recording]:
             captions.get(name, ()),
             actions,
             fps=FPS,
-            cameras=tuple(dict.fromkeys([camera, *cameras])),
+            cameras=cameras,
         )
     note_absent(root, "episode(s)", [name for name in captions if name not in recordings])
     return recordings

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,17 @@ import numpy as np
 import pandas as pd
 from pycocotools import mask as coco
 
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError, describe
 from worldloom.sources.events import Appearance, appearance_of, read_events
-from worldloom.sources.folders import find_files, find_videos
+from worldloom.sources.folders import VIDEO_SUFFIXES, find_files, find_videos
+from worldloom.sources.layouts import read_source
+from worldloom.sources.notes import note
 from worldloom.sources.question_files import read_scenes
+from worldloom.sources.recordings import Recording
 from worldloom.sources.splits import SplitConfig, split_episodes
 from worldloom.store.folders import read_json
 from worldloom.store.questions import compact_table
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.store.sequences import SequenceStore, SequenceWriter, write_sequences
 
 SPLIT_WORDS = {"train": "train", "val": "validation", "validation": "validation", "test": "test"}
 
@@ -37,7 +41,11 @@ class ClevrerSource:
 
     def __init__(self, source: Path) -> None:
         self.source = source
-        self.videos = find_videos(source)
+        if source.is_file() or find_files(source, VIDEO_SUFFIXES):
+            self.recordings = {name: Recording(path) for name, path in find_videos(source).items()}
+        else:
+            self.recordings = {n: replace(r, actions=None) for n, r in read_source(source).items()}
+        self.videos = {name: found.path for name, found in self.recordings.items()}
         self._episodes: dict[int, list[str]] = {}
         for name, path in self.videos.items():
             if (number := _scene_number(path, r"video_(\d+)|(\d+)_pixels")) is not None:
@@ -126,27 +134,32 @@ class ClevrerSource:
             f"No {' or '.join(lacking)} video has answered questions." if lacking else None,
         )
 
-    def write_truth(self, episodes: SequenceStore, out: Path, skip_bad: bool = False) -> None:
-        """Store the held-out episodes' masks and events, at the size and rate of their frames."""
+    def write_truth(self, episodes: SequenceStore, out: Path) -> None:
+        """Store the held-out episodes' masks and events, at the size and rate of their frames.
+
+        The real set has bad files, so one costs only that scene's truth. `details["skipped"]`
+        names them.
+        """
+        skipped: dict[str, str] = {}
         with write_sequences(out, "masks") as writer:
+            writer.details["skipped"] = skipped
             for record in episodes.records:
-                name = record["name"]
-                if name in self.mask_files and record["split"] in ("validation", "test"):
-                    frames, height, width, _ = episodes.sequence(name, "frames").shape
-                    masks, objects = read_masks(
-                        self.mask_files[name], record["stride"], frames, (height, width)
-                    )
-                    writer.add({"name": name}, masks=masks)
-                    if objects and name in self.annotation_files:
-                        files = self.annotation_files[name], self._reruns.get(name)
-                        try:
-                            events = read_events(*files, objects, record["stride"], frames)
-                        except WorldloomError as error:
-                            if not skip_bad:
-                                raise
-                            print(f"left out of the truth: {error}")
-                        else:
-                            writer.extend_last({}, **events)
+                if record["name"] in self.mask_files and record["split"] in ("validation", "test"):
+                    try:
+                        self._add_truth(writer, episodes, record["name"], record["stride"])
+                    except (WorldloomError, OSError) as error:
+                        skipped[record["name"]] = describe(error)
+                        note(f"left out of the truth: {describe(error)}")
+
+    def _add_truth(
+        self, writer: SequenceWriter, episodes: SequenceStore, name: str, stride: int
+    ) -> None:
+        frames, height, width, _ = episodes.sequence(name, "frames").shape
+        masks, objects = read_masks(self.mask_files[name], stride, frames, (height, width))
+        writer.add({"name": name}, masks=masks)
+        if objects and name in self.annotation_files:
+            files = self.annotation_files[name], self._reruns.get(name)
+            writer.extend_last({}, **read_events(*files, objects, stride, frames))
 
 
 def read_masks(
@@ -164,6 +177,6 @@ def read_masks(
                 mask = np.ascontiguousarray(coco.decode(found["mask"]))
                 mask = cv2.resize(mask, size[::-1], interpolation=cv2.INTER_NEAREST_EXACT)
                 frame[mask > 0] = identities.setdefault(appearance_of(found), len(identities) + 1)
-    except (KeyError, TypeError, ValueError) as error:
+    except (KeyError, TypeError, ValueError, IndexError, OverflowError, cv2.error) as error:
         raise WorldloomError(f"{path}: not a CLEVRER proposal file ({error!r})") from None
     return labels, list(identities)

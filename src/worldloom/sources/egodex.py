@@ -1,37 +1,36 @@
 """EgoDex: `<part>/<task>/<n>.mp4`, each beside an HDF5 file whose attributes describe it."""
 
 from pathlib import Path
-from typing import Any
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import open_hdf5
+from worldloom.sources.captions import as_caption
 from worldloom.sources.folders import find_videos
-from worldloom.sources.recordings import ReadOptions, Recording, Segment, note_absent
+from worldloom.sources.notes import note_absent
+from worldloom.sources.recordings import ReadOptions, Recording, Segment
 
 
 def annotation_of(video: Path) -> Path:
     return video.with_name(video.name.partition(".")[0] + ".hdf5")
 
 
-def _text(value: Any) -> str:
-    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip()
-
-
 def _recording(video: Path) -> Recording:
     try:
         with open_hdf5(annotation_of(video)) as file:
-            about = {key: _text(value) for key, value in file.attrs.items()}
+            about = {
+                key: as_caption(value if isinstance(value, bytes) else str(value))
+                for key, value in file.attrs.items()
+            }
     except WorldloomError as error:
         return Recording(video, problem=str(error))
     # A reversible task is described in both directions, and this says which one the clip shows.
-    caption = about.get(
-        "llm_description2" if about.get("which_llm_description") == "2" else "llm_description", ""
-    )
+    key = "llm_description2" if about.get("which_llm_description") == "2" else "llm_description"
+    caption = about.get(key)
     part = video.absolute().parent.parent.name
     session = about.get("session_name")
     return Recording(
         video,
-        (Segment(caption),) if caption not in ("", "None") else (),
+        (Segment(caption),) if caption else (),
         group=f"{part}/{session}" if session else None,
         split="test" if part == "test" else None,
     )

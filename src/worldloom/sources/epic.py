@@ -4,11 +4,13 @@ Its frame numbers count extracted JPEGs at a rate of their own, so they do not i
 """
 
 import re
+from collections import Counter
 from pathlib import Path
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.folders import VIDEO_SUFFIXES, find_files
-from worldloom.sources.recordings import ReadOptions, Recording, Segment, VideoSpan, note_absent
+from worldloom.sources.notes import note_absent, note_each
+from worldloom.sources.recordings import ReadOptions, Recording, Segment, VideoSpan
 from worldloom.sources.tables import column, read_table, seconds
 
 COLUMNS = ("narration_id", "video_id", "start_timestamp", "stop_timestamp")
@@ -20,10 +22,14 @@ def is_clip_table(name: str) -> bool:
 
 def read_epic(source: Path, options: ReadOptions) -> dict[str, Recording]:
     videos = {path.stem.upper(): path for path in find_files(source, VIDEO_SUFFIXES)}
-    clips = []
+    clips = set()
     absent = set()
+    withheld = set()
     for path in (path for path in find_files(source, (".csv",)) if is_clip_table(path.name)):
         table = read_table(path, COLUMNS)
+        if "test" in path.name.lower():
+            withheld |= {video.upper() for video in column(table, "video_id")} & videos.keys()
+            continue
         for line, name, video, *times, narration in zip(
             table.index, *(column(table, key) for key in (*COLUMNS, "narration")), strict=True
         ):
@@ -40,12 +46,22 @@ def read_epic(source: Path, options: ReadOptions) -> dict[str, Recording]:
                 (Segment(narration),) if narration else (),
                 group=video, split="test" if "validation" in path.name.lower() else None,
             )  # fmt: skip
-            clips.append((video, start, name, recording))
+            clips.add((video, start, name, recording))
+    note_each(
+        source, "left out {} video(s) of its test table, which has no narrations", sorted(withheld)
+    )
     if not clips:
         raise WorldloomError(
-            f"{source}: has EPIC-KITCHENS' tables but none of their videos, such as "
+            f"{source}: has EPIC-KITCHENS' tables but no training or validation video, such as "
             f"{min(absent, default='P01_01')}.MP4. "
             "Name a folder that holds both."
         )
     note_absent(source, "video(s)", sorted(absent))
-    return {name: recording for *_, name, recording in sorted(clips, key=lambda clip: clip[:2])}
+    unused = videos.keys() - withheld - {video.upper() for video, *_ in clips}
+    note_each(source, "passed over {} video(s) that no table names", sorted(unused))
+    uses = Counter(name for _, _, name, _ in clips)
+    if repeated := [name for name, count in uses.items() if count > 1]:
+        raise WorldloomError(
+            f"{source}: its tables give the narration {repeated[0]} more than once"
+        )
+    return {name: recording for *_, name, recording in sorted(clips, key=lambda clip: clip[:3])}

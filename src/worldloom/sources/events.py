@@ -26,7 +26,7 @@ def open_annotation(path: Path) -> Iterator[dict[str, Any]]:
     """The file's JSON. Whatever the block finds missing or malformed in it names the file."""
     try:
         yield read_json(path)
-    except (LookupError, TypeError, ValueError, OverflowError) as error:
+    except (LookupError, TypeError, ValueError, OverflowError, AttributeError) as error:
         raise WorldloomError(f"{path}: not a CLEVRER annotation of its video ({error!r})") from None
 
 

@@ -1,51 +1,57 @@
 """Finding the files of a source."""
 
-import os
 import re
 from collections import Counter
 from collections.abc import Collection
 from pathlib import Path
 
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError, printable
+from worldloom.pipeline.links import walk
 
-VIDEO_SUFFIXES = (".mp4", ".m4v", ".mov", ".mkv", ".webm", ".avi", ".mpg", ".mpeg", ".mts", ".gif")
+VIDEO_SUFFIXES = (
+    ".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".mpg",
+    ".mpeg", ".m2v", ".vob", ".mts", ".m2ts", ".ts", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".dv",
+    ".y4m", ".gif",
+)  # fmt: skip
 
 
-def _natural_order(path: Path) -> list[str | int]:
-    parts = re.split(r"(\d+)", path.as_posix())
+def natural_order(name: Path | str) -> list[str | int]:
+    """A key by which 2 sorts before 10."""
+    parts = re.split(r"(\d+)", Path(name).as_posix())
     return [int(part) if index % 2 else part for index, part in enumerate(parts)]
 
 
 def find_files(source: Path, suffixes: Collection[str] | None) -> list[Path]:
-    """Files at any depth, in natural order (2 before 10), with these suffixes or with any.
+    """Files at any depth, in natural order, with these suffixes or with any."""
+    found = [
+        folder / name
+        for folder, _, names in walk(source)
+        for name in names
+        if suffixes is None or Path(name).suffix.lower() in suffixes
+    ]
+    return sorted(found, key=natural_order)
 
-    Hidden files and folders are left out.
-    """
-    found = []
-    visited = set()
-    for folder, subfolders, files in os.walk(source, followlinks=True):
-        subfolders[:] = sorted(name for name in subfolders if not name.startswith("."))
-        if os.path.realpath(folder) in visited:
-            subfolders.clear()
-            continue
-        visited.add(os.path.realpath(folder))
-        paths = (Path(folder, name) for name in files if not name.startswith("."))
-        found += [path for path in paths if suffixes is None or path.suffix.lower() in suffixes]
-    return sorted(found, key=_natural_order)
+
+def named_videos(source: Path, videos: Collection[Path]) -> dict[str, Path]:
+    """By episode name: the path in the folder, less its suffix."""
+    stems = {path: path.relative_to(source).with_suffix("").as_posix() for path in videos}
+    uses = Counter(stems.values())
+    return {
+        printable(stem if uses[stem] == 1 else stem + path.suffix): path
+        for path, stem in stems.items()
+    }
 
 
 def find_videos(source: Path) -> dict[str, Path]:
-    """A video, or those in a folder, by episode name: the path in the folder, less its suffix."""
+    """A video, or those in a folder, by episode name."""
     if source.is_file():
-        return {source.stem: source}
+        return {printable(source.stem): source}
     if not source.is_dir():
         raise WorldloomError(f"{source}: no such file or folder")
     videos = find_files(source, VIDEO_SUFFIXES)
     if not videos:
         raise WorldloomError(f"{source}: no videos in this folder ({' '.join(VIDEO_SUFFIXES)})")
-    stems = {path: path.relative_to(source).with_suffix("").as_posix() for path in videos}
-    uses = Counter(stems.values())
-    return {stem if uses[stem] == 1 else stem + path.suffix: path for path, stem in stems.items()}
+    return named_videos(source, videos)
 
 
 def require_file(path: Path) -> None:

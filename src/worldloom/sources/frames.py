@@ -1,14 +1,17 @@
 """A recording's frames, whether they are in a video file or in an array."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from itertools import chain, islice
+from pathlib import Path
 
 import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import MAX_SIDE
 from worldloom.sources.recordings import Recording, StoredFrames, VideoSpan
-from worldloom.sources.video import MAX_SIDE, Decoder, probe, span_frames, video_frames
+from worldloom.sources.video import Decoder, KeptFrames, span_frames, video_frames
+from worldloom.sources.video_headers import frame_times, probe
 
 READ_AHEAD_BYTES = 8 << 20
 
@@ -24,13 +27,13 @@ def frame_rate(recording: Recording) -> float:
 
 
 def frame_count(recording: Recording) -> int:
-    """From headers where they say, and otherwise by reading the frames."""
+    """Without decoding."""
     video = recording.video
     if isinstance(video, StoredFrames):
         return video.length
     if isinstance(video, VideoSpan):
-        return video.frames or round(((video.stop or 0) - video.start) * frame_rate(recording))
-    return probe(video).frames or sum(1 for _ in video_frames(video))
+        return video.frames or round((video.stop - video.start) * frame_rate(recording))
+    return len(frame_times(video))
 
 
 def _read_ahead(frames: Iterator[np.ndarray], count: int) -> Iterator[np.ndarray]:
@@ -42,27 +45,46 @@ def _read_ahead(frames: Iterator[np.ndarray], count: int) -> Iterator[np.ndarray
             yield from batch
 
 
-def open_frames(
-    recording: Recording, stride: int, decoder: Decoder
-) -> tuple[tuple[int, int], Iterator[np.ndarray]]:
-    """The native height and width, and every `stride`-th frame (H, W, 3) uint8."""
-    video = recording.video
-    if isinstance(video, StoredFrames):
-        frames: Iterator[np.ndarray] = islice(chain.from_iterable(video.read()), 0, None, stride)
-    elif isinstance(video, VideoSpan):
-        if decoder != "pyav":
+def _stored_frames(blocks: Iterable[np.ndarray], stride: int) -> KeptFrames:
+    count = 0
+    for block in blocks:
+        yield from block[-count % stride :: stride]
+        count += len(block)
+    return count
+
+
+class FrameReader:
+    """Every `stride`-th frame (H, W, 3) uint8 of a recording, once.
+
+    `size` is the native height and width. After the last frame, `count` is the number before the
+    stride.
+    """
+
+    def __init__(self, recording: Recording, stride: int = 1, decoder: Decoder = "pyav") -> None:
+        self.count = 0
+        self._frames = self._counted(recording.video, stride, decoder)
+        self._first = next(self._frames, np.empty(0))
+        if self._first.shape[2:] != (3,) or max(self._first.shape) > MAX_SIDE:
+            raise WorldloomError(
+                f"{recording.path}: an episode's frames are {self._first.shape}, not RGB of up to "
+                f"{MAX_SIDE} pixels a side"
+            )
+        self.size = self._first.shape[0], self._first.shape[1]
+
+    def _counted(
+        self, video: Path | VideoSpan | StoredFrames, stride: int, decoder: Decoder
+    ) -> Iterator[np.ndarray]:
+        if isinstance(video, StoredFrames):
+            self.count = yield from _stored_frames(video.read(), stride)
+        elif isinstance(video, Path):
+            self.count = yield from video_frames(video, stride, decoder)
+        elif decoder == "pyav":
+            self.count = yield from span_frames(video, stride)
+        else:
             raise WorldloomError(
                 f"{video.path}: holds many episodes, and only pyav can cut them out"
             )
-        frames = span_frames(video, stride)
-    else:
-        frames = video_frames(video, stride, decoder)
-    first = next(frames, np.empty(0))
-    if first.shape[2:] != (3,) or max(first.shape) > MAX_SIDE:
-        raise WorldloomError(
-            f"{recording.path}: an episode's frames are {first.shape}, not RGB of up to {MAX_SIDE} "
-            "pixels a side"
-        )
-    return (first.shape[0], first.shape[1]), chain(
-        [first], _read_ahead(frames, max(1, READ_AHEAD_BYTES // first.nbytes))
-    )
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        ahead = max(1, READ_AHEAD_BYTES // self._first.nbytes)
+        return chain([self._first], _read_ahead(self._frames, ahead))

@@ -1,18 +1,20 @@
 """Turning video files into an episode store."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.pipeline.progress import Bar
-from worldloom.sources.frames import frame_rate, open_frames
+from worldloom.sources.alignment import checked_against_frames
+from worldloom.sources.frames import FrameReader, frame_rate
 from worldloom.sources.rates import stride_for
-from worldloom.sources.recordings import Recording, Rows, Segment
+from worldloom.sources.recordings import Recording, Segment
 from worldloom.sources.video import Decoder, in_blocks
-from worldloom.store.folders import MANIFEST, read_json, read_manifest, staged
+from worldloom.store.folders import MANIFEST, read_json, staged
+from worldloom.store.manifests import read_manifest
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceWriter
 
@@ -32,22 +34,8 @@ def check_target(source: Path, out: Path) -> None:
         )
 
 
-def checked_actions(actions: Rows, frames: int, stride: int) -> dict[str, np.ndarray]:
+def _kept_actions(rows: np.ndarray, stride: int) -> dict[str, np.ndarray]:
     """The command at each kept frame and, at a stride, the sum of those until the next."""
-    rows = np.asarray(actions.read(), np.float32)
-    rows = rows[:, None] if rows.ndim == 1 else rows
-    if rows.ndim != 2 or not rows.size:
-        raise WorldloomError(f"{actions.path}: its actions are {rows.shape}, not (frames, width)")
-    if not np.isfinite(rows).all():
-        row = np.isfinite(rows).all(1).argmin()
-        raise WorldloomError(f"{actions.path}: the action at frame {row} is NaN or infinite")
-    if actions.spare and 0 < len(rows) - frames * stride <= actions.spare:
-        rows = rows[: frames * stride]
-    if len(rows[::stride]) != frames:
-        video = f"about {frames * stride}" if stride > 1 else frames
-        raise WorldloomError(
-            f"{actions.path}: has {len(rows)} actions, for {video} frames of video"
-        )
     sums = {"action_sums": np.add.reduceat(rows, np.arange(0, len(rows), stride))}
     return {"actions": rows[::stride]} | (sums if stride > 1 else {})
 
@@ -56,9 +44,10 @@ def _captions(segments: Sequence[Segment], frames: int, fps: float) -> dict[str,
     """All captions as one, and each with its frames [start, stop)."""
 
     def frame_at(seconds: float | None) -> int:
-        return frames if seconds is None else min(frames, round(seconds * fps))
+        return frames if seconds is None else min(frames, max(0, round(seconds * fps)))
 
-    ordered = sorted(segments, key=lambda segment: segment.start)
+    shown = (segment for segment in segments if segment.start * fps < frames)
+    ordered = sorted(shown, key=lambda segment: segment.start)
     return {
         "caption": "; ".join(dict.fromkeys(segment.caption for segment in ordered)) or None,
         "segments": [
@@ -70,20 +59,21 @@ def _captions(segments: Sequence[Segment], frames: int, fps: float) -> dict[str,
 
 def _add(
     writer: SequenceWriter, record: dict[str, Any], recording: Recording,
-    frames: Iterator[np.ndarray], min_frames: int,
+    frames: FrameReader, size: tuple[int, int] | None, min_frames: int,
 ) -> None:  # fmt: skip
-    length = writer.add(record, frames=frames)
+    length = writer.add(record, frames=in_blocks(iter(frames), size))
     try:
         if length < min_frames:
             raise WorldloomError(
                 f"{recording.path}: too short: {length} frames at {record['fps']:.3g} a second, "
                 f"and the models' windows need {min_frames}"
             )
-        actions = recording.actions and checked_actions(recording.actions, length, record["stride"])
+        actions = checked_against_frames(recording, frames.count, record["fps"] * record["stride"])
     except WorldloomError:
         writer.drop_last()
         raise
-    writer.extend_last(_captions(recording.segments, length, record["fps"]), **(actions or {}))
+    kept = {} if actions is None else _kept_actions(actions, record["stride"])
+    writer.extend_last(_captions(recording.segments, length, record["fps"]), **kept)
 
 
 def ingest(
@@ -106,7 +96,7 @@ def ingest(
     def cause(error: WorldloomError) -> str:
         if not skip_bad:
             raise error
-        return str(error)
+        return printable(str(error))
 
     # Headers first: most bad files show here, before the long work.
     rates = {}
@@ -122,9 +112,10 @@ def ingest(
             stride = stride_for(rates[name], max_fps)
             record: dict[str, Any] = {"name": name, "fps": rates[name] / stride, "stride": stride}
             try:
-                record["native_size"], frames = open_frames(videos[name], stride, decoder)
+                frames = FrameReader(videos[name], stride, decoder)
+                record["native_size"] = frames.size
                 record["split"] = (splits or {}).get(name)
-                _add(writer, record, videos[name], in_blocks(frames, size), min_frames)
+                _add(writer, record, videos[name], frames, size, min_frames)
             except WorldloomError as error:
                 writer.details["skipped"][name] = cause(error)
             bar.update()

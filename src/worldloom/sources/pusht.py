@@ -110,11 +110,6 @@ def read_dino_wm(folder: Path, options: ReadOptions) -> dict[str, Recording]:
     }
 
 
-def is_stable_worldmodel(path: Path) -> bool:
-    with open_hdf5(path) as file:
-        return "ep_len" in file
-
-
 def read_stable_worldmodel(path: Path, options: ReadOptions) -> dict[str, Recording]:
     """Its actions are in hundreds of pixels, and an episode's last, never taken, may be NaN."""
     file = open_hdf5(path)

@@ -1,13 +1,19 @@
 """What a reader finds in a source, before any frame is decoded."""
 
-from collections.abc import Callable, Iterator, Sequence
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from pydantic import Field
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
+from worldloom.sources.notes import note, note_each
+
+ASSUMED_FPS = 10
 
 
 @dataclass(frozen=True)
@@ -43,11 +49,11 @@ class StoredFrames:
 
 @dataclass(frozen=True)
 class VideoSpan:
-    """The part of a video from `start` seconds: up to `stop` seconds, or a number of `frames`."""
+    """The part of a video from `start` seconds up to `stop`. It must hold `frames`, if given."""
 
     path: Path
     start: float
-    stop: float | None = None
+    stop: float
     frames: int | None = None
 
 
@@ -69,10 +75,23 @@ class Recording:
 
 
 class ReadOptions(Section):
-    """By default, a data set's first camera and its usual actions."""
+    """By default, a data set's first camera, and its usual actions and captions."""
 
     camera: str | None = None
-    action_key: str | None = None
+    action_key: str | None = None  # several are separated by commas
+    caption_key: str | None = None
+    source_fps: float | None = Field(
+        default=None, gt=0, allow_inf_nan=False
+    )  # where none is stated
+
+
+def assumed_fps(source: Path, options: ReadOptions) -> float:
+    if options.source_fps is None:
+        note(
+            f"{source}: states no frame rate, so {ASSUMED_FPS} a second is assumed. The option "
+            "--source-fps sets it."
+        )
+    return options.source_fps or ASSUMED_FPS
 
 
 def choose(source: Path, what: str, wanted: str | None, present: Sequence[str]) -> str:
@@ -81,7 +100,11 @@ def choose(source: Path, what: str, wanted: str | None, present: Sequence[str]) 
         raise WorldloomError(f"{source}: has no {what} whose files are there")
     if wanted is None or wanted in present:
         return wanted or present[0]
-    close = [name for name in present if f".{name}".lower().endswith(f".{wanted}".lower())]
+    ending = f".{wanted}".lower().replace("/", ".")
+    dotted = {name: f".{name}".lower().replace("/", ".") for name in present}
+    close = [name for name in present if dotted[name] == ending] or [
+        name for name in present if dotted[name].endswith(ending)
+    ]
     if len(close) != 1:
         raise WorldloomError(
             f"{source}: no one {what} is named {wanted}. It has {', '.join(present)}"
@@ -89,7 +112,47 @@ def choose(source: Path, what: str, wanted: str | None, present: Sequence[str]) 
     return close[0]
 
 
-def note_absent(source: Path, what: str, names: Sequence[str]) -> None:
-    if names:
-        more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-        print(f"{source}: missing {len(names)} {what} that it lists: {', '.join(names[:5])}{more}")
+def wrist_last(cameras: Sequence[str]) -> list[str]:
+    """For data sets that give their cameras no order: one that moves with the arm is no default."""
+    return sorted(cameras, key=lambda name: bool(re.search("wrist|hand|gripper", name.lower())))
+
+
+def choose_camera(source: Path, wanted: str | None, present: Sequence[str]) -> tuple[str, ...]:
+    """The camera to read, then the others."""
+    camera = choose(source, "camera", wanted, present)
+    others = [name for name in present if name != camera]
+    if wanted is None:
+        note_each(source, f"read the camera {camera}, and passed over {{}} more", others)
+    return camera, *others
+
+
+def choose_actions(source: Path, wanted: str | None, present: Sequence[str]) -> list[str]:
+    """The keys whose values, side by side, are an action. None fit a source without actions."""
+    if wanted:
+        keys = [wanted] if wanted in present else filter(None, map(str.strip, wanted.split(",")))
+        return [choose(source, "action key", key, present) for key in keys]
+    usual = [key for key in present if key.lower() in ("action", "actions")][:1]
+    others = [key for key in present if re.search(r"(^|[._/])actions?($|[._/])", key.lower())]
+    note_each(
+        source,
+        f"read {'only ' + usual[0] if usual else 'no actions'}, and passed over {{}} action key(s) "
+        "that --action-key can name",
+        [key for key in others if key not in usual and not key.startswith("annotation")],
+    )
+    return usual
+
+
+def side_by_side(path: Path, parts: Mapping[str, Any]) -> np.ndarray:
+    """(frames, width) float32 from each key's values (frames, ...), flattened."""
+    columns = []
+    for key, values in parts.items():
+        try:
+            rows = np.array(values, np.float32)
+            columns.append(rows.reshape(len(rows), -1))
+        except (TypeError, ValueError):
+            raise WorldloomError(
+                f"{path}: {key} is missing or not numbers, or has rows of different widths"
+            ) from None
+    if len({len(rows) for rows in columns}) > 1:
+        raise WorldloomError(f"{path}: {' and '.join(parts)} differ in their number of rows")
+    return np.concatenate(columns, 1)

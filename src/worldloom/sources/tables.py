@@ -3,12 +3,14 @@
 import csv
 import io
 import re
+import sys
 from collections.abc import Sequence
+from itertools import islice
 from pathlib import Path
 from typing import TextIO
 
-import charset_normalizer
 import pandas as pd
+from bs4 import UnicodeDammit
 
 from worldloom.pipeline.errors import WorldloomError
 
@@ -27,10 +29,13 @@ def _text(path: Path) -> str:
         raise WorldloomError(f"{path}: no such file")
     if path.stat().st_size > MAX_BYTES:
         raise WorldloomError(f"{path}: is past the limit of {MAX_BYTES >> 20} MB for a table")
-    text = charset_normalizer.from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()
-    if text is None:
+    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = decoded.unicode_markup or ""
+    if "\0" in text or (text and decoded.contains_replacement_characters):
         raise WorldloomError(f"{path}: not a text table. Save it as CSV in UTF-8.")
-    return str(text).lstrip("\ufeff")
+    if not (decoded.original_encoding or "utf").startswith("utf"):
+        print(f"{path}: is not UTF-8, and is read as {decoded.original_encoding}", file=sys.stderr)
+    return text.lstrip("\ufeff")
 
 
 def _rows(text: str, separator: str, strict: bool = False) -> "csv.Reader":  # type: ignore[name-defined]
@@ -40,19 +45,27 @@ def _rows(text: str, separator: str, strict: bool = False) -> "csv.Reader":  # t
 
 
 def _find_header(path: Path, text: str, required: Sequence[str]) -> tuple[str, int]:
-    """The separator, and the number of the row that names the required columns."""
+    """The separator, and the number of the first row that names the required columns.
+
+    A title may be such a name too, so above rows of several cells it gives way to a later row.
+    """
     wanted = {column_key(name) for name in required}
-    found = []
-    for separator in SEPARATORS:
-        for number, row in zip(range(HEADER_WITHIN), _rows(text[:60_000], separator), strict=False):
-            if wanted <= {column_key(cell) for cell in row}:
-                found.append((sum(map(bool, row)), -number, separator))
+    heads = {s: list(islice(_rows(text[:60_000], s), HEADER_WITHIN)) for s in SEPARATORS}
+    is_wide = any(
+        2 * sum(any(row[1:]) for row in rows) > sum(map(any, rows)) for rows in heads.values()
+    )
+    found = [
+        (any(row[1:]) or not is_wide, -number, sum(map(bool, row)), separator)
+        for separator, rows in heads.items()
+        for number, row in enumerate(rows)
+        if wanted <= {column_key(cell) for cell in row}
+    ]
     if not found:
         start = next((line for line in text[:60_000].splitlines() if line.strip()), "")
         raise WorldloomError(
             f"{path}: no row names the column(s) {', '.join(required)}. It starts: {start[:200]!r}"
         )
-    _, number, separator = max(found, key=lambda entry: entry[:2])
+    _, number, _, separator = max(found, key=lambda entry: entry[:3])
     return separator, -number
 
 

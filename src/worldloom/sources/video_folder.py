@@ -1,76 +1,124 @@
-"""A folder of videos, with an optional captions.csv and a `<video>.actions.npy` beside each."""
+"""A folder of videos, or of folders of frames, with optional captions and actions beside them."""
 
-import unicodedata
+import re
 from collections import defaultdict
 from collections.abc import Mapping
-from functools import partial
-from pathlib import Path, PurePosixPath
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
 
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.sources.arrays import read_npy
+from worldloom.sources.caption_tables import read_captions
 from worldloom.sources.folders import find_files, find_videos
-from worldloom.sources.recordings import Recording, Rows, Segment
-from worldloom.sources.tables import column, read_table, seconds
+from worldloom.sources.frames import frame_rate
+from worldloom.sources.images import image_folders, require_one_sequence, sequence_frames
+from worldloom.sources.notes import note_each, note_passed_over
+from worldloom.sources.recordings import (
+    ReadOptions,
+    Recording,
+    Rows,
+    Segment,
+    StoredFrames,
+    assumed_fps,
+)
+
+# Words in the name of a folder whose images describe frames.
+NOT_FRAMES = {"mask", "annotation", "label", "depth", "flow", "segmentation", "gt", "groundtruth"}
+NOT_DATA = re.compile(
+    r"(readme|license|licence|citation)\b.*|thumbs\.db|desktop\.ini|.*\.truth\.npz"
+)
 
 
-def _spelling(name: str) -> str:
-    return unicodedata.normalize("NFC", name).replace("\\", "/").removeprefix("./")
+def _with_companions(
+    source: Path, recordings: Mapping[str, Recording], read: set[Path]
+) -> dict[str, Recording]:
+    """Add captions, actions and states, and note each file that is neither those nor `read`."""
+    files = find_files(source, None) if source.is_dir() else list(source.parent.glob("*.npy"))
+    paths = {name: found.path for name, found in recordings.items()}
+    by_name = {(path.parent, path.name.casefold()): path for path in files}
+    fps_of = cache(lambda name: frame_rate(recordings[name]))
+    segments: dict[str, list[Segment]] = defaultdict(list)
+    for table in files:
+        if table.name.casefold() in ("captions.csv", "captions.tsv"):
+            read.add(table)
+            for name, found in read_captions(table, paths, fps_of).items():
+                segments[name] += [segment for segment in found if segment not in segments[name]]
+
+    def beside(video: Path, part: str) -> Rows | None:
+        for stem in (video.name, video.name if video.is_dir() else video.stem):
+            exact = video.parent / f"{stem}.{part}.npy"
+            if (
+                path := exact
+                if exact.is_file()
+                else by_name.get((video.parent, exact.name.casefold()))
+            ):
+                read.add(path)
+                return Rows(path, partial(read_npy, path))
+        return None
+
+    whole = {
+        name: replace(
+            found,
+            segments=tuple(segments[name]),
+            actions=beside(found.path, "actions"),
+            states=beside(found.path, "states"),
+        )
+        for name, found in recordings.items()
+    }
+    if source.is_dir():
+        note_unread(source, [path for path in files if path not in read])
+    bare = [name for name, found in whole.items() if not found.actions]
+    if len(bare) < len(whole):
+        note_each(source, "{} video(s) have no <video>.actions.npy, though others do", bare)
+    return whole
 
 
-def _ways_to_name(videos: Mapping[str, Path], folder: Path) -> list[dict[str, list[str]]]:
-    """Episodes by what a table in `folder` may call them, from the most exact way to the least."""
-    ways: list[dict[str, list[str]]] = [defaultdict(list) for _ in range(3)]
-    for name, path in videos.items():
-        if path.is_relative_to(folder):
-            inner = PurePosixPath(_spelling(path.relative_to(folder).as_posix()))
-            ways[0][str(inner)].append(name)
-            for spelling in {inner, inner.with_suffix("")}:
-                ways[1][str(spelling).casefold()].append(name)
-                ways[2][spelling.name.casefold()].append(name)
-    return ways
-
-
-def _read_captions(path: Path, videos: Mapping[str, Path]) -> dict[str, list[Segment]]:
-    table = read_table(path, ["video", "caption"])
-    ways = _ways_to_name(videos, path.parent)
-    columns = (column(table, name) for name in ("video", "caption", "start", "stop", "end"))
-    segments = defaultdict(list)
-    absent = []
-    for line, video, caption, start, stop, end in zip(table.index, *columns, strict=True):
-        where = f"{path}: line {line}"
-        written = _spelling(video)
-        keys = written, written.casefold(), PurePosixPath(written).name.casefold()
-        names = next((way[key] for way, key in zip(ways, keys, strict=True) if key in way), [])
-        if len(names) > 1:
-            raise WorldloomError(f"{where}: {video} could be {' or '.join(names[:3])}")
-        if caption and not names:
-            absent.append(video)
-        elif caption:
-            segment = Segment(caption, seconds(start, where) or 0, seconds(stop or end, where))
-            if segment.stop is not None and segment.stop < segment.start:
-                raise WorldloomError(f"{where}: stops at {stop or end}, before its start {start}")
-            segments[names[0]].append(segment)
-    if absent and not segments:
-        raise WorldloomError(f"{path}: names none of the videos here. Its first is {absent[0]!r}.")
-    if absent:
-        print(f"{path}: {len(absent)} caption(s) are for absent videos, such as {absent[0]!r}")
-    return segments
+def note_unread(source: Path, files: list[Path]) -> None:
+    note_passed_over(source, (path for path in files if not NOT_DATA.fullmatch(path.name.lower())))
 
 
 def read_video_folder(source: Path) -> dict[str, Recording]:
     videos = find_videos(source)
-    segments = {}
-    for table in find_files(source, (".csv", ".tsv")):
-        if table.stem.casefold() == "captions":
-            segments.update(_read_captions(table, videos))
+    recordings = {name: Recording(path) for name, path in videos.items()}
+    return _with_companions(source, recordings, set(videos.values()))
 
-    def beside(video: Path, part: str) -> Rows | None:
-        path = video.with_suffix(f".{part}.npy")
-        return Rows(path, partial(read_npy, path)) if path.is_file() else None
 
-    return {
-        name: Recording(
-            path, tuple(segments.get(name, ())), beside(path, "actions"), beside(path, "states")
-        )
-        for name, path in videos.items()
+def frame_folders(source: Path) -> dict[Path, tuple[Path, ...]]:
+    """The folders that hold numbered images, less those of masks and the like beside others."""
+    numbered = {
+        folder: tuple(image for image in images if re.search(r"\d", image.stem))
+        for folder, images in image_folders(source).items()
     }
+    folders = {folder: images for folder, images in numbered.items() if len(images) > 1}
+
+    def describes_frames(folder: Path) -> bool:
+        names = (re.sub("[^a-z]", "", part.lower()) for part in folder.relative_to(source).parts)
+        return any(re.fullmatch(f"(?:{'|'.join(NOT_FRAMES)})+s?", name) for name in names)
+
+    return {f: images for f, images in folders.items() if not describes_frames(f)} or folders
+
+
+def _of_frames(folder: Path, images: tuple[Path, ...], fps: float) -> Recording:
+    frames = StoredFrames(
+        folder, fps, len(images), lambda: (frame[None] for frame in sequence_frames(images))
+    )
+    try:
+        require_one_sequence(images)
+    except WorldloomError as error:
+        return Recording(frames, problem=str(error))
+    return Recording(frames)
+
+
+def read_frame_folders(source: Path, options: ReadOptions) -> dict[str, Recording]:
+    folders = frame_folders(source)
+    fps = assumed_fps(source, options)
+    recordings = {
+        printable(
+            folder.relative_to(source).as_posix() if folder != source else source.resolve().name
+        ): _of_frames(folder, images, fps)
+        for folder, images in folders.items()
+    }
+    return _with_companions(
+        source, recordings, {path for found in folders.values() for path in found}
+    )

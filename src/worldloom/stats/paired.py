@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from worldloom.pipeline.arrays import as_array
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.stats.claims import Better, Claims, Scores, Verdict
 
@@ -26,10 +27,7 @@ class PairedComparison:
 
 
 def _scores(name: str, given: ArrayLike) -> Scores:
-    try:
-        values = np.atleast_2d(np.asarray(given, float))
-    except (TypeError, ValueError) as error:
-        raise WorldloomError(f"{name} is not an array of numbers: {error}") from None
+    values = np.atleast_2d(as_array(given, name).astype(float))
     if values.ndim > 2 or np.isinf(values).any():
         raise WorldloomError(f"{name} must be finite scores (episodes,) or (seeds, episodes)")
     return Scores(name, pd.DataFrame(values.T), pd.Series(np.ones(values.shape[1])))

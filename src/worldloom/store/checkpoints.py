@@ -12,7 +12,8 @@ from torch import Tensor, nn
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.systems import configured
-from worldloom.store.folders import read_manifest, staged, write_manifest
+from worldloom.store.folders import staged
+from worldloom.store.manifests import read_manifest, write_manifest
 
 WEIGHTS = "model.safetensors"
 
@@ -67,7 +68,7 @@ class SavedModel(nn.Module):
     @classmethod
     def load(cls, path: Path, system: type | None = None) -> Self:
         """The model on the CPU, in evaluation mode, with gradients off."""
-        details = read_manifest(path, "checkpoint", verify=True)
+        details = read_manifest(path, "checkpoint")
         if details["model"] != cls.model_name:
             raise WorldloomError(f"{path}: holds a {details['model']}, not a {cls.model_name}")
         try:

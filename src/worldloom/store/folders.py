@@ -1,12 +1,11 @@
-"""Output folders that appear whole or not at all, and that say what they hold."""
+"""Output folders that appear whole or not at all."""
 
 import glob
-import hashlib
 import json
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,6 @@ from worldloom.pipeline import processes, resume
 from worldloom.pipeline.errors import WorldloomError
 
 MANIFEST = "worldloom.json"
-FORMAT_VERSION = 1
 SCRATCH = ".partial"  # ends the name of a folder that is still being written
 
 
@@ -88,76 +86,6 @@ def read_json(path: Path) -> Any:
         return json.loads(content)
     except ValueError as error:
         raise WorldloomError(f"{path}: not valid JSON: {error}") from None
-
-
-def _files(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.rglob("*") if path.is_file())
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def write_manifest(
-    folder: Path, kind: str, details: dict[str, Any], checksums: Mapping[str, str] | None = None
-) -> None:
-    """Record the folder's kind, its format version, and the size and checksum of each file.
-
-    `checksums` are those that are already known.
-    """
-    files = {path.relative_to(folder).as_posix(): path for path in _files(folder)}
-    known = checksums or {}
-    manifest = {
-        "kind": kind,
-        "format_version": FORMAT_VERSION,
-        "details": details,
-        "files": {name: path.stat().st_size for name, path in files.items()},
-        "checksums": {name: known.get(name) or _checksum(path) for name, path in files.items()},
-    }
-    write_json(folder / MANIFEST, manifest)
-
-
-def read_manifest(folder: Path, kind: str, verify: bool = False) -> dict[str, Any]:
-    """The details given to `write_manifest`, once every file is found whole.
-
-    Zarr reads a missing chunk as zeros, so this check is what makes an unfinished copy an error.
-    `verify` also reads each file, to compare its checksum.
-    """
-    if not (folder / MANIFEST).is_file():
-        cause = f"it has no {MANIFEST}" if folder.exists() else "no such folder"
-        raise WorldloomError(f"{folder}: not a worldloom {kind} store: {cause}")
-    manifest = read_json(folder / MANIFEST)
-    if not (
-        isinstance(manifest, dict)
-        and manifest.keys() >= {"kind", "format_version", "details", "files"}
-    ):
-        raise WorldloomError(f"{folder / MANIFEST}: damaged: it is not a store's manifest")
-    if manifest["kind"] != kind:
-        raise WorldloomError(f"{folder}: is a {manifest['kind']} store, not a {kind} store")
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise WorldloomError(
-            f"{folder}: has format version {manifest['format_version']}, and this worldloom reads "
-            f"up to {FORMAT_VERSION}. Upgrade worldloom."
-        )
-    for name, size in manifest["files"].items():
-        path = folder / name
-        if not path.is_file():
-            raise WorldloomError(f"{path}: missing, so the store is incomplete")
-        if path.stat().st_size != size:
-            raise WorldloomError(f"{path}: damaged: {path.stat().st_size} bytes, not {size}")
-        if (
-            verify
-            and (recorded := manifest.get("checksums", {}).get(name))
-            and recorded != _checksum(path)
-        ):
-            raise WorldloomError(f"{path}: damaged: its checksum has changed")
-    return dict(manifest["details"])
-
-
-def digest(folder: Path) -> str:
-    """A hash of the contents of every file in the folder."""
-    return hashlib.sha256("".join(map(_checksum, _files(folder))).encode()).hexdigest()
 
 
 def write_no_curves(curves: Path) -> None:

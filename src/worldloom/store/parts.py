@@ -10,7 +10,8 @@ from worldloom.pipeline import processes
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import overlaid
 from worldloom.pipeline.progress import Bar, progress
-from worldloom.store.folders import MANIFEST, fresh_progress, read_json, staged, write_manifest
+from worldloom.store.folders import MANIFEST, fresh_progress, read_json, staged
+from worldloom.store.manifests import write_manifest
 from worldloom.store.sequences import (
     ARRAYS,
     SequenceStore,

@@ -10,7 +10,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from worldloom.store.folders import read_manifest, staged, write_manifest
+from worldloom.store.folders import staged
+from worldloom.store.manifests import read_manifest, write_manifest
 
 FILE, GROUP_ROWS = "questions.parquet", 16384
 DESCRIPTIVE_CHOICE = -1  # the choice_id of a row that has no choices

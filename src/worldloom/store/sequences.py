@@ -9,6 +9,7 @@ for a store written in parts, in `arrays.zarr/part<n>/<name>/<shape>`.
 import math
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,7 +18,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import zarr
 
-from worldloom.store.folders import read_manifest, staged, write_manifest
+from worldloom.store.folders import staged
+from worldloom.store.manifests import open_manifest, write_manifest
 from worldloom.store.shards import Appender, Reader
 
 ARRAYS, INDEX = "arrays.zarr", "episodes.parquet"
@@ -135,7 +137,8 @@ class SequenceStore:
 
     def __init__(self, path: Path, kind: str, verify: bool = False) -> None:
         self.path = path
-        self.details = read_manifest(path, kind, verify)
+        self._manifest = open_manifest(path, kind, verify)
+        self.details = self._manifest.details
         self.records: list[dict[str, Any]] = pq.read_table(path / INDEX).to_pylist()
         self._by_name = {record["name"]: record for record in self.records}
         self._arrays: dict[str, Reader] = {}
@@ -151,7 +154,9 @@ class SequenceStore:
         record = self._by_name[episode]
         array = record[f"{sequence}.array"]
         if array not in self._arrays:
-            self._arrays[array] = Reader(self.path / ARRAYS / array)
+            self._arrays[array] = Reader(
+                self.path / ARRAYS / array, partial(self._manifest.verify, self.path)
+            )
         return LazySequence(
             self._arrays[array], record[f"{sequence}.start"], record[f"{sequence}.stop"]
         )

@@ -7,19 +7,21 @@ Zarr also takes a millisecond or more for any read, and a training batch makes h
 
 import math
 import os
+from collections.abc import Callable
 from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import zarr
 from numcodecs import CRC32C, Blosc
-from zarr.codecs import BloscCodec, BloscShuffle
+from zarr.codecs import BloscCodec, BloscShuffle, Crc32cCodec
 
 from worldloom.pipeline.errors import WorldloomError
 
 CHUNK_BYTES = 1 << 16  # small, since a training window is read by decompressing its chunks
 CHUNKS_PER_SHARD = 1024  # large shards keep the files few
 ABSENT = 2**64 - 1  # the offset and length of a chunk that a shard lacks
+CHECKSUM = CRC32C(location="end")
 
 
 def _shard_path(folder: Path, shard: int, ndim: int) -> Path:
@@ -42,11 +44,14 @@ class Appender:
             dtype=self._dtype,
             chunks=(chunk_rows, *row),
             shards=(chunk_rows * CHUNKS_PER_SHARD, *row),
-            compressors=BloscCodec(
-                cname="zstd",
-                clevel=1,
-                shuffle=BloscShuffle.shuffle if shuffle else BloscShuffle.noshuffle,
-            ),
+            compressors=[
+                BloscCodec(
+                    cname="zstd",
+                    clevel=1,
+                    shuffle=BloscShuffle.shuffle if shuffle else BloscShuffle.noshuffle,
+                ),
+                Crc32cCodec(),
+            ],
         )
         self._folder, self._chunk_rows = folder / name, chunk_rows
         self._chunk_shape = chunk_rows, *row
@@ -86,24 +91,30 @@ class Appender:
         self._array.resize(shape)
 
     def _add_to_shard(self, data: bytes) -> tuple[int, int]:
+        """Where the data lie in it, with their checksum after them."""
         path = _shard_path(self._folder, self._shards_done, len(self._chunk_shape))
         if not self._index:
             path.parent.mkdir(parents=True, exist_ok=True)
         with path.open("ab") as shard:
-            return shard.tell(), shard.write(data)
+            return shard.tell(), shard.write(CHECKSUM.encode(data))
 
     def _end_shard(self) -> None:
         index = np.full((CHUNKS_PER_SHARD, 2), ABSENT, "<u8")
         index[: len(self._index)] = self._index
-        self._add_to_shard(bytes(CRC32C(location="end").encode(index)))
+        self._add_to_shard(index.tobytes())
         self._shards_done, self._index = self._shards_done + 1, []
 
 
 class Reader:
-    """Reads rows of an array that `Appender` wrote, with chunks and shards of any size."""
+    """Reads rows of an array that `Appender` wrote, with chunks and shards of any size.
 
-    def __init__(self, folder: Path) -> None:
+    In format version 1 a chunk has no checksum, so `verify` is given each shard before it is read.
+    """
+
+    def __init__(self, folder: Path, verify: Callable[[Path], None]) -> None:
         array = zarr.open_array(folder, mode="r")
+        self._has_checksums = any(isinstance(codec, Crc32cCodec) for codec in array.compressors)
+        self._verify = verify
         self.row_shape: tuple[int, ...] = array.shape[1:]
         self.dtype = array.dtype
         self.chunk_rows: int = array.chunks[0]
@@ -116,9 +127,11 @@ class Reader:
         """Its file, and each chunk's offset and length."""
         if number not in self._shards:
             path = _shard_path(self._folder, number, 1 + len(self.row_shape))
+            if not self._has_checksums:
+                self._verify(path)
             with path.open("rb") as shard:
                 shard.seek(-16 * self._chunks_per_shard - 4, os.SEEK_END)
-                index = CRC32C(location="end").decode(shard.read())
+                index = CHECKSUM.decode(shard.read())
             self._shards[number] = path, np.frombuffer(index, "<u8").reshape(-1, 2)
         return self._shards[number]
 
@@ -130,9 +143,11 @@ class Reader:
                 offset, length = index[number % self._chunks_per_shard].tolist()
                 with path.open("rb") as shard:
                     shard.seek(offset)
-                    rows = np.frombuffer(Blosc().decode(shard.read(length)), self.dtype)
+                    content = shard.read(length)
+                content = CHECKSUM.decode(content) if self._has_checksums else content
+                rows = np.frombuffer(Blosc().decode(content), self.dtype)
                 rows = rows.reshape(self.chunk_rows, *self.row_shape)
-            except (RuntimeError, ValueError, OverflowError, SystemError) as error:
+            except (RuntimeError, ValueError, OverflowError, SystemError, OSError) as error:
                 raise WorldloomError(f"{self._folder}: damaged: {error}") from None
             self._last = number, rows
         return rows

@@ -11,7 +11,8 @@ from torch import Tensor
 from worldloom.pipeline import processes
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.checkpoints import write_tensors
-from worldloom.store.folders import fresh_progress, read_manifest, staged, write_manifest
+from worldloom.store.folders import fresh_progress, staged
+from worldloom.store.manifests import read_manifest, write_manifest
 
 MIN_SECONDS = 2
 WORK_PER_SAVING = 100  # so that saving takes a hundredth of the time
@@ -33,7 +34,7 @@ class Snapshots:
         found = None
         for path in self._saved()[-1:]:
             try:
-                details = read_manifest(path, "snapshot", verify=True)
+                details = read_manifest(path, "snapshot")
             except WorldloomError as error:
                 shutil.rmtree(path.parent, ignore_errors=True)
                 raise WorldloomError(

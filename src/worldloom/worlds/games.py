@@ -57,15 +57,17 @@ def _environment(game: str, sticky_actions: float) -> gymnasium.Env:
     import ale_py
 
     ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    spec = gymnasium.registry.get(game)
-    is_atari = spec and "ale_py" in str(spec.entry_point)
     # With all 18 actions, an index means the same in every game.
     options: dict[str, Any] = {
         "full_action_space": True,
         "repeat_action_probability": sticky_actions,
     }
     try:
-        environment = gymnasium.make(game, **(options if is_atari else {}))
+        # Only Gymnasium knows what an id with a module, or without a version, stands for.
+        environment = gymnasium.make(game)
+        if isinstance(environment.unwrapped, ale_py.AtariEnv):
+            environment.close()
+            environment = gymnasium.make(game, **options)
     except (gymnasium.error.Error, ImportError) as error:
         raise WorldloomError(f"prm.games: {game}: {error}") from None
     images, actions = environment.observation_space, environment.action_space

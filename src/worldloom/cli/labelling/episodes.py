@@ -10,7 +10,7 @@ from worldloom.cdlam.bridge import Bridge, bridge_folder
 from worldloom.cdlam.commands import delayed
 from worldloom.cdlam.lam import Lam
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.frames import frame_rate, open_frames
+from worldloom.sources.frames import FrameReader, frame_rate
 from worldloom.sources.rates import rates_differ, stride_for
 from worldloom.sources.recordings import Recording
 from worldloom.sources.video import resized
@@ -71,7 +71,7 @@ class Labeller:
 
     def labels(self, recording: Recording) -> Labels:
         stride = self.stride(frame_rate(recording))
-        latents = self._latents(open_frames(recording, 1, "pyav")[1], stride)
+        latents = self._latents(iter(FrameReader(recording)), stride)
         if not self.bridge:
             return {LATENT: latents}
         commands = np.empty((len(latents), self.widths[ESTIMATE]), np.float32)

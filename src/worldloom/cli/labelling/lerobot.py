@@ -15,7 +15,10 @@ from worldloom.cli.labelling.episodes import LATENT, Labels
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.sources.folders import find_files
-from worldloom.sources.lerobot import episode_name, episode_places
+from worldloom.sources.lerobot.files import episode_name
+from worldloom.sources.lerobot.places import find_episodes
+from worldloom.sources.lerobot.reader import read_info
+from worldloom.sources.notes import collected_notes
 from worldloom.store.folders import read_json
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
@@ -113,7 +116,8 @@ def write_lerobot(
     skip_bad: bool,
 ) -> None:
     """With `skip_bad`, the rows of an episode that has no labels get NaN."""
-    places, _ = episode_places(source)
+    with collected_notes():  # reading the videos has shown them
+        places = find_episodes(source, read_info(source)).places
     found = dict(labelled)
     episodes = {}
     files = defaultdict(list)

@@ -8,16 +8,11 @@ from pathlib import Path
 
 from joblib import Parallel, delayed
 
-from worldloom.cli.scoring.footage import (
-    Footage,
-    Size,
-    find_footage,
-    in_words,
-    require_one_sequence,
-)
+from worldloom.cli.scoring.footage import Footage, Size, find_footage
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import MAX_SIDE
 from worldloom.pipeline.progress import progress
+from worldloom.sources.images import in_words, require_one_sequence
 
 MIN_SIDE = 16
 

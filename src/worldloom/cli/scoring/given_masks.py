@@ -7,9 +7,10 @@ import cv2
 import numpy as np
 
 from worldloom.cli.scoring.episodes import Episode
-from worldloom.cli.scoring.footage import Size, image_folders, in_words, read_image
+from worldloom.cli.scoring.footage import Size
 from worldloom.motion.masks import resized_masks
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.sources.images import image_folders, in_words, read_image
 
 
 def _box_mask(text: str, size: Size) -> np.ndarray:

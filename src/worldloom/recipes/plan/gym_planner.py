@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worldloom.cjepa.action_model import ActionModel
+from worldloom.pipeline.arrays import as_array
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import overlaid, read_yaml, validate
 from worldloom.pipeline.presets import DEFAULTS, FOLDER
@@ -21,7 +22,7 @@ from worldloom.store.episodes import require_frames
 
 
 def _finite(values: ArrayLike, count: int, what: str) -> np.ndarray:
-    found = np.asarray(values, float)
+    found = as_array(np.nan if values is None else values, what).astype(float)
     if found.shape != (count,) or not np.isfinite(found).all():
         raise WorldloomError(f"{what} must be {count} finite value(s), not {values!r}")
     return found
@@ -78,7 +79,7 @@ class Planner:
         aim = _finite(
             np.zeros(width) if goal_proprio is None else goal_proprio, width, "goal_proprio"
         )
-        require_frames(goals := np.array(goal)[None])
+        require_frames(goals := np.array(as_array(goal, "goal"))[None])
         self._shape = goals.shape[1:]
         ours = isinstance(encoder, SavedEncoder)
         # Only two of our own models can say whether they belong together.
@@ -115,7 +116,7 @@ class Planner:
         proprio: ArrayLike | None = None,
     ) -> Any:
         """The next action for `env.step`, given the frame (H, W, 3) and any proprioception."""
-        require_frames(frames := np.array(frame)[None])
+        require_frames(frames := np.array(as_array(frame, "frame"))[None])
         if frames.shape[1:] != self._shape:
             raise WorldloomError(f"the frame is {np.shape(frame)}, and the goal {self._shape}")
         sensed = self._proprio(position, velocity, proprio)

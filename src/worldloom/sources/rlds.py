@@ -1,0 +1,208 @@
+"""RLDS, as TensorFlow Datasets stores it: Open X-Embodiment, BridgeData, DROID and others."""
+
+import hashlib
+import math
+import re
+import zlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.progress import progress
+from worldloom.sources.captions import as_caption, runs_of
+from worldloom.sources.folders import natural_order
+from worldloom.sources.images import decode_rgb
+from worldloom.sources.notes import note, note_absent, note_each
+from worldloom.sources.recordings import (
+    ReadOptions,
+    Recording,
+    Rows,
+    StoredFrames,
+    assumed_fps,
+    choose,
+    choose_actions,
+    choose_camera,
+    side_by_side,
+    wrist_last,
+)
+from worldloom.sources.tfrecords import Example, read_record, record_spans
+from worldloom.store.folders import read_json
+
+SHARD = re.compile(r"(.*)-([^-]+)\.tfrecord(?:-(\d+)(?:-of-(\d+))?)?")
+HELD_OUT = ("val", "validation", "test")
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One step's value. `encoding` is `image`, `text`, or a tensor's: `none`, `bytes` or `zlib`."""
+
+    shape: tuple[int, ...]
+    dtype: str
+    encoding: str
+
+    @property
+    def is_colour(self) -> bool:
+        return len(self.shape) == 3 and self.shape[2] == 3 and self.dtype == "uint8"
+
+
+def _features(node: Mapping[str, Any], name: str = "") -> Iterator[tuple[str, Feature]]:
+    if "featuresDict" in node:
+        for key, child in node["featuresDict"]["features"].items():
+            yield from _features(child, f"{name}/{key}".lstrip("/"))
+    elif "sequence" in node:
+        yield from _features(node["sequence"]["feature"], name)
+    elif "text" in node:
+        yield name, Feature((), "string", "text")
+    elif about := node.get("image") or node.get("tensor"):
+        shape = tuple(map(int, about.get("shape", {}).get("dimensions", ())))
+        encoding = "image" if "image" in node else about.get("encoding", "none")
+        yield (
+            name,
+            Feature(shape, about["dtype"], "text" if about["dtype"] == "string" else encoding),
+        )
+
+
+def _steps(example: Example, key: str, feature: Feature, path: Path) -> np.ndarray:
+    """A tensor's values, (steps, ...)."""
+    values = example[f"steps/{key}"]
+    try:
+        if isinstance(values, list):
+            parts = map(zlib.decompress, values) if feature.encoding == "zlib" else values
+            values = np.frombuffer(b"".join(parts), feature.dtype)
+        return values.reshape(-1, *feature.shape)
+    except (TypeError, ValueError, zlib.error):
+        raise WorldloomError(
+            f"{path}: {key} is not {feature.shape} {feature.dtype} a step"
+        ) from None
+
+
+@dataclass(frozen=True)
+class _Reader:
+    """Reads what was chosen of each episode. A record is read again when its frames are."""
+
+    steps: Mapping[str, Feature]
+    cameras: tuple[str, ...]
+    action_keys: list[str]
+    caption_key: str | None
+    fps: float
+
+    def _frames(self, path: Path, span: tuple[int, int]) -> Iterator[np.ndarray]:
+        example = Example(path, read_record(path, *span))
+        camera = self.cameras[0]
+        if self.steps[camera].encoding != "image":
+            yield _steps(example, camera, self.steps[camera], path).astype(np.uint8)
+            return
+        for step, content in enumerate(example[f"steps/{camera}"]):
+            yield decode_rgb(content, f"{path}: step {step} of {camera}")[None]
+
+    def _actions(self, path: Path, span: tuple[int, int]) -> np.ndarray:
+        example = Example(path, read_record(path, *span))
+        parts = {key: _steps(example, key, self.steps[key], path) for key in self.action_keys}
+        return side_by_side(path, parts)
+
+    def recording(self, path: Path, span: tuple[int, int], split: str) -> Recording:
+        example = Example(path, read_record(path, *span))
+        camera = self.cameras[0]
+        stored = example[f"steps/{camera}"]
+        values = len(stored)
+        is_still = self.steps[camera].encoding == "image" and values > 1 and len(set(stored)) == 1
+        if is_still and not decode_rgb(stored[0], path).any():
+            raise WorldloomError(f"{path}: an episode has only black stand-ins for {camera}")
+        is_flat = self.steps[camera].encoding == "none"
+        length = values // math.prod(self.steps[camera].shape) if is_flat else values
+        content = b"".join(stored) if isinstance(stored, list) else stored.tobytes()
+        texts = []
+        if key := self.caption_key:
+            texts = [*example[f"steps/{key}"]] if key in self.steps else [[*example[key]]] * length
+        return Recording(
+            StoredFrames(path, self.fps, length, partial(self._frames, path, span)),
+            runs_of(map(as_caption, texts), self.fps),
+            Rows(path, partial(self._actions, path, span)) if self.action_keys else None,
+            split="test" if split in HELD_OUT else None,
+            group=hashlib.sha256(content).hexdigest()[:16],  # copies stay in one split
+            cameras=self.cameras,
+        )
+
+
+def _reader(root: Path, options: ReadOptions) -> _Reader:
+    try:
+        features = dict(_features(read_json(root / "features.json")))
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise WorldloomError(f"{root / 'features.json'}: not RLDS's features: {error!r}") from None
+    steps = {
+        key.removeprefix("steps/"): f for key, f in features.items() if key.startswith("steps/")
+    }
+    if not steps:
+        raise WorldloomError(f"{root / 'features.json'}: has no steps, so it is not RLDS")
+    names = sorted(steps, key=natural_order)
+    images = [key for key in names if steps[key].is_colour or steps[key].encoding == "image"]
+    colour = [key for key in images if steps[key].is_colour and "depth" not in key.lower()]
+    note_each(root, "passed over {} stream(s) of depth", [k for k in images if k not in colour])
+    texts = [key for key in names if steps[key].encoding == "text"]
+    if options.caption_key:
+        whole = [key for key, f in features.items() if f.encoding == "text" and key[:6] != "steps/"]
+        caption_key: str | None = choose(root, "caption key", options.caption_key, texts + whole)
+    else:
+        caption_key = next((key for key in texts if re.search("instruction|language", key)), None)
+        others = [key for key in names if key in texts or key.endswith("instruction")]
+        note_each(root, "passed over {} field(s) of text", [k for k in others if k != caption_key])
+    return _Reader(
+        steps,
+        choose_camera(root, options.camera, wrist_last(colour)),
+        choose_actions(root, options.action_key, [k for k in names if k not in images + texts]),
+        caption_key,
+        assumed_fps(root, options),
+    )
+
+
+def _stated_lengths(root: Path) -> dict[tuple[str, int], int]:
+    """The number of episodes in each split's shards."""
+    path = root / "dataset_info.json"
+    try:
+        return {
+            (split["name"], shard): int(length)
+            for split in (read_json(path).get("splits", ()) if path.is_file() else ())
+            for shard, length in enumerate(split.get("shardLengths", ()))
+        }
+    except (KeyError, TypeError, ValueError, AttributeError) as error:
+        raise WorldloomError(f"{path}: not a data set's description: {error!r}") from None
+
+
+def read_rlds(root: Path, options: ReadOptions) -> dict[str, Recording]:
+    reader = _reader(root, options)
+    stated = _stated_lengths(root)
+    shards = {
+        path: match for path in sorted(root.iterdir()) if (match := SHARD.fullmatch(path.name))
+    }
+    recordings = {}
+    for path, match in progress(shards.items(), "reading shards", "file", delay=2):
+        split = match[2]
+        shard = int(match[3] or 0)
+        if path.name[0] == ".":
+            continue
+        name = f"{split}/{shard:05d}"
+        if f"{name}/0" in recordings:
+            raise WorldloomError(f"{path}: another file here is also shard {shard} of {split}")
+        count = 0
+        try:
+            for span in record_spans(path):
+                try:
+                    recordings[f"{name}/{count}"] = reader.recording(path, span, split)
+                except WorldloomError as error:
+                    recordings[f"{name}/{count}"] = Recording(path, problem=str(error))
+                count += 1
+            if count < (length := stated.get((split, shard), 0)):
+                raise WorldloomError(f"{path}: is truncated: it has {count} of {length} episodes")
+        except WorldloomError as error:
+            recordings[f"{name}/{count}"] = Recording(path, problem=str(error))
+        stated.pop((split, shard), None)
+    note_absent(root, "shard(s)", [f"{split} {shard}" for split, shard in stated])
+    groups = [found.group for found in recordings.values() if found.group]
+    if copies := len(groups) - len(set(groups)):
+        note(f"{root}: {copies} episode(s) are copies of others, and stay in one split with them")
+    return recordings
