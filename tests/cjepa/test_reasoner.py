@@ -137,7 +137,7 @@ def test_a_saved_reasoner_answers_from_words_as_from_programs(
         "correct",
         "wrong",
     )
-    with pytest.raises(worldloom.WorldloomError, match=r"\(frames, slots, 21\)"):
+    with pytest.raises(worldloom.WorldloomError, match=r"\(T, N, 21\)"):
         model.answer(torch.zeros(8, 7, 5), "How many objects are there?")
 
 

@@ -12,6 +12,7 @@ import worldloom
 from worldloom.cjepa.action_model import SavedActionModelConfig
 from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
+from worldloom.cjepa.steering import steered_slots
 from worldloom.cjepa.train_action_predictor import SEQUENCES, ActionWindows
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.planning.cem import Cem
@@ -232,3 +233,30 @@ def test_the_controller_arrives_on_time_and_refuses_another_encoder(hold_actions
     torch.testing.assert_close(second, both[1:])
     with pytest.raises(WorldloomError, match="another encoder"):
         Controller(PointMass(), torch.from_numpy, "other", config, goals, proprio, 0)
+
+
+def test_a_slot_that_moves_by_itself_is_found_and_left_out_of_the_cost(tmp_path):
+    def with_a_drifter(batch):
+        slots, proprio, actions = windows(batch)
+        slots[:, :, 1, :2] += 0.05 * torch.randn(batch, 3, 2).cumsum(1)
+        return slots, proprio, actions
+
+    model = predictor(mask={"num_slots": 0}, steered_slots=[0])
+    model.fit_normalisers(*with_a_drifter(500))
+    config = TrainConfig(steps=150, batch_size=32, lr=1e-2, optimizer="muon", validations=1)
+    fit_on(model, lambda: with_a_drifter(32), config, tmp_path)
+    found = steered_slots(model.eval(), *with_a_drifter(500))
+    assert (0 in found, 1 in found) == (True, False)
+
+    planner = PlannerConfig(
+        horizon=1, execute=1, shrink_horizon=True, hold_actions=True, path_weight=0,
+        proprio_weight=0, cem=CEM,
+    )  # fmt: skip
+    slots, proprio, _ = (part[:, 0].numpy() for part in with_a_drifter(1))
+
+    def first_block(drifter_shift):
+        goal = slots + np.float32([0.005, drifter_shift, 0])[:, None]
+        controller = Controller(model, torch.from_numpy, "mine", planner, goal, proprio, 0)
+        return controller.next_block(slots, proprio)
+
+    np.testing.assert_array_equal(first_block(0), first_block(5))

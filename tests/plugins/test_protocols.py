@@ -18,6 +18,7 @@ from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams
 from worldloom.recipes.reason.params import ReasonParams
 from worldloom.slots.encoder import Fitting
+from worldloom.store.manifests import write_manifest
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.loop import Run
 
@@ -111,7 +112,8 @@ def test_a_checkpoint_imports_nothing_and_needs_the_right_class(tmp_path, monkey
     (tmp_path / "planted.py").write_text("raise SystemExit('imported')")
     manifest = json.loads((tmp_path / "model/worldloom.json").read_text())
     manifest["details"]["config"]["system"] = "planted:Flat"
-    (tmp_path / "model/worldloom.json").write_text(json.dumps(manifest))
+    (tmp_path / "model/worldloom.json").unlink()
+    write_manifest(tmp_path / "model", "checkpoint", manifest["details"])
     monkeypatch.syspath_prepend(tmp_path)
     with pytest.raises(worldloom.WorldloomError, match=r"planted:Flat\. Import it.*system=Flat"):
         worldloom.load_model(tmp_path / "model")

@@ -1,6 +1,6 @@
 """The settings of C-JEPA's masks and predictors."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
 from pydantic import (
     Field,
@@ -72,6 +72,10 @@ class ActionWindowConfig(WindowConfig):
     single_frame_share: float = Field(ge=0, le=1)
     # Normalising leaves no slot value a finer scale than this share of the widest one's.
     scale_floor: float = Field(default=0, ge=0, le=1)
+    # The slots that count in a plan's cost. Training replaces `auto` by those that it finds.
+    steered_slots: Literal["auto"] | Annotated[list[NonNegativeInt], Field(min_length=1)] | None = (
+        None
+    )
 
 
 class ActionModelConfig(ActionWindowConfig, PredictorConfig):

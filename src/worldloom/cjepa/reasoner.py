@@ -16,7 +16,6 @@ from worldloom.cjepa.parser import ProgramParser
 from worldloom.cjepa.parser_config import SavedParserConfig
 from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.cjepa.probes import SceneProbes
-from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.systems import every_model
 from worldloom.programs import executor
@@ -104,11 +103,6 @@ class ProgramReasoner(SavedModel):
     def answer(self, slots: Tensor | np.ndarray, question: str, choice: str = "") -> str:
         """Answer about a video's slots (T, N, D), or judge `choice` "correct" or "wrong"."""
         video = torch.as_tensor(slots).float().cpu().numpy()
-        if video.ndim != 3 or video.shape[2] != self.config.slot_dim:
-            raise WorldloomError(
-                f"answer needs slots shaped (frames, slots, {self.config.slot_dim}), "
-                f"not {video.shape}"
-            )
         ((program, choice_program),) = self.parser.parse_rows([question], [choice])
         imagine = needs_rollout(program) or needs_counterfactual(program)
         return executor.answer(self.scenes(video[None], imagine)[0], program, choice_program)

@@ -5,6 +5,7 @@ import torch
 
 from worldloom.cjepa.action_model import ActionModel
 from worldloom.cjepa.arms import ActionArm
+from worldloom.cjepa.steering import steered_slots
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.systems import system_named
 from worldloom.slots.layout import SlotLayout
@@ -52,12 +53,21 @@ def train_action_predictor(
     training, validation = (ActionWindows(episodes, frames, skip) for episodes in splits)
     frame_bytes = slots.sequence(slots.names()[0], "slots")[0].nbytes
     count = min(FITTING_WINDOWS, max(2, FITTING_BYTES // frames // frame_bytes))
-    sample = map(torch.from_numpy, training.load(training.choose(run.seed, 0, count)))
+    sample = list(map(torch.from_numpy, training.load(training.choose(run.seed, 0, count))))
     torch.manual_seed(run.seed)
     system = system_named("plan.arms", arm.system)
     predictor: ActionModel = system.make(
         arm, SlotLayout.of(slots), slots.details["encoder_id"], controls_of(controls)
     )
     predictor.fit_normalisers(*sample)
+    steered = arm.predictor.steered_slots
+    if isinstance(steered, list) and max(steered) >= sample[0].shape[2]:
+        raise WorldloomError(
+            f"predictor.steered_slots is {steered}, of {sample[0].shape[2]} slots numbered from 0"
+        )
     run.train(predictor, (training, validation), arm.train)
+    if steered == "auto":
+        found = steered_slots(predictor.eval(), *sample)
+        predictor.config = predictor.config.model_copy(update={"steered_slots": found})
+        print(f"The actions steer the slots {found}." if found else "No slot is found steered.")
     return predictor

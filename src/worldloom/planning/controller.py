@@ -142,6 +142,9 @@ class Controller(RecedingHorizon):
     def _cost(self, slots: Tensor, proprio: Tensor, goals: Tensor, own: Tensor) -> Tensor:
         if self.own_cost:
             return self.own_cost(slots, proprio, goals)
+        if steered := getattr(self.predictor.config, "steered_slots", None):
+            slots = slots[:, :, steered]
+            goals = goals[:, steered]
         std = self.predictor.proprio_normaliser.std
         cost = GoalCost(
             goals, self.goal_proprio[own], std, self.config, self.predictor.config.by_place

@@ -99,7 +99,9 @@ plan:
         relink_cosine: null
       train: {steps: 100000, batch_size: 64, lr: 2.0e-4, warmup: 0.02, decay: exponential, final_lr_share: 0.5, clip: 0.05, validations: 50}
       poses: null
+    colours: null
   arms:
+    colours: null
     cjepa:  # the paper hides 4 of CLEVRER's 7 slots, and 1 of Push-T's 4
       mask: {num_slots: 1}
   predictor:

@@ -52,8 +52,12 @@ plan:
         backbone: {model: facebook/dinov2-with-registers-small, image_size: 98, blocks: 2}
         axes: 16
   arms:
-    cluttered: {encoder: videosaur_cluttered}
-    cluttered_colours: {encoder: colours_cluttered}
+    cluttered:
+      encoder: videosaur_cluttered
+      predictor: {steered_slots: auto}  # or the planner chases the distractor
+    cluttered_colours:
+      encoder: colours_cluttered
+      predictor: {steered_slots: auto}
     dino_wm:
       system: dino_wm
       encoder: patches
