@@ -1,11 +1,10 @@
-"""Join the recipes' claims on one page."""
+"""Join the recipes' findings on one page."""
 
 from pathlib import Path
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.recipes.papers import read_papers
-from worldloom.report.page import Part, claims_part, write_page
+from worldloom.recipes.pages import write_index
 
 RECIPES = {
     "reason": "C-JEPA, then question answering",
@@ -16,13 +15,7 @@ RECIPES = {
 
 
 def main() -> None:
-    claims = claims_part(
-        *(Path("reports", recipe) for recipe in RECIPES), papers=read_papers().claims
-    )
-    links = {f"{recipe}: {about}": f"{recipe}/index.html" for recipe, about in RECIPES.items()}
-    links |= {f"Study: {name}": f"studies/{name}/index.html" for name in param("studies", dict)}
-    parts = [claims, Part("Reports", [], links=links)]
-    write_page(Path("reports/index.html"), "worldloom", param("preset", str), parts)
+    write_index(Path("reports"), param("preset", str), RECIPES, param("studies", dict))
 
 
 if __name__ == "__main__":

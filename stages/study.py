@@ -24,7 +24,7 @@ KEPT = {
 def main(name: str, recipe: str) -> None:
     reports = Path("reports", recipe)
     recipe_claims = read_json(reports / "claims.json")
-    claims = Claims(settled=parse_claims(recipe_claims))
+    claims = Claims(settled=parse_claims(recipe_claims), recipe=recipe)
     parts = study_parts(
         name, pd.read_parquet(reports / "results.parquet"), claims, own_arms(recipe)
     )

@@ -7,6 +7,7 @@ from worldloom.cdlam.config import AcwmPretraining, VideoTraining
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.training import new_acwm, train_acwm
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
@@ -22,7 +23,7 @@ def main(arm: str, seed: str) -> None:
         return
     pretrained = paths.PRETRAINED / seed
     videos = SequenceStore(paths.VIDEOS, "episodes")
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "acwm" / name)
+    where = Run(param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "acwm" / name)
     if own := read_json(paths.ARMS / arm / "pretrain_acwm.json"):
         config = AcwmPretraining(**own)
         acwm = new_acwm(config, Lam.load(pretrained / "lam"), where.seed)

@@ -7,6 +7,7 @@ from worldloom.cdlam.bridge import TrueCommands, load_bridge
 from worldloom.cdlam.config import VideoTraining
 from worldloom.cdlam.training import adapt_acwm, with_latent_dim
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
@@ -21,7 +22,9 @@ def main(arm: str, seed: str) -> None:
     if skipped_as_own(arm, paths.ADAPTED / name, paths.CURVES / "adapt" / name):
         return
     videos = SequenceStore(paths.VIDEOS, "episodes")
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "adapt" / name)
+    where = Run(
+        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "adapt" / name
+    )
     if not videos.details["robot"]:
         return write_skipped(paths.ADAPTED / name, paths.NO_STAGE_3, where.curves)
     bridge = load_bridge(paths.BRIDGES / name / "model")

@@ -6,6 +6,7 @@ from worldloom.cdlam.config import BridgeTraining
 from worldloom.cdlam.few_labels import few_label_scores
 from worldloom.cdlam.train_bridge import explained_variance, fit_true_commands, train_bridge
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
@@ -20,7 +21,9 @@ def main(arm: str, seed: str) -> None:
     if skipped_as_own(arm, paths.BRIDGES / name, paths.CURVES / "bridge" / name):
         return
     videos = SequenceStore(paths.VIDEOS, "episodes")
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "bridge" / name)
+    where = Run(
+        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "bridge" / name
+    )
     config = BridgeTraining(**read_json(paths.ARMS / arm / "bridge.json"))
     with staged(paths.BRIDGES / name) as folder:
         if not videos.details["robot"]:

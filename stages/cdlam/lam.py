@@ -4,6 +4,7 @@ from worldloom.cdlam.config import Debiasing
 from worldloom.cdlam.debiasing import debias_lam, debiasing_videos
 from worldloom.cdlam.lam import Lam
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.store.folders import read_json, staged, write_json, write_skipped
@@ -23,11 +24,11 @@ def main(arm: str, seed: str) -> None:
     )
     lam = Lam.load(paths.PRETRAINED / seed / "lam")
     config = Debiasing(**settings)
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "lam" / name)
+    where = Run(param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "lam" / name)
     debias_lam(lam, data, config, where)
     pairs = sum(
         len(data.sequence(video, "masks")) - 1
-        for video in debiasing_videos(data, config, int(seed))
+        for video in debiasing_videos(data, config, where.seed)
     )
     with staged(paths.LAMS / name) as folder:
         lam.save(folder, where.seen)

@@ -6,8 +6,9 @@ from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import latent_report, paths, report
 from worldloom.recipes.cdlam.results import has_lam, read_outcomes, scored_arms
+from worldloom.recipes.pages import write_report
 from worldloom.recipes.runs import main_arm, own_arms
-from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.report.page import data_part
 from worldloom.report.training_data import seen_part
 from worldloom.store.sequences import SequenceStore
 
@@ -27,10 +28,10 @@ def main() -> None:
         checkpoints |= {f"{arm}, Stage {stage}": folder / f"{arm}-{seeds[0]}" for arm in trained}
     with_lam = [arm for arm in trained if has_lam(arm, seeds[0])]
     masks = SequenceStore(paths.MASKS, "masks")
+    best = report.rollout_part(results, clips, arms, seeds[0], count)
     parts = [
         report.labels_part(results, videos, masks, pairs, count),
-        report.rollout_part(results, clips, arms, seeds[0], count),
-        claims_part(paths.REPORTS),
+        best,
         report.stage_part(results, with_lam, 2),
         report.stage_part(results, arms, 3),
         report.breakdown_part(results, arms),
@@ -41,9 +42,7 @@ def main() -> None:
         seen_part(checkpoints),
         data_part(videos),
     ]
-    write_page(
-        paths.REPORTS / "index.html", "cdlam: CD-LAM, then FDCE", param("preset", str), parts
-    )
+    write_report(paths.REPORTS, "cdlam: CD-LAM, then FDCE", param("preset", str), parts, best)
 
 
 if __name__ == "__main__":

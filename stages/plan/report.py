@@ -7,9 +7,10 @@ from worldloom.pipeline.stage import run
 from worldloom.planning.goals import read_goals
 from worldloom.planning.tasks import configured_task
 from worldloom.recipes.encoders import EncoderRun
+from worldloom.recipes.pages import write_report
 from worldloom.recipes.plan import paths, report
 from worldloom.recipes.plan.results import pixel_arm, read_trials
-from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.report.page import data_part
 from worldloom.report.training_data import seen_part
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.folders import read_json
@@ -28,10 +29,10 @@ def main() -> None:
     seen = EncoderRun("plan", encoders[arm]) if arm else None
     task = configured_task(seen.variant if seen else None)
     notes = [task.success_rule, *task.notes(paths.WORLD)]
+    best = report.episodes_part(task, trials, goals, arm or next(iter(arms)), count)
     parts = [
-        claims_part(paths.REPORTS),
         report.success_part(trials, goals, arms, already_met, notes),
-        report.episodes_part(task, trials, goals, arm or next(iter(arms)), count),
+        best,
         report.cost_part(trials, list(arms)),
     ]
     if arm and seen:
@@ -45,9 +46,7 @@ def main() -> None:
     checkpoints |= {name: paths.PREDICTORS / f"{name}-{seeds[0]}" for name in arms}
     parts.append(seen_part(checkpoints))
     title = f"plan: C-JEPA, then planning in {task.name}"
-    write_page(
-        paths.REPORTS / "index.html", title, param("preset", str), [*parts, data_part(episodes)]
-    )
+    write_report(paths.REPORTS, title, param("preset", str), [*parts, data_part(episodes)], best)
 
 
 if __name__ == "__main__":

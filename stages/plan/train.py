@@ -2,6 +2,7 @@
 
 from worldloom.cjepa.train_action_predictor import train_action_predictor
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.plan import paths
@@ -16,7 +17,11 @@ def main(name: str, seed: str) -> None:
     arm = system.settings(read_json(paths.ARMS / f"{name}.json")["arm"])
     slots = SequenceStore(paths.SLOTS / arm.encoder, "slots")
     controls = SequenceStore(paths.CONTROLS, "controls")
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
+    where = Run(
+        param("hardware", Hardware),
+        training_seed(name, seed),
+        paths.CURVES / f"train/{name}-{seed}",
+    )
     if not system.has_model:
         return write_skipped(paths.PREDICTORS / f"{name}-{seed}", "It has no model.", where.curves)
     predictor = train_action_predictor(arm, slots, controls, where)

@@ -1,6 +1,7 @@
 """Train a light decoder on one frozen model's latents."""
 
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.prm.config import DecoderTraining
 from worldloom.prm.train_decoder import train_decoder
@@ -14,7 +15,9 @@ from worldloom.training.loop import Run
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
     play = SequenceStore(paths.PLAY, "episodes")
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "decoder" / name)
+    where = Run(
+        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "decoder" / name
+    )
     model = load_world_model(paths.MODELS / name)
     train_decoder(model, play, param("prm.decoder", DecoderTraining), where).save(
         paths.DECODERS / name

@@ -1,6 +1,7 @@
 """Train the world model of one arm and seed."""
 
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.prm import paths
@@ -13,7 +14,9 @@ from worldloom.training.loop import Run
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
     play = SequenceStore(paths.PLAY, "episodes")
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / "train" / name)
+    where = Run(
+        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "train" / name
+    )
     system = configured("prm.arms", arm)
     settings = system.settings(read_json(paths.ARMS / f"{arm}.json"))
     system.make(settings, play, where).save(paths.MODELS / name, where.seen)

@@ -4,12 +4,13 @@ import pandas as pd
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.recipes.pages import write_report
 from worldloom.recipes.reason import paths, report
 from worldloom.recipes.reason.causal_report import causal_part
 from worldloom.recipes.reason.masks import encoder_with_masks
 from worldloom.recipes.reason.rollout_videos import RolloutVideos
 from worldloom.recipes.reason.runs import Runs
-from worldloom.report.page import claims_part, data_part, write_page
+from worldloom.report.page import data_part
 from worldloom.report.training_data import seen_part
 from worldloom.store.sequences import SequenceStore
 
@@ -31,10 +32,10 @@ def main() -> None:
     for arm in runs.arms:
         checkpoints[arm] = paths.PREDICTORS / f"{arm}-{runs.seeds[0]}"
         checkpoints[f"{arm}'s ALOE"] = paths.VQA / f"{arm}-{runs.seeds[0]}/model"
+    best = report.prediction_part(results, runs, videos.futures(count))
     parts = [
-        claims_part(paths.REPORTS),
         report.slots_part(grades, report.slot_videos(masking, episodes, slots, count)),
-        report.prediction_part(results, runs, videos.futures(count)),
+        best,
         causal_part(
             results, list(runs.arms), edges, episodes, truth, count // 2, videos.removals(count)
         ),
@@ -43,7 +44,7 @@ def main() -> None:
         data_part(episodes),
     ]
     title = "reason: C-JEPA, then question answering"
-    write_page(paths.REPORTS / "index.html", title, param("preset", str), parts)
+    write_report(paths.REPORTS, title, param("preset", str), parts, best)
 
 
 if __name__ == "__main__":

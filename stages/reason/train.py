@@ -2,6 +2,7 @@
 
 from worldloom.cjepa.train_predictor import train_predictor
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.reason import paths
@@ -14,7 +15,11 @@ from worldloom.training.loop import Run
 def main(name: str, seed: str) -> None:
     arm = configured("reason.arms", name).settings(read_json(paths.ARMS / f"{name}.json")["arm"])
     slots = SequenceStore(paths.SLOTS / arm.encoder, "slots")
-    where = Run(param("hardware", Hardware), int(seed), paths.CURVES / f"train/{name}-{seed}")
+    where = Run(
+        param("hardware", Hardware),
+        training_seed(name, seed),
+        paths.CURVES / f"train/{name}-{seed}",
+    )
     if unusable := slots.details.get("unusable"):
         return write_skipped(paths.PREDICTORS / f"{name}-{seed}", unusable, where.curves)
     predictor = train_predictor(arm, slots, where, paths.EPISODES, paths.ENCODERS / arm.encoder)

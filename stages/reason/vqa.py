@@ -3,6 +3,7 @@
 from worldloom.cjepa.vqa import run_vqa
 from worldloom.cjepa.vqa_config import VqaConfig
 from worldloom.pipeline.params import param
+from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.answering import answer_by_programs
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, CURVES, QUESTIONS, ROLLOUTS, SLOTS, VQA
@@ -16,7 +17,9 @@ def main(name: str, seed: str, encoder: str = "") -> None:
     """An arm names its own encoder; a control is given one."""
     config = param("reason.vqa", VqaConfig)
     out = VQA / f"{name}-{seed}"
-    where = Run(param("hardware", Hardware), int(seed), CURVES / f"vqa/{name}-{seed}")
+    where = Run(
+        param("hardware", Hardware), training_seed(name, seed), CURVES / f"vqa/{name}-{seed}"
+    )
     encoder = encoder or read_json(ARMS / f"{name}.json")["arm"]["encoder"]
     slots = SequenceStore(SLOTS / encoder, "slots")
     if unusable := slots.details.get("unusable"):

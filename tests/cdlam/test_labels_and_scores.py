@@ -179,9 +179,10 @@ def test_the_papers_claims_need_both_floors_and_a_latent_that_has_not_collapsed(
     shared |= {"own_object_error": object_error, "participation_ratio": ratio}
     arms = {"cdlam": (1.0, 1.0), "baseline": (2.0, 1.0), "planted": (1.0, planted)}
     results = pd.DataFrame(
-        {"arm": arm, "seed": 0, "episode": e, "own_fdce": own, "own_transferred_fdce": lent}
+        {"arm": arm, "seed": seed, "episode": e, "own_fdce": own, "own_transferred_fdce": lent}
         | shared
         for arm, (own, lent) in arms.items()
+        for seed in range(3)
         for e in range(25)
     )
     claims = {c.id: c for c in judge_claims(with_constant_marks(results), "cdlam").judged}

@@ -33,12 +33,13 @@ def evaluate(params):
 
     rows = [
         {
-            "arm": name, "seed": 0, "episode": episode, "future_error": 1 / (1 + masked),
+            "arm": name, "seed": seed, "episode": episode, "future_error": 1 / (1 + masked),
             "counterfactual_per_question_right": masked + episode % 2,
             "counterfactual_per_question_total": 10,
         }
         for name in params["reason"]["arms"]
         for masked in [read(f"data/reason/arms/{name}.json")["masked"]]
+        for seed in range(3)
         for episode in range(30)
     ]  # fmt: skip
     floors = [made_up_claim(f"reason.beats_{name}", "supported") for name in ("chance", "copy")]

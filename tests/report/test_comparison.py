@@ -67,9 +67,8 @@ def test_an_inconclusive_result_says_what_it_leaves_open():
 
 @pytest.mark.parametrize(("slots", "score"), [("same", "future_error"), ("other", "pixel_error")])
 def test_without_questions_the_error_leads_in_units_that_both_runs_share(slots, score):
-    found = compare_runs(run(np.nan, seeds=[0]), run(np.nan, error=0.2, slots=slots))
+    found = compare_runs(run(np.nan), run(np.nan, error=0.2, slots=slots))
     assert summary(found).startswith(f"The change hurt: cjepa's {score} went")
-    assert "training variance is not covered" in summary(found)
     assert ("future_error" in verdicts(found)) == (slots == "same")
 
 
@@ -97,6 +96,13 @@ def test_a_broken_run_gets_no_verdict_on_the_scores_that_it_breaks(side, fault, 
 def test_another_arms_constant_answers_take_no_verdict():
     found = compare_runs(run(2), run(8, **noted("The answers of oc_jepa are constant.")))
     assert verdicts(found)[LEAD] == "B is better"
+
+
+def test_one_seed_gets_its_figures_and_no_verdict():
+    assert summary(compare_runs(run(3, seeds=[0]), run(6))).startswith(
+        "There is no verdict, as both runs need 3 training seeds (reason.seeds: [0, 1, 2]); "
+        f"cjepa's {LEAD} went from"
+    )
 
 
 def test_the_same_results_and_no_seed_in_common():

@@ -4,8 +4,8 @@ import pandas as pd
 from helpers import command
 from made_up import made_up_claim
 
-from worldloom.recipes.papers import read_papers
-from worldloom.report.page import Figure, Part, Table, claims_part, percent, write_page
+from worldloom.recipes.pages import read_findings, write_index, write_report
+from worldloom.report.page import Figure, Part, Table, percent, write_page
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Claims, Scores
 from worldloom.store.folders import write_json
@@ -38,37 +38,61 @@ def test_the_joined_page_lists_every_recipes_claims(tmp_path):
     assert 'href="studies/masking/index.html"' in page
 
 
-def test_a_claim_stands_beside_the_papers_figure(tmp_path):
-    sides = (
-        Scores(name, pd.DataFrame([value] * 20), pd.Series([1] * 20))
-        for name, value in (("a", 3), ("b", 1))
-    )
-    (claims := Claims()).add("plan.masking_helps", "success", "higher", *sides)
+def test_a_claim_is_in_the_papers_units_and_its_interval_is_drawn_with_better_to_the_right(
+    tmp_path,
+):
+    def scores(name, value):
+        return Scores(name, pd.DataFrame([value] * 20), pd.Series([1] * 20))
+
+    claims = Claims()
+    claims.add("plan.masking_helps", "success", "higher", scores("a", 0.75), scores("b", 0.5))
+    claims.add("other", "error", "lower", scores("a", 3), scores("b", 1))
     claims.write(tmp_path)
-    (row,) = claims_part(tmp_path, papers=read_papers().claims).tables[0].rows
-    assert row[:6] == [
-        "plan.masking_helps\nsuccess (higher is better)",
-        "88.67% against 76.00%",
-        "3 (a)",
-        "1 (b)",
-        "+2.000 [+2.000, +2.000]",
-        "supported",
-    ]
+    masking, other = read_findings([tmp_path]).parts()[1].tables[0].rows
+    assert masking[0].text == "Masking objects improves planning"
+    assert "In the paper: 88.67% against 76.00%." in masking[0].detail
+    assert masking[1:4] == ["75.0% (a)", "50.0% (b)", "+25.0 [+25.0, +25.0]"]
+    assert (masking[4].value, other[4].value, other[5]) == (1, -1, "refuted")
 
 
-def test_a_page_opens_with_each_failed_floor_and_shows_each_kind(tmp_path):
-    claims = [
-        made_up_claim("holds", "supported", kind="floor"),
-        made_up_claim("unsure", "inconclusive", kind="floor"),
-        made_up_claim("fails", "refuted", kind="floor"),
-        made_up_claim("theirs", "refuted", kind="paper"),
-        made_up_claim("without_kind", "refuted"),
+def opening_of(folder, *claims):
+    write_json(folder / "claims.json", claims)
+    write_json(folder / "claims_left_out.json", {})
+    pictures = Part(
+        "Pictures", [], figures=[Figure(f"data:,{n}", "") for n in range(3)], legend="Ours"
+    )
+    write_report(folder, "title", "small", [Part("First", ["text"]), pictures], pictures)
+    page = (folder / "index.html").read_text()
+    assert re.findall("data:,(.)", page) == ["0", "1", "2"]
+    return page.partition("</section>")[0]
+
+
+def test_a_page_opens_with_whether_the_models_work_what_was_found_and_pictures(tmp_path):
+    opening = opening_of(
+        tmp_path / "plan",
+        made_up_claim("plan.state_beats_random", "supported", kind="floor"),
+        made_up_claim("plan.pixels_beats_random", "supported", kind="floor"),
+        made_up_claim("plan.masking_helps", "refuted", kind="paper"),
+        made_up_claim("without_kind", "inconclusive"),
+    )
+    assert re.findall("<p>(.*?)</p>", opening) == [
+        "The models work: every floor is supported. Above all, planning from pixels reaches more "
+        "goals than random actions do (2 against 1).",
+        "It is refuted that masking objects improves planning (2 against 1).",
+        "It stays open whether cjepa beats trivial in score.",
     ]
-    write_json(tmp_path / "claims.json", claims)
-    write_json(tmp_path / "claims_left_out.json", {})
-    part = claims_part(tmp_path)
-    kinds = [row[part.tables[0].header.index("kind")] for row in part.tables[0].rows]
-    assert kinds == ["floor", "floor", "floor", "paper", ""]
-    write_page(tmp_path / "page.html", "title", "small", [Part("First", []), part])
-    opening = (tmp_path / "page.html").read_text().partition("<section>")[0]
+    assert re.findall("data:,(.)", opening) == ["0", "1"]
+    write_index(tmp_path, "small", {"plan": "Planning"}, [])
+    index = (tmp_path / "index.html").read_text()
+    assert re.findall(r'src="(.*?)" alt="(.*?)"', index) == [("data:,0", "Ours")]
+    assert "The models of every recipe work" in index
+
+
+def test_a_failed_floor_opens_its_page_and_the_index(tmp_path):
+    verdicts = {"holds": "supported", "unsure": "inconclusive", "fails": "refuted"}
+    floors = (made_up_claim(id, verdict, kind="floor") for id, verdict in verdicts.items())
+    opening = opening_of(tmp_path / "plan", *floors)
     assert re.findall(r"The floor (\w+) is", opening) == ["unsure", "fails"]
+    assert "not shown to work, by 2 of 3" in opening
+    write_index(tmp_path, "small", {"plan": "Planning"}, [])
+    assert "The models of plan are not shown to work" in (tmp_path / "index.html").read_text()

@@ -5,9 +5,9 @@ import pandas as pd
 import pytest
 
 from worldloom.cjepa.vqa_scores import KEY, constant_outputs, count_chance, count_right
+from worldloom.recipes.pages import read_findings
 from worldloom.recipes.reason.claims import judge_claims
 from worldloom.recipes.reason.results import results_table
-from worldloom.report.page import claims_part
 
 EPISODES, SEEDS = 52, (0, 1, 2)
 TYPES = ("explanatory", "predictive", "counterfactual")
@@ -93,7 +93,7 @@ def test_a_few_lucky_questions_of_a_model_at_chance_earn_no_verdict(lucky, tmp_p
     assert "reason.beats_chance" in claim.note
     assert "constant" in claim.note
     claims.write(tmp_path)
-    assert "reason.beats_chance" in " ".join(claims_part(tmp_path).warnings)
+    assert "reason.beats_chance" in " ".join(read_findings([tmp_path]).parts()[0].warnings)
 
 
 def test_varied_answers_at_chance_earn_no_verdict_either():

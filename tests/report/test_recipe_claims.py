@@ -30,8 +30,9 @@ def trials(arm, reached, push=None, cost=None):
     )
 
 
-def plan_claims(*runs):
+def plan_claims(*runs, seeds=3):
     table = pd.concat([*runs, trials("random", False, push=[0, 0])], ignore_index=True)
+    table = pd.concat([table.assign(seed=seed) for seed in range(seeds)], ignore_index=True)
     return plan.judge_claims(plan.at_full_effort(table), ENCODERS)
 
 
@@ -42,6 +43,15 @@ def test_masking_gets_a_verdict_only_if_planning_beats_random():
     broken = plan_claims(trials("cjepa", False), trials("oc_jepa", True)).judged[1]
     assert (broken.verdict, broken.high) == ("inconclusive", -1)
     assert "plan.pixels_beats_random" in broken.note
+
+
+def test_two_trained_arms_need_three_seeds_and_the_note_gives_the_command():
+    floor, masking = plan_claims(trials("cjepa", True), trials("oc_jepa", False), seeds=2).judged
+    assert (floor.verdict, masking.verdict, masking.difference) == ("supported", "inconclusive", 1)
+    assert masking.note == (
+        "These runs show a gain of 100 to 100 points. A verdict needs 3 training seeds: "
+        "dvc exp run plan_report -S 'plan.seeds=[0,1,2]'"
+    )
 
 
 @pytest.mark.parametrize("fault", [{"push": [20, -10]}, {"push": [0, 0]}, {"cost": 0.3}])
@@ -77,7 +87,8 @@ def cdlam_claims(ours=None, baseline=None):
         pd.DataFrame({"arm": arm} | shared | dict.fromkeys(errors, error) | (changes or {}))
         for arm, error, changes in (("cdlam", 0.2, ours), ("baseline", 0.6, baseline))
     ]
-    return judge_cdlam(cdlam.with_constant_marks(pd.concat(runs, ignore_index=True)), "cdlam")
+    results = pd.concat([r.assign(seed=seed) for r in runs for seed in range(3)], ignore_index=True)
+    return judge_cdlam(cdlam.with_constant_marks(results), "cdlam")
 
 
 def supported(claims):

@@ -6,6 +6,7 @@ from made_up import made_up_claim
 
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import write_preset
+from worldloom.pipeline.seeds import TWIN, training_seed
 from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan.paths import FLOORS
 from worldloom.recipes.reason.paths import CONTROLS
@@ -21,16 +22,23 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     tables = papers.studies[name].tables
     rows = [row for table in tables for row in table.rows]
     arms = {row.arm for row in rows} - {*FLOORS, *CONTROLS}
-    assert arms == set(params[params["studies"][name]]["arms"])
+    recipe = params[params["studies"][name]]
+    [twin] = set(recipe["arms"]) - arms
+    assert arms <= set(recipe["arms"])
+    assert recipe["arms"][twin] == {
+        k: v for k, v in recipe["arms"][twin.removesuffix(TWIN)].items() if k != "curve"
+    }
+    assert len(recipe["seeds"]) == 3
     assert {column for table in tables for column in table.columns} <= set(papers.columns)
 
 
 def planning_results():
     return pd.concat(
         pd.DataFrame({"episode": range(40), "strict_any": reached}).assign(
-            arm=arm, seed=0, tokens="4 x 8"
+            arm=arm, seed=seed, tokens="4 x 8"
         )
         for arm, reached in (("cjepa", True), ("oc_jepa", np.arange(40) % 4 == 0))
+        for seed in range(3)
     )
 
 
@@ -40,9 +48,12 @@ def on_floor(verdict):
 
 
 def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
-    about, models, *_ = study_parts("planning", planning_results(), claims := on_floor("supported"))
-    assert "The data and the scale differ" in about.warnings[0]
-    label, ours, paper, control, difference, verdict, tokens, *_ = models.tables[0].rows[0]
+    opening, models, *_, about = study_parts(
+        "planning", planning_results(), claims := on_floor("supported")
+    )
+    assert opening.text[1].startswith("It is refuted that oc_jepa beats cjepa")
+    assert "Compare the order of the rows" in about.text[0]
+    label, ours, paper, control, difference, _, verdict, tokens, *_ = models.tables[0].rows[0]
     assert (label, ours[:6], paper, tokens) == ("OC-JEPA", "25.0 [", "76.00", "4 x 8")
     assert (control, difference[:7], verdict) == ("C-JEPA", "-75.0 [", "worse")
     assert [claim.id for claim in claims.judged] == ["planning.oc_jepa_beats_cjepa.strict_any"]
@@ -50,9 +61,9 @@ def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
 
 
 def test_a_failed_floor_opens_the_page_and_takes_the_rows_verdicts():
-    about, models, *_ = study_parts("planning", planning_results(), on_floor("refuted"))
+    _, models, *_, about = study_parts("planning", planning_results(), on_floor("refuted"))
     assert about.warnings[0].startswith("The floor plan.pixels_beats_random is refuted")
-    assert models.tables[0].rows[0][5] == "inconclusive"
+    assert models.tables[0].rows[0][6] == "inconclusive"
     assert "plan.pixels_beats_random" in models.text[-1]
 
 
@@ -83,3 +94,36 @@ def test_the_curve_gives_epochs_beside_steps():
     assert [(steps, epochs, fdce[0]) for _, steps, epochs, fdce in rows] == [
         (0, "0.00", "3"), (50, "1.00", "2"), (200, "4.00", "1"),
     ]  # fmt: skip
+
+
+def noisy_arms(*arms, seed_spread):
+    rng = np.random.default_rng(0)
+    return pd.concat(
+        pd.DataFrame({"episode": range(200), "arm": arm, "seed": seed}).assign(
+            strict_any=seed_spread * offset + rng.normal(size=200)
+        )
+        for arm in arms
+        for seed, offset in enumerate(rng.permutation([-1, 0, 1]))
+    )
+
+
+def test_more_rows_widen_each_interval():
+    def width(*more):
+        claims = on_floor("supported")
+        study_parts("planning", noisy_arms("cjepa", "oc_jepa", *more, seed_spread=0), claims)
+        [claim] = (claim for claim in claims.judged if claim.treatment.name == "oc_jepa")
+        return claims.comparisons, claim.high - claim.low
+
+    (one, narrow), (four, wide) = width(), width("tokens", "tubes", "state")
+    assert (one, four) == (1, 4)
+    assert wide > 1.2 * narrow
+
+
+def test_an_arm_against_itself_shows_the_verdicts_that_single_runs_would_get():
+    results = noisy_arms("cjepa", "cjepa_reseeded", seed_spread=1)
+    [noise] = (
+        p for p in study_parts("planning", results, on_floor("supported")) if p.title == "Noise"
+    )
+    # Of the 15 pairs of runs, all but the 3 with the same offset differ.
+    assert noise.tables[0].rows[0][3:] == ["inconclusive", "12 of 15"]
+    assert training_seed("cjepa", "2") == 2 != training_seed("cjepa_reseeded", "2")

@@ -27,6 +27,7 @@ def folder(tmp_path):
     [
         (f'video,caption\nday 1/Clip.mp4,"{CAPTION}"\n007.mp4,\n', "utf-8"),
         (f"Video;Caption;\r\n;;\r\nday 1\\clip.MP4;{CAPTION};\r\n", "utf-8-sig"),
+        (f'video,caption\nday\xa01/Clip,"{CAPTION}"'.replace(" ", "\xa0"), "utf-8"),
         (f"My videos\n\n caption \tVIDEO\n{CAPTION}\tClip\n", "utf-16"),
         (f"sep=;\nvideo;caption\n/old/disk/Clip.mp4; {CAPTION} \nabsent.mp4;open\n", "cp1252"),
     ],
@@ -111,6 +112,7 @@ def test_one_video_that_rows_put_in_two_folders_is_ambiguous(folder):
         ("Start (s),Stop (s)", "0.2,0.8"),
         ("t_begin,t_end", "0.2,0.8"),
         ("start_timestamp,stop_timestamp", "00:00:00.20,00:00:00.80"),
+        ("start,end", "2E-01,8e-1"),
         ("start_ms,end_ms", "200,800"),
         ("start_frame,end_frame", "2,8"),
         ("from,duration", "0.2,0.6"),

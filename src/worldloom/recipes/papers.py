@@ -55,6 +55,7 @@ class Study(Section):
 
 class Papers(Section):
     claims: dict[str, str]
+    statements: dict[str, str]
     columns: dict[str, Column]
     studies: dict[str, Study]
 

@@ -15,6 +15,40 @@ claims:  # what the paper reports, as treatment against control
   prm.action_query_helps: better decoded frames after 5 steps
   prm.matches_rssm: the curves match on known games
 
+# What each claim says, as a clause. A report opens with the first floor here that it has.
+statements:
+  reason.learns_collisions: the predictor foresees where colliding objects go, in pixels of error
+  reason.beats_copy: predicting slots beats copying them
+  reason.counterfactual_rollout: the predictor foresees what removing an object changes
+  reason.uses_video: the answers use the video
+  reason.beats_chance: multiple-choice answers beat chance
+  reason.imagining_helps: imagining helps with counterfactual questions
+  reason.detects_no_interaction: the questions expose a predictor without interactions
+  reason.masking_helps_counterfactual: masking objects improves counterfactual answers
+  reason.rollout_helps: a rollout helps with predictive questions
+  reason.influence_finds_collisions: influence between slots finds collisions better than distance does
+  plan.pixels_beats_random: planning from pixels reaches more goals than random actions do
+  plan.state_beats_random: planning on the true state reaches more goals than random actions do
+  plan.masking_helps: masking objects improves planning
+  cdlam.beats_still: generated motion is nearer the truth than a frozen frame is, in pixels of FDCE
+  cdlam.follows_actions: generated motion follows the commands
+  cdlam.moves_objects: the handled object moves as it should
+  cdlam.detects_planted_bias: FDCE exposes a bias that was planted in the latents
+  cdlam.debiasing_lowers_fdce: debiasing lowers FDCE
+  cdlam.debiasing_lowers_stage2_fdce: debiasing lowers FDCE before adaptation
+  cdlam.zero_action: debiasing keeps the scene stiller under zero actions
+  cdlam.transfer: debiasing helps actions carry over to another scene
+  cdlam.camera_shift: debiasing makes latents respond less to the camera
+  cdlam.debiasing_helps_few_labels: debiasing helps to read actions from few labels
+  cdlam.latents_beat_flow: latents tell actions better than optical flow does
+  cdlam.ranks_policies: the world model ranks policies as the simulator does
+  prm.beats_copy: predicted latents beat copying the first frame's, in cosine error
+  prm.uses_actions: the predictions use the actions
+  prm.generalises: the model beats copying on games that it never saw
+  prm.stop_gradient_prevents_collapse: the stop-gradient prevents collapse
+  prm.action_query_helps: actions work better as queries than in self-attention
+  prm.matches_rssm: one model for all games matches an RSSM for each
+
 # By the score's name in results.parquet. A difference in a score gets no verdict while a floor in
 # `needs` is not supported, or while the column constant_<outputs> marks one of the arms.
 columns:
@@ -232,3 +266,18 @@ studies:
           - {arm: cdlam, label: "small, debiased", paper: {recorded_fdce: "8.24", acwm_weights: 2 billion}}
           - {arm: baseline_large, label: large, paper: {recorded_fdce: "11.11", acwm_weights: 14 billion}}
           - {arm: cdlam_large, label: "large, debiased", control: baseline_large, paper: {recorded_fdce: "7.73", acwm_weights: 14 billion}}
+
+  prm:
+    differences: >-
+      The paper gives curves and pictures, and no table. Here the latents are 32 wide and not 256, and each
+      arm has a light decoder of its own. The RSSM is scored on known games only.
+    tables:
+      - title: World models
+        control: prm_stable
+        columns: [model_changed_l2]
+        rows:
+          - {arm: prm_stable, label: PRM with our remedies}
+          - {arm: self_attention, label: with self-attention}
+          - {arm: prm, label: PRM as published}
+          - {arm: no_stop_gradient, label: without its stop-gradient, control: prm}
+          - {arm: rssm, label: RSSM}

@@ -6,12 +6,21 @@ from dataclasses import replace
 
 import pandas as pd
 
+from worldloom.recipes.noise import noise_parts
 from worldloom.recipes.papers import Column, Row, StudyTable, read_papers
 from worldloom.recipes.scores import scores_of
-from worldloom.report.page import Figure, Part, Table, floor_warnings, percent, with_interval
+from worldloom.report.findings import Findings, bar_of, floor_warnings
+from worldloom.report.page import Figure, Part, Table, percent, with_interval
 from worldloom.report.pictures import line_chart
 from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import ONE_SEED, Claims, floor_doubt
+from worldloom.stats.claims import (
+    ONE_SEED,
+    TRAINING_SEEDS,
+    Claim,
+    Claims,
+    floor_doubt,
+    more_seeds_command,
+)
 from worldloom.stats.constant import constant_doubt
 
 VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
@@ -28,35 +37,51 @@ def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:
     return format(values.mean(), column.format)
 
 
-def _comparison(
-    results: pd.DataFrame, row: Row, table: StudyTable, lead: Column, claims: Claims, study: str
-) -> list[str]:
-    """The row's control, difference and verdict, on the first column. Adds it to `claims`."""
-    control = row.control or table.control
-    if not control or control == row.arm or not lead.better:
-        return [""] * 3
+def _pairs(results: pd.DataFrame, table: StudyTable, lead: Column) -> dict[str, str]:
+    """By arm, its control: for the rows that were run, and can be compared on the first column."""
+    arms = set(results.arm)
+    controls = {row.arm: row.control or table.control for row in table.rows if lead.better}
+    return {a: c for a, c in controls.items() if c and a != c and {a, c} <= arms}
+
+
+def _judged(
+    results: pd.DataFrame, table: StudyTable, lead: Column, claims: Claims, study: str
+) -> dict[str, Claim]:
+    """By arm, its comparison with its control. Each is added to `claims`, once."""
     name = table.columns[0]
-    id = f"{study}.{row.arm}_beats_{control}.{name}"
-    if all(claim.id != id for claim in claims.judged):
-        ours, theirs = (scores_of(results, arm, name) for arm in (row.arm, control))
-        quoted = {other.arm for other in table.rows if name in other.paper}
-        claims.add(
-            id,
-            lead.title,
-            lead.better,
-            ours,
-            theirs,
-            doubt=constant_doubt(results, lead.outputs, row.arm, control),
-            kind="paper" if {row.arm, control} <= quoted else "ours",
-            needs=lead.floors(claims.settled),
-        )
-    claim = next((claim for claim in claims.judged if claim.id == id), None)
-    if claim is None:
-        return [""] * 3
+    quoted = {row.arm for row in table.rows if name in row.paper}
+    ids = {}
+    for arm, control in _pairs(results, table, lead).items():
+        ids[arm] = f"{study}.{arm}_beats_{control}.{name}"
+        if all(claim.id != ids[arm] for claim in claims.judged):
+            claims.add(
+                ids[arm],
+                lead.title,
+                lead.better or "lower",
+                scores_of(results, arm, name),
+                scores_of(results, control, name),
+                min_seeds=TRAINING_SEEDS,
+                doubt=constant_doubt(results, lead.outputs, arm, control),
+                kind="paper" if {arm, control} <= quoted else "ours",
+                needs=lead.floors(claims.settled),
+            )
+    judged = {claim.id: claim for claim in claims.judged}
+    return {arm: judged[id] for arm, id in ids.items() if id in judged}
+
+
+def _comparison(
+    arm: str, judged: dict[str, Claim], table: StudyTable, lead: Column
+) -> list[object]:
+    """The row's control, difference and verdict. A table's intervals are drawn on one scale."""
+    if arm not in judged:
+        return [""] * 4
+    claim = judged[arm]
+    control = claim.control.name
     difference = Estimate(claim.difference, claim.low, claim.high)
     return [
-        next((other.label for other in table.rows if other.arm == control), claim.control.name),
+        next((other.label for other in table.rows if other.arm == control), control),
         with_interval(difference, f"+{lead.format}", 100 if lead.percent else 1),
+        bar_of(claim, judged.values()),
         VERDICTS[claim.verdict],
     ]
 
@@ -69,6 +94,9 @@ def _doubts(results: pd.DataFrame, rows: list[Row], lead: Column, claims: Claims
     constant = constant_doubt(results, lead.outputs, *(row.arm for row in rows))
     doubts = {
         f"This table gives no verdict. {floors}": floors,
+        f"Verdicts need {TRAINING_SEEDS} training seeds: {more_seeds_command(claims.recipe)}": (
+            results.seed.nunique() < TRAINING_SEEDS
+        ),
         f"{constant} No comparison with such an arm gets a verdict.": constant,
     }
     return [text for text, applies in doubts.items() if applies]
@@ -80,17 +108,19 @@ def table_part(
     """Adds each row's comparison to `claims`. Rows whose arm was not run are left out."""
     rows = [row for row in table.rows if row.arm in set(results.arm)]
     quoted = {name for row in rows for name in row.paper}
-    header, cells = [""], [[row.label] for row in rows]
+    judged = _judged(results, table, columns[table.columns[0]], claims, study)
+    header = [""]
+    cells: list[list[object]] = [[row.label] for row in rows]
     for name in table.columns:
         leads = name == table.columns[0]
         header += [columns[name].title, *["in the paper"] * (name in quoted)]
-        header += ["against", "difference", "verdict"] * leads
+        header += ["against", "difference", "worse | better", "verdict"] * leads
         for row, found in zip(rows, cells, strict=True):
             found.append(_cell(results, row.arm, name, columns[name]))
             if name in quoted:
                 found.append(row.paper.get(name, ""))
             if leads:
-                found += _comparison(results, row, table, columns[name], claims, study)
+                found += _comparison(row.arm, judged, table, columns[name])
     text = [table.text] if table.text else []
     text += _doubts(results, rows, columns[table.columns[0]], claims)
     return Part(table.title, text, [Table(header, cells)])
@@ -159,15 +189,25 @@ def study_parts(
     if name not in papers.studies:
         return [about]
     study = papers.studies[name]
-    warning = (
-        "The data and the scale differ from the paper's. Compare the order of the rows with the "
-        "paper's, and not the figures."
-    )
+    tables = [_with_own(table, own) for table in study.tables]
+    leads = {table.columns[0]: papers.columns[table.columns[0]] for table in tables}
+    compared = {
+        (*pair, table.columns[0])
+        for table in tables
+        for pair in _pairs(results, table, leads[table.columns[0]]).items()
+    }
+    claims.comparisons = max(1, len(compared))
+    parts = [table_part(results, table, papers.columns, claims, name) for table in tables]
+    text = [
+        f"{study.differences} Compare the order of the rows with the paper's, and not the figures.",
+        f"{seeds} The intervals of differences are widened so that all {claims.comparisons} hold "
+        "at once.",
+    ]
+    floors = [claim for claim in claims.settled if claim.kind == "floor"]
     return [
-        replace(about, text=[study.differences, seeds], warnings=[*about.warnings, warning]),
-        *(
-            table_part(results, _with_own(table, own), papers.columns, claims, name)
-            for table in study.tables
-        ),
+        Part("", Findings([*floors, *claims.judged], statements=papers.statements).sentences()),
+        *parts,
+        *noise_parts(results, leads, claims.comparisons),
         *curve_parts(results),
+        replace(about, text=text),
     ]

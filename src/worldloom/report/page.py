@@ -1,7 +1,6 @@
 """Self-contained HTML pages. Every value is escaped, so users' text stays text."""
 
 from collections import Counter
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,8 +9,7 @@ import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import ONE_SEED, Claim, Scores, Side, parse_claims
-from worldloom.store.folders import read_json
+from worldloom.stats.claims import Scores
 from worldloom.store.sequences import SequenceStore
 
 TOY_WARNING = "This is the toy preset. It shows that every stage runs; its numbers mean nothing."
@@ -19,8 +17,29 @@ TOY_WARNING = "This is the toy preset. It shows that every stage runs; its numbe
 
 @dataclass(frozen=True)
 class Table:
+    """On a narrow screen, each row of a table that `stacks` becomes a block."""
+
     header: list[str]
     rows: list[list[Any]]
+    stacks: bool = False
+
+
+@dataclass(frozen=True)
+class Bar:
+    """A cell that draws an interval, on an axis from -1 to 1."""
+
+    low: float
+    value: float
+    high: float
+    verdict: str
+
+
+@dataclass(frozen=True)
+class Remark:
+    """A cell of text, above a line of small print."""
+
+    text: str
+    detail: str
 
 
 @dataclass(frozen=True)
@@ -33,7 +52,7 @@ class Figure:
 
 @dataclass(frozen=True)
 class Part:
-    """A section of a page."""
+    """A section of a page. One without a title is its opening. `legend` explains the figures."""
 
     title: str
     text: list[str]
@@ -41,6 +60,7 @@ class Part:
     figures: list[Figure] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     links: dict[str, str] = field(default_factory=dict)
+    legend: str = ""
 
 
 def with_interval(estimate: Estimate, spec: str = ".3g", scale: float = 1) -> str:
@@ -71,62 +91,6 @@ def data_part(episodes: SequenceStore) -> Part:
     if skipped := episodes.details["skipped"]:
         tables.append(Table(["skipped", "cause"], [list(row) for row in skipped.items()]))
     return Part("Data", [], tables)
-
-
-def floor_warnings(claims: list[Claim]) -> list[str]:
-    """A warning for each floor that is not supported."""
-    return [
-        f"The floor {claim.id} is {claim.verdict}, so no claim that rests on it gets a verdict. "
-        f"Its {claim.metric} is {_side(claim.treatment)}, against {_side(claim.control)}. "
-        f"{_note(claim)}".strip()
-        for claim in claims
-        if claim.kind == "floor" and claim.verdict != "supported"
-    ]
-
-
-def _side(side: Side) -> str:
-    return f"{side.value:.3g} ({side.name})"
-
-
-def _note(claim: Claim) -> str:
-    return " ".join(claim.note.replace(ONE_SEED, "").split())
-
-
-def claims_part(*recipe_folders: Path, papers: Mapping[str, str] | None = None) -> Part:
-    """The claims that these recipes' `eval` stages wrote, beside what the `papers` report."""
-    claims: list[Claim] = []
-    left_out: dict[str, str] = {}
-    for folder in recipe_folders:
-        left_out |= read_json(folder / "claims_left_out.json")
-        claims += parse_claims(read_json(folder / "claims.json"))
-    rows = [
-        {
-            "claim": f"{claim.id}\n{claim.metric} ({claim.better} is better)",
-            **({"in the paper": papers.get(claim.id, "no figure")} if papers else {}),
-            "ours": _side(claim.treatment),
-            "control": _side(claim.control),
-            "difference": with_interval(Estimate(claim.difference, claim.low, claim.high), "+.3f"),
-            "verdict": claim.verdict,
-            "kind": claim.kind or "",
-            "episodes": claim.n,
-            "seeds": claim.seeds,
-            "note": _note(claim),
-        }
-        for claim in claims
-    ]
-    text = [
-        "Each claim is a paired comparison on test episodes, with a 95% interval. A floor must be "
-        "supported, or the model is broken. The other kinds are reported whichever way they fall."
-    ]
-    if any(row["seeds"] == 1 for row in rows):
-        text.append("With one seed, training variance is not covered.")
-    if papers:
-        text.append(
-            "The papers' data and scale differ from ours, so their figures and ours are not alike."
-        )
-    text += [f"{name} is left out. {reason}" for name, reason in left_out.items()]
-    tables = [Table(list(rows[0]), [list(row.values()) for row in rows])] if rows else []
-    return Part("Claims", text, tables, warnings=floor_warnings(claims))
 
 
 def write_page(path: Path, title: str, preset: str, parts: list[Part]) -> None:

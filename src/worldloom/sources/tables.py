@@ -79,7 +79,7 @@ def read_table(path: Path, required: Sequence[str]) -> pd.DataFrame:
         header = [cell.strip() for cell in [next(reader) for _ in range(header_at + 1)][-1]]
         named = [index for index, name in enumerate(header) if name]
         for row in reader:
-            cells = [cell.strip() for cell in row]
+            cells = [cell.replace("\xa0", " ").strip() for cell in row]
             if len(header) == 1:
                 cells = [f"{separator} ".join(filter(None, cells))]
             if any(cells[named[-1] + 1 :]):
@@ -118,7 +118,7 @@ def seconds(text: str, where: str) -> float | None:
     """From 3.5, 3,5 or 00:00:03.5."""
     if not text:
         return None
-    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)\s*s?", text):
+    if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?\s*s?", text):
         raise WorldloomError(f"{where}: {text!r} is not a time. Write seconds, or HH:MM:SS.ss")
     parts = text.removesuffix("s").replace(",", ".").split(":")
     return sum(float(part) * 60**power for power, part in enumerate(reversed(parts)))

@@ -19,13 +19,20 @@ class Estimate:
     high: float | None
 
 
-def estimate(values: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
+def estimate(
+    values: np.ndarray, weights: np.ndarray | None = None, comparisons: int = 1
+) -> Estimate:
     """The mean of `values` (seeds, episodes), with episodes counted by their `weights` above 0.
 
     Episodes are resampled. A plain percentile interval is too narrow on few episodes, so the
     resamples are widened by the ratio of Student's t to the normal. Three seeds are too few to
     resample at all, so each resample also gets a draw from the t distribution of the seeds' mean.
+
+    For several `comparisons` the tails are divided by their number (Bonferroni), so that all the
+    intervals hold at once.
     """
+    tail = TAIL / comparisons
+    resamples = RESAMPLES * comparisons
     seeds, episodes = values.shape
     weights = np.ones(episodes) if weights is None else weights
     by_seed = np.average(values, axis=1, weights=weights)
@@ -36,12 +43,12 @@ def estimate(values: np.ndarray, weights: np.ndarray | None = None) -> Estimate:
     rng = np.random.default_rng(0)
     totals = values.mean(0) * weights
     means = []
-    for block in np.array_split(range(RESAMPLES), 1 + RESAMPLES * episodes // DRAWS_AT_ONCE):
+    for block in np.array_split(range(resamples), 1 + resamples * episodes // DRAWS_AT_ONCE):
         picks = rng.integers(episodes, size=(len(block), episodes))
         means.append(totals[picks].sum(1) / weights[picks].sum(1))
-    widening = np.sqrt(episodes / (episodes - 1)) * stdtrit(episodes - 1, TAIL) / ndtri(TAIL)
+    widening = np.sqrt(episodes / (episodes - 1)) * stdtrit(episodes - 1, tail) / ndtri(tail)
     deviations = widening * (np.concatenate(means) - value)
     if seeds > 1:
-        deviations += by_seed.std(ddof=1) / np.sqrt(seeds) * rng.standard_t(seeds - 1, RESAMPLES)
-    low, high = value + np.quantile(deviations, [TAIL, 1 - TAIL])
+        deviations += by_seed.std(ddof=1) / np.sqrt(seeds) * rng.standard_t(seeds - 1, resamples)
+    low, high = value + np.quantile(deviations, [tail, 1 - tail])
     return Estimate(value, float(low), float(high))

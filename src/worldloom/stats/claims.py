@@ -1,5 +1,6 @@
 """Claims: paired comparisons on held-out episodes, each with a verdict."""
 
+import re
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -12,6 +13,7 @@ from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.store.folders import write_json
 
 MIN_EPISODES = 20
+TRAINING_SEEDS = 3  # for a verdict on two trained arms: training noise alone can open a gap
 ONE_SEED = "Training variance is not covered."
 
 Better = Literal["lower", "higher"]
@@ -38,8 +40,8 @@ class Scores:
         values = rows.pivot(index="episode", columns="seed", values="value").dropna()
         return cls(arm, values, rows.groupby("episode").weight.first()[values.index])
 
-    def estimate(self) -> Estimate:
-        return estimate(self.values.to_numpy(float).T, self.weights.to_numpy(float))
+    def estimate(self, comparisons: int = 1) -> Estimate:
+        return estimate(self.values.to_numpy(float).T, self.weights.to_numpy(float), comparisons)
 
 
 @dataclass(frozen=True)
@@ -90,10 +92,26 @@ def floor_doubt(needs: Iterable[str], verdicts: Mapping[str, Verdict]) -> str:
     )
 
 
-def _left_open(difference: Estimate, better: Better) -> str:
-    low, high = abs(difference.low or 0), abs(difference.high or 0)
-    gain, loss = (high, low) if better == "higher" else (low, high)
-    return f"The interval leaves open a gain of up to {gain:.2g}, or a loss of up to {loss:.2g}."
+def is_share(metric: str) -> bool:
+    """Whether people quote it in percent."""
+    return bool(re.search(r"accuracy|success|%", metric))
+
+
+def _left_open(difference: Estimate, better: Better, metric: str) -> str:
+    scale, unit = (100, " points") if is_share(metric) else (1, "")
+    sign = scale if better == "higher" else -scale
+    worst, best = sorted(sign * (end or 0) for end in (difference.low, difference.high))
+    if worst > 0 or best < 0:
+        least, most = sorted([abs(worst), abs(best)])
+        effect = "gain" if worst > 0 else "loss"
+        return f"These runs show a {effect} of {least:.3g} to {most:.3g}{unit}."
+    gain, loss = (f"{float(f'{abs(end):.2g}'):g}{unit}" for end in (best, worst))
+    return f"The interval leaves open a gain of up to {gain}, or a loss of up to {loss}."
+
+
+def more_seeds_command(recipe: str) -> str:
+    seeds = ",".join(map(str, range(TRAINING_SEEDS)))
+    return f"dvc exp run {recipe}_report -S '{recipe}.seeds=[{seeds}]'"
 
 
 def judge(
@@ -104,16 +122,19 @@ def judge(
     control: Scores,
     min_seeds: int = 1,
     doubt: str = "",
+    comparisons: int = 1,
+    recipe: str = "",
 ) -> Claim:
     """Compare two systems that were scored on the same episodes with the same seeds.
 
-    A `doubt`, such as a collapsed model, makes the claim inconclusive.
+    A `doubt`, such as a collapsed model, makes the claim inconclusive. The interval is widened for
+    a family of `comparisons`. The `recipe` is the one to run again, if it has too few seeds.
     """
     differences = treatment.values - control.values
     if differences.isna().any(axis=None):
         raise ValueError(f"{id}: {treatment.name} and {control.name} are not paired")
     episodes, seeds = differences.shape
-    difference = Scores(id, differences, treatment.weights).estimate()
+    difference = Scores(id, differences, treatment.weights).estimate(comparisons)
     sides = [Side(scores.name, scores.estimate().value) for scores in (treatment, control)]
     signs = np.sign([difference.low or 0, difference.high or 0]) * (1 if better == "higher" else -1)
 
@@ -123,12 +144,15 @@ def judge(
     elif episodes < MIN_EPISODES:
         note = f"A verdict needs {MIN_EPISODES} held-out episodes."
     elif seeds < min_seeds:
-        note = f"A verdict needs {min_seeds} training seeds."
+        note = (
+            f"{_left_open(difference, better, metric)} A verdict needs {min_seeds} training seeds"
+        )
+        note += f": {more_seeds_command(recipe)}" if recipe else "."
     else:
         note = ONE_SEED if seeds == 1 else ""
         verdict = "supported" if min(signs) > 0 else "refuted" if max(signs) < 0 else verdict
         if verdict == "inconclusive":
-            note = f"{_left_open(difference, better)} {note}".strip()
+            note = f"{_left_open(difference, better, metric)} {note}".strip()
     return Claim(
         id, metric, better, sides[0], sides[1],
         difference.value, difference.low, difference.high, episodes, seeds, verdict, note,
@@ -148,11 +172,14 @@ def _paired(first: Scores, second: Scores) -> tuple[Scores, Scores, int]:
 class Claims:
     """A recipe's claims, and by id the reason for each one that its data cannot test.
 
-    `settled` are claims that were judged elsewhere, which these may rest on.
+    `settled` are claims that were judged elsewhere, which these may rest on. Intervals are widened
+    for the number of `comparisons`.
     """
 
     left_out: dict[str, str] = field(default_factory=dict)
     settled: list[Claim] = field(default_factory=list)
+    recipe: str = ""
+    comparisons: int = 1
     _added: list[Claim] = field(default_factory=list, init=False)
 
     def add(
@@ -174,7 +201,17 @@ class Claims:
         if lacking:
             self.left_out[id] = f"There is no {metric} for {' or '.join(lacking)}."
         else:
-            claim = judge(id, metric, better, treatment, control, min_seeds, doubt)
+            claim = judge(
+                id,
+                metric,
+                better,
+                treatment,
+                control,
+                min_seeds,
+                doubt,
+                self.comparisons,
+                self.recipe,
+            )
             more = f" {unscored} more episode(s) lack a score on one side." if unscored else ""
             note = (claim.note + more).strip()
             self._added.append(replace(claim, note=note, kind=kind, needs=list(needs)))

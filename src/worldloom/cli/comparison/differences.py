@@ -10,7 +10,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.papers import Column, read_papers
 from worldloom.recipes.runs import main_arm
 from worldloom.recipes.scores import scores_of
-from worldloom.stats.claims import MIN_EPISODES, Claim, Claims
+from worldloom.stats.claims import MIN_EPISODES, TRAINING_SEEDS, Claim, Claims
 from worldloom.stats.constant import constant_doubt
 
 
@@ -108,13 +108,16 @@ def _doubt(
     return ""
 
 
-def _row(arm: str, claim: Claim, doubt_of_a: str, doubt_of_b: str) -> Difference:
+def _row(recipe: str, arm: str, claim: Claim, doubt_of_a: str, doubt_of_b: str) -> Difference:
     if doubt_of_a and doubt_of_a == doubt_of_b:
         doubts = [f"{doubt_of_a} in both runs"]
     else:
         doubts = [f"{d} in {side}" for side, d in (("A", doubt_of_a), ("B", doubt_of_b)) if d]
     if claim.n < MIN_EPISODES:
         doubts.append(f"there are under {MIN_EPISODES} test episodes")
+    if claim.seeds < TRAINING_SEEDS and not doubts:
+        seeds = list(range(TRAINING_SEEDS))
+        doubts.append(f"both runs need {TRAINING_SEEDS} training seeds ({recipe}.seeds: {seeds})")
     return Difference(
         arm, claim.metric, claim.better, claim.control.value, claim.treatment.value,
         claim.difference, claim.low, claim.high, claim.n, claim.seeds,
@@ -167,7 +170,7 @@ def differences(name: str, first: Run, second: Run) -> Differences:
         for claim in paired.judged:
             is_lead = claim.id in recipe.leads and arm not in leads
             doubts = (_doubt(*run, arm, columns[claim.id], is_lead) for run in runs)
-            rows.append(_row(arm, claim, *doubts))
+            rows.append(_row(name, arm, claim, *doubts))
             if is_lead:
                 leads[arm] = rows[-1]
         if not paired.judged:

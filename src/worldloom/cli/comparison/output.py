@@ -34,15 +34,14 @@ def _sentence(found: Differences) -> str:
     went = f"{row.arm}'s {row.score} went from {a} to {b}"
     if row.doubt:
         return f"There is no verdict, as {row.doubt}; {went}."
-    caveat = ", on one training seed, so training variance is not covered" * (row.seeds == 1)
     if row.verdict == "inconclusive":
         gain, loss = (high, low) if row.better == "higher" else (low, high)
         return (
             f"It is not clear whether the change helped: {went}, which leaves open a gain of up to "
-            f"{gain[1:]} or a loss of up to {loss[1:]}{caveat}."
+            f"{gain[1:]} or a loss of up to {loss[1:]}."
         )
     effect = "helped" if row.verdict == "B is better" else "hurt"
-    return f"The change {effect}: {went} ({difference}, 95% interval {low} to {high}){caveat}."
+    return f"The change {effect}: {went} ({difference}, 95% interval {low} to {high})."
 
 
 def summary(found: Comparison) -> str:

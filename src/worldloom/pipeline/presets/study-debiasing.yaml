@@ -2,7 +2,9 @@
 studies: {debiasing: cdlam}
 
 cdlam:
+  seeds: [0, 1, 2]
   arms:
+    cdlam_reseeded: {}  # the same again, under other seeds
     ceiling: null
     no_weighting:
       lam:

@@ -2,7 +2,9 @@
 studies: {efficiency: cdlam}
 
 cdlam:
+  seeds: [0, 1, 2]
   arms:
+    cdlam_reseeded: {}  # the same again, under other seeds
     ceiling: null
     cdlam:
       curve: [0, 10, 30, 100]

@@ -3,6 +3,7 @@ studies: {masking: reason}
 
 reason:
   arms:
+    cjepa_reseeded: {}  # the same again, under other seeds
     masked_2:
       mask: {num_slots: 2}
     masked_3:

@@ -52,6 +52,7 @@ plan:
         backbone: {model: facebook/dinov2-with-registers-small, image_size: 98, blocks: 2}
         axes: 16
   arms:
+    cjepa_reseeded: {}  # the same again, under other seeds
     cluttered:
       encoder: videosaur_cluttered
       predictor: {steered_slots: auto}  # or the planner chases the distractor

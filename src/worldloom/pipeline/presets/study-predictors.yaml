@@ -20,6 +20,7 @@ reason:
         clustering_start: true  # add a Fourier code of places, and start the weights near k-means
       train: {steps: 3200, batch_size: 8, lr: 5.0e-3, optimizer: muon}
   arms:
+    cjepa_reseeded: {}  # the same again, under other seeds
     published:  # C-JEPA with no velocities or pair term
       predictor:
         relations: null

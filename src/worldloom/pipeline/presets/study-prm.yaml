@@ -1,7 +1,9 @@
 # PRM's comparisons and ablations, on top of the small preset.
 studies: {prm: prm}
 prm:
+  seeds: [0, 1, 2]
   arms:
+    prm_stable_reseeded: {}  # the same again, under other seeds
     no_stop_gradient:  # the published model, less its stop-gradient
       model:
         stop_gradient: false

@@ -7,7 +7,7 @@ import pandas as pd
 
 from worldloom.recipes.cdlam.paths import NO_COMMANDS, NO_POLICIES, NO_STAGE_3
 from worldloom.recipes.cdlam.results import headline, is_collapsed
-from worldloom.stats.claims import Better, Claims, Kind, Scores
+from worldloom.stats.claims import TRAINING_SEEDS, Better, Claims, Kind, Scores
 from worldloom.stats.constant import constant_doubt
 
 PLANTED = "planted"  # the arm with a known defect
@@ -23,7 +23,7 @@ class _Judge:
 
     results: pd.DataFrame
     arm: str
-    claims: Claims = field(default_factory=Claims)
+    claims: Claims = field(default_factory=lambda: Claims(recipe="cdlam"))
 
     def scores(self, column: str, arm: str | None = None, name: str | None = None) -> Scores:
         found = Scores.of(self.results, arm or self.arm, column)
@@ -63,6 +63,7 @@ class _Judge:
             better,
             self.scores(column),
             self.scores(column, "baseline"),
+            TRAINING_SEEDS,
             doubt=self.doubt(self.arm, "baseline", videos=column.endswith("_fdce")),
             kind=kind,
             needs=needs,
@@ -142,6 +143,7 @@ def _own_model(judge: _Judge, own: str, needs: list[str]) -> None:
         "lower",
         judge.scores("recorded_fdce", own),
         judge.scores("recorded_fdce"),
+        TRAINING_SEEDS,
         doubt=constant_doubt(judge.results, "videos", own, judge.arm),
         needs=needs,
     )

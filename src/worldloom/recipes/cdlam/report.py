@@ -61,8 +61,11 @@ def rollout_part(
         ]
         uri = side_by_side(panels, CLIP_FPS, 2 * PANEL_HEIGHT)
         figures.append(Figure(uri, f"{name}: truth, {', '.join(labels)}"))
-    text = [f"The first test clips of Stage {stage}, with their FDCE. Below each are its tracks."]
-    return Part("Rollouts", text, figures=figures)
+    legend = (
+        f"Test clips of Stage {stage}: the truth, then each arm's video with its FDCE. Below each "
+        "are its tracks."
+    )
+    return Part("Rollouts", [], figures=figures, legend=legend)
 
 
 def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:

@@ -66,7 +66,8 @@ def episodes_part(
     task: Task, trials: pd.DataFrame, goals: pd.DataFrame, arm: str, count: int
 ) -> Part:
     own = trials[(trials.arm == arm) & (trials.effort == 1) & (trials.seed == trials.seed.iloc[0])]
-    shown = own.iloc[own.groupby("strict_any").cumcount().argsort(stable=True)].head(count)
+    shown = own.sort_values("strict_any", ascending=False, kind="stable")
+    shown = shown.iloc[shown.groupby("strict_any").cumcount().argsort(stable=True)].head(count)
     env = task.env((PANEL_HEIGHT, PANEL_HEIGHT))
     figures = []
     for trial in shown.itertuples():
@@ -76,8 +77,8 @@ def episodes_part(
         uri = side_by_side([video, env.render()[None].repeat(len(video), 0)], 10)
         outcome = "reached" if trial.strict_any else "failed"
         figures.append(Figure(uri, f"{trial.episode}, frame {trial.frame}: {outcome}"))
-    text = [f"The first successes and the first failures of {arm}, each beside its goal."]
-    return Part("Episodes", text, figures=figures)
+    legend = f"The first successes and the first failures of {arm}, each beside its goal."
+    return Part("Episodes", [], figures=figures, legend=legend)
 
 
 def cost_part(trials: pd.DataFrame, arms: list[str]) -> Part:

@@ -8,7 +8,7 @@ import pandas as pd
 from worldloom.recipes.plan.paths import FLOORS, STATE, TRIALS
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.recipes.scores import scores_of
-from worldloom.stats.claims import Claims, Kind
+from worldloom.stats.claims import TRAINING_SEEDS, Claims, Kind
 from worldloom.stats.constant import barely_varies, constant_doubt
 
 SAME_ACTION = 0.02  # as a share of the largest
@@ -67,7 +67,7 @@ def judge_claims(
     results: pd.DataFrame, encoders: dict[str, str], own: Sequence[str] = ()
 ) -> Claims:
     """`encoders` has each arm's, and `own` names the user's arms."""
-    claims = Claims()
+    claims = Claims(recipe="plan")
 
     def add(name: str, treatment: str, control: str, kind: Kind, *needs: str) -> None:
         claims.add(
@@ -76,6 +76,7 @@ def judge_claims(
             "higher",
             scores_of(results, treatment, "strict_any"),
             scores_of(results, control, "strict_any"),
+            min_seeds=1 if kind == "floor" else TRAINING_SEEDS,
             doubt=constant_doubt(results, "plans", treatment, control),
             kind=kind,
             needs=needs,

@@ -193,8 +193,5 @@ def strips_part(found: OpenLoop, seed: int) -> Part:
                 f"{game} ({record['group']}). Rows: truth, {labels}",
             )
         )
-    return Part(
-        "Strips",
-        [f"Each game's first test clip: the given frame, then steps {', '.join(map(str, steps))}."],
-        figures=figures,
-    )
+    legend = f"A game's first test clip: the given frame, then steps {', '.join(map(str, steps))}."
+    return Part("Strips", [], figures=figures, legend=legend)

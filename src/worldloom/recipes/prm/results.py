@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from worldloom.prm.horizons import flattening_step, growth_constants, useful_horizon
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.stats.bootstrap import Estimate, estimate
-from worldloom.stats.claims import Better, Claims, Scores
+from worldloom.stats.claims import TRAINING_SEEDS, Better, Claims, Scores
 from worldloom.store.folders import read_json
 
 FLOOR_STEP, PIXEL_STEP = 3, 5
@@ -26,6 +26,7 @@ NEEDS = {
     "action_query_helps": FLOORS,
     "matches_rssm": FLOORS,
 }
+BETWEEN_ARMS = ("stop_gradient_prevents_collapse", "action_query_helps", "matches_rssm")
 
 
 class OpenLoop:
@@ -141,7 +142,7 @@ def _by_episode(steps: pd.DataFrame) -> pd.DataFrame:
 
 
 def judge_claims(found: OpenLoop) -> Claims:
-    claims = Claims()
+    claims = Claims(recipe="prm")
     arm = found.main
 
     def add(
@@ -158,6 +159,7 @@ def judge_claims(found: OpenLoop) -> Claims:
             metric,
             better,
             *sides,
+            min_seeds=TRAINING_SEEDS if name in BETWEEN_ARMS else 1,
             doubt=f"{fallen} collapsed: the latents are nearly constant." if fallen else "",
             kind="floor" if f"prm.{name}" in FLOORS else "paper",
             needs=NEEDS.get(name, ()),

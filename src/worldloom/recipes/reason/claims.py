@@ -6,11 +6,9 @@ from dataclasses import replace
 import pandas as pd
 
 from worldloom.recipes.reason.results import accuracy
-from worldloom.stats.claims import Claims, Kind, Scores
+from worldloom.stats.claims import TRAINING_SEEDS, Claims, Kind, Scores
 from worldloom.stats.constant import constant_doubt
 
-# Training noise alone can open a gap between two arms.
-SEEDS_FOR_MASKING_CLAIM = 3
 # A model that only slows every object down also beats constant velocity after a hit, by a little.
 HIT_ERROR_SHARE = 0.55
 NO_TRUTH = (
@@ -131,7 +129,7 @@ def _judge_answers(claims: Claims, results: pd.DataFrame, arm: str, by_programs:
             sides,
             "paper",
             needs,
-            SEEDS_FOR_MASKING_CLAIM,
+            TRAINING_SEEDS,
         )
     add("rollout_helps", "predictive_per_question", (arm, "no_rollout"), "paper", answers)
 
@@ -158,6 +156,7 @@ def _judge_own(
         "lower",
         Scores.of(results, own, column),
         Scores.of(results, main, column),
+        TRAINING_SEEDS,
         doubt=constant_doubt(results, "predictions", own, main),
         needs=["reason.beats_copy", floor],
     )
@@ -167,6 +166,7 @@ def _judge_own(
         "higher",
         accuracy(results, own, "counterfactual_per_question"),
         accuracy(results, main, "counterfactual_per_question"),
+        TRAINING_SEEDS,
         doubt=constant_doubt(results, "counterfactual_choices", own, main),
         needs=["reason.beats_chance"],
     )
@@ -183,7 +183,7 @@ def judge_claims(
 
     `own` has the user's other arms, and whether each reads the same slots as the main one.
     """
-    claims = Claims()
+    claims = Claims(recipe="reason")
     _judge_prediction(claims, results, arm)
     if no_vqa:
         claims.left_out |= {f"reason.{name}": no_vqa for name in ANSWER_CLAIMS}

@@ -122,11 +122,10 @@ def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> 
         "ending just before they collide. Slot MSE can be compared only on one encoder.",
         *(f"The arm {name} is left out. {reason}" for name, reason in runs.left_out.items()),
     ]
-    if videos:
-        text.append(
-            "In each video the right panel moves cut-outs of the objects as the predictor does. It "
-            "cannot foresee an object that enters later."
-        )
+    legend = (
+        "In each video the left panel is true, and the right moves cut-outs of the objects as the "
+        "predictor does. It cannot foresee an object that enters later."
+    )
     figures = [
         Figure(
             line_chart(lines, "frames ahead", "slot MSE"), f"Error against horizon, on {encoder}"
@@ -134,7 +133,7 @@ def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> 
         for encoder, lines in charts.items()
     ]
     tables = [*_pixel_table(results, names), Table([*header, "slot MSE", "copying"], rows)]
-    return Part("Prediction", text, tables, [*videos, *figures])
+    return Part("Prediction", text, tables, [*videos, *figures], legend=legend if videos else "")
 
 
 def vqa_part(results: pd.DataFrame, runs: Runs) -> Part:

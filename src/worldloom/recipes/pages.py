@@ -1,0 +1,66 @@
+"""The order of a report: what was found, the best pictures, the claims, and then the details."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from bs4 import BeautifulSoup, SoupStrainer
+
+from worldloom.recipes.papers import read_papers
+from worldloom.report.findings import Findings
+from worldloom.report.page import Figure, Part, write_page
+
+BEST = 2  # pictures
+
+
+def read_findings(folders: Iterable[Path]) -> Findings:
+    papers = read_papers()
+    return Findings.read(folders, papers.statements, papers.claims)
+
+
+def write_report(folder: Path, title: str, preset: str, parts: Sequence[Part], best: Part) -> None:
+    """A recipe's page. The first pictures of `best`, one of the `parts`, move to its top."""
+    findings = read_findings([folder])
+    opening = Part("", findings.sentences(), figures=best.figures[:BEST], legend=best.legend)
+    details = [replace(p, figures=p.figures[BEST:]) if p is best else p for p in parts]
+    details = [part for part in details if part.text or part.tables or part.figures]
+    write_page(folder / "index.html", title, preset, [opening, *findings.parts(), *details])
+
+
+def _first_picture(page: Path) -> list[Figure]:
+    """With its legend. A page of an earlier release opens with none."""
+    text = page.read_text("utf-8") if page.is_file() else ""
+    opening = BeautifulSoup(text, "html.parser", parse_only=SoupStrainer(id="opening"))
+    media = opening.select_one("img, video")
+    legend = opening.select_one(".legend")
+    return [Figure(str(media["src"]), legend.text if legend else "")] if media else []
+
+
+def write_index(
+    folder: Path, preset: str, recipes: Mapping[str, str], studies: Iterable[str]
+) -> None:
+    """The page of the whole run. `recipes` has each one's title."""
+    findings = {name: read_findings([folder / name]) for name in recipes}
+    broken = [
+        name
+        for name, found in findings.items()
+        if not found.floors or any(claim.verdict != "supported" for claim in found.floors)
+    ]
+    lead = (
+        f"The models of {', '.join(broken)} are not shown to work."
+        if broken
+        else "The models of every recipe work: each passes all its floors."
+    )
+    summaries = [
+        Part(
+            f"{name}: {title}",
+            findings[name].sentences(),
+            figures=_first_picture(folder / name / "index.html"),
+            links={"The report": f"{name}/index.html"},
+        )
+        for name, title in recipes.items()
+    ]
+    links = {f"Study: {name}": f"studies/{name}/index.html" for name in studies}
+    claims = (replace(p, warnings=[]) for p in read_findings(folder / n for n in recipes).parts())
+    opening = Part("", [] if broken else [lead], warnings=[lead] if broken else [], links=links)
+    write_page(folder / "index.html", "worldloom", preset, [opening, *summaries, *claims])

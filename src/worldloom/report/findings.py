@@ -1,0 +1,156 @@
+"""Claims on a page: first in plain sentences, and then with their intervals drawn."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from worldloom.report.page import Bar, Part, Remark, Table, with_interval
+from worldloom.stats.bootstrap import Estimate
+from worldloom.stats.claims import ONE_SEED, Claim, Side, is_share, parse_claims
+from worldloom.store.folders import read_json
+
+HEADER = ["claim", "ours", "control", "difference", "worse | better", "verdict"]
+NAMED = 4  # claims in one sentence
+
+
+def _figure(claim: Claim, side: Side) -> str:
+    return f"{100 * side.value:.1f}%" if is_share(claim.metric) else f"{side.value:.3g}"
+
+
+def _side(claim: Claim, side: Side) -> str:
+    return f"{_figure(claim, side)} ({side.name})"
+
+
+def _note(claim: Claim) -> str:
+    return " ".join(claim.note.replace(ONE_SEED, "").split())
+
+
+def _reach(claim: Claim) -> float:
+    return max(abs(x or 0) for x in (claim.difference, claim.low, claim.high))
+
+
+def bar_of(claim: Claim, scale: Iterable[Claim] = ()) -> Bar:
+    """Its interval, with better to the right. It shares its scale with the claims in `scale`."""
+    reach = max(map(_reach, [claim, *scale])) or 1
+    sign = 1 if claim.better == "higher" else -1
+    ends = (claim.difference if x is None else x for x in (claim.low, claim.high))
+    low, high = sorted(sign * x / reach for x in ends)
+    return Bar(low, sign * claim.difference / reach, high, claim.verdict)
+
+
+def floor_warnings(claims: Iterable[Claim]) -> list[str]:
+    """A warning for each floor that is not supported."""
+    return [
+        f"The floor {claim.id} is {claim.verdict}, so no claim that rests on it gets a verdict. "
+        f"Its {claim.metric} is {_side(claim, claim.treatment)}, against "
+        f"{_side(claim, claim.control)}. {_note(claim)}".strip()
+        for claim in claims
+        if claim.kind == "floor" and claim.verdict != "supported"
+    ]
+
+
+@dataclass(frozen=True)
+class Findings:
+    """`statements` has what each claim says, and `papers` the paper's figures, by its id."""
+
+    claims: Sequence[Claim]
+    left_out: Mapping[str, str] = field(default_factory=dict)
+    statements: Mapping[str, str] = field(default_factory=dict)
+    papers: Mapping[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def read(
+        cls, folders: Iterable[Path], statements: Mapping[str, str], papers: Mapping[str, str]
+    ) -> "Findings":
+        """What these recipes' `eval` stages wrote."""
+        claims: list[Claim] = []
+        left_out: dict[str, str] = {}
+        for folder in folders:
+            claims += parse_claims(read_json(folder / "claims.json"))
+            left_out |= read_json(folder / "claims_left_out.json")
+        return cls(claims, left_out, statements, papers)
+
+    @property
+    def floors(self) -> list[Claim]:
+        return [claim for claim in self.claims if claim.kind == "floor"]
+
+    @property
+    def others(self) -> list[Claim]:
+        return [claim for claim in self.claims if claim.kind != "floor"]
+
+    def _says(self, claim: Claim) -> str:
+        usual = f"{claim.treatment.name} beats {claim.control.name} in {claim.metric}"
+        return self.statements.get(claim.id, usual)
+
+    def _with_figures(self, claim: Claim) -> str:
+        ours, control = (_figure(claim, side) for side in (claim.treatment, claim.control))
+        return f"{self._says(claim)} ({ours} against {control})"
+
+    def _whether_they_work(self) -> str:
+        floors = self.floors
+        failed = [claim for claim in floors if claim.verdict != "supported"]
+        if not floors:
+            return "No floor was tested, so it is not known whether the models work."
+        if failed:
+            count = f"{len(failed)} of {len(floors)} floor(s)"
+            unshown = "; that ".join(map(self._says, failed))
+            return f"The models are not shown to work, by {count}. It is not shown that {unshown}."
+        listed = list(self.statements)
+        first = min(floors, key=lambda c: listed.index(c.id) if c.id in listed else len(listed))
+        return (
+            f"The models work: {'every' if len(floors) > 1 else 'the'} floor is supported. Above "
+            f"all, {self._with_figures(first)}."
+        )
+
+    def sentences(self) -> list[str]:
+        """Whether the models work, and then what was found."""
+        found = [self._whether_they_work()]
+        for verdict, opening, joint, describe in (
+            ("supported", "It holds that ", "; that ", self._with_figures),
+            ("refuted", "It is refuted that ", "; and that ", self._with_figures),
+            ("inconclusive", "It stays open whether ", "; whether ", self._says),
+        ):
+            if claims := [claim for claim in self.others if claim.verdict == verdict]:
+                more = f"; and so for {len(claims) - NAMED} more" * (len(claims) > NAMED)
+                found.append(f"{opening}{joint.join(map(describe, claims[:NAMED]))}{more}.")
+        return found
+
+    def _row(self, claim: Claim) -> list[object]:
+        says = self._says(claim)
+        about = [
+            f"{claim.id}: {claim.metric}; {claim.n} episodes, {claim.seeds} seed(s).",
+            *([f"In the paper: {self.papers[claim.id]}."] if claim.id in self.papers else []),
+            _note(claim),
+        ]
+        difference = Estimate(claim.difference, claim.low, claim.high)
+        return [
+            Remark(
+                says[0].upper() + says[1:] if claim.id in self.statements else says, " ".join(about)
+            ),
+            _side(claim, claim.treatment),
+            _side(claim, claim.control),
+            with_interval(difference, *(("+.1f", 100) if is_share(claim.metric) else ("+.3f", 1))),
+            bar_of(claim),
+            claim.verdict,
+        ]
+
+    def _tables(self, claims: Sequence[Claim]) -> list[Table]:
+        return [Table(HEADER, list(map(self._row, claims)), stacks=True)] if claims else []
+
+    def parts(self) -> list[Part]:
+        """The floors, and apart from them the other claims."""
+        floors = [
+            "Each sets a model against a trivial control or a planted defect, in a paired test "
+            "with a 95% interval. One that is not supported means that the model is broken."
+        ]
+        if any(claim.seeds == 1 for claim in self.claims):
+            floors.append("With one seed, training variance is not covered.")
+        others = ["These are reported whichever way they fall."]
+        if any(claim.id in self.papers for claim in self.others):
+            others[0] += " The papers' data and scale differ from ours, and so do their figures."
+        left_out = [f"{name} is left out. {reason}" for name, reason in self.left_out.items()]
+        return [
+            Part("Floors", floors, self._tables(self.floors), warnings=floor_warnings(self.claims)),
+            *([Part("Claims", others, self._tables(self.others))] if self.others else []),
+            *([Part("Not tested", left_out)] if left_out else []),
+        ]
