@@ -1,5 +1,6 @@
 """The `plan` graph on the toy preset."""
 
+import json
 import re
 
 import numpy as np
@@ -115,7 +116,9 @@ def test_a_gymnasium_id_is_planned_in_by_the_params_in_the_docs(built, monkeypat
     params = built / "params.yaml"
     write_preset(params, "toy")
     set_params(built, YAML(typ="safe").load(block))
-    set_params(built, {"plan": {"arms": {"oc_jepa": None}, "encoders": {"colours": None}}})
+    edited = read(params)
+    del edited["plan"]["arms"]["oc_jepa"], edited["plan"]["encoders"]["colours"]
+    params.write_text(json.dumps(edited))
     dvc(built, "repro", "plan_report")
     metrics = read(built / "reports/plan/metrics.json")
     assert {"success_state", "success_learned", "state_error"} <= set(metrics)

@@ -248,7 +248,7 @@ def test_bad_input_gets_one_message_and_leaves_no_output(fresh, fault):
     elif fault == "empty":
         shutil.rmtree(videos)
         videos.mkdir()
-        message = "videos: no videos in this folder"
+        message = "videos: no videos or known layout here"
     elif fault == "misspelt":
         set_params(fresh, {"reason": {"train": {"step": 5}}})
         message = "unknown key reason.train.step"
