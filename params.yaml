@@ -378,6 +378,7 @@ prm:
     prm:  # as published
       model:
         remedies: {variance_weight: 0, covariance_weight: 0, inverse_weight: 0, residual: false, keypoints: 0}
+      train: {lr_shares: {encoder: 0.003}, validations: 1}  # at one rate, it collapses
       refit: null
 
   play:

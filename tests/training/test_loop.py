@@ -117,3 +117,18 @@ def test_a_late_nan_is_placed_though_logs_are_read_in_runs(tmp_path, monkeypatch
     config = TrainConfig(steps=60, batch_size=1, lr=0.1, validations=1)
     with pytest.raises(WorldloomError, match="at step 3,"):
         fit_on(Level(), lambda: [torch.tensor([float(next(targets))])], config, tmp_path)
+
+
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_a_part_takes_its_share_of_the_rate(optimizer):
+    model = torch.nn.ModuleDict({name: torch.nn.Linear(16, 16) for name in ("slow", "fast")})
+    for weight in model.parameters():
+        torch.nn.init.zeros_(weight)
+        weight.grad = torch.ones_like(weight)
+    config = TrainConfig(steps=1, batch_size=1, lr=1, optimizer=optimizer, lr_shares={"slow": 0.1})
+    Optimisers(model, config).step(0.2)
+    for slow, fast in zip(model.slow.parameters(), model.fast.parameters(), strict=True):
+        assert fast.max() < 0
+        torch.testing.assert_close(slow, 0.1 * fast)
+    with pytest.raises(WorldloomError, match="names slow, and this model's parts are fast"):
+        Optimisers(torch.nn.ModuleDict({"fast": model.fast}), config)

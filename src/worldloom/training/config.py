@@ -17,6 +17,7 @@ class TrainConfig(Section):
     steps: PositiveInt
     batch_size: PositiveInt
     lr: PositiveFloat
+    lr_shares: dict[str, PositiveFloat] = Field(default_factory=dict)  # by part of the model
     optimizer: Literal["adamw", "muon"] = "adamw"
     warmup: float = Field(default=0.05, ge=0, lt=1)
     decay: Literal["cosine", "exponential"] = "cosine"

@@ -5,11 +5,11 @@ which most CPUs emulate slowly, and takes no convolutions.
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.optim.optimizer import ParamsT
 
 MOMENTUM = 0.95
 # The quintic that Newton-Schulz iteration applies to each singular value.
@@ -32,7 +32,7 @@ def orthogonalised(matrices: Tensor) -> Tensor:
 class Muon(torch.optim.Optimizer):
     """For weights (outputs, inputs, ...). Its steps are scaled to share AdamW's rate."""
 
-    def __init__(self, weights: Iterable[Tensor], lr: float, weight_decay: float) -> None:
+    def __init__(self, weights: ParamsT, lr: float, weight_decay: float) -> None:
         super().__init__(weights, {"lr": lr, "weight_decay": weight_decay})
 
     @torch.no_grad()

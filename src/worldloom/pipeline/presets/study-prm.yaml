@@ -8,6 +8,7 @@ prm:
       model:
         stop_gradient: false
         remedies: {variance_weight: 0, covariance_weight: 0, inverse_weight: 0, residual: false, keypoints: 0}
+      train: {lr_shares: {encoder: 0.003}, validations: 1}  # at one rate, it collapses
       refit: null
     self_attention:  # with the remedies, so that neither side of the comparison is collapsed
       model: {attention: self}

@@ -1,0 +1,69 @@
+"""Search for settings under which PRM's published loss learns. Run it where `prm_arm` is built.
+
+    python benchmarks/prm_search.py ARM 'lr: 0.003, lr_shares: {encoder: 0.03}' ...
+
+Each argument overrides the arm's `train` block. Scores are on validation episodes, and the last
+weights are kept: the lowest validation loss would pick the most collapsed.
+"""
+
+import sys
+import time
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import numpy as np
+import torch
+from ruamel.yaml import YAML
+
+from worldloom.pipeline.params import overlaid, param
+from worldloom.prm.collapse import health
+from worldloom.prm.config import Arm
+from worldloom.prm.losses import cosine_error
+from worldloom.prm.model import Prm
+from worldloom.prm.play import episodes_by_game
+from worldloom.prm.training import train_prm
+from worldloom.recipes.prm import paths
+from worldloom.recipes.prm.results import FLOOR_STEP
+from worldloom.store.folders import read_json
+from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+
+
+@torch.no_grad()
+def validation_scores(prm: Prm, play: SequenceStore) -> str:
+    latents = {}
+    errors = []
+    for game, names in episodes_by_game(play, "validation").items():
+        videos = [prm.encode(frames) for frames in play.read_many(names, "frames")]
+        latents[game] = torch.cat(videos).numpy()
+        for states, taken in zip(videos, play.read_many(names, "actions"), strict=True):
+            actions = torch.from_numpy(taken).flatten().long().unfold(0, FLOOR_STEP, 1)[:-1]
+            first = states[:-FLOOR_STEP]
+            guesses = (prm.imagine(first, own)[:, -1] for own in (actions, actions.flip(0)))
+            errors.append(
+                [float(cosine_error(g, states[FLOOR_STEP:]).mean()) for g in (*guesses, first)]
+            )
+    model, shuffled, copy = np.mean(errors, 0)
+    found = health(latents)
+    return (
+        f"spread {found.spread:.3f}, rank {found.effective_rank:.1f}, within games "
+        f"{found.within_game_share:.3f}{', COLLAPSED' * found.collapsed}; error over copying's "
+        f"{model / copy:.2f}, over shuffled actions' {model / shuffled:.2f}"
+    )
+
+
+def main(name: str, *trials: str) -> None:
+    play = SequenceStore(paths.PLAY, "episodes")
+    for trial in trials:
+        changes = {"validations": 1} | YAML(typ="safe").load(f"{{{trial}}}")
+        arm = Arm(**overlaid(read_json(paths.ARMS / f"{name}.json"), {"train": changes}))
+        began = time.perf_counter()
+        with TemporaryDirectory() as curves:
+            prm = train_prm(arm, play, Run(param("hardware", Hardware), 0, Path(curves)))
+        scores = validation_scores(prm.cpu().eval(), play)
+        print(f"{trial}: {scores}; {time.perf_counter() - began:.0f} s", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
