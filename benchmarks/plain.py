@@ -15,7 +15,7 @@ from worldloom.motion.foreground import FLOW_SIDES, snapped
 from worldloom.motion.independent_motion import Step, main_mover
 from worldloom.motion.sam2 import Sam2
 from worldloom.nn.layers import Transformer
-from worldloom.nn.pretrained import imagenet_pixels
+from worldloom.nn.pixels import imagenet_pixels
 from worldloom.planning.cem import Objective
 from worldloom.planning.config import CemConfig
 from worldloom.planning.controller import Controller, imagine

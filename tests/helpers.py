@@ -10,7 +10,8 @@ import av
 import cv2
 import numpy as np
 
-from worldloom.slots.savi.encoder import Savi, SaviConfig
+from worldloom.slots.savi.config import SaviConfig
+from worldloom.slots.savi.encoder import Savi
 from worldloom.sources.video import in_blocks, video_frames
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.store.video_files import write_video

@@ -1,7 +1,8 @@
 """Measure what one LAM's latents respond to."""
 
-from worldloom.cdlam.audit import AuditConfig, audit
+from worldloom.cdlam.audit import audit
 from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.lam_config import AuditConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths

@@ -1,6 +1,7 @@
 """Mask the foreground with SAM 2."""
 
-from worldloom.cdlam.mask_labels import MaskingConfig, write_masks
+from worldloom.cdlam.mask_config import MaskingConfig
+from worldloom.cdlam.mask_labels import write_masks
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths

@@ -2,7 +2,7 @@
 
 from worldloom.cdlam import training
 from worldloom.cdlam.config import AcwmPretraining
-from worldloom.cdlam.lam import LamPretraining
+from worldloom.cdlam.lam_config import LamPretraining
 from worldloom.cdlam.latents import extract_latents
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run

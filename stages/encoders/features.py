@@ -12,7 +12,8 @@ def main(recipe: str, name: str) -> None:
     if not (features := encoder.feature_params()):
         return write_skipped(out, "This encoder trains on no features.")
     # Only now, because importing torch takes seconds.
-    from worldloom.slots.features import FeatureConfig, cache_features
+    from worldloom.slots.feature_config import FeatureConfig
+    from worldloom.slots.features import cache_features
     from worldloom.store.sequences import SequenceStore
     from worldloom.training.hardware import Hardware
 

@@ -2,8 +2,9 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.prm.config import OpenLoopConfig
 from worldloom.prm.decoder import Decoder
-from worldloom.prm.open_loop import OpenLoopConfig, write_open_loop
+from worldloom.prm.open_loop import write_open_loop
 from worldloom.prm.world_models import load_world_model
 from worldloom.recipes.prm import paths
 from worldloom.store.folders import staged

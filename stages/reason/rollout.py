@@ -1,8 +1,9 @@
 """Measure one predictor's error, and roll the videos that have questions on past their end."""
 
+from worldloom.cjepa.config import RolloutConfig
 from worldloom.cjepa.interventions import influences, removal_errors
 from worldloom.cjepa.pixel_errors import pixel_errors
-from worldloom.cjepa.rollout import RolloutConfig, horizon_errors, write_futures
+from worldloom.cjepa.rollout import horizon_errors, write_futures
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths

@@ -13,7 +13,8 @@ from worldloom.cdlam.clips import follow
 from worldloom.cdlam.commands import ActionsConfig
 from worldloom.cdlam.config import SamplerConfig
 from worldloom.cdlam.corpus import gather
-from worldloom.cdlam.mask_labels import MaskingConfig, frames_to_mask
+from worldloom.cdlam.mask_config import MaskingConfig
+from worldloom.cdlam.mask_labels import frames_to_mask
 from worldloom.cdlam.moving_windows import MovingWindows
 from worldloom.cdlam.rollouts import write_rollouts
 from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs

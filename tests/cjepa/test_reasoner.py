@@ -18,7 +18,8 @@ from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
 from worldloom.pipeline.params import overlaid, read_yaml
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.reason.params import ReasonParams
-from worldloom.slots.annotated_slots import AnnotatedConfig, write_annotated_slots
+from worldloom.slots.annotated_config import AnnotatedConfig
+from worldloom.slots.annotated_slots import write_annotated_slots
 from worldloom.slots.layout import SlotLayout
 from worldloom.sources.annotations import read_annotation
 from worldloom.sources.clevrer import ClevrerSource

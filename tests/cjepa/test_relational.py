@@ -3,9 +3,9 @@ import pytest
 import torch
 
 import worldloom
+from worldloom.cjepa.config import RolloutConfig
 from worldloom.cjepa.pixel_errors import pixel_errors
 from worldloom.cjepa.relational import RelationalPredictor, SavedRelationalConfig
-from worldloom.cjepa.rollout import RolloutConfig
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 RELATIONS = {

@@ -8,7 +8,8 @@ from worldloom.cli.scoring.given_masks import read_mask
 from worldloom.motion.first_mask import first_mask
 from worldloom.motion.mask_doubts import FAINT, SHADOW, SLIVER, TOO_LARGE, is_shadow, shape_doubts
 from worldloom.motion.masks import overlap
-from worldloom.motion.sam2 import Sam2, Sam2Config
+from worldloom.motion.sam2 import Sam2
+from worldloom.motion.sam2_config import Sam2Config
 
 TIME = np.arange(24)[:, None]
 PATCH = np.zeros((128, 160), bool)

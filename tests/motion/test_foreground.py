@@ -4,7 +4,8 @@ from helpers import CPU, sliding_patch
 
 from worldloom.motion.foreground import foreground_masks
 from worldloom.motion.masks import overlap, spread_points
-from worldloom.motion.sam2 import Prompt, Sam2, Sam2Config
+from worldloom.motion.sam2 import Sam2
+from worldloom.motion.sam2_config import Prompt, Sam2Config
 
 TIME = np.arange(12)[:, None]
 SHAKE = 2 * (TIME % 2) * [1, -1]

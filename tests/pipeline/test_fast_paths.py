@@ -12,7 +12,8 @@ from worldloom.cjepa.action_predictor import ActionPredictor
 from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
 from worldloom.motion.foreground import foreground_masks
 from worldloom.motion.masks import overlap
-from worldloom.motion.sam2 import Sam2, Sam2Config
+from worldloom.motion.sam2 import Sam2
+from worldloom.motion.sam2_config import Sam2Config
 from worldloom.pipeline.params import read_yaml
 from worldloom.planning import controller
 from worldloom.planning.cem import Cem

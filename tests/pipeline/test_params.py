@@ -196,3 +196,20 @@ def test_what_would_fail_late_is_refused_at_once(tmp_path, change, message):
     write_preset(tmp_path / "params.yaml", "toy")
     with pytest.raises(WorldloomError, match=message):
         validate(PlanParams, overlaid(read_yaml(tmp_path / "params.yaml"), change))
+
+
+@pytest.mark.parametrize("preset", ["small", "study-planning", "study-predictors", "few-videos"])
+def test_checking_params_and_resolving_arms_imports_no_torch(tmp_path, preset):
+    write_preset(tmp_path / "params.yaml", preset)
+    params = read_yaml(tmp_path / "params.yaml")
+    (tmp_path / params["reason"]["source"]).mkdir(parents=True)
+    scripts = [*sorted(ROOT.glob("stages/*/params.py")), ROOT / "stages/prm/arm.py"]
+    program = (
+        "import runpy, sys\n"
+        "for script in sys.argv[1:]:\n"
+        "    runpy.run_path(script)['main']()\n"
+        "print('torch' in sys.modules)"
+    )
+    done = command("python", "-c", program, *scripts, cwd=tmp_path)
+    assert done.stdout.split()[-1] == "False"
+    assert len(list(tmp_path.glob("data/*/params_checked.json"))) == 4

@@ -3,7 +3,8 @@ import torch
 import transformers
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.slots.dinov2 import BackboneConfig, Dinov2
+from worldloom.slots.dinov2 import Dinov2
+from worldloom.slots.feature_config import BackboneConfig
 
 
 @pytest.mark.parametrize("swiglu", [False, True])

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 
 from worldloom.motion.masks import overlap
-from worldloom.slots.sam2_objects.discovery import DiscoveryConfig
+from worldloom.slots.sam2_objects.config import DiscoveryConfig, TrackingConfig
 from worldloom.slots.sam2_objects.regions import Region, Track
 from worldloom.slots.sam2_objects.track_merging import with_parts_merged
-from worldloom.slots.sam2_objects.tracking import TrackingConfig, track_objects
+from worldloom.slots.sam2_objects.tracking import track_objects
 
 SIZE = (64, 96)
 ROWS, COLUMNS = np.indices(SIZE)

@@ -8,12 +8,8 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.slots.encoder import Fitting
 from worldloom.slots.extraction import extract_slots
 from worldloom.slots.geometry import APPEARANCE, CENTRE, GEOMETRY, is_present
-from worldloom.slots.sam2_objects.encoder import (
-    Sam2Objects,
-    Sam2ObjectsConfig,
-    Sam2Settings,
-    fit_sam2_objects,
-)
+from worldloom.slots.sam2_objects.config import Sam2ObjectsConfig, Sam2Settings
+from worldloom.slots.sam2_objects.encoder import Sam2Objects, fit_sam2_objects
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
 

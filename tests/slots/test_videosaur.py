@@ -8,8 +8,9 @@ from helpers import ROOT, fit_on
 from worldloom.pipeline.params import read_yaml
 from worldloom.slots import grading
 from worldloom.slots.features import coherent_basis, next_frame_affinity
-from worldloom.slots.videosaur.duplicate_slots import DuplicateConfig, distinct_slots
-from worldloom.slots.videosaur.model import VideoSaur, VideoSaurConfig, similarity_targets
+from worldloom.slots.videosaur.config import DuplicateConfig, VideoSaurConfig
+from worldloom.slots.videosaur.duplicate_slots import distinct_slots
+from worldloom.slots.videosaur.model import VideoSaur, similarity_targets
 from worldloom.slots.videosaur.relinking import relink
 from worldloom.training.config import TrainConfig
 

@@ -8,7 +8,8 @@ from worldloom.planning.goals import GoalsConfig, read_goals, write_goals
 from worldloom.planning.pusht.state import state_slots
 from worldloom.planning.pusht.task import PushT
 from worldloom.planning.trials import run_trials
-from worldloom.slots.colour_slots import ColourSlots, ColourSlotsConfig
+from worldloom.slots.colour_config import ColourSlotsConfig
+from worldloom.slots.colour_slots import ColourSlots
 from worldloom.slots.poses import mask_poses
 from worldloom.stats.wilson import wilson
 from worldloom.store.pusht import pusher_velocities, reached, turn_between

@@ -6,12 +6,11 @@ import numpy as np
 import pandas as pd
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor
 
 from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.lam_config import AuditConfig
 from worldloom.nn.pixels import to_pixels
-from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import progress
 from worldloom.stats.linear_probe import LinearProbe
 from worldloom.store.sequences import Joined
@@ -26,11 +25,6 @@ MEASURES = (
     "shortcut_leakage",
     "preservation",
 )
-
-
-class AuditConfig(Section):
-    pairs_per_video: PositiveInt
-    shift_pixels: PositiveFloat
 
 
 def shifted(pixels: Tensor, x: float, y: float) -> Tensor:

@@ -1,44 +1,22 @@
 """The latent action model: two adjacent frames to z, and the first frame and z to the second."""
 
 from collections.abc import Iterator
-from typing import Self
 
 import numpy as np
 import torch
-from pydantic import Field, PositiveFloat, PositiveInt, model_validator
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cdlam.config import DecoderConfig, VideoTraining
 from worldloom.cdlam.decoder import Decoder
 from worldloom.cdlam.holding import Holding
 from worldloom.cdlam.inputs import model_pixels, warn_of_rate
-from worldloom.cdlam.local_flow import FLOW_CELL, local_flow
+from worldloom.cdlam.lam_config import FLOW_CELL, LamConfig
+from worldloom.cdlam.local_flow import local_flow
 from worldloom.cdlam.planted_bias import PlantedBias
-from worldloom.nn.config import TransformerConfig
 from worldloom.nn.layers import Transformer
-from worldloom.pipeline.params import Section
 from worldloom.store.checkpoints import SavedModel
 
 PAIRS_AT_ONCE = 64
-
-
-class LamConfig(Section):
-    latent_dim: PositiveInt
-    patch: int = Field(gt=0, multiple_of=FLOW_CELL)
-    local_flow: bool
-    encoder: TransformerConfig
-    decoder: DecoderConfig
-    holding: bool = False  # z's last value is then 1 for a grasp and -1 for a release
-
-    @property
-    def learned_dim(self) -> int:
-        return self.latent_dim - self.holding
-
-    @model_validator(mode="after")
-    def _can_read_holding(self) -> Self:
-        if self.holding and not (self.decoder.layers and self.learned_dim):
-            raise ValueError("holding needs decoder.layers, and a latent_dim above 1")
-        return self
 
 
 class SavedLamConfig(LamConfig):
@@ -122,9 +100,3 @@ class Lam(SavedModel):
         if len(pixels) < 2:
             return self.prompt.new_zeros(0, self.config.latent_dim)
         return self.between(pixels[:-1], pixels[1:])
-
-
-class LamPretraining(Section):
-    model: LamConfig
-    kl_weight: float
-    train: VideoTraining

@@ -4,7 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-FLOW_CELL = 4  # pixels a side
 # Keeps the flow of a flat region near 0. In squared intensity a pixel.
 FLOW_DAMPING = 2e-4
 

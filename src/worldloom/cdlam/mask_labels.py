@@ -7,27 +7,19 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field, PositiveInt
 
+from worldloom.cdlam.mask_config import MaskingConfig
 from worldloom.motion.foreground import foreground_masks
 from worldloom.motion.masks import resized_masks
-from worldloom.motion.sam2 import Prompt, Sam2, Sam2Config
+from worldloom.motion.sam2 import Sam2
+from worldloom.motion.sam2_config import Prompt
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import Bar
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceStore, SequenceWriter
 from worldloom.training.hardware import Hardware
 
 VALIDATION_SHARE = 0.1  # of the budget, on top of it
-
-
-class MaskingConfig(Section):
-    sam: Sam2Config
-    keyframe_every: int = Field(ge=1, le=64)
-    budget: PositiveInt | None
-    frames_per_video: int | None = Field(ge=2)
-    prompts: dict[str, Prompt]
 
 
 def frames_to_mask(

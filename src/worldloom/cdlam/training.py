@@ -9,7 +9,8 @@ from torch import Tensor, nn
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.config import AcwmConfig, AcwmPretraining, ObjectiveConfig, VideoTraining
-from worldloom.cdlam.lam import Lam, LamPretraining, SavedLamConfig
+from worldloom.cdlam.lam import Lam, SavedLamConfig
+from worldloom.cdlam.lam_config import LamPretraining
 from worldloom.cdlam.moving_windows import moving_windows
 from worldloom.cdlam.objective import LamObjective
 from worldloom.nn.pixels import to_pixels

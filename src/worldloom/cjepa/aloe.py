@@ -1,22 +1,20 @@
 """ALOE (Ding et al., 2021): one transformer over a video's slots and a question's words."""
 
 from collections.abc import Sequence
-from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cjepa.mirroring import sample_mirrored
-from worldloom.cjepa.track_tokens import TrackConfig, TrackTokens
-from worldloom.nn.config import TransformerConfig
+from worldloom.cjepa.track_tokens import TrackTokens
+from worldloom.cjepa.vqa_config import AloeConfig
 from worldloom.nn.kernels import on_cpu
 from worldloom.nn.layers import Transformer, mlp
 from worldloom.nn.normaliser import Normaliser
 from worldloom.nn.whole_batch import weighted_mean
-from worldloom.pipeline.params import Section
 from worldloom.store.checkpoints import SavedModel
 
 PAD = 0
@@ -25,24 +23,6 @@ FIRST_WORD = 2
 # The columns of an encoded text.
 WORD, POSITION, ROLE = range(3)
 MATCHES = 4  # ways in which a slot can match a text
-
-
-class AloeConfig(Section):
-    frames: PositiveInt
-    stride: PositiveInt
-    word_dim: PositiveInt
-    head_dim: PositiveInt
-    transformer: TransformerConfig
-    normalise: bool
-    factored_positions: bool
-    tracks: TrackConfig | None = None
-    word_gating: bool = False
-
-    @model_validator(mode="after")
-    def _stretches_fit(self) -> Self:
-        if self.tracks and (self.frames % self.tracks.frames or self.frames < 3):
-            raise ValueError("frames must be at least 3, and a multiple of tracks.frames")
-        return self
 
 
 class SavedAloeConfig(AloeConfig):

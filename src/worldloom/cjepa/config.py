@@ -80,3 +80,8 @@ class ActionWindowConfig(WindowConfig):
 
 class ActionModelConfig(ActionWindowConfig, PredictorConfig):
     conditioning: Literal["tokens", "concatenated"]
+
+
+class RolloutConfig(Section):
+    frames: PositiveInt
+    starts: PositiveInt

@@ -11,9 +11,10 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from worldloom.cjepa.config import RolloutConfig
 from worldloom.cjepa.interventions import graded_videos
 from worldloom.cjepa.predictor import SlotPredictor
-from worldloom.cjepa.rollout import RolloutConfig, cuts_of
+from worldloom.cjepa.rollout import cuts_of
 from worldloom.nn.batching import across_videos
 from worldloom.slots.geometry import is_present
 from worldloom.store.sequences import SequenceStore

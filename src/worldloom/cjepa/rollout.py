@@ -6,20 +6,14 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pydantic import PositiveInt
 
+from worldloom.cjepa.config import RolloutConfig
 from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.nn.batching import across_videos
-from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 ROLLOUT_BATCH = 256
-
-
-class RolloutConfig(Section):
-    frames: PositiveInt
-    starts: PositiveInt
 
 
 def write_futures(

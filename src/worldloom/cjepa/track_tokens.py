@@ -1,22 +1,14 @@
 """ALOE's tokens for slots with geometry: one for each stretch of an object's track."""
 
-from typing import Literal
-
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.pipeline.params import Section
+from worldloom.cjepa.vqa_config import TrackConfig
 from worldloom.slots.geometry import CENTRE, PRESENCE
 
 MOTION = 5  # numbers for each frame
 JOLT = 0.15  # in steps: a change of velocity that stands out from noise
-
-
-class TrackConfig(Section):
-    frames: PositiveInt  # in one token
-    mirror: Literal["all", "horizontal", "none"]
 
 
 class TrackTokens(nn.Module):

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 import torch
 
-from worldloom.cjepa.aloe import Aloe, AloeConfig, SavedAloeConfig, words_of
-from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.cjepa.aloe import Aloe, SavedAloeConfig, words_of
+from worldloom.cjepa.vqa_config import AloeConfig, VqaConfig
 from worldloom.pipeline.progress import progress
 from worldloom.slots.geometry import typical_step
 from worldloom.store.folders import staged, write_skipped

@@ -10,7 +10,8 @@ import numpy as np
 from worldloom.motion.mask_doubts import FAINT, MISSES_MOTION, SHADOW, is_shadow
 from worldloom.motion.masks import resized_masks, spread_points
 from worldloom.motion.saliency import ClipMotion, clip_motion
-from worldloom.motion.sam2 import Embedding, Prompt, Sam2
+from worldloom.motion.sam2 import Embedding, Sam2
+from worldloom.motion.sam2_config import Prompt
 
 SPREAD_PROMPTS = 8
 LEVELS = (0.45, 0.65, 0.8)  # of saliency, at which its two largest regions become prompts

@@ -10,7 +10,8 @@ import numpy as np
 from worldloom.motion.flow import grey, pulled_back
 from worldloom.motion.independent_motion import Step, main_mover
 from worldloom.motion.masks import overlap, spread_points
-from worldloom.motion.sam2 import Prompt, Sam2
+from worldloom.motion.sam2 import Sam2
+from worldloom.motion.sam2_config import Prompt
 
 FLOW_SIDES = (96, 256)  # the shorter side at which motion is measured, at least and at most
 POINT_PROMPTS = 4

@@ -5,41 +5,13 @@ from typing import NamedTuple
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field
 from torch import Tensor
 
-from worldloom.nn.pretrained import imagenet_pixels, load_pretrained
+from worldloom.motion.sam2_config import PADDING, Prompt, Sam2Config
+from worldloom.nn.pixels import imagenet_pixels
+from worldloom.nn.pretrained import load_pretrained
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
 from worldloom.training.hardware import Hardware
-
-# SAM's labels for a prompt's points.
-PADDING = -1
-INSIDE = 1
-TOP_LEFT = 2
-BOTTOM_RIGHT = 3
-
-
-class Sam2Config(Section):
-    model: str = "facebook/sam2.1-hiera-tiny"
-    image_size: int = Field(default=512, ge=128, le=1024, multiple_of=64)
-
-
-class Prompt(Section):
-    """One object: a `box` (x0, y0, x1, y1) around it, `points` (x, y) on it, or both. In pixels."""
-
-    box: tuple[float, float, float, float] | None = None
-    points: tuple[tuple[float, float], ...] = ()
-
-    def labelled(self) -> list[tuple[float, float, int]]:
-        corners = [(*self.box[:2], TOP_LEFT), (*self.box[2:], BOTTOM_RIGHT)] if self.box else []
-        return corners + [(x, y, INSIDE) for x, y in self.points]
-
-    def scaled(self, x_scale: float, y_scale: float) -> "Prompt":
-        return Prompt(
-            box=np.multiply(self.box, [x_scale, y_scale] * 2).tolist() if self.box else None,
-            points=tuple((x * x_scale, y * y_scale) for x, y in self.points),
-        )
 
 
 class Embedding(NamedTuple):

@@ -6,7 +6,8 @@ from typing import Any
 
 from torch import nn
 
-from worldloom.motion.sam2 import Prompt, Sam2, Sam2Config
+from worldloom.motion.sam2 import Sam2
+from worldloom.motion.sam2_config import Prompt, Sam2Config
 from worldloom.training.hardware import Hardware
 from worldloom.training.workload import made_up_frames
 

@@ -3,9 +3,15 @@
 import cv2
 import numpy as np
 import torch
+import torch.nn.functional as F
 from torch import Tensor
 
 from worldloom.pipeline.errors import WorldloomError
+
+IMAGENET_MEAN = (0.485, 0.456, 0.406)
+
+
+IMAGENET_STD = (0.229, 0.224, 0.225)
 
 
 def to_pixels(frames: Tensor) -> Tensor:
@@ -38,3 +44,13 @@ def resized_video(frames: np.ndarray, side: int) -> np.ndarray:
     return np.stack(
         [cv2.resize(np.ascontiguousarray(f), (side, side), interpolation=method) for f in frames]
     )
+
+
+def imagenet_pixels(frames: Tensor, size: int) -> Tensor:
+    """Frames (T, H, W, 3) uint8, squeezed to (T, 3, size, size) and normalised."""
+    pixels = frames.permute(0, 3, 1, 2).float().div_(255)
+    if pixels.shape[2:] != (size, size):
+        pixels = F.interpolate(pixels, (size, size), mode="bicubic", antialias=True)
+    # A whole row of each, because broadcasting three numbers at a time is slow.
+    mean, std = (pixels.new_tensor(v).repeat(size, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
+    return pixels.permute(0, 2, 3, 1).sub_(mean).div_(std).permute(0, 3, 1, 2)

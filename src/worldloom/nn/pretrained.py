@@ -1,24 +1,9 @@
-"""Loading a pretrained model by its Hugging Face name, or from a folder, and feeding it."""
+"""Loading a pretrained model by its Hugging Face name, or from a folder."""
 
 from pathlib import Path
 from typing import Any
 
-import torch.nn.functional as F
-from torch import Tensor
-
 from worldloom.pipeline.errors import WorldloomError
-
-IMAGENET_MEAN, IMAGENET_STD = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
-
-
-def imagenet_pixels(frames: Tensor, size: int) -> Tensor:
-    """Frames (T, H, W, 3) uint8, squeezed to (T, 3, size, size) and normalised."""
-    pixels = frames.permute(0, 3, 1, 2).float().div_(255)
-    if pixels.shape[2:] != (size, size):
-        pixels = F.interpolate(pixels, (size, size), mode="bicubic", antialias=True)
-    # A whole row of each, because broadcasting three numbers at a time is slow.
-    mean, std = (pixels.new_tensor(v).repeat(size, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
-    return pixels.permute(0, 2, 3, 1).sub_(mean).div_(std).permute(0, 3, 1, 2)
 
 
 def load_pretrained(class_name: str, name: str, **options: Any) -> Any:

@@ -30,18 +30,18 @@ reason.encoders:  # a block with no `system` is of the one whose name is among i
     models: [slots.videosaur.encoder:SlotEncoder, slots.refined.encoder:RefinedSlots, slots.refined.pose_encoder:PoseSlots]
     workload: slots.workload:videosaur_work
   savi: &savi
-    settings: slots.savi.encoder:SaviSettings
+    settings: slots.savi.config:SaviSettings
     make: slots.savi.training:fit_savi
     models: [slots.savi.encoder:Savi]
     workload: slots.workload:savi_work
     traits: [decoder]
   sam2: &sam2
-    settings: slots.sam2_objects.encoder:Sam2Settings
+    settings: slots.sam2_objects.config:Sam2Settings
     make: slots.sam2_objects.encoder:fit_sam2_objects
     models: [slots.sam2_objects.encoder:Sam2Objects]
     workload: slots.workload:sam2_work
   annotations:
-    settings: slots.annotated_slots:AnnotatedSettings
+    settings: slots.annotated_config:AnnotatedSettings
     make: slots.annotated_slots:new_annotated_slots
     models: [slots.annotated_slots:AnnotatedSlots]
   own: &own_encoder
@@ -71,12 +71,12 @@ plan.encoders:
   savi: *savi
   sam2: *sam2
   colours:
-    settings: slots.colour_slots:ColourSettings
+    settings: slots.colour_config:ColourSettings
     make: slots.colour_slots:fit_colour_slots
     models: [slots.colour_slots:ColourSlots]
     traits: [poses]
   patches:
-    settings: slots.patch_tokens:PatchSettings
+    settings: slots.patch_config:PatchSettings
     make: slots.patch_tokens:fit_patch_tokens
     models: [slots.patch_tokens:PatchTokens]
     workload: slots.workload:patches_work

@@ -62,3 +62,8 @@ class DecoderTraining(Section):
     channels: PositiveInt
     frames_per_game: PositiveInt
     train: TrainConfig
+
+
+class OpenLoopConfig(Section):
+    steps: int = Field(ge=5)
+    starts: PositiveInt

@@ -6,11 +6,10 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import torch
-from pydantic import Field, PositiveInt
 
-from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import progress
 from worldloom.prm.collapse import health, unit
+from worldloom.prm.config import OpenLoopConfig
 from worldloom.prm.decoder import Decoder
 from worldloom.prm.losses import cosine_error
 from worldloom.prm.model import Prm
@@ -23,11 +22,6 @@ from worldloom.store.sequences import SequenceStore, write_sequences
 
 CHANGED = 16  # levels by which a pixel must differ from the first frame's
 GROUP_ROWS = 8192  # so that one game's scores can be read without the others
-
-
-class OpenLoopConfig(Section):
-    steps: int = Field(ge=5)
-    starts: PositiveInt
 
 
 def pixel_scores(generated: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:

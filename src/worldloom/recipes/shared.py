@@ -64,7 +64,7 @@ Params = TypeVar("Params", bound=SharedParams)
 def checking(kind: type[Params], folder: Path) -> Iterator[Params]:
     """Check params.yaml, let the block check more, and then record in `folder` that all is well."""
     params = validate(kind, read_yaml(PARAMS_FILE))
-    params.hardware.resolved_precision()
+    params.hardware.require_present()
     yield params
     # Always the same bytes: it orders the stages without rerunning them.
     write_json(folder / "params_checked.json", True)

@@ -4,32 +4,17 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 import numpy as np
-from pydantic import Field
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
 from worldloom.programs.scene import ATTRIBUTES, SHAPES
+from worldloom.slots.annotated_config import AnnotatedConfig, AnnotatedSettings
 from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.geometry import CENTRE, EXTENT, GEOMETRY, ORIENTATION, PRESENCE
-from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.store.episodes import Frames
 from worldloom.store.sequences import SequenceStore, write_sequences
 
 SQUARE_HARMONIC = -0.14  # the mean of cos 4a over an upright square
 NO_ANNOTATIONS = "It needs annotation_ files for training, validation and test videos."
-
-
-class AnnotatedConfig(Section):
-    num_slots: int = Field(ge=2)
-
-
-class AnnotatedSettings(EncoderSettings):
-    features: None = None
-    annotations: AnnotatedConfig
-
-    def layout(self, size: tuple[int, int]) -> SlotLayout:
-        slot_dim = GEOMETRY + sum(map(len, ATTRIBUTES.values()))
-        return SlotLayout(self.annotations.num_slots, slot_dim, has_geometry=True)
 
 
 class AnnotatedSlots(SavedEncoder):

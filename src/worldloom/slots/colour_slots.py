@@ -7,37 +7,20 @@ own resolution, so it holds a pose to a fraction of a pixel.
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveFloat
 from torch import Tensor
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
+from worldloom.slots.colour_config import ColourSettings, ColourSlotsConfig
 from worldloom.slots.encoder import Fitting, SavedEncoder
-from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.slots.poses import mask_poses
 from worldloom.store.episodes import require_frames
 from worldloom.store.sequences import LazySequence
 
-# A slot: the centre's x and y, the long axis's x and y, the size, then red, green and blue.
-SLOT_DIM = 8
 FITTING_VIDEOS, FITTING_FRAMES = 64, 8
 BLOCK_FRAMES = 64
 FLAT = 16  # levels within which neighbouring pixels count as one colour
 # A pixel is purely one colour when its distance to it is under this share of that to the next.
 PURE = 0.5
-
-
-class ColourSlotsConfig(Section):
-    num_slots: int = Field(ge=2, le=12)
-    axis_scale: PositiveFloat
-    scenery_share: float = Field(gt=0, le=1)
-
-
-class ColourSettings(EncoderSettings):
-    colours: ColourSlotsConfig
-
-    def layout(self, size: tuple[int, int]) -> SlotLayout:
-        return SlotLayout(self.colours.num_slots, SLOT_DIM)
 
 
 def find_colours(frames: Tensor, count: int) -> Tensor:

@@ -2,25 +2,13 @@
 
 from typing import Any
 
-from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.nn.kernels import attention, keep_freed_memory, linear
-from worldloom.nn.pretrained import imagenet_pixels, load_pretrained
+from worldloom.nn.pixels import imagenet_pixels
+from worldloom.nn.pretrained import load_pretrained
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
-
-PATCH = 14
-
-
-class BackboneConfig(Section):
-    model: str
-    image_size: int = Field(gt=0, multiple_of=PATCH)
-    blocks: PositiveInt
-
-    @property
-    def grid(self) -> int:
-        return self.image_size // PATCH
+from worldloom.slots.feature_config import BackboneConfig
 
 
 def _through(block: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:

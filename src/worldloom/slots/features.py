@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import numpy as np
 import torch
@@ -16,7 +15,8 @@ from worldloom.nn.kernels import median
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import Bar
-from worldloom.slots.dinov2 import BackboneConfig, Dinov2
+from worldloom.slots.dinov2 import Dinov2
+from worldloom.slots.feature_config import BackboneConfig, FeatureConfig
 from worldloom.store.checkpoints import SavedModel
 from worldloom.store.folders import staged
 from worldloom.store.parts import write_in_parts
@@ -28,16 +28,6 @@ FRAMES_AT_ONCE = 32
 VALIDATION_CLIPS_PER_TRAINING_CLIP = 1 / 12
 # Added to each variance, as a share of their mean, so that whitening does not blow up noise.
 WHITENING_FLOOR = 0.3
-
-
-class FeatureConfig(Section):
-    backbone: BackboneConfig
-    coherent_axes: PositiveInt | None
-    affinity: Literal["keys", "features"]
-    videos: PositiveInt
-    frames: PositiveInt
-    frameskip: PositiveInt
-    flip: bool
 
 
 class PatchFeaturesConfig(Section):

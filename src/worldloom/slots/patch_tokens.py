@@ -5,26 +5,12 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldloom.pipeline.params import Section
-from worldloom.slots.dinov2 import BackboneConfig
 from worldloom.slots.encoder import Fitting, SavedEncoder
 from worldloom.slots.features import PatchFeatures, PatchFeaturesConfig, sample_features
-from worldloom.slots.layout import EncoderSettings, SlotLayout
+from worldloom.slots.patch_config import PatchSettings, PatchTokensConfig
 from worldloom.store.episodes import Frames, require_frames
 
 BLOCK_FRAMES = 64
-
-
-class PatchTokensConfig(Section):
-    backbone: BackboneConfig
-    axes: PositiveInt | None
-
-
-class PatchSettings(EncoderSettings):
-    patches: PatchTokensConfig
-
-    def layout(self, size: tuple[int, int]) -> SlotLayout:
-        return SlotLayout(self.patches.backbone.grid**2, self.patches.axes, by_place=True)
 
 
 class SavedPatchTokensConfig(PatchTokensConfig):

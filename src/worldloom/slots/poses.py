@@ -3,7 +3,6 @@
 import torch
 from torch import Tensor
 
-POSE = 5  # values
 AXIS = slice(2, 4)
 
 

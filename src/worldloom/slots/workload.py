@@ -10,13 +10,15 @@ from torch import nn
 from worldloom.motion.workload import sam_pass
 from worldloom.nn.batching import at_once
 from worldloom.nn.pretrained import load_pretrained
-from worldloom.slots.dinov2 import BackboneConfig, Dinov2
+from worldloom.slots.dinov2 import Dinov2
+from worldloom.slots.feature_config import BackboneConfig
 from worldloom.slots.features import FRAMES_AT_ONCE
-from worldloom.slots.patch_tokens import PatchSettings
+from worldloom.slots.patch_config import PatchSettings
 from worldloom.slots.refined.mask_network import MaskNetwork
 from worldloom.slots.refined.pose_encoder import KindNetwork
-from worldloom.slots.sam2_objects.encoder import Sam2Settings
-from worldloom.slots.savi.encoder import Savi, SaviSettings
+from worldloom.slots.sam2_objects.config import Sam2Settings
+from worldloom.slots.savi.config import SaviSettings
+from worldloom.slots.savi.encoder import Savi
 from worldloom.slots.videosaur.config import VideoSaurSettings
 from worldloom.slots.videosaur.model import VideoSaur
 from worldloom.training.hardware import Hardware

@@ -51,7 +51,8 @@ class Foreground:
 
 @cache
 def _sam(model: str | None) -> "Sam2":
-    from worldloom.motion.sam2 import Sam2, Sam2Config
+    from worldloom.motion.sam2 import Sam2
+    from worldloom.motion.sam2_config import Sam2Config
     from worldloom.training.hardware import Hardware
 
     return Sam2(Sam2Config(model=model) if model else Sam2Config(), Hardware())

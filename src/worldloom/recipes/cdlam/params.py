@@ -6,12 +6,11 @@ from typing import Any, Self
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from worldloom.cdlam.arms import Arm, OwnArm
-from worldloom.cdlam.audit import AuditConfig
 from worldloom.cdlam.commands import ActionsConfig
 from worldloom.cdlam.conditions import EvalConfig
 from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing, VideoTraining
-from worldloom.cdlam.lam import LamPretraining
-from worldloom.cdlam.mask_labels import MaskingConfig
+from worldloom.cdlam.lam_config import AuditConfig, LamPretraining
+from worldloom.cdlam.mask_config import MaskingConfig
 from worldloom.pipeline.params import Name, Section, Side
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.cdlam.arms import resolve_arm

@@ -5,8 +5,7 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from worldloom.pipeline.params import Name, Section
-from worldloom.prm.config import Arm, DecoderTraining, PrmConfig, RssmConfig
-from worldloom.prm.open_loop import OpenLoopConfig
+from worldloom.prm.config import Arm, DecoderTraining, OpenLoopConfig, PrmConfig, RssmConfig
 from worldloom.recipes.prm.arms import resolve_arm
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.training.config import TrainConfig

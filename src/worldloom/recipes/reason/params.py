@@ -7,8 +7,7 @@ from typing import Any, Self
 from pydantic import Field, PositiveInt, model_validator
 
 from worldloom.cjepa.arms import SlotArm
-from worldloom.cjepa.config import MaskConfig, SlotPredictorConfig
-from worldloom.cjepa.rollout import RolloutConfig
+from worldloom.cjepa.config import MaskConfig, RolloutConfig, SlotPredictorConfig
 from worldloom.cjepa.vqa_config import VqaConfig
 from worldloom.pipeline.params import Name, Section
 from worldloom.pipeline.systems import system_named, system_of

@@ -21,7 +21,8 @@ from worldloom.recipes.extents import encoding_work, of_recordings, of_world
 from worldloom.recipes.reason.params import ReasonParams
 from worldloom.recipes.reason.paths import CONTROLS, WORLD
 from worldloom.slots.layout import SlotLayout
-from worldloom.slots.savi.encoder import Savi, SaviConfig
+from worldloom.slots.savi.config import SaviConfig
+from worldloom.slots.savi.encoder import Savi
 from worldloom.sources.clevrer import ClevrerSource
 from worldloom.sources.recordings import Recording
 from worldloom.training.workload import (

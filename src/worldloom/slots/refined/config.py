@@ -7,6 +7,8 @@ from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig
 
+POSE = 5  # the values that `mask_poses` gives
+
 
 class GeometryConfig(Section):
     """The mask network, and the clips whose motion teaches it. Sizes are in pixels."""

@@ -2,12 +2,11 @@
 
 import cv2
 import numpy as np
-from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from worldloom.motion.flow import pixel_grid
 from worldloom.motion.masks import overlap
-from worldloom.motion.sam2 import Prompt
-from worldloom.pipeline.params import Section
+from worldloom.motion.sam2_config import Prompt
+from worldloom.slots.sam2_objects.config import DiscoveryConfig
 from worldloom.slots.sam2_objects.regions import Region, VideoSegmenter, edge_contrast, loosened
 
 POINTS_AT_ONCE = 4
@@ -21,15 +20,6 @@ MAX_COVERED = 0.3  # the share of a new object that known ones may cover
 MAX_BORDER = 0.15  # sky, walls and floors hold more than this share of the frame's border
 # A whole is preferred to its parts unless its quality is this much below theirs.
 WHOLE_MARGIN = 0.05
-
-
-class DiscoveryConfig(Section):
-    keyframe_every: PositiveInt = 4  # frames
-    points: PositiveInt = 24  # prompts on each keyframe
-    min_quality: float = Field(default=0.85, ge=0, le=1)  # SAM's expected IoU times its stability
-    min_area: float = Field(default=0.001, ge=0, le=1)  # shares of the frame
-    max_area: float = Field(default=0.3, gt=0, le=1)
-    min_contrast: NonNegativeFloat = 25  # across the outline, in levels of 255
 
 
 def _plausible(

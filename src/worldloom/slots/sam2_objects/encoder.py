@@ -7,45 +7,27 @@ import cv2
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, PositiveInt
+from pydantic import PositiveInt
 from torch import Tensor
 
 from worldloom.motion.masks import resized_masks
-from worldloom.motion.sam2 import Sam2, Sam2Config
+from worldloom.motion.sam2 import Sam2
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
-from worldloom.slots.dinov2 import BackboneConfig, Dinov2
+from worldloom.slots.dinov2 import Dinov2
 from worldloom.slots.encoder import Fitting, SavedEncoder
-from worldloom.slots.geometry import GEOMETRY, PRESENCE, mask_geometry, outline_labels
-from worldloom.slots.layout import EncoderSettings, SlotLayout
-from worldloom.slots.sam2_objects.discovery import DiscoveryConfig
+from worldloom.slots.geometry import PRESENCE, mask_geometry, outline_labels
+from worldloom.slots.sam2_objects.config import (
+    Sam2ObjectsConfig,
+    Sam2Settings,
+)
 from worldloom.slots.sam2_objects.prompting import Sam2Video
-from worldloom.slots.sam2_objects.tracking import TrackingConfig, track_objects
+from worldloom.slots.sam2_objects.tracking import track_objects
 from worldloom.store.episodes import Frames, require_frames
 from worldloom.training.hardware import Hardware
 
 TRACKING_SIDE = 256  # the longer side at which masks are kept, at most
 # Added to each axis's variance, as a share of the largest, so that scaling does not blow up noise.
 VARIANCE_FLOOR = 0.01
-
-
-class Sam2ObjectsConfig(Section):
-    num_slots: int = Field(ge=2, le=256)  # the last is the background's
-    sam: Sam2Config
-    backbone: BackboneConfig
-    appearance_axes: PositiveInt = 16
-    fitting_frames: PositiveInt = 16  # whose objects the axes are fitted to
-    discovery: DiscoveryConfig = DiscoveryConfig()
-    tracking: TrackingConfig = TrackingConfig()
-
-
-class Sam2Settings(EncoderSettings):
-    features: None = None  # it trains on none
-    sam2: Sam2ObjectsConfig
-
-    def layout(self, size: tuple[int, int]) -> SlotLayout:
-        slot_dim = GEOMETRY + self.sam2.appearance_axes
-        return SlotLayout(self.sam2.num_slots, slot_dim, has_geometry=True)
 
 
 class SavedSam2ObjectsConfig(Sam2ObjectsConfig):

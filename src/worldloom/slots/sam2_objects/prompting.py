@@ -5,7 +5,8 @@ from functools import lru_cache
 import cv2
 import numpy as np
 
-from worldloom.motion.sam2 import Embedding, Prompt, Sam2
+from worldloom.motion.sam2 import Embedding, Sam2
+from worldloom.motion.sam2_config import Prompt
 from worldloom.slots.sam2_objects.regions import Region
 from worldloom.store.episodes import Frames
 

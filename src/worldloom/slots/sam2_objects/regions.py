@@ -7,7 +7,7 @@ from typing import Protocol
 import cv2
 import numpy as np
 
-from worldloom.motion.sam2 import Prompt
+from worldloom.motion.sam2_config import Prompt
 
 LEVELS = 16  # of each channel, in a colour histogram
 NEIGHBOURS = np.ones((3, 3), np.uint8)

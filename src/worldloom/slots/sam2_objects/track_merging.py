@@ -4,7 +4,7 @@ import cv2
 import numpy as np
 
 from worldloom.motion.masks import overlap
-from worldloom.motion.sam2 import Prompt
+from worldloom.motion.sam2_config import Prompt
 from worldloom.slots.sam2_objects.discovery import SAME_MASK, WHOLE_MARGIN
 from worldloom.slots.sam2_objects.regions import (
     NEIGHBOURS,

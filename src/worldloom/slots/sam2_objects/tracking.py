@@ -7,13 +7,12 @@ from typing import NamedTuple
 
 import cv2
 import numpy as np
-from pydantic import Field, NonNegativeInt, PositiveInt
 
 from worldloom.motion.flow import pixel_grid
 from worldloom.motion.masks import overlap
-from worldloom.motion.sam2 import Prompt
-from worldloom.pipeline.params import Section
-from worldloom.slots.sam2_objects.discovery import DiscoveryConfig, discover
+from worldloom.motion.sam2_config import Prompt
+from worldloom.slots.sam2_objects.config import DiscoveryConfig, TrackingConfig
+from worldloom.slots.sam2_objects.discovery import discover
 from worldloom.slots.sam2_objects.regions import (
     NEIGHBOURS,
     Box,
@@ -37,15 +36,6 @@ LIKELY = 0.5  # the likeness above which a pixel is taken to be the object's
 BACKGROUND_COLOURS = 0.4  # the similarity to the background above which a patch may be scenery
 STILL = 0.25  # a shift, as a share of the side of a square of the same area
 RECENT_VIEWS = 8
-
-
-class TrackingConfig(Section):
-    min_quality: float = Field(default=0.5, ge=0, le=1)  # SAM's expected IoU times its stability
-    min_similarity: float = Field(default=0.65, ge=0, le=1)  # of a mask's colours to its object's
-    # The largest departure from constant velocity in one frame, as a share of the mean side.
-    max_jump: float = Field(default=0.2, gt=0)
-    max_gap: NonNegativeInt = 8  # frames for which a hidden object is looked for
-    max_objects: PositiveInt = 24  # followed at once, which bounds the cost
 
 
 class Guess(NamedTuple):

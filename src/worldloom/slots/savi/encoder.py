@@ -3,67 +3,24 @@
 import math
 from collections.abc import Sequence
 from itertools import pairwise
-from typing import Self
 
 import numpy as np
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
 from torch import Tensor, nn
 
 from worldloom.nn.layers import mlp
 from worldloom.nn.pixels import resized_video, to_pixels
 from worldloom.nn.whole_batch import normal
-from worldloom.pipeline.params import Section
 from worldloom.slots.encoder import SavedEncoder
-from worldloom.slots.layout import EncoderSettings, SlotLayout
+from worldloom.slots.savi.config import SaviConfig
 from worldloom.slots.slot_attention import SlotAttention, fourier_code, largest_share
 from worldloom.store.episodes import Frames, require_frames
-from worldloom.training.config import TrainConfig
 
 PRIOR_VARIANCE = 0.01
 BLOCK_FRAMES = 32
 CONTRAST = 4
 FREQUENCY_SCALE = 2  # pixels need a finer code of positions than patches do
-
-
-class SaviConfig(Section):
-    num_slots: int = Field(ge=2, le=255)
-    slot_dim: int = Field(gt=0, multiple_of=2)
-    image_size: PositiveInt
-    clip_frames: PositiveInt
-    iterations: PositiveInt
-    channels: PositiveInt
-    encoder_kernels: list[PositiveInt] = Field(min_length=1)
-    encoder_stride: PositiveInt
-    decoder_kernel: PositiveInt
-    decoder_strides: list[PositiveInt]
-    kl_weight: NonNegativeFloat
-    clustering_start: bool
-
-    @model_validator(mode="after")
-    def _sizes_fit(self) -> Self:
-        if (
-            self.image_size % math.prod(self.decoder_strides)
-            or self.image_size % self.encoder_stride
-        ):
-            raise ValueError("image_size must be a multiple of the encoder's and decoder's strides")
-        if not all(kernel % 2 for kernel in (*self.encoder_kernels, self.decoder_kernel)):
-            raise ValueError("kernels must be odd")
-        return self
-
-
-class SaviSettings(EncoderSettings):
-    features: None = None  # it reads pixels
-    savi: SaviConfig
-    train: TrainConfig
-
-    @property
-    def clip_span(self) -> int:
-        return self.savi.clip_frames
-
-    def layout(self, size: tuple[int, int]) -> SlotLayout:
-        return SlotLayout(self.savi.num_slots, self.savi.slot_dim)
 
 
 def variance_kl(log_variance: Tensor) -> Tensor:

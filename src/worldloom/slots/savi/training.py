@@ -3,7 +3,8 @@
 import torch
 
 from worldloom.slots.encoder import Fitting
-from worldloom.slots.savi.encoder import Savi, SaviSettings
+from worldloom.slots.savi.config import SaviSettings
+from worldloom.slots.savi.encoder import Savi
 from worldloom.store.sequences import Joined
 from worldloom.training.loop import Run
 from worldloom.training.windows import split_windows

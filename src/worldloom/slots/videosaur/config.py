@@ -2,15 +2,43 @@
 
 from typing import Self
 
-from pydantic import model_validator
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
 
-from worldloom.slots.features import FeatureConfig
+from worldloom.pipeline.params import Section
+from worldloom.slots.feature_config import FeatureConfig
 from worldloom.slots.geometry import GEOMETRY
 from worldloom.slots.layout import EncoderSettings, SlotLayout
-from worldloom.slots.poses import POSE
-from worldloom.slots.refined.config import GeometryConfig, PosesConfig
-from worldloom.slots.videosaur.model import VideoSaurConfig
+from worldloom.slots.refined.config import POSE, GeometryConfig, PosesConfig
 from worldloom.training.config import TrainConfig
+
+HEADS = 4
+
+
+class DuplicateConfig(Section):
+    similarity: float = Field(gt=0, lt=1)
+    distance: PositiveFloat  # in frame widths
+
+
+class VideoSaurConfig(Section):
+    num_slots: int = Field(ge=2, le=255)
+    slot_dim: int = Field(gt=0, multiple_of=HEADS)
+    clip_frames: int = Field(ge=2)
+    first_iterations: PositiveInt
+    iterations: PositiveInt
+    mixer_blocks: NonNegativeInt
+    decoder_widths: list[PositiveInt]
+    similarity_weight: NonNegativeFloat
+    temperature: PositiveFloat
+    clustering_start: bool
+    drop_duplicates: DuplicateConfig | None
+    relink_cosine: float | None = Field(gt=-1, lt=1)
 
 
 class VideoSaurSettings(EncoderSettings):

@@ -4,15 +4,9 @@ With more slots than objects, the spare ones split objects between them and then
 """
 
 import torch
-from pydantic import Field, PositiveFloat
 from torch import Tensor
 
-from worldloom.pipeline.params import Section
-
-
-class DuplicateConfig(Section):
-    similarity: float = Field(gt=0, lt=1)
-    distance: PositiveFloat  # in frame widths
+from worldloom.slots.videosaur.config import DuplicateConfig
 
 
 def distinct_slots(

@@ -11,7 +11,8 @@ from worldloom.pipeline.params import Section
 from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.features import PatchFeatures, PatchFeaturesConfig
 from worldloom.slots.slot_attention import largest_share
-from worldloom.slots.videosaur.model import VideoSaur, VideoSaurConfig
+from worldloom.slots.videosaur.config import VideoSaurConfig
+from worldloom.slots.videosaur.model import VideoSaur
 from worldloom.slots.videosaur.relinking import relink
 from worldloom.store.episodes import Frames, require_frames
 

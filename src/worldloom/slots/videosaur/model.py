@@ -2,36 +2,18 @@
 
 import torch
 import torch.nn.functional as F
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.nn.config import TransformerConfig
 from worldloom.nn.layers import Block, mlp
 from worldloom.nn.whole_batch import normal
-from worldloom.pipeline.params import Section
 from worldloom.slots.slot_attention import SWITCHED_OFF, SlotAttention, fourier_code
-from worldloom.slots.videosaur.duplicate_slots import DuplicateConfig, distinct_slots
+from worldloom.slots.videosaur.config import HEADS, VideoSaurConfig
+from worldloom.slots.videosaur.duplicate_slots import distinct_slots
 
-HEADS = 4
 
-
-class VideoSaurConfig(Section):
-    num_slots: int = Field(ge=2, le=255)
-    slot_dim: int = Field(gt=0, multiple_of=HEADS)
-    clip_frames: int = Field(ge=2)
-    first_iterations: PositiveInt
-    iterations: PositiveInt
-    mixer_blocks: NonNegativeInt
-    decoder_widths: list[PositiveInt]
-    similarity_weight: NonNegativeFloat
-    temperature: PositiveFloat
-    clustering_start: bool
-    drop_duplicates: DuplicateConfig | None
-    relink_cosine: float | None = Field(gt=-1, lt=1)
-
-    def block(self) -> Block:
-        width = self.slot_dim
-        return Block(TransformerConfig(layers=1, width=width, heads=HEADS, mlp_dim=4 * width))
+def _block(width: int) -> Block:
+    return Block(TransformerConfig(layers=1, width=width, heads=HEADS, mlp_dim=4 * width))
 
 
 def similarity_targets(affinity: Tensor, temperature: float) -> Tensor:
@@ -52,7 +34,7 @@ class MixerDecoder(nn.Module):
         super().__init__()
         width = config.slot_dim
         self.positions = nn.Parameter(torch.randn(patches, width) * width**-0.5)
-        self.blocks = nn.ModuleList(config.block() for _ in range(config.mixer_blocks))
+        self.blocks = nn.ModuleList(_block(config.slot_dim) for _ in range(config.mixer_blocks))
         self.slot_norm = nn.LayerNorm(width)
         self.patch_norm = nn.LayerNorm(width)
         self.query, self.key = (nn.Linear(width, width, bias=False) for _ in range(2))
@@ -86,7 +68,7 @@ class VideoSaur(nn.Module):
         self.initial_mean = nn.Parameter(torch.zeros(width))
         self.initial_log_std = nn.Parameter(torch.full((width,), width**-0.5).log())
         self.attention = SlotAttention(width)
-        self.transition = config.block()
+        self.transition = _block(config.slot_dim)
         self.decoder = MixerDecoder(config, grid**2, feature_dim + grid**2)
         if config.clustering_start:
             self._start_as_clustering()
