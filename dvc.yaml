@@ -1,4 +1,5 @@
 # The graph. A stage lists its command, the params and files that it reads, and what it writes.
+# `stages/run.py reason/data` runs stages/reason/data.py.
 stages:
   # Runs every time, and fingerprints the code of each stage, arm and encoder. A stage depends on its
   # files under data/code, so it reruns when code that it uses changes, and not for a comment.
@@ -9,26 +10,26 @@ stages:
 
   # ---- reason: C-JEPA on object slots, then question answering
 
+  # It depends on the file: as `params`, every value would go into dvc.lock, which DVC is slow to rewrite.
   reason_params:
-    cmd: PYTHONPATH=src python stages/reason/params.py
-    params: [params.yaml: ]
-    deps: [data/code/reason_params, data/code/trainers/reason]
+    cmd: PYTHONPATH=src python stages/run.py reason/params
+    deps: [data/code/reason_params, data/code/trainers/reason, params.yaml]
     outs: [data/reason/params_checked.json]
 
   reason_data:
-    cmd: PYTHONPATH=src python stages/reason/data.py
+    cmd: PYTHONPATH=src python stages/run.py reason/data
     params: [seed, reason.source, reason.world]
     deps: [data/code/reason_data, data/reason/params_checked.json]
     outs: [data/reason/world]
 
   reason_decode:
-    cmd: PYTHONPATH=src python stages/reason/decode.py
+    cmd: PYTHONPATH=src python stages/run.py reason/decode
     params: [seed, split, video, reason.source, reason.decode]
     deps: [data/code/reason_decode, data/reason/params_checked.json, "${reason.source}"]
     outs: [data/reason/decoded]
 
   reason_feature_params:
-    cmd: PYTHONPATH=src python stages/encoders/feature_params.py reason
+    cmd: PYTHONPATH=src python stages/run.py encoders/feature_params reason
     params: [reason.encoders]
     deps: [data/code/reason_feature_params, data/reason/params_checked.json]
     outs: [data/reason/feature_params]
@@ -36,7 +37,7 @@ stages:
   reason_features:
     foreach: ${reason.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/encoders/features.py reason ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoders/features reason ${key}
       params: [seed, hardware]
       deps: [data/code/reason_features, data/reason/decoded/episodes, "data/reason/feature_params/${key}.json"]
       outs: ["data/reason/features/${key}"]
@@ -44,7 +45,7 @@ stages:
   reason_encoder:
     foreach: ${reason.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/encoders/fit.py reason ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoders/fit reason ${key}
       params: [seed, hardware, "reason.encoders.${key}"]
       deps: [data/code/reason_encoder, "data/code/trainers/reason/encoders/${key}", data/reason/decoded/episodes,
         "data/reason/features/${key}"]
@@ -54,7 +55,7 @@ stages:
   reason_slots:
     foreach: ${reason.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/encoders/slots.py reason ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoders/slots reason ${key}
       params: [hardware]
       deps: [data/code/reason_slots, "data/code/models/reason/encoders/${key}", data/reason/decoded/episodes,
         data/reason/decoded/annotations, "data/reason/encoders/${key}"]
@@ -63,7 +64,7 @@ stages:
   reason_grade:
     foreach: ${reason.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/reason/grade.py ${key}
+      cmd: PYTHONPATH=src python stages/run.py reason/grade ${key}
       params: [hardware]
       deps: [data/code/reason_grade, "data/code/models/reason/encoders/${key}", data/reason/decoded/truth,
         "data/reason/encoders/${key}", "data/reason/slots/${key}"]
@@ -72,7 +73,7 @@ stages:
   reason_published:
     foreach: ${reason.published_slots}
     do:
-      cmd: PYTHONPATH=src python stages/reason/published.py ${key}
+      cmd: PYTHONPATH=src python stages/run.py reason/published ${key}
       params: ["reason.published_slots.${key}"]
       deps: [data/code/reason_published, data/reason/decoded/episodes, "${item}"]
       outs: ["data/reason/slots/${key}", "data/reason/encoders/${key}", "data/reason/grades/${key}.parquet",
@@ -81,7 +82,7 @@ stages:
   reason_probes:
     foreach: ${reason.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/reason/probes.py ${key}
+      cmd: PYTHONPATH=src python stages/run.py reason/probes ${key}
       params: [seed, hardware, reason.vqa]
       deps: [data/code/reason_probes, data/reason/decoded/questions, data/reason/decoded/annotations,
         "data/reason/slots/${key}"]
@@ -93,14 +94,14 @@ stages:
   reason_arm:
     foreach: ${reason.arms}
     do:
-      cmd: PYTHONPATH=src python stages/reason/arm.py ${key}
+      cmd: PYTHONPATH=src python stages/run.py reason/arm ${key}
       params: [mask, reason.encoder, reason.predictor, reason.train, "reason.arms.${key}"]
       deps: [data/code/reason_arm, data/reason/slots, data/reason/grades, data/reason/objects, data/reason/probes]
       outs: ["data/reason/arms/${key}.json", "data/reason/inputs/${key}"]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
-    cmd: PYTHONPATH=src python stages/reason/train.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py reason/train ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/reason_train, "data/code/trainers/reason/arms/${item.arm}", "data/reason/arms/${item.arm}.json"]
     outs: ["data/reason/predictors/${item.arm}-${item.seed}"]
@@ -108,7 +109,7 @@ stages:
 
   reason_rollout:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
-    cmd: PYTHONPATH=src python stages/reason/rollout.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py reason/rollout ${item.arm} ${item.seed}
     params: [hardware, reason.rollout]
     deps: [data/code/reason_rollout, "data/code/models/reason/arms/${item.arm}", data/reason/decoded/questions,
       "data/reason/inputs/${item.arm}/objects.json", "data/reason/arms/${item.arm}.json",
@@ -117,7 +118,7 @@ stages:
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
-    cmd: PYTHONPATH=src python stages/reason/vqa.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py reason/vqa ${item.arm} ${item.seed}
     params: [hardware, reason.vqa]
     deps: [data/code/reason_vqa, "data/code/models/reason/arms/${item.arm}", data/reason/decoded/questions,
       "data/reason/arms/${item.arm}.json", "data/reason/inputs/${item.arm}/probes.json",
@@ -127,7 +128,7 @@ stages:
 
   reason_vqa_control:
     matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
-    cmd: PYTHONPATH=src python stages/reason/vqa.py ${item.control} ${item.seed} ${reason.encoder}
+    cmd: PYTHONPATH=src python stages/run.py reason/vqa ${item.control} ${item.seed} ${reason.encoder}
     params: [hardware, reason.vqa]
     deps: [data/code/reason_vqa_control, data/reason/decoded/questions, "data/reason/slots/${reason.encoder}",
       "data/reason/grades/${reason.encoder}.parquet", "data/reason/probes/${reason.encoder}"]
@@ -135,7 +136,7 @@ stages:
     plots: ["reports/reason/curves/vqa/${item.control}-${item.seed}/plots/metrics": {x: step}]
 
   reason_eval:
-    cmd: PYTHONPATH=src python stages/reason/eval.py
+    cmd: PYTHONPATH=src python stages/run.py reason/eval
     params: [reason.arms, reason.seeds]
     deps: [data/code/reason_eval, data/reason/decoded/questions, data/reason/grades, data/reason/arms,
       data/reason/rollouts, data/reason/vqa]
@@ -144,7 +145,7 @@ stages:
     metrics: [reports/reason/metrics.json]
 
   reason_report:
-    cmd: PYTHONPATH=src python stages/reason/report.py
+    cmd: PYTHONPATH=src python stages/run.py reason/report
     params: [preset, reason.arms, reason.seeds, reason.report_videos]
     deps: [data/code/reason_report, data/code/models/reason, data/reason/decoded, data/reason/encoders,
       data/reason/slots, data/reason/grades, data/reason/arms, data/reason/objects, data/reason/predictors,
@@ -155,31 +156,31 @@ stages:
   # ---- plan: C-JEPA with actions, then planning in Push-T
 
   plan_params:
-    cmd: PYTHONPATH=src python stages/plan/params.py
+    cmd: PYTHONPATH=src python stages/run.py plan/params
     params: [params.yaml: ]
     deps: [data/code/plan_params, data/code/trainers/plan, data/code/own_task]
     outs: [data/plan/params_checked.json, data/plan/task.json]
 
   plan_data:
-    cmd: PYTHONPATH=src python stages/plan/data.py
+    cmd: PYTHONPATH=src python stages/run.py plan/data
     params: [seed, plan.source, plan.world]
     deps: [data/code/plan_data, data/plan/params_checked.json, data/plan/task.json]
     outs: [data/plan/world]
 
   plan_decode:
-    cmd: PYTHONPATH=src python stages/plan/decode.py
+    cmd: PYTHONPATH=src python stages/run.py plan/decode
     params: [seed, split, video, plan.source, plan.decode]
     deps: [data/code/plan_decode, data/plan/params_checked.json, data/plan/task.json, "${plan.source}"]
     outs: [data/plan/decoded]
 
   plan_goals:
-    cmd: PYTHONPATH=src python stages/plan/goals.py
+    cmd: PYTHONPATH=src python stages/run.py plan/goals
     params: [seed, plan.goals]
     deps: [data/code/plan_goals, data/plan/task.json, data/plan/decoded/truth]
     outs: [data/plan/goals]
 
   plan_feature_params:
-    cmd: PYTHONPATH=src python stages/encoders/feature_params.py plan
+    cmd: PYTHONPATH=src python stages/run.py encoders/feature_params plan
     params: [plan.encoders]
     deps: [data/code/plan_feature_params, data/plan/params_checked.json]
     outs: [data/plan/feature_params]
@@ -187,7 +188,7 @@ stages:
   plan_features:
     foreach: ${plan.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/encoders/features.py plan ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoders/features plan ${key}
       params: [seed, hardware]
       deps: [data/code/plan_features, data/plan/decoded, "data/plan/feature_params/${key}.json"]
       outs: ["data/plan/features/${key}"]
@@ -195,7 +196,7 @@ stages:
   plan_encoder:
     foreach: ${plan.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/encoders/fit.py plan ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoders/fit plan ${key}
       params: [seed, hardware, "plan.encoders.${key}"]
       deps: [data/code/plan_encoder, "data/code/trainers/plan/encoders/${key}", data/plan/decoded,
         "data/plan/features/${key}"]
@@ -205,35 +206,35 @@ stages:
   plan_slots:
     foreach: ${plan.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/encoders/slots.py plan ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoders/slots plan ${key}
       params: [hardware]
       deps: [data/code/plan_slots, "data/code/models/plan/encoders/${key}", data/plan/decoded,
         "data/plan/encoders/${key}"]
       outs: ["data/plan/slots/${key}"]
 
   plan_state:
-    cmd: PYTHONPATH=src python stages/plan/state.py
+    cmd: PYTHONPATH=src python stages/run.py plan/state
     deps: [data/code/plan_state, data/plan/task.json, data/plan/decoded/truth]
     outs: [data/plan/slots/state]
 
   plan_grade:
     foreach: ${plan.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/plan/grade.py ${key}
+      cmd: PYTHONPATH=src python stages/run.py plan/grade ${key}
       params: [hardware]
       deps: [data/code/plan_grade, data/plan/task.json, "data/code/models/plan/encoders/${key}", data/plan/decoded,
         "data/plan/encoders/${key}", "data/plan/slots/${key}"]
       outs: ["data/plan/grades/${key}.parquet"]
 
   plan_arm:
-    cmd: PYTHONPATH=src python stages/plan/arm.py
+    cmd: PYTHONPATH=src python stages/run.py plan/arm
     params: [mask, plan.encoder, plan.predictor, plan.train, plan.planner, plan.arms]
     deps: [data/code/plan_arm, data/plan/decoded/controls, data/plan/slots, data/plan/grades]
     outs: [data/plan/arms]
 
   plan_train:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
-    cmd: PYTHONPATH=src python stages/plan/train.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py plan/train ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/plan_train, "data/code/trainers/plan/arms/${item.arm}", data/plan/decoded/controls,
       "data/plan/arms/${item.arm}.json"]
@@ -242,7 +243,7 @@ stages:
 
   plan_trials:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
-    cmd: PYTHONPATH=src python stages/plan/trials.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py plan/trials ${item.arm} ${item.seed}
     params: [hardware, plan.decode.size, plan.budget, plan.efforts]
     deps: [data/code/plan_trials, data/plan/task.json, "data/code/models/plan/arms/${item.arm}", data/plan/goals,
       "data/plan/arms/${item.arm}.json", "data/plan/arms/${item.arm}.planner.json",
@@ -252,20 +253,20 @@ stages:
   plan_floors:
     foreach: ${plan.seeds}
     do:
-      cmd: PYTHONPATH=src python stages/plan/floors.py ${item}
+      cmd: PYTHONPATH=src python stages/run.py plan/floors ${item}
       params: [plan.budget]
       deps: [data/code/plan_floors, data/plan/task.json, data/plan/goals, data/plan/decoded/controls]
       outs: ["data/plan/trials/random-${item}", "data/plan/trials/no_action-${item}"]
 
   plan_eval:
-    cmd: PYTHONPATH=src python stages/plan/eval.py
+    cmd: PYTHONPATH=src python stages/run.py plan/eval
     params: [plan.arms, plan.seeds]
     deps: [data/code/plan_eval, data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials]
     outs: [reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
     metrics: [reports/plan/metrics.json]
 
   plan_report:
-    cmd: PYTHONPATH=src python stages/plan/report.py
+    cmd: PYTHONPATH=src python stages/run.py plan/report
     params: [preset, plan.arms, plan.seeds, plan.report_videos]
     deps: [data/code/plan_report, data/plan/task.json, data/code/models/plan/encoders, data/plan/world, data/plan/decoded,
       data/plan/goals, data/plan/encoders, data/plan/slots, data/plan/grades, data/plan/arms, data/plan/trials,
@@ -275,13 +276,12 @@ stages:
   # ---- cdlam: latent actions and a video world model, then FDCE
 
   cdlam_params:
-    cmd: PYTHONPATH=src python stages/cdlam/params.py
-    params: [params.yaml: ]
-    deps: [data/code/cdlam_params, data/code/trainers/cdlam]
+    cmd: PYTHONPATH=src python stages/run.py cdlam/params
+    deps: [data/code/cdlam_params, data/code/trainers/cdlam, params.yaml]
     outs: [data/cdlam/params_checked.json]
 
   cdlam_data:
-    cmd: PYTHONPATH=src python stages/cdlam/data.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/data
     params: [seed, cdlam.sources, cdlam.world]
     deps: [data/code/cdlam_data, data/cdlam/params_checked.json]
     outs: [data/cdlam/world]
@@ -289,31 +289,31 @@ stages:
   cdlam_decode:
     foreach: ${cdlam.sources}
     do:
-      cmd: PYTHONPATH=src python stages/cdlam/decode.py ${key}
+      cmd: PYTHONPATH=src python stages/run.py cdlam/decode ${key}
       params: [seed, split, video, "cdlam.sources.${key}", cdlam.read, cdlam.decode]
       deps: [data/code/cdlam_decode, data/cdlam/params_checked.json, "${item}"]
       outs: ["data/cdlam/decoded/${key}"]
 
   cdlam_gather:
-    cmd: PYTHONPATH=src python stages/cdlam/gather.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/gather
     params: [cdlam.sources, cdlam.frame_size, cdlam.actions]
     deps: [data/code/cdlam_gather, data/cdlam/decoded]
     outs: [data/cdlam/videos]
 
   cdlam_masks:
-    cmd: PYTHONPATH=src python stages/cdlam/masks.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/masks
     params: [seed, hardware, cdlam.sources, cdlam.frame_size, cdlam.masks]
     deps: [data/code/cdlam_masks, data/cdlam/decoded]
     outs: [data/cdlam/masks]
 
   cdlam_verbs:
-    cmd: PYTHONPATH=src python stages/cdlam/verbs.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/verbs
     params: [cdlam.verbs]
     deps: [data/code/cdlam_verbs, data/cdlam/videos]
     outs: [data/cdlam/verbs]
 
   cdlam_clips:
-    cmd: PYTHONPATH=src python stages/cdlam/clips.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/clips
     params: [seed, cdlam.sources, cdlam.eval]
     deps: [data/code/cdlam_clips, data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs]
     outs: [data/cdlam/clips]
@@ -321,21 +321,21 @@ stages:
   cdlam_pretrain:
     foreach: ${cdlam.seeds}
     do:
-      cmd: PYTHONPATH=src python stages/cdlam/pretrain.py ${item}
+      cmd: PYTHONPATH=src python stages/run.py cdlam/pretrain ${item}
       params: [hardware, cdlam.pretrain.lam, cdlam.pretrain.acwm]
       deps: [data/code/cdlam_pretrain, data/cdlam/videos]
       outs: ["data/cdlam/pretrained/${item}"]
       plots: ["reports/cdlam/curves/pretrain_lam/${item}/plots/metrics": {x: step}, "reports/cdlam/curves/pretrain_acwm/${item}/plots/metrics": {x: step}]
 
   cdlam_arm:
-    cmd: PYTHONPATH=src python stages/cdlam/arm.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/arm
     params: [cdlam.arms, cdlam.lam, cdlam.acwm, cdlam.bridge, cdlam.adapt, cdlam.curve, cdlam.pretrain.acwm]
     deps: [data/code/cdlam_arm, data/cdlam/params_checked.json]
     outs: [data/cdlam/arms]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/lam.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/lam ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/cdlam_lam, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
       "data/cdlam/pretrained/${item.seed}/lam", "data/cdlam/arms/${item.arm}/lam.json"]
@@ -344,21 +344,21 @@ stages:
 
   cdlam_audit:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/audit.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/audit ${item.arm} ${item.seed}
     params: [hardware, cdlam.audit]
     deps: [data/code/cdlam_audit, data/cdlam/videos, data/cdlam/verbs, "data/cdlam/lams/${item.arm}-${item.seed}"]
     outs: ["data/cdlam/audits/${item.arm}-${item.seed}"]
 
   cdlam_latents:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/latents.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/latents ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/cdlam_latents, data/cdlam/videos, "data/cdlam/lams/${item.arm}-${item.seed}"]
     outs: ["data/cdlam/latents/${item.arm}-${item.seed}"]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/acwm.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/acwm ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/cdlam_acwm, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
       "data/cdlam/pretrained/${item.seed}", "data/cdlam/arms/${item.arm}/pretrain_acwm.json",
@@ -368,7 +368,7 @@ stages:
 
   cdlam_bridge:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/bridge.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/bridge ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/cdlam_bridge, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
       "data/cdlam/pretrained/${item.seed}/latents", "data/cdlam/arms/${item.arm}/bridge.json"]
@@ -377,7 +377,7 @@ stages:
 
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/adapt.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/adapt ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/cdlam_adapt, data/cdlam/videos, "data/cdlam/acwms/${item.arm}-${item.seed}",
       "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/adapt.json",
@@ -387,7 +387,7 @@ stages:
 
   cdlam_rollout:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/rollout.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/rollout ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/cdlam_rollout, "data/code/models/cdlam/arms/${item.arm}", data/cdlam/videos,
       "data/cdlam/arms/${item.arm}/system.json", data/cdlam/clips, "data/cdlam/latents/${item.arm}-${item.seed}",
@@ -397,14 +397,14 @@ stages:
 
   cdlam_fdce:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/fdce.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/fdce ${item.arm} ${item.seed}
     params: [hardware, cdlam.eval.lpips]
     deps: [data/code/cdlam_fdce, data/cdlam/clips, "data/cdlam/rollouts/${item.arm}-${item.seed}"]
     outs: ["data/cdlam/scores/${item.arm}-${item.seed}"]
 
   cdlam_policies:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/cdlam/policies.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py cdlam/policies ${item.arm} ${item.seed}
     params: [seed, hardware, cdlam.sources, cdlam.actions.kind, cdlam.world, cdlam.eval.frames, cdlam.eval.policy_scenes]
     deps: [data/code/cdlam_policies, "data/code/models/cdlam/arms/${item.arm}", data/cdlam/videos,
       "data/cdlam/arms/${item.arm}/system.json", "data/cdlam/bridges/${item.arm}-${item.seed}",
@@ -412,7 +412,7 @@ stages:
     outs: ["data/cdlam/policies/${item.arm}-${item.seed}"]
 
   cdlam_eval:
-    cmd: PYTHONPATH=src python stages/cdlam/eval.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/eval
     params: [cdlam.arms, cdlam.seeds]
     deps: [data/code/cdlam_eval, data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores,
       data/cdlam/lams, data/cdlam/adapted, data/cdlam/policies]
@@ -420,7 +420,7 @@ stages:
     metrics: [reports/cdlam/metrics.json]
 
   cdlam_report:
-    cmd: PYTHONPATH=src python stages/cdlam/report.py
+    cmd: PYTHONPATH=src python stages/run.py cdlam/report
     params: [preset, cdlam.arms, cdlam.seeds, cdlam.audit.shift_pixels, cdlam.report_videos]
     deps: [data/code/cdlam_report, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips,
       data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies, data/cdlam/pretrained, data/cdlam/lams,
@@ -431,26 +431,25 @@ stages:
   # ---- prm: latent dynamics on Atari
 
   prm_params:
-    cmd: PYTHONPATH=src python stages/prm/params.py
-    params: [params.yaml: ]
-    deps: [data/code/prm_params, data/code/trainers/prm]
+    cmd: PYTHONPATH=src python stages/run.py prm/params
+    deps: [data/code/prm_params, data/code/trainers/prm, params.yaml]
     outs: [data/prm/params_checked.json]
 
   prm_data:
-    cmd: PYTHONPATH=src python stages/prm/data.py
+    cmd: PYTHONPATH=src python stages/run.py prm/data
     params: [seed, prm.games, prm.play]
     deps: [data/code/prm_data, data/prm/params_checked.json]
     outs: [data/prm/play]
 
   prm_arm:
-    cmd: PYTHONPATH=src python stages/prm/arm.py
+    cmd: PYTHONPATH=src python stages/run.py prm/arm
     params: [prm.arms, prm.model, prm.rssm, prm.train, prm.refit]
     deps: [data/code/prm_arm, data/prm/params_checked.json]
     outs: [data/prm/arms]
 
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
-    cmd: PYTHONPATH=src python stages/prm/train.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py prm/train ${item.arm} ${item.seed}
     params: [hardware]
     deps: [data/code/prm_train, "data/code/trainers/prm/arms/${item.arm}", data/prm/play,
       "data/prm/arms/${item.arm}.json"]
@@ -459,7 +458,7 @@ stages:
 
   prm_decoder:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
-    cmd: PYTHONPATH=src python stages/prm/decoder.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py prm/decoder ${item.arm} ${item.seed}
     params: [hardware, prm.decoder]
     deps: [data/code/prm_decoder, data/prm/play, "data/prm/models/${item.arm}-${item.seed}"]
     outs: ["data/prm/decoders/${item.arm}-${item.seed}"]
@@ -467,23 +466,31 @@ stages:
 
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
-    cmd: PYTHONPATH=src python stages/prm/rollout.py ${item.arm} ${item.seed}
+    cmd: PYTHONPATH=src python stages/run.py prm/rollout ${item.arm} ${item.seed}
     params: [hardware, prm.eval]
     deps: [data/code/prm_rollout, data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
       "data/prm/decoders/${item.arm}-${item.seed}"]
     outs: ["data/prm/rollouts/${item.arm}-${item.seed}"]
 
+  prm_adapt:
+    matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
+    cmd: PYTHONPATH=src python stages/run.py prm/adapt ${item.arm} ${item.seed}
+    params: [hardware]
+    deps: [data/code/prm_adapt, data/prm/play, "data/prm/arms/${item.arm}.adapt.json",
+      "data/prm/models/${item.arm}-${item.seed}"]
+    outs: ["data/prm/adapted/${item.arm}-${item.seed}"]
+
   prm_eval:
-    cmd: PYTHONPATH=src python stages/prm/eval.py
+    cmd: PYTHONPATH=src python stages/run.py prm/eval
     params: [prm.arms, prm.seeds]
-    deps: [data/code/prm_eval, data/prm/rollouts]
+    deps: [data/code/prm_eval, data/prm/rollouts, data/prm/adapted]
     outs: [reports/prm/results.parquet, reports/prm/claims.json, reports/prm/claims_left_out.json, reports/prm/horizon.csv]
     metrics: [reports/prm/metrics.json]
 
   prm_report:
-    cmd: PYTHONPATH=src python stages/prm/report.py
+    cmd: PYTHONPATH=src python stages/run.py prm/report
     params: [preset, prm.arms, prm.seeds]
-    deps: [data/code/prm_report, data/prm/rollouts, data/prm/models, reports/prm/claims.json,
+    deps: [data/code/prm_report, data/prm/rollouts, data/prm/adapted, data/prm/models, reports/prm/claims.json,
       reports/prm/claims_left_out.json]
     outs: [reports/prm/index.html]
 
@@ -492,14 +499,14 @@ stages:
   study:
     foreach: ${studies}
     do:
-      cmd: PYTHONPATH=src python stages/study.py ${key} ${item}
+      cmd: PYTHONPATH=src python stages/run.py study ${key} ${item}
       params: [preset]
       deps: [data/code/study, "reports/${item}/index.html", "reports/${item}/metrics.json",
         "reports/${item}/claims.json", "reports/${item}/results.parquet"]
       outs: ["reports/studies/${key}"]
 
   report:
-    cmd: PYTHONPATH=src python stages/report.py
+    cmd: PYTHONPATH=src python stages/run.py report
     params: [preset, studies]
     deps: [data/code/report, reports/prm/index.html, reports/prm/claims.json, reports/prm/claims_left_out.json,
       reports/reason/index.html, reports/reason/claims.json, reports/reason/claims_left_out.json,

@@ -369,11 +369,12 @@ cdlam:
 
 prm:
   games:  # Gymnasium ids, of any environment with images and discrete actions
-    known: [ALE/Alien-v5, ALE/Jamesbond-v5, ALE/Boxing-v5, ALE/Breakout-v5]  # trained on, and scored
-    other: [ALE/Pong-v5, ALE/Seaquest-v5, ALE/Bowling-v5, ALE/Skiing-v5]  # only trained on
+    known: [ALE/Alien-v5, ALE/Bowling-v5, ALE/Boxing-v5, ALE/Breakout-v5,  # trained on, and scored
+      ALE/Jamesbond-v5, ALE/Pong-v5, ALE/Seaquest-v5, ALE/Skiing-v5]
+    other: []  # only trained on
     unseen: [ALE/MsPacman-v5, ALE/Riverraid-v5, ALE/Kangaroo-v5, ALE/ChopperCommand-v5]  # only scored
   seeds: [0]
-  arms:  # each may override system (prm or rssm), model, rssm, train and refit
+  arms:  # each may override system (prm or rssm), model, rssm, train and refit, and add adapt
     prm_stable: {}
     prm:  # as published
       model:

@@ -11,41 +11,26 @@ import time
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-import numpy as np
-import torch
 from ruamel.yaml import YAML
 
 from worldloom.pipeline.params import overlaid, param
-from worldloom.prm.collapse import health
 from worldloom.prm.config import Arm
-from worldloom.prm.losses import cosine_error
+from worldloom.prm.few_steps import few_step_errors
 from worldloom.prm.model import Prm
 from worldloom.prm.play import episodes_by_game
 from worldloom.prm.training import train_prm
 from worldloom.recipes.prm import paths
-from worldloom.recipes.prm.results import FLOOR_STEP
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
 
-@torch.no_grad()
 def validation_scores(prm: Prm, play: SequenceStore) -> str:
-    latents = {}
-    errors = []
-    for game, names in episodes_by_game(play, "validation").items():
-        videos = [prm.encode(frames) for frames in play.read_many(names, "frames")]
-        latents[game] = torch.cat(videos).numpy()
-        for states, taken in zip(videos, play.read_many(names, "actions"), strict=True):
-            actions = torch.from_numpy(taken).flatten().long().unfold(0, FLOOR_STEP, 1)[:-1]
-            first = states[:-FLOOR_STEP]
-            guesses = (prm.imagine(first, own)[:, -1] for own in (actions, actions.flip(0)))
-            errors.append(
-                [float(cosine_error(g, states[FLOOR_STEP:]).mean()) for g in (*guesses, first)]
-            )
-    model, shuffled, copy = np.mean(errors, 0)
-    found = health(latents)
+    validation = episodes_by_game(play, "validation")
+    games = {game: validation[game] for game in episodes_by_game(play, "train")}
+    errors, found = few_step_errors(prm, play, games)
+    model, shuffled, copy = errors[["model", "shuffled", "copy"]].mean()
     return (
         f"spread {found.spread:.3f}, rank {found.effective_rank:.1f}, within games "
         f"{found.within_game_share:.3f}{', COLLAPSED' * found.collapsed}; error over copying's "

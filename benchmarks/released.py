@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tarfile
+import time
 from pathlib import Path
 
 RELEASE = "2fde451"
@@ -12,7 +13,7 @@ CHECKOUT = Path(__file__).parents[1]
 
 
 def released_source(scratch: Path) -> Path:
-    archive = subprocess.check_output(["git", "archive", RELEASE, "src"], cwd=CHECKOUT)
+    archive = subprocess.check_output(["git", "archive", RELEASE], cwd=CHECKOUT)
     with tarfile.open(fileobj=io.BytesIO(archive)) as files:
         files.extractall(scratch, filter="data")
     return scratch / "src"
@@ -30,3 +31,25 @@ def command_seconds(source: Path, *arguments: object) -> float:
         stderr=subprocess.DEVNULL,
     )
     return float(printed.splitlines()[-1])
+
+
+def toy_graph_seconds(source: Path, project: Path) -> tuple[float, float]:
+    """Of `dvc repro` in a new toy project from this source, and then with nothing to do."""
+    variables = os.environ | {
+        "PYTHONPATH": str(source),
+        "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
+        "DVC_SITE_CACHE_DIR": str(project.with_suffix(".site")),
+    }
+
+    def timed(*command: object) -> float:
+        began = time.perf_counter()
+        done = subprocess.run(
+            list(map(str, command)), cwd=project, env=variables, capture_output=True, text=True
+        )
+        if done.returncode:
+            sys.exit(done.stderr[-2000:])
+        return time.perf_counter() - began
+
+    project.mkdir()
+    timed("worldloom", "init", ".", "--preset", "toy")
+    return timed("dvc", "repro"), timed("dvc", "repro")

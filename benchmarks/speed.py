@@ -304,6 +304,19 @@ def bench_fdce() -> Figures:
     return {"ratio": baseline / ours, "baseline_seconds_a_frame": baseline, "seconds_a_frame": ours}
 
 
+def bench_toy_graph() -> Figures:
+    """Each side builds its own toy preset, and ours has more stages."""
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        baseline = released.toy_graph_seconds(released.released_source(folder), folder / "theirs")
+        ours = released.toy_graph_seconds(released.CHECKOUT / "src", folder / "ours")
+    return {
+        "ratio": baseline[0] / ours[0],
+        "baseline_seconds": baseline[0], "seconds": ours[0],
+        "baseline_idle_seconds": baseline[1], "idle_seconds": ours[1],
+    }  # fmt: skip
+
+
 BENCHES = {
     "plan": bench_plan,
     "plan_search": bench_plan_search,
@@ -312,6 +325,7 @@ BENCHES = {
     "masks": bench_masks,
     "loader": bench_loader,
     "fdce": bench_fdce,
+    "toy_graph": bench_toy_graph,
 }
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Resolve each arm. DVC retrains an arm only if its file changes."""
+"""Resolve each arm. DVC retrains an arm only if its file changes, and not for its `adapt`."""
 
 from worldloom.pipeline.params import PARAMS_FILE, param, read_yaml
 from worldloom.pipeline.stage import run
@@ -11,7 +11,8 @@ def main() -> None:
     with staged(paths.ARMS) as folder:
         for name in param("prm.arms", dict):
             arm = resolve_arm(read_yaml(PARAMS_FILE), name)
-            write_json(folder / f"{name}.json", arm.model_dump())
+            write_json(folder / f"{name}.json", arm.model_dump(exclude={"adapt"}))
+            write_json(folder / f"{name}.adapt.json", arm.model_dump()["adapt"])
 
 
 if __name__ == "__main__":

@@ -3,17 +3,23 @@
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths
+from worldloom.recipes.prm.new_games import STARTS, NewGames
 from worldloom.recipes.prm.results import OpenLoop, judge_claims, metrics
 from worldloom.store.folders import write_json
 
 
 def main() -> None:
     found = OpenLoop(paths.ROLLOUTS, list(param("prm.arms", dict)), param("prm.seeds", list[int]))
-    judge_claims(found).write(paths.REPORTS)
+    claims = judge_claims(found)
+    figures = metrics(found)
+    if new := NewGames.read(paths.ADAPTED, found.arms, found.seeds).get(found.main):
+        new.add_claim(claims)
+        figures["episodes_needed"] = {start: new.episodes_needed(start) for start in STARTS}
+    claims.write(paths.REPORTS)
     found.write_results(paths.REPORTS / "results.parquet")
     known = found.steps(found.main, "mse", "step", "condition", group="known")
     known.pivot_table("mse", "step", "condition").to_csv(paths.REPORTS / "horizon.csv")
-    write_json(paths.REPORTS / "metrics.json", metrics(found))
+    write_json(paths.REPORTS / "metrics.json", figures)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.pages import write_report
 from worldloom.recipes.prm import paths, report
+from worldloom.recipes.prm.new_games import NewGames
 from worldloom.recipes.prm.results import OpenLoop
 from worldloom.report.training_data import seen_part
 
@@ -15,6 +16,8 @@ def main() -> None:
     best = report.strips_part(found, seeds[0])
     parts = [
         report.summary_part(found),
+        report.games_part(found),
+        *(new.part(arm) for arm, new in NewGames.read(paths.ADAPTED, arms, seeds).items()),
         report.latent_part(found),
         report.pixel_part(found),
         report.bound_part(found),

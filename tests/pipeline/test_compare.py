@@ -11,8 +11,7 @@ GRAPH = """
 stages:
   reason_params:
     cmd: mkdir -p data/reason && echo true > data/reason/params_checked.json
-    params: [params.yaml: ]
-    deps: [stage.py]
+    deps: [stage.py, params.yaml]
     outs: [data/reason/params_checked.json]
   reason_decode:
     cmd: python stage.py decode

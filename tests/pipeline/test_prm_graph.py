@@ -4,7 +4,7 @@ import re
 
 import pandas as pd
 import pytest
-from projects import dvc, read, run_example, set_params, toy_project
+from projects import dvc, ran, read, run_example, set_params, toy_project
 
 
 @pytest.fixture(scope="module")
@@ -23,9 +23,9 @@ def test_the_graph_ends_in_results_and_a_report(built):
     assert {"useful_horizon", "flattens_at"} <= set(metrics) & set(metrics["unseen"])
     results = pd.read_parquet(reports / "results.parquet")
     assert (len(results), len(results.model_changed_psnr[0])) == (2 * 4, 18)
-    assert ("COLLAPSED" in (reports / "index.html").read_text()) == metrics["arms"]["prm"][
-        "collapsed"
-    ]
+    page = (reports / "index.html").read_text()
+    for arm, own in (("prm_stable", metrics), ("prm", metrics["arms"]["prm"])):
+        assert (f">{arm} has COLLAPSED" in page) == own["collapsed"]
 
 
 def test_the_python_example_in_the_docs(built, monkeypatch):
@@ -33,8 +33,14 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
     assert run_example("prm.md")["frames"].shape == (16, 32, 32, 3)
 
 
-def test_the_rssm_is_compared_on_known_games(built):
-    set_params(built, {"studies": {"mine": "prm"}, "prm": {"arms": {"rssm": {"system": "rssm"}}}})
-    dvc(built, "repro", "study")
-    assert read(built / "reports/studies/mine/claims.json")[-1]["id"] == "prm.matches_rssm"
+def test_the_rssm_is_compared_on_known_games_and_a_model_learns_the_unseen_one(built):
+    adapt = {"episodes": [1], "train": {"steps": 2, "batch_size": 4, "lr": 1e-3}}
+    arms = {"rssm": {"system": "rssm"}, "prm_stable": {"adapt": adapt}}
+    set_params(built, {"studies": {"mine": "prm"}, "prm": {"arms": arms}})
+    stages = ran(dvc(built, "repro", "study"))
+    assert {stage for stage in stages if "prm_stable" in stage} == {"prm_adapt@prm_stable-0"}
+    claims = {claim["id"]: claim for claim in read(built / "reports/studies/mine/claims.json")}
+    assert "prm.rssm_beats_copy" in claims["prm.matches_rssm"]["needs"]
+    assert claims["prm.pretraining_helps"]["n"] == 2
     assert "unseen" not in read(built / "reports/prm/metrics.json")["arms"]["rssm"]
+    assert "Learning a new game" in (built / "reports/prm/index.html").read_text()

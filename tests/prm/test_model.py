@@ -7,8 +7,9 @@ import worldloom
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import FOLDER
+from worldloom.prm.adaptation import adaptation_errors
 from worldloom.prm.collapse import effective_rank, health
-from worldloom.prm.config import Arm
+from worldloom.prm.config import Adaptation, Arm
 from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.losses import cosine_error, vicreg_terms
 from worldloom.prm.model import Prm, SavedPrmConfig
@@ -156,6 +157,32 @@ def test_a_refit_improves_the_open_loop_and_leaves_the_encoder(tmp_path):
         for model in (plain, refitted)
     )
     assert after < 0.6 * before
+
+
+def test_pretraining_on_a_game_helps_with_the_same_game_under_another_name(tmp_path):
+    splits = ["train"] * 24 + ["validation"], ["decoder", "validation", "test", "test"]
+    with write_sequences(tmp_path / "play", "episodes") as writer:
+        writer.details.update(size=SHAPE["size"], actions=SHAPE["actions"])
+        for game, own in zip(("old", "new"), splits, strict=True):
+            for number, split in enumerate(own):
+                frames, actions, _ = paddle(1, 24)
+                record = {"name": f"{game}{number}", "game": game, "split": split}
+                writer.add(record, frames=frames[0].numpy(), actions=actions[0].numpy())
+    play = SequenceStore(tmp_path / "play", "episodes")
+    train = {"steps": 150, "batch_size": 12, "lr": 8e-3, "optimizer": "muon", "validations": 1}
+    model = prm(remedies=REMEDIES).config.model_dump(exclude={"size", "actions"})
+    rssm = read_yaml(FOLDER / "small.yaml")["prm"]["rssm"]
+    run = Run(CPU, 0, tmp_path / "curves")
+    pretrained = train_prm(Arm(model=model, rssm=rssm, train=train, refit=None), play, run)
+    before = pretrained.encode(frames)
+    config = Adaptation(episodes=[1], train=train | {"steps": 5, "lr": 1e-3})
+    errors = adaptation_errors(pretrained, play, config, run)
+    assert set(errors.episode) == {"new2", "new3"}
+    means = errors.groupby(["start", "episodes"])[["model", "shuffled", "copy"]].mean()
+    assert means["copy"].tolist() == pytest.approx([1] * 3)
+    assert means.model["pretrained", 1] < 0.7 * min(1, means.model["fresh", 1])
+    assert means.model["pretrained", 1] < 0.7 * means.shuffled["pretrained", 1]
+    assert torch.equal(pretrained.encode(frames), before)
 
 
 def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):

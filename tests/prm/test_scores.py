@@ -56,6 +56,22 @@ def test_a_collapsed_arm_wins_no_claim_however_low_its_error(tmp_path, collapsed
     assert {(c.kind, "constant" in c.note) for c in claims.judged} == {("floor", collapsed)}
 
 
+@pytest.mark.parametrize(("copying", "verdict"), [(3.0, "supported"), (2.0, "inconclusive")])
+def test_an_rssm_that_does_not_beat_copying_is_not_worth_matching(tmp_path, copying, verdict):
+    errors = {"prm_stable": (1.0, 3.0), "rssm": (2.0, copying)}
+    for (arm, (model, control)), seed in product(errors.items(), range(3)):
+        rows = [
+            {"condition": name, "cosine": error, "changed_l2": error, "episode": n, "step": step}
+            for name, error in (("model", model), ("copy", control), ("shuffled", control))
+            for n, step in product(range(25), range(1, 6))
+        ]
+        write_json(tmp_path / f"{arm}-{seed}/health.json", {"known": {"collapsed": False}})
+        steps = pd.DataFrame(rows).assign(group="known", spread=1.0)
+        steps.to_parquet(tmp_path / f"{arm}-{seed}/steps.parquet")
+    claim = judge_claims(OpenLoop(tmp_path, list(errors), [0, 1, 2])).judged[-1]
+    assert (claim.id, claim.verdict) == ("prm.matches_rssm", verdict)
+
+
 def test_a_model_that_loses_to_copying_on_known_games_earns_nothing_on_unseen_ones(tmp_path):
     errors = {"known": 2.0, "unseen": 0.0}
     steps = pd.DataFrame(

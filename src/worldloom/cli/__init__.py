@@ -14,6 +14,7 @@ from worldloom.cli import (
     inspect,
     label,
     preset,
+    run,
     stage,
     upgrade,
     verbs,
@@ -31,6 +32,7 @@ app.command()(init.init)
 app.command()(upgrade.upgrade)
 app.command()(preset.preset)
 app.command()(check.check)
+app.command()(run.run)
 app.command()(ingest.ingest)
 app.command()(inspect.inspect)
 app.command()(fdce.fdce)

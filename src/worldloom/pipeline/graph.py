@@ -9,7 +9,7 @@ GRAPH_ROOT = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PAC
 GRAPH_FILE = Path("dvc.yaml")
 CODE = Path("data/code")  # the fingerprints
 
-CHECKOUT_COMMAND = r"PYTHONPATH=src python stages/([\w/]+)\.py"
+CHECKOUT_COMMAND = r"PYTHONPATH=src python stages/(?:run\.py )?([\w/]+)(?:\.py)?"
 PROJECT_COMMAND = r"worldloom stage ([\w/]+)"
 
 

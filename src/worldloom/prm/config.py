@@ -48,6 +48,15 @@ class RssmConfig(Section):
     free_nats: NonNegativeFloat
     # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
     kl_balance: float = Field(default=0.8, ge=0, le=1)
+    max_games: PositiveInt | None = None  # the first known ones, since each has its own model
+
+
+class Adaptation(Section):
+    """Learning each unseen game from each number of `episodes`."""
+
+    episodes: list[PositiveInt] = Field(min_length=1)
+    train: TrainConfig
+    refit: TrainConfig | None = None
 
 
 class Arm(Section):
@@ -56,6 +65,7 @@ class Arm(Section):
     rssm: RssmConfig
     train: TrainConfig
     refit: TrainConfig | None
+    adapt: Adaptation | None = None
 
 
 class DecoderTraining(Section):

@@ -6,6 +6,8 @@ import numpy as np
 
 from worldloom.stats.bootstrap import Estimate
 
+FLOOR_STEP = 3  # at which a model must beat its controls
+
 FLAT_SHARE = 0.9
 
 

@@ -1,7 +1,8 @@
 """Training one arm on random play."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -11,12 +12,13 @@ import torch
 
 from worldloom.nn.batching import at_once
 from worldloom.pipeline.progress import progress
-from worldloom.prm.config import Arm
+from worldloom.prm.config import Arm, PrmConfig
 from worldloom.prm.model import Prm, RolloutObjective, SavedPrmConfig
 from worldloom.prm.play import episodes_by_game, mean_frame
 from worldloom.prm.rssm import RssmPerGame, SavedRssmConfig
 from worldloom.store.folders import SCRATCH
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 from worldloom.training.sampling import Arrays, in_passes, step_rng
@@ -61,59 +63,72 @@ class GameWindows(Windows):
         return *super().load(chosen), chosen[:, 2].copy()
 
 
-def _encoded(prm: Prm, play: SequenceStore, out: Path, hardware: Hardware) -> SequenceStore:
-    """The latents and actions of the training and validation episodes."""
-    records = [record for record in play.records if record["split"] in ("train", "validation")]
-    videos, actions = (
-        play.read_many(play.names("train", "validation"), key) for key in ("frames", "actions")
-    )
+@dataclass(frozen=True)
+class Play:
+    """The episodes of a store to learn from: their names, by game."""
+
+    store: SequenceStore
+    training: Mapping[str, list[str]]
+    validation: Mapping[str, list[str]]
+
+    @classmethod
+    def of(cls, store: SequenceStore, games: list[str]) -> "Play":
+        splits = (episodes_by_game(store, split) for split in ("train", "validation"))
+        return cls(store, *({game: names[game] for game in games} for names in splits))
+
+    def windows(self, shape: PrmConfig, seen: str, hardware: Hardware) -> Iterator[GameWindows]:
+        """For training, then for validation. `seen` is "frames" or "latents"."""
+        per_game = shape.remedies.sequences_per_game
+        for games, cache_mb in ((self.training, hardware.cache_mb), (self.validation, 0)):
+            names = list(games.values())
+            yield GameWindows(self.store, names, seen, shape.window, per_game, cache_mb)
+
+
+def _encoded(prm: Prm, play: Play, out: Path, hardware: Hardware) -> Play:
+    """The same episodes, with latents in the place of frames."""
+    names = list(chain(*play.training.values(), *play.validation.values()))
+    videos, actions = (play.store.read_many(names, key) for key in ("frames", "actions"))
     prm.to(hardware.torch_device())
     count = at_once(ENCODE_FRAMES, hardware.torch_device())
     with write_sequences(out, "latents") as writer, hardware.autocast():
-        for record, video, taken in zip(
-            progress(records, "encoding", "episode"), videos, actions, strict=True
+        for name, video, taken in zip(
+            progress(names, "encoding", "episode"), videos, actions, strict=True
         ):
-            about = {key: record[key] for key in ("name", "game")}
             blocks = (video[at : at + count] for at in range(0, len(video), count))
-            writer.add(about, latents=(prm.encode(b).cpu().numpy() for b in blocks), actions=taken)
-    return SequenceStore(out, "latents")
-
-
-def _windows(
-    arm: Arm, play: SequenceStore, games: list[str], run: Run, latents: SequenceStore | None = None
-) -> Iterator[GameWindows]:
-    """For training, then for validation: of frames, or to refit the predictor of `latents`."""
-    shape = arm.model.window, arm.model.remedies.sequences_per_game
-    seen = "latents" if latents else "frames"
-    for split, cache_mb in (("train", run.hardware.cache_mb), ("validation", 0)):
-        names = episodes_by_game(play, split)
-        yield GameWindows(latents or play, [names[game] for game in games], seen, *shape, cache_mb)
+            latents = (prm.encode(block).cpu().numpy() for block in blocks)
+            writer.add({"name": name}, latents=latents, actions=taken)
+    return replace(play, store=SequenceStore(out, "latents"))
 
 
 def _shape(play: SequenceStore) -> dict[str, Any]:
     return {key: play.details[key] for key in ("size", "actions")}
 
 
-def train_prm(arm: Arm, play: SequenceStore, run: Run) -> Prm:
-    """On every training game at once. A `refit` then trains the predictor alone, open loop."""
-    torch.manual_seed(run.seed)
-    games = list(episodes_by_game(play, "train"))
-    prm = Prm(SavedPrmConfig(**arm.model.model_dump(), **_shape(play)))
-    run.train(prm, _windows(arm, play, games, run), arm.train)
-    if arm.refit:
+def fit_prm(prm: Prm, play: Play, train: TrainConfig, refit: TrainConfig | None, run: Run) -> None:
+    """A `refit` then trains the predictor alone, open loop."""
+    run.train(prm, play.windows(prm.config, "frames", run.hardware), train)
+    if refit:
         with TemporaryDirectory(SCRATCH) as folder:
-            latents = _encoded(prm, play, Path(folder, "latents"), run.hardware)
+            encoded = _encoded(prm, play, Path(folder, "latents"), run.hardware)
             refitting = replace(run, curves=run.curves / "plots/metrics/refit", seen={})
-            windows = _windows(arm, play, games, run, latents)
-            refitting.train(RolloutObjective(prm), windows, arm.refit)
+            windows = encoded.windows(prm.config, "latents", run.hardware)
+            refitting.train(RolloutObjective(prm), windows, refit)
+
+
+def train_prm(arm: Arm, play: SequenceStore, run: Run) -> Prm:
+    """On every training game at once."""
+    torch.manual_seed(run.seed)
+    prm = Prm(SavedPrmConfig(**arm.model.model_dump(), **_shape(play)))
+    fit_prm(prm, Play.of(play, list(episodes_by_game(play, "train"))), arm.train, arm.refit, run)
     return prm
 
 
 def train_rssm(arm: Arm, play: SequenceStore, run: Run) -> RssmPerGame:
-    """One for each known game."""
+    """One for each known game, up to `max_games`."""
     torch.manual_seed(run.seed)
     training = episodes_by_game(play, "train")
     known = [game for game in training if game in episodes_by_game(play, "test")]
+    known = known[: arm.rssm.max_games]
     shape = arm.rssm.model_dump() | _shape(play)
     models = RssmPerGame(SavedRssmConfig(**shape, encoder=arm.model.encoder, games=known))
     for number, game in enumerate(known):
@@ -121,6 +136,7 @@ def train_rssm(arm: Arm, play: SequenceStore, run: Run) -> RssmPerGame:
         assert rssm
         rssm.background = mean_frame(play, training[game])
         own_run = replace(run, curves=run.curves / f"plots/metrics/game{number}", seen={})
-        own_run.train(rssm, _windows(arm, play, [game], run), arm.train)
+        windows = Play.of(play, [game]).windows(arm.model, "frames", run.hardware)
+        own_run.train(rssm, windows, arm.train)
         run.seen[game] = own_run.seen[""]
     return models

@@ -47,6 +47,8 @@ statements:
   prm.generalises: the model beats copying on games that it never saw
   prm.stop_gradient_prevents_collapse: the stop-gradient prevents collapse
   prm.action_query_helps: actions work better as queries than in self-attention
+  prm.pretraining_helps: other games help a model to learn a new one from few episodes
+  prm.rssm_beats_copy: the RSSM beats copying its first state
   prm.matches_rssm: one model for all games matches an RSSM for each
 
 # By the score's name in results.parquet. A difference in a score gets no verdict while a floor in

@@ -15,6 +15,7 @@ from worldloom.cli.comparison.graph import Stage, is_within
 
 # Its stage reads every recipe's params and always writes the same, so any run of it will do.
 PARAMS_CHECK = "params_checked.json"
+PARAMS = "params.yaml"
 ABSENT = object()
 
 
@@ -77,6 +78,7 @@ class Replay:
             self._found[stage.name] = self._find(stage)
         records = self._found.values()
         deps = {path: hash for record in records for path, hash in record.deps.items()}
+        deps.pop(PARAMS, None)  # its changes are listed by key
         given = {path: hash for path, hash in deps.items() if not self._producers[path]}
         return Build(
             {path: hash for record in records for path, hash in record.outs.items()},
@@ -120,6 +122,8 @@ class Replay:
     def _has_input(self, stage: Stage, record: Record, path: str) -> bool:
         read = record.deps[path]
         made_by = [producer.name for producer in self._producers[path]]
+        if path == PARAMS:
+            return True
         if is_fingerprint(path):
             return self._wanted.fits(read, self._locked.get(path))
         if not made_by:

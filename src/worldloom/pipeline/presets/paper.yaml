@@ -183,7 +183,8 @@ cdlam:
 # The paper gives the latent's width, the window and the number of games. The rest is our choice.
 prm:
   games:
-    other: [
+    known: [
+      ALE/Alien-v5, ALE/Jamesbond-v5, ALE/Boxing-v5, ALE/Breakout-v5,
       ALE/Amidar-v5, ALE/Assault-v5, ALE/Asterix-v5, ALE/Asteroids-v5, ALE/Atlantis-v5,
       ALE/BankHeist-v5, ALE/BattleZone-v5, ALE/BeamRider-v5, ALE/Berzerk-v5, ALE/Bowling-v5,
       ALE/Seaquest-v5, ALE/Centipede-v5, ALE/CrazyClimber-v5, ALE/DemonAttack-v5, ALE/DoubleDunk-v5,
@@ -202,7 +203,7 @@ prm:
     latent_dim: 256
     encoder: {channels: [32, 64, 128, 256, 256], stem_stride: 1}
     transformer: {layers: 4, width: 256, heads: 8, mlp_dim: 1024}
-  rssm: {deterministic_dim: 200, stochastic_dim: 32, channels: 128}
+  rssm: {deterministic_dim: 200, stochastic_dim: 32, channels: 128, max_games: 4}
   train: {steps: 100000, batch_size: 128, lr: 3.0e-4, optimizer: adamw, validations: 50}
   refit: {steps: 20000, batch_size: 512, lr: 3.0e-4, optimizer: adamw, validations: 20}
   decoder:

@@ -41,4 +41,20 @@ class PrmParams(SharedParams):
                 f"prm.play.min_frames must be from the {frames} that training and scoring need to "
                 "max_frames"
             )
+        for name in self.prm.arms:
+            self._require_adaptable(name)
         return self
+
+    def _require_adaptable(self, name: str) -> None:
+        arm = self.arm(name)
+        if not arm.adapt:
+            return
+        key = f"prm.arms.{name}.adapt"
+        counts = arm.adapt.episodes
+        if arm.system != "prm" or not self.prm.games.unseen:
+            raise ValueError(f"{key} needs system: prm, and a game in prm.games.unseen")
+        if max(counts) > self.prm.play.episodes.decoder or len(set(counts)) < len(counts):
+            raise ValueError(
+                f"{key}.episodes lists each number once, up to prm.play.episodes.decoder, which is "
+                f"{self.prm.play.episodes.decoder}"
+            )

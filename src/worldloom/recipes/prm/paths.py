@@ -7,6 +7,7 @@ PLAY = DATA / "play"
 ARMS = DATA / "arms"
 MODELS = DATA / "models"
 DECODERS = DATA / "decoders"
+ADAPTED = DATA / "adapted"
 ROLLOUTS = DATA / "rollouts"
 
 REPORTS = Path("reports/prm")

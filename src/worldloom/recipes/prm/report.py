@@ -1,14 +1,14 @@
 """The parts of the `prm` report."""
 
 import numpy as np
-import pandas as pd
 
-from worldloom.prm.horizons import error_bound
+from worldloom.prm.horizons import FLOOR_STEP, error_bound
 from worldloom.recipes.prm.paths import ROLLOUTS
-from worldloom.recipes.prm.results import FLOOR_STEP, PIXEL_STEP, OpenLoop
-from worldloom.report.page import Figure, Part, Table, score_cell, with_interval
+from worldloom.recipes.prm.results import PIXEL_STEP, OpenLoop
+from worldloom.report.page import Figure, Part, Table, with_interval
 from worldloom.report.pictures import grid_picture, line_chart
 from worldloom.stats.bootstrap import Estimate
+from worldloom.stats.claims import Scores
 from worldloom.store.sequences import SequenceStore
 
 CONDITIONS = {"model": "model", "copy": "copy first frame", "shuffled": "shuffled actions"}
@@ -41,12 +41,9 @@ def summary_part(found: OpenLoop) -> Part:
     ]
     text = [
         "The useful horizon is the last step up to which the model's cosine error is below "
-        "copying's, with "
-        "95% confidence; in pixels it is the same for decoded L2. The error flattens at the step "
-        "that first "
-        "reaches 90% of its final level, which is what the paper reports. Spread is the RMS "
-        "distance of "
-        "unit latents from their game's mean."
+        "copying's, with 95% confidence; in pixels it is the same for decoded L2. The error "
+        "flattens at the step that first reaches 90% of its final level, which is what the paper "
+        "reports. Spread is the RMS distance of unit latents from their game's mean."
     ]
     warnings = [
         f"{arm} has COLLAPSED: its latents barely tell one frame of a game from another. Its low "
@@ -62,6 +59,30 @@ def summary_part(found: OpenLoop) -> Part:
     )
 
 
+def games_part(found: OpenLoop) -> Part:
+    """The floors' figures for each game, so that no verdict rests on a choice of games."""
+    games = found.steps(found.main, "episode", "game", "group").drop_duplicates("episode")
+    rows = []
+    for (group, game), own in games.groupby(["group", "game"]):
+        errors = {
+            condition: found.at(FLOOR_STEP, found.main, str(group), condition, "cosine")
+            for condition in CONDITIONS
+        }
+        model = errors.pop("model").values.loc[own.episode]
+        row = [game, group, f"{model.mean(axis=None):.3f}"]
+        for control in errors.values():
+            gap = Scores("", model - control.values.loc[own.episode], control.weights[own.episode])
+            row.append(with_interval(gap.estimate(), "+.3f"))
+        rows.append(row)
+    text = [
+        f"The cosine error of {_label(found, found.main)} at step {FLOOR_STEP}. A difference "
+        "under 0 beats its control. Each interval stands alone, and is not widened for the number "
+        "of games."
+    ]
+    header = ["game", "games", "error", "less copying's", "less shuffled actions'"]
+    return Part("Game by game", text, [Table(header, rows)])
+
+
 def latent_part(found: OpenLoop) -> Part:
     figures = [
         Figure(
@@ -74,30 +95,10 @@ def latent_part(found: OpenLoop) -> Part:
         )
         for arm, group in _runs(found)
     ]
-    key = ["episode", "game", "group", "condition"]
-    means = pd.concat(
-        found.steps(arm, *key, "mse")
-        .groupby(["arm", "seed", *key], sort=False)
-        .mse.mean()
-        .unstack()
-        for arm in found.arms
-    ).reset_index()
-    rows = [
-        [
-            game,
-            group,
-            _label(found, arm, group),
-            *(score_cell(own, arm, condition) for condition in CONDITIONS),
-        ]
-        for (group, game, arm), own in means.groupby(["group", "game", "arm"])
-    ]
     text = [
-        "Each arm has a latent space of its own, so compare a curve only with its own controls. "
-        "The table gives means over all steps."
+        "Each arm has a latent space of its own, so compare a curve only with its own controls."
     ]
-    return Part(
-        "Latent error", text, [Table(["game", "games", "arm", *CONDITIONS.values()], rows)], figures
-    )
+    return Part("Latent error", text, figures=figures)
 
 
 def pixel_part(found: OpenLoop) -> Part:
@@ -143,9 +144,8 @@ def pixel_part(found: OpenLoop) -> Part:
     ]
     text = [
         "Each arm's latents go through a light decoder of their own, so arms can be compared "
-        "here. Changed "
-        "pixels are those that differ from the first frame. results.parquet has every score at "
-        "every step."
+        "here. Changed pixels are those that differ from the first frame. results.parquet has "
+        "every score at every step."
     ]
     return Part("Decoded frames", text, tables, figures)
 

@@ -10,21 +10,22 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from worldloom.prm.horizons import flattening_step, growth_constants, useful_horizon
+from worldloom.prm.horizons import FLOOR_STEP, flattening_step, growth_constants, useful_horizon
 from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.claims import TRAINING_SEEDS, Better, Claims, Scores
 from worldloom.store.folders import read_json
 
-FLOOR_STEP, PIXEL_STEP = 3, 5
+PIXEL_STEP = 5
 RSSM_MARGIN = 1.1  # an error up to this many times the RSSM's counts as matching it
 FLOORS = ["prm.beats_copy", "prm.uses_actions"]
+RSSM_FLOOR = "prm.rssm_beats_copy"  # to match an RSSM that has learned nothing would say nothing
 # What each of the paper's claims rests on. Two predictors are compared only if actions matter.
 NEEDS = {
     "generalises": FLOORS[:1],
     "stop_gradient_prevents_collapse": FLOORS[:1],
     "action_query_helps": FLOORS,
-    "matches_rssm": FLOORS,
+    "matches_rssm": [*FLOORS, RSSM_FLOOR],
 }
 BETWEEN_ARMS = ("stop_gradient_prevents_collapse", "action_query_helps", "matches_rssm")
 
@@ -161,7 +162,7 @@ def judge_claims(found: OpenLoop) -> Claims:
             *sides,
             min_seeds=TRAINING_SEEDS if name in BETWEEN_ARMS else 1,
             doubt=f"{fallen} collapsed: the latents are nearly constant." if fallen else "",
-            kind="floor" if f"prm.{name}" in FLOORS else "paper",
+            kind="floor" if f"prm.{name}" in (*FLOORS, RSSM_FLOOR) else "paper",
             needs=NEEDS.get(name, ()),
         )
 
@@ -196,6 +197,10 @@ def judge_claims(found: OpenLoop) -> Claims:
     )
     metric = f"decoded L2 on changed pixels at step {PIXEL_STEP}"
     add("action_query_helps", metric, "lower", (ours, self_attention), [arm, "self_attention"])
+    if "rssm" in found.arms:
+        copied = found.at(PIXEL_STEP, "rssm", "known", "copy", "changed_l2")
+        sides = rssm, replace(copied, name="copy first frame")
+        add("rssm_beats_copy", metric, "lower", sides, ["rssm"])
     lenient = replace(rssm, name=f"rssm times {RSSM_MARGIN}", values=RSSM_MARGIN * rssm.values)
     add(
         "matches_rssm",

@@ -4,10 +4,9 @@ import math
 from dataclasses import replace
 
 from worldloom.pipeline.systems import system_named
+from worldloom.prm.workload import adaptation_work
 from worldloom.recipes.prm.params import PrmParams
-from worldloom.training.workload import (
-    Workload,
-)
+from worldloom.training.workload import Workload
 
 
 def workload(params: PrmParams) -> Workload:
@@ -26,5 +25,6 @@ def workload(params: PrmParams) -> Workload:
         arm = params.arm(name)
         system = system_named("prm.arms", arm.system)
         own = system.workload(arm, name, prm.decoder, prm.play.size, len(prm.games.known))
-        work.trainings += [replace(t, runs=t.runs * len(prm.seeds)) for t in own.trainings]
+        trainings = own.trainings + adaptation_work(arm, name, prm.play.size, len(prm.games.unseen))
+        work.trainings += [replace(t, runs=t.runs * len(prm.seeds)) for t in trainings]
     return work
