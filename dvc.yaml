@@ -490,8 +490,8 @@ stages:
   prm_report:
     cmd: PYTHONPATH=src python stages/run.py prm/report
     params: [preset, prm.arms, prm.seeds]
-    deps: [data/code/prm_report, data/prm/rollouts, data/prm/adapted, data/prm/models, reports/prm/claims.json,
-      reports/prm/claims_left_out.json]
+    deps: [data/code/prm_report, data/prm/play, data/prm/rollouts, data/prm/adapted, data/prm/models,
+      reports/prm/claims.json, reports/prm/claims_left_out.json]
     outs: [reports/prm/index.html]
 
   # ---- Pages that span arms and recipes

@@ -412,7 +412,7 @@ prm:
   decoder:
     channels: 32
     frames_per_game: 2400
-    train: {steps: 800, batch_size: 64, lr: 4.0e-3}
+    train: {steps: 1000, batch_size: 64, lr: 6.0e-3, optimizer: muon}
   eval:
     steps: 32
     starts: 2  # clips from each test episode

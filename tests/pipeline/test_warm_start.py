@@ -97,15 +97,27 @@ def test_a_cold_start_can_be_asked_for(folder):
     assert not ran(folder, "", WORLDLOOM_COLD_START="1")["warm"]
 
 
-def test_the_server_ends_with_dvc(folder):
+def two_stages(folder, **variables):
+    """What the second one printed, under a DVC of their own."""
     dvc = (
         "import os, subprocess, sys\n"
         "for _ in range(2):\n"
         "    subprocess.run([sys.executable, 'stage.py', ''], env=os.environ | {'DVC_STAGE': ''})"
     )
-    out = subprocess.check_output([sys.executable, "-c", dvc], cwd=folder, timeout=120)
-    found = json.loads(out.splitlines()[1])
+    out = subprocess.check_output(
+        [sys.executable, "-c", dvc], cwd=folder, env=os.environ | variables, timeout=120
+    )
+    return json.loads(out.splitlines()[1])
+
+
+def test_the_server_ends_with_dvc(folder):
+    found = two_stages(folder)
     assert found["warm"]
     servers = [p for p in psutil.process_iter() if p.pid == found["server"]]
-    left = psutil.wait_procs(servers, timeout=20)[1]
+    left = psutil.wait_procs(servers, timeout=5)[1]
     assert all(server.status() == psutil.STATUS_ZOMBIE for server in left)
+
+
+def test_a_stage_does_its_own_work_if_a_library_does_not_load(folder, tmp_path):
+    (tmp_path / "pandas.py").write_text("raise OSError")
+    assert not two_stages(folder, PYTHONPATH=str(tmp_path))["warm"]

@@ -13,6 +13,7 @@ from worldloom.prm.config import Adaptation, Arm
 from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.losses import cosine_error, vicreg_terms
 from worldloom.prm.model import Prm, SavedPrmConfig
+from worldloom.prm.nearest_frames import nearest_frames
 from worldloom.prm.rssm import Rssm, SavedRssmConfig
 from worldloom.prm.training import train_prm
 from worldloom.store.sequences import SequenceStore, write_sequences
@@ -183,6 +184,8 @@ def test_pretraining_on_a_game_helps_with_the_same_game_under_another_name(tmp_p
     assert means.model["pretrained", 1] < 0.7 * min(1, means.model["fresh", 1])
     assert means.model["pretrained", 1] < 0.7 * means.shuffled["pretrained", 1]
     assert torch.equal(pretrained.encode(frames), before)
+    shown = nearest_frames(pretrained, play, "old", 3 * before[0].numpy())
+    assert np.array_equal(shown, frames[0])
 
 
 def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):

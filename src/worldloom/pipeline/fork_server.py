@@ -15,6 +15,7 @@ import struct
 import sys
 from contextlib import suppress
 from importlib import import_module
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -36,6 +37,7 @@ LIBRARIES = (
     "transformers.modeling_utils",
     "transformers.models.auto.modeling_auto",
 )
+DRIVERS = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/dxg")
 STARTED = b"+"
 STREAMS = {"stdin": "r", "stdout": "w", "stderr": "w"}
 POLL_SECONDS = 0.02
@@ -51,6 +53,24 @@ def _is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     return False
+
+
+def _holds_a_device() -> bool:
+    """A GPU's driver that a library has started cannot be used in a fork."""
+    opened = (os.path.realpath(file) for file in Path("/proc/self/fd").iterdir())
+    return any(path.startswith(DRIVERS) for path in opened)
+
+
+def _preloaded(dvc: psutil.Process) -> bool:
+    """Whether forks can work. A library that fails will say so in the stage that needs it."""
+    try:
+        for name in LIBRARIES:
+            if _is_alive(dvc):
+                import_module(name)
+    except Exception:
+        return False
+    gc.freeze()  # or each fork's collector would copy every page
+    return not _holds_a_device()
 
 
 def _become(program: dict[str, Any], streams: list[int]) -> None:
@@ -97,17 +117,14 @@ def _watch(child: int, succeeded: socket.socket, client: socket.socket) -> None:
 
 
 def serve(listener: socket.socket, dvc: psutil.Process) -> None:
-    """One stage at a time, as DVC runs them."""
+    """One stage at a time, as DVC runs them. One that is turned away does its own work."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the stage through its group
-    for name in LIBRARIES:
-        if _is_alive(dvc):
-            import_module(name)
-    gc.freeze()  # or each fork's collector would copy every page
+    can_fork = _preloaded(dvc)
     while _is_alive(dvc):
         if not select.select([listener], [], [], 10 * POLL_SECONDS)[0]:
             continue
         with listener.accept()[0] as client:
-            if not is_ours(client):
+            if not (can_fork and is_ours(client)):
                 continue
             streams = socket.recv_fds(client, 1, len(STREAMS))[1]
             with client.makefile("rb") as request:

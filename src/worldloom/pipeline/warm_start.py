@@ -68,7 +68,7 @@ def continue_in_a_fork() -> None:
     """Under DVC on Linux, run this program again in the server's fork, and exit with its code.
 
     It returns where the caller must do the work: in the fork, in the stage that starts the server,
-    and if the server fails. macOS's libraries do not survive a fork.
+    and if the server declines. macOS's libraries do not survive a fork.
     """
     if sys.platform != "linux" or os.environ.get(COLD) or STAGE not in os.environ:
         return

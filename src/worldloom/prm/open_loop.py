@@ -54,8 +54,8 @@ def _episode(
     clips: np.ndarray,
     actions: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
-    """Scores by condition and step, the true latents, and the first clip's decoded prediction."""
+) -> tuple[pd.DataFrame, np.ndarray, dict[str, np.ndarray]]:
+    """Scores by condition and step, the true latents, and the first clip's strip."""
     frames, steps = (torch.from_numpy(part).to(decoder.means.device) for part in (clips, actions))
     latents = model.observe(frames, steps)
     steps = steps[:, :-1]
@@ -85,7 +85,8 @@ def _episode(
             | pixel_scores(decoded, clips)
         )
     table = pd.concat(tables, names=["condition", "step"]).reset_index()
-    return table.assign(step=table.step + 1), latents.flatten(0, 1).cpu().numpy(), decoded[0]
+    strip = {"true": clips[0], "decoded": decoded[0], "latents": predicted[0].float().cpu().numpy()}
+    return table.assign(step=table.step + 1), latents.flatten(0, 1).cpu().numpy(), strip
 
 
 @torch.no_grad()
@@ -112,14 +113,12 @@ def write_open_loop(
                 rows = rng.integers(
                     len(frames) - config.steps, size=(config.starts, 1)
                 ) + np.arange(config.steps + 1)
-                table, latents[number], decoded = _episode(
+                table, latents[number], strip = _episode(
                     own, decoder, game, frames[rows], actions[rows], rng
                 )
                 found.append(table)
                 if name == names[0]:
-                    strips.add(
-                        {"name": game, "group": groups[game]}, true=frames[rows[0]], decoded=decoded
-                    )
+                    strips.add({"name": game, "group": groups[game]}, **strip)
             seen.setdefault(groups[game], {})[game] = latents.reshape(-1, shape[-1])
             offsets = unit(latents)
             offsets -= offsets.mean((0, 1))

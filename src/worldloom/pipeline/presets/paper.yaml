@@ -209,4 +209,4 @@ prm:
   decoder:
     channels: 128
     frames_per_game: 10000
-    train: {steps: 20000, batch_size: 256, lr: 1.0e-3}
+    train: {steps: 20000, batch_size: 256, lr: 1.0e-3, optimizer: adamw}

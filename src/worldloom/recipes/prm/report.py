@@ -3,7 +3,10 @@
 import numpy as np
 
 from worldloom.prm.horizons import FLOOR_STEP, error_bound
-from worldloom.recipes.prm.paths import ROLLOUTS
+from worldloom.prm.model import Prm
+from worldloom.prm.nearest_frames import nearest_frames
+from worldloom.prm.world_models import load_world_model
+from worldloom.recipes.prm.paths import MODELS, PLAY, ROLLOUTS
 from worldloom.recipes.prm.results import PIXEL_STEP, OpenLoop
 from worldloom.report.page import Figure, Part, Table, with_interval
 from worldloom.report.pictures import grid_picture, line_chart
@@ -175,23 +178,31 @@ def bound_part(found: OpenLoop) -> Part:
 
 
 def strips_part(found: OpenLoop, seed: int) -> Part:
+    """The games on which the main arm gains most over shuffled actions come first."""
     stores = {arm: SequenceStore(ROLLOUTS / f"{arm}-{seed}/strips", "strips") for arm in found.arms}
-    last = found.steps(found.main, "step").step.max()
-    figures, steps = [], [step for step in STRIP_STEPS if step <= last]
-    for record in stores[found.main].records:
+    model = load_world_model(MODELS / f"{found.main}-{seed}")
+    play = SequenceStore(PLAY, "episodes")
+    scores = found.steps(found.main, "game", "condition", "step", "cosine")
+    errors = scores[scores.step == FLOOR_STEP].pivot_table("cosine", "game", "condition")
+    gains = errors.shuffled - errors.model
+    steps = [step for step in STRIP_STEPS if step <= scores.step.max()]
+    figures = []
+    for record in sorted(stores[found.main].records, key=lambda record: -gains[record["name"]]):
         game = record["name"]
         true = stores[found.main].sequence(game, "true")[:]
-        arms = [arm for arm in stores if stores[arm].has(game, "decoded")]
-        decoded = (
-            np.concatenate([0 * true[:1] + 255, stores[arm].sequence(game, "decoded")[:]])
-            for arm in arms
-        )
-        labels = ", ".join(_label(found, arm, record["group"]) for arm in arms)
-        figures.append(
-            Figure(
-                grid_picture(np.stack([true, *decoded])[:, [0, *steps]]),
-                f"{game} ({record['group']}). Rows: truth, {labels}",
-            )
-        )
-    legend = f"A game's first test clip: the given frame, then steps {', '.join(map(str, steps))}."
+        rows = {}
+        if isinstance(model, Prm):
+            predicted = stores[found.main].sequence(game, "latents")[:]
+            rows[f"{found.main}'s nearest"] = nearest_frames(model, play, game, predicted)
+        for arm in (arm for arm in stores if stores[arm].has(game, "decoded")):
+            rows[_label(found, arm, record["group"])] = stores[arm].sequence(game, "decoded")[:]
+        blank = np.full_like(true[:1], 255)
+        strips = np.stack([true, *(np.concatenate([blank, row]) for row in rows.values())])
+        caption = f"{game} ({record['group']}). Rows: truth, {', '.join(rows)}"
+        figures.append(Figure(grid_picture(strips[:, [0, *steps]]), caption))
+    legend = (
+        f"A game's first test clip: the given frame, then steps {', '.join(map(str, steps))}. A "
+        "nearest row shows the training frame whose latent is nearest to the prediction, and the "
+        "rows below it are decoded. Games in which the actions help most come first."
+    )
     return Part("Strips", [], figures=figures, legend=legend)
