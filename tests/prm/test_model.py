@@ -174,13 +174,15 @@ def test_pretraining_on_a_game_helps_with_the_same_game_under_another_name(tmp_p
     model = prm(remedies=REMEDIES).config.model_dump(exclude={"size", "actions"})
     rssm = read_yaml(FOLDER / "small.yaml")["prm"]["rssm"]
     run = Run(CPU, 0, tmp_path / "curves")
-    pretrained = train_prm(Arm(model=model, rssm=rssm, train=train, refit=None), play, run)
+    train_prm(Arm(model=model, rssm=rssm, train=train, refit=None), play, run).save(tmp_path / "m")
+    pretrained = Prm.load(tmp_path / "m")
     before = pretrained.encode(frames)
     config = Adaptation(episodes=[1], train=train | {"steps": 5, "lr": 1e-3})
     errors = adaptation_errors(pretrained, play, config, run)
     assert set(errors.episode) == {"new2", "new3"}
     means = errors.groupby(["start", "episodes"])[["model", "shuffled", "copy"]].mean()
     assert means["copy"].tolist() == pytest.approx([1] * 3)
+    assert means.model["pretrained", 1] != means.model["pretrained", 0]
     assert means.model["pretrained", 1] < 0.7 * min(1, means.model["fresh", 1])
     assert means.model["pretrained", 1] < 0.7 * means.shuffled["pretrained", 1]
     assert torch.equal(pretrained.encode(frames), before)

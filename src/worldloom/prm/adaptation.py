@@ -40,6 +40,7 @@ def adaptation_errors(
         for count, start in product(config.episodes, ("pretrained", "fresh")):
             torch.manual_seed(run.seed)
             prm = deepcopy(pretrained) if start == "pretrained" else Prm(pretrained.config)
+            prm.requires_grad_(True)  # a loaded model is frozen
             curves = run.curves / f"plots/metrics/game{number}-{start}-{count}"
             own = Play(play, {game: names[:count]}, {game: validation[game]})
             fit_prm(prm, own, config.train, config.refit, replace(run, curves=curves, seen={}))
