@@ -369,8 +369,7 @@ cdlam:
 
 prm:
   games:  # Gymnasium ids, of any environment with images and discrete actions
-    known: [ALE/Alien-v5, ALE/Bowling-v5, ALE/Boxing-v5, ALE/Breakout-v5,  # trained on, and scored
-      ALE/Jamesbond-v5, ALE/Pong-v5, ALE/Seaquest-v5, ALE/Skiing-v5]
+    known: [ALE/Alien-v5, ALE/Bowling-v5, ALE/Boxing-v5, ALE/Breakout-v5, ALE/Jamesbond-v5, ALE/Pong-v5, ALE/Seaquest-v5, ALE/Skiing-v5]  # trained on, and scored
     other: []  # only trained on
     unseen: [ALE/MsPacman-v5, ALE/Riverraid-v5, ALE/Kangaroo-v5, ALE/ChopperCommand-v5]  # only scored
   seeds: [0]

@@ -13,11 +13,12 @@ def main() -> None:
     seeds = param("prm.seeds", list[int])
     arms = list(param("prm.arms", dict))
     found = OpenLoop(paths.ROLLOUTS, arms, seeds)
+    adapted = NewGames.read(paths.ADAPTED, arms, seeds)
     best = report.strips_part(found, seeds[0])
     parts = [
         report.summary_part(found),
         report.games_part(found),
-        *(new.part(arm) for arm, new in NewGames.read(paths.ADAPTED, arms, seeds).items()),
+        *(report.new_games_part(new, arm) for arm, new in adapted.items()),
         report.latent_part(found),
         report.pixel_part(found),
         report.bound_part(found),

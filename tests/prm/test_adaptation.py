@@ -2,6 +2,7 @@ import pandas as pd
 import pytest
 
 from worldloom.recipes.prm.new_games import NewGames
+from worldloom.recipes.prm.report import new_games_part
 from worldloom.stats.claims import Claims
 
 # The model's error and that under shuffled actions, as shares of copying's.
@@ -29,7 +30,8 @@ def test_a_game_is_learned_once_both_controls_are_beaten_without_collapse():
     assert [new_games().episodes_needed(start) for start in ("pretrained", "fresh")] == [1, 4]
     collapsed = new_games([("fresh", 4)])
     assert collapsed.episodes_needed("fresh") is None
-    assert "needs 1 episode(s) of it, and a fresh one more than 4." in collapsed.part("a").text[0]
+    said = new_games_part(collapsed, "a").text[0]
+    assert "needs 1 episode(s) of it, and a fresh one more than 4." in said
 
 
 @pytest.mark.parametrize(

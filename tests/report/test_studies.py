@@ -26,7 +26,9 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     [twin] = set(recipe["arms"]) - arms
     assert arms <= set(recipe["arms"])
     assert recipe["arms"][twin] == {
-        k: v for k, v in recipe["arms"][twin.removesuffix(TWIN)].items() if k != "curve"
+        k: v
+        for k, v in recipe["arms"][twin.removesuffix(TWIN)].items()
+        if k not in ("curve", "adapt")
     }
     assert len(recipe["seeds"]) == 3
     assert {column for table in tables for column in table.columns} <= set(papers.columns)

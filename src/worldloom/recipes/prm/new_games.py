@@ -1,4 +1,4 @@
-"""What adapting to unseen games showed: its claim, and its part of the report."""
+"""What adapting to unseen games showed: the episodes needed, and the claim."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,8 +7,6 @@ import pandas as pd
 
 from worldloom.prm.horizons import FLOOR_STEP
 from worldloom.recipes.runs import read_runs
-from worldloom.report.page import Figure, Part, Table, with_interval
-from worldloom.report.pictures import line_chart
 from worldloom.stats.claims import TRAINING_SEEDS, Claims, Scores, judge
 
 STARTS = ("pretrained", "fresh")
@@ -69,39 +67,4 @@ class NewGames:
             min_seeds=TRAINING_SEEDS,
             doubt=f"A {fallen} model collapsed: the latents are nearly constant." * bool(fallen),
             needs=["prm.beats_copy"],
-        )
-
-    def _need(self, start: str) -> str:
-        needed = self.episodes_needed(start)
-        return f"more than {self.counts(start)[-1]}" if needed is None else str(needed)
-
-    def part(self, arm: str) -> Part:
-        lines = {
-            start: {count: self.scores(start, count).estimate() for count in self.counts(start)}
-            for start in STARTS
-        }
-        rows = [
-            [
-                f"{start}{' (COLLAPSED)' * self.collapsed(start, count)}",
-                count,
-                with_interval(error),
-                with_interval(self.scores(start, count, "shuffled").estimate()),
-            ]
-            for start, line in lines.items()
-            for count, error in line.items()
-        ]
-        text = [
-            f"To beat copying and shuffled actions in an unseen game, the pretrained model needs "
-            f"{self._need('pretrained')} episode(s) of it, and a fresh one {self._need('fresh')}.",
-            "Each model has a latent space of its own, so its error is a share of copying's there.",
-        ]
-        return Part(
-            f"Learning a new game: {arm}",
-            text,
-            [Table(["start", "episodes", METRIC, "with shuffled actions"], rows)],
-            [
-                Figure(
-                    line_chart(lines, "episodes", "error over copying's"), "Under 1 beats copying"
-                )
-            ],
         )

@@ -6,6 +6,7 @@ from worldloom.prm.horizons import FLOOR_STEP, error_bound
 from worldloom.prm.model import Prm
 from worldloom.prm.nearest_frames import nearest_frames
 from worldloom.prm.world_models import load_world_model
+from worldloom.recipes.prm.new_games import METRIC, STARTS, NewGames
 from worldloom.recipes.prm.paths import MODELS, PLAY, ROLLOUTS
 from worldloom.recipes.prm.results import PIXEL_STEP, OpenLoop
 from worldloom.report.page import Figure, Part, Table, with_interval
@@ -84,6 +85,39 @@ def games_part(found: OpenLoop) -> Part:
     ]
     header = ["game", "games", "error", "less copying's", "less shuffled actions'"]
     return Part("Game by game", text, [Table(header, rows)])
+
+
+def _episodes_needed(new: NewGames, start: str) -> str:
+    needed = new.episodes_needed(start)
+    return f"more than {new.counts(start)[-1]}" if needed is None else str(needed)
+
+
+def new_games_part(new: NewGames, arm: str) -> Part:
+    lines = {
+        start: {count: new.scores(start, count).estimate() for count in new.counts(start)}
+        for start in STARTS
+    }
+    rows = [
+        [
+            f"{start}{' (COLLAPSED)' * new.collapsed(start, count)}",
+            count,
+            with_interval(error),
+            with_interval(new.scores(start, count, "shuffled").estimate()),
+        ]
+        for start, line in lines.items()
+        for count, error in line.items()
+    ]
+    text = [
+        f"To beat copying and shuffled actions in an unseen game, the pretrained model needs "
+        f"{_episodes_needed(new, 'pretrained')} episode(s) of it, and a fresh one {_episodes_needed(new, 'fresh')}.",
+        "Each model has a latent space of its own, so its error is a share of copying's there.",
+    ]
+    return Part(
+        f"Learning a new game: {arm}",
+        text,
+        [Table(["start", "episodes", METRIC, "with shuffled actions"], rows)],
+        [Figure(line_chart(lines, "episodes", "error over copying's"), "Under 1 beats copying")],
+    )
 
 
 def latent_part(found: OpenLoop) -> Part:
