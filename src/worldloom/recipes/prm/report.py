@@ -107,9 +107,10 @@ def new_games_part(new: NewGames, arm: str) -> Part:
         for start, line in lines.items()
         for count, error in line.items()
     ]
+    pretrained, fresh = (_episodes_needed(new, start) for start in STARTS)
     text = [
-        f"To beat copying and shuffled actions in an unseen game, the pretrained model needs "
-        f"{_episodes_needed(new, 'pretrained')} episode(s) of it, and a fresh one {_episodes_needed(new, 'fresh')}.",
+        "To beat copying and shuffled actions in an unseen game, the pretrained model needs "
+        f"{pretrained} episode(s) of it, and a fresh one {fresh}.",
         "Each model has a latent space of its own, so its error is a share of copying's there.",
     ]
     return Part(
