@@ -12,10 +12,10 @@ from typing import Any
 from worldloom.cli.comparison.cache import Cache, Hashes, Record, hash_of
 from worldloom.cli.comparison.code import WantedCode, is_fingerprint, listed
 from worldloom.cli.comparison.graph import Stage, is_within
+from worldloom.pipeline.params import PARAMS_FILE
 
 # Its stage reads every recipe's params and always writes the same, so any run of it will do.
 PARAMS_CHECK = "params_checked.json"
-PARAMS = "params.yaml"
 ABSENT = object()
 
 
@@ -78,7 +78,7 @@ class Replay:
             self._found[stage.name] = self._find(stage)
         records = self._found.values()
         deps = {path: hash for record in records for path, hash in record.deps.items()}
-        deps.pop(PARAMS, None)  # its changes are listed by key
+        deps.pop(str(PARAMS_FILE), None)  # its changes are listed by key
         given = {path: hash for path, hash in deps.items() if not self._producers[path]}
         return Build(
             {path: hash for record in records for path, hash in record.outs.items()},
@@ -122,7 +122,7 @@ class Replay:
     def _has_input(self, stage: Stage, record: Record, path: str) -> bool:
         read = record.deps[path]
         made_by = [producer.name for producer in self._producers[path]]
-        if path == PARAMS:
+        if path == str(PARAMS_FILE):
             return True
         if is_fingerprint(path):
             return self._wanted.fits(read, self._locked.get(path))

@@ -226,7 +226,8 @@ def strips_part(found: OpenLoop, seed: int) -> Part:
         game = record["name"]
         true = stores[found.main].sequence(game, "true")[:]
         rows = {}
-        if isinstance(model, Prm):
+        # An earlier release stored no latents with its strips.
+        if isinstance(model, Prm) and stores[found.main].has(game, "latents"):
             predicted = stores[found.main].sequence(game, "latents")[:]
             rows[f"{found.main}'s nearest"] = nearest_frames(model, play, game, predicted)
         for arm in (arm for arm in stores if stores[arm].has(game, "decoded")):
