@@ -106,7 +106,9 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
 def ablate_as_the_readme_says(project):
     """Returns the stages that ran again."""
     readme = (ROOT / "README.md").read_text()
-    ablation, comparison = re.findall(r"^(dvc exp run .*|worldloom compare.*)", readme, re.M)
+    ablation, comparison = re.search(
+        r"^(dvc exp run .*)\n(worldloom compare.*)", readme, re.M
+    ).groups()
     done = dvc(project, *shlex.split(ablation, comments=True)[1:])
     outside = {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")}
     printed = command(*shlex.split(comparison, comments=True), cwd=project, env=outside).stdout
