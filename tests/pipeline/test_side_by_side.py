@@ -1,5 +1,7 @@
 """`worldloom run`, through real DVC on a made-up graph."""
 
+import json
+
 import pytest
 from helpers import command
 from projects import dvc, ran
@@ -63,7 +65,7 @@ def test_a_failure_names_its_stage_and_quotes_its_log(project):
     assert done.returncode
     assert "error: join failed" in done.stdout
     assert "bad input" in done.stdout
-    assert (project / "a.out").is_file()
+    assert set(json.loads(dvc(project, "status", "--json").stdout)) == {"code", "join"}
 
     done, _ = run(project, "nowhere", check=False)
     assert done.returncode

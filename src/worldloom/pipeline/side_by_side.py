@@ -1,17 +1,23 @@
 """`dvc repro` on several stages at once. DVC still decides what to rerun, and records it."""
 
+import logging
 import os
-from collections.abc import Sequence
+import time
+from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
+from contextlib import contextmanager
+from functools import cache
 from graphlib import TopologicalSorter
 from multiprocessing import get_context
 from pathlib import Path
 from typing import Any
 
-from dvc.cli import main as dvc
+from dvc.dvcfile import LOCK_FILE
 from dvc.exceptions import DvcException
-from dvc.repo import Repo
+from dvc.repo import Repo, lock_repo
 from dvc.repo.reproduce import collect_stages, get_active_graph, plan_repro
+from dvc.stage.serialize import to_lockfile
+from dvc.utils.serialize import modify_yaml
 from joblib import cpu_count
 
 from worldloom.pipeline import resume
@@ -21,18 +27,77 @@ from worldloom.pipeline.progress import progress
 
 LOGS = resume.ROOT / "logs"
 QUOTED_LINES = 12  # of a failed stage's log
+RECORDING_SHARE = 0.02  # of the time, at most, goes to rewriting dvc.lock
+
+
+@cache
+def _repo() -> Repo:
+    return Repo(_wait_for_lock=True)
+
+
+@contextmanager
+def _locked() -> Iterator[Repo]:
+    repo = _repo()
+    with lock_repo(repo), repo.scm_context(quiet=True):
+        yield repo
+
+
+@cache
+def _stages() -> dict[str, Any]:
+    """Read once in each process. A stage's record changes only when that stage runs."""
+    with _locked() as repo:
+        return {stage.addressing: stage for stage in repo.index.stages}
 
 
 def _log(stage: str) -> Path:
     return LOGS / f"{stage.replace('/', '-')}.log"
 
 
-def _reproduce(stage: str) -> int:
-    """In a worker, which keeps DVC and its fork server loaded from one stage to the next."""
-    with _log(stage).open("wb") as log:
+def _reproduce(name: str) -> dict[str, Any] | None:
+    """In a worker. Returns the stage's new entry for dvc.lock, if any, or None for a failure."""
+    with _log(name).open("wb") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
-    return int(dvc(["--wait-for-lock", "repro", "--single-item", stage]))
+    stage = _stages()[name]
+    try:
+        with _locked():
+            if not stage.reproduce():
+                return {}
+            if Path(stage.path) == GRAPH_FILE.absolute():
+                return dict(to_lockfile(stage))
+            stage.dump(update_pipeline=False)  # a user's stage, with a lock file of its own
+            return {}
+    except DvcException:
+        logging.getLogger("dvc").exception("")
+        return None
+
+
+class _Records:
+    """Rewriting dvc.lock takes seconds, so it is done for many stages at a time.
+
+    If the process is killed before that, DVC's run cache still has them.
+    """
+
+    def __init__(self) -> None:
+        self.entries: dict[str, Any] = {}
+        self.due = 0.0
+
+    def add(self, entries: dict[str, Any]) -> None:
+        self.entries |= entries
+        if time.monotonic() >= self.due:
+            self.write()
+
+    def write(self) -> None:
+        if not self.entries:
+            return
+        with _locked() as repo:
+            began = time.monotonic()
+            with modify_yaml(LOCK_FILE) as lock:
+                lock.setdefault("schema", "2.0")
+                lock.setdefault("stages", {}).update(self.entries)
+            self.due = began + (time.monotonic() - began) / RECORDING_SHARE
+            repo.scm_context.track_file(LOCK_FILE)
+        self.entries = {}
 
 
 def _failure(stage: str) -> WorldloomError:
@@ -41,50 +106,51 @@ def _failure(stage: str) -> WorldloomError:
     return WorldloomError(f"{stage} failed. {_log(stage)} ends:\n{said}")
 
 
-def _planned(repo: Repo, targets: Sequence[str]) -> dict[Any, list[Any]]:
+def _planned(targets: Sequence[str]) -> dict[Any, list[Any]]:
     """The targets and all that they depend on, each after the stages that it reads from."""
-    graph = get_active_graph(repo.index.graph)
-    stages = plan_repro(graph, collect_stages(repo, targets or [str(GRAPH_FILE)]))
-    return {stage: list(graph.successors(stage)) for stage in stages}
+    with _locked() as repo:
+        graph = get_active_graph(repo.index.graph)
+        stages = plan_repro(graph, collect_stages(repo, targets or [str(GRAPH_FILE)]))
+        return {stage: list(graph.successors(stage)) for stage in stages}
 
 
-def _fingerprinting(targets: Sequence[str]) -> dict[str, list[str]]:
-    """The stages that always run and need no other. They tell DVC what else has changed."""
-    with Repo() as repo:
-        planned = _planned(repo, targets).items()
-        return {s.addressing: [] for s, needs in planned if s.always_changed and not needs}
-
-
-def _outdated(targets: Sequence[str], done: Sequence[str]) -> dict[str, list[str]]:
+def _outdated(planned: dict[Any, list[Any]], done: Sequence[str]) -> dict[str, list[str]]:
     """The changed stages and those after them, each with the ones among them that it waits for."""
     outdated: dict[str, list[str]] = {}
-    with Repo() as repo, repo.lock:
-        for stage, needs in _planned(repo, targets).items():
+    with _locked():
+        for stage, needs in planned.items():
             waits = [need.addressing for need in needs if need.addressing in outdated]
             if stage.addressing not in done and (waits or stage.changed()):
                 outdated[stage.addressing] = waits
     return outdated
 
 
-def _run_all(stages: dict[str, list[str]], workers: ProcessPoolExecutor, jobs: int) -> None:
+def _run_all(
+    stages: dict[str, list[str]], workers: ProcessPoolExecutor, jobs: int, records: _Records
+) -> None:
     """After a failure no stage starts, and those under way finish."""
     order = TopologicalSorter(stages)
     order.prepare()
-    ready: list[str] = []
-    running: dict[Future[int], str] = {}
+    ready: list[str] = list(order.get_ready())
+    running: dict[Future[dict[str, Any] | None], str] = {}
+    failed: list[str] = []
     with progress((), "stages", "stage", len(stages), delay=3) as bar:
-        while order.is_active():
-            ready += order.get_ready()
-            while ready and len(running) < jobs:
+        while running or (ready and not failed):
+            while ready and not failed and len(running) < jobs:
                 stage = ready.pop(0)
                 running[workers.submit(_reproduce, stage)] = stage
             bar.set_postfix_str(", ".join(running.values()))
             for future in wait(running, return_when=FIRST_COMPLETED).done:
                 stage = running.pop(future)
-                if future.result():
-                    raise _failure(stage)
+                if (entries := future.result()) is None:
+                    failed.append(stage)
+                    continue
+                records.add(entries)
                 order.done(stage)
+                ready += order.get_ready()
                 bar.update()
+    if failed:
+        raise _failure(failed[0])
 
 
 def reproduce(targets: Sequence[str], jobs: int) -> int:
@@ -93,12 +159,17 @@ def reproduce(targets: Sequence[str], jobs: int) -> int:
         raise WorldloomError(f"{GRAPH_FILE}: no such file. Run this in a project's folder.")
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // jobs)))
     LOGS.mkdir(parents=True, exist_ok=True)
+    records = _Records()
     try:
+        planned = _planned(targets)
+        # These fingerprint the code, and so tell DVC what else has changed.
+        first = [s.addressing for s, needs in planned.items() if s.always_changed and not needs]
         with ProcessPoolExecutor(jobs, get_context("spawn")) as workers:
-            first = _fingerprinting(targets)
-            _run_all(first, workers, jobs)
-            outdated = _outdated(targets, list(first))
-            _run_all(outdated, workers, jobs)
+            _run_all({name: [] for name in first}, workers, jobs, records)
+            outdated = _outdated(planned, first)
+            _run_all(outdated, workers, jobs, records)
     except DvcException as error:
         raise WorldloomError(" ".join(str(error).split())) from None
+    finally:
+        records.write()
     return len(outdated)
