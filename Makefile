@@ -9,11 +9,13 @@ INSTALLED := .venv/installed
 run: $(INSTALLED)
 	$(BIN)/dvc repro $(if $(RECIPE),$(RECIPE)_report)
 
+# The tests start hundreds of processes, which should not each compile the source.
+test: export PYTHONDONTWRITEBYTECODE =
 test: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 12
 
 # Each fast path against a plain baseline. It first builds the models and data that it times.
 bench: $(INSTALLED)

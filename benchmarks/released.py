@@ -33,8 +33,10 @@ def command_seconds(source: Path, *arguments: object) -> float:
     return float(printed.splitlines()[-1])
 
 
-def toy_graph_seconds(source: Path, project: Path) -> tuple[float, float]:
-    """Of `dvc repro` in a new toy project from this source, and then with nothing to do."""
+def toy_graph_seconds(
+    source: Path, project: Path, build: tuple[str, ...] = ("dvc", "repro")
+) -> tuple[float, float]:
+    """Of `build` in a new toy project from this source, and then with nothing to do."""
     variables = os.environ | {
         "PYTHONPATH": str(source),
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -52,4 +54,4 @@ def toy_graph_seconds(source: Path, project: Path) -> tuple[float, float]:
 
     project.mkdir()
     timed("worldloom", "init", ".", "--preset", "toy")
-    return timed("dvc", "repro"), timed("dvc", "repro")
+    return timed(*build), timed(*build)

@@ -36,6 +36,7 @@ from worldloom.recipes.cdlam import paths as cdlam
 from worldloom.recipes.plan import paths as plan
 from worldloom.recipes.reason import paths as reason
 from worldloom.slots.extraction import extract_slots
+from worldloom.slots.from_videos import slots_from_videos
 from worldloom.sources.folders import find_videos
 from worldloom.sources.ingest import ingest
 from worldloom.sources.recordings import Recording
@@ -203,6 +204,7 @@ def bench_slots() -> Figures:
     encoder = worldloom.load_model(reason.ENCODERS / PARAMS["reason"]["encoder"])
     encoder = getattr(encoder, "coarse", encoder)
     videos = dict(islice(find_videos(Path(PARAMS["reason"]["source"])).items(), SLOT_VIDEOS))
+    recordings = {name: Recording(video) for name, video in videos.items()}
     size = tuple(PARAMS["reason"]["decode"]["size"])
     frames = sum(1 for video in videos.values() for _ in video_frames(video))
 
@@ -210,23 +212,22 @@ def bench_slots() -> Figures:
         for video in videos.values():
             plain.slots_of(encoder, np.concatenate(list(in_blocks(video_frames(video), size))))
 
-    def ours(hardware: Hardware) -> None:
+    def direct(hardware: Hardware) -> None:
         with tempfile.TemporaryDirectory() as folder:
-            ingest(
-                {name: Recording(video) for name, video in videos.items()},
-                Path(folder, "a"),
-                size=size,
-            )
-            extract_slots(
-                encoder, SequenceStore(Path(folder, "a"), "episodes"), Path(folder, "b"), hardware
-            )
+            slots_from_videos(encoder, recordings, Path(folder, "slots"), hardware, size=size)
+
+    def through_a_store() -> None:
+        with tempfile.TemporaryDirectory() as folder:
+            ingest(recordings, Path(folder, "episodes"), size=size)
+            episodes = SequenceStore(Path(folder, "episodes"), "episodes")
+            extract_slots(encoder, episodes, Path(folder, "slots"), DEFAULT)
 
     baseline = seconds(singly)
     return compared(
         baseline / frames,
-        lambda hardware: seconds(lambda: ours(hardware)) / frames,
+        lambda hardware: seconds(lambda: direct(hardware)) / frames,
         "seconds_a_frame",
-    )
+    ) | {"storing_frames_ratio": baseline / seconds(through_a_store)}
 
 
 def bench_masks() -> Figures:
@@ -310,10 +311,15 @@ def bench_toy_graph() -> Figures:
         folder = Path(scratch)
         baseline = released.toy_graph_seconds(released.released_source(folder), folder / "theirs")
         ours = released.toy_graph_seconds(released.CHECKOUT / "src", folder / "ours")
+        side_by_side = released.toy_graph_seconds(
+            released.CHECKOUT / "src", folder / "run", ("worldloom", "run")
+        )
     return {
         "ratio": baseline[0] / ours[0],
         "baseline_seconds": baseline[0], "seconds": ours[0],
         "baseline_idle_seconds": baseline[1], "idle_seconds": ours[1],
+        "side_by_side_ratio": baseline[0] / side_by_side[0],
+        "side_by_side_seconds": side_by_side[0], "side_by_side_idle_seconds": side_by_side[1],
     }  # fmt: skip
 
 

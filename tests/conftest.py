@@ -9,6 +9,11 @@ settings.register_profile("quick", max_examples=30, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """Files that build a graph take minutes each. Started last, one would leave a worker idle."""
+    items.sort(key=lambda item: not item.path.name.endswith(("_graph.py", "test_programs.py")))
+
+
 @pytest.fixture(autouse=True)
 def seeded():
     torch.manual_seed(0)

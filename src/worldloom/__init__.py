@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from worldloom.recipes.models import load_model
     from worldloom.recipes.plan.gym_planner import Planner
     from worldloom.stats.paired import paired_comparison
-    from worldloom.store.episodes import open_episodes
+    from worldloom.store.episodes import open_episodes, open_slots
 
 __all__ = [
     "ActionPredictor",
@@ -35,6 +35,7 @@ __all__ = [
     "open_episodes",
     "open_latents",
     "open_rollouts",
+    "open_slots",
     "paired_comparison",
 ]
 
@@ -52,6 +53,7 @@ _MODULES = {
     "open_episodes": "store.episodes",
     "open_latents": "cdlam.stored",
     "open_rollouts": "cdlam.stored",
+    "open_slots": "store.episodes",
     "paired_comparison": "stats.paired",
 }
 

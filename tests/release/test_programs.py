@@ -105,15 +105,12 @@ def test_stored_slots_serve_as_published_ones(held, recorded, project, run):
     edit_params(project, {"reason.published_slots": {"theirs": str(held / "stores/slots")}})
     names = "reason_params", "reason_data", "reason_decode", "reason_published@theirs"
     build({name: stage for name, stage in stages_of(project).items() if name in names}, run)
-    # Slots have no public reader, so this one is internal.
-    from worldloom.store.sequences import SequenceStore
-
-    found = SequenceStore(project / "data/reason/slots/theirs", "slots")
+    found = worldloom.open_slots(project / "data/reason/slots/theirs")
     stored = recorded("slots/")
-    assert len(found.names()) == len(stored) == 20
+    assert len(found) == len(stored) == 20
     for key, slots in stored.items():
-        (name,) = (name for name in found.names() if scene_of(name) == scene_of(key))
-        np.testing.assert_array_equal(found.sequence(name, "slots")[:], slots)
+        (name,) = (name for name in found if scene_of(name) == scene_of(key))
+        np.testing.assert_array_equal(found[name][:], slots)
 
 
 def test_stored_results_are_reported_and_compared(held, project, run):

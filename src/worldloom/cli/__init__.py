@@ -15,6 +15,7 @@ from worldloom.cli import (
     label,
     preset,
     run,
+    slots,
     stage,
     upgrade,
     verbs,
@@ -36,6 +37,7 @@ app.command()(run.run)
 app.command()(ingest.ingest)
 app.command()(inspect.inspect)
 app.command()(fdce.fdce)
+app.command()(slots.slots)
 app.command()(label.label)
 app.command()(generate.generate)
 app.command()(verbs.verbs)

@@ -1,10 +1,13 @@
 """Arguments that several commands take."""
 
 import math
+import re
 from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from worldloom.pipeline.errors import WorldloomError
 
 PRESETS = (
     "toy, small, paper, few-videos, real-video, study-masking, study-predictors, "
@@ -21,6 +24,28 @@ ActionKey = Annotated[
     str | None, typer.Option(metavar="NAME", help="The column of actions, or several: A,B.")
 ]
 CaptionKey = Annotated[str | None, typer.Option(metavar="NAME", help="The field of captions.")]
+Size = Annotated[str | None, typer.Option(metavar="HxW", help="Default: native.")]
+Fps = Annotated[
+    float | None,
+    typer.Option(metavar="RATE", help="Keep every k-th frame, to come nearest to this rate."),
+]
+
+
+def parsed_size(text: str | None) -> tuple[int, int] | None:
+    from worldloom.pipeline.params import MAX_SIDE
+
+    if not text:
+        return None
+    match = re.fullmatch(r"\s*(\d+)\s*[xX\u00d7]\s*(\d+)\s*", text)
+    if not match or not all(0 < int(side) <= MAX_SIDE for side in match.groups()):
+        raise WorldloomError(f"--size is {text!r}: write HxW, such as 224x224, up to {MAX_SIDE}")
+    return int(match[1]), int(match[2])
+
+
+def checked_fps(fps: float | None) -> float | None:
+    if fps is not None and not 0 < fps < math.inf:
+        raise WorldloomError(f"--fps is {fps:g}: give frames a second, above 0")
+    return fps
 
 
 def positive_rate(rate: float | None) -> float | None:

@@ -1,15 +1,23 @@
 """`worldloom ingest`."""
 
-import math
-import re
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from worldloom.cli.arguments import ActionKey, Camera, CaptionKey, SkipBad, Source, SourceFps
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.cli.arguments import (
+    ActionKey,
+    Camera,
+    CaptionKey,
+    Fps,
+    Size,
+    SkipBad,
+    Source,
+    SourceFps,
+    checked_fps,
+    parsed_size,
+)
 
 
 class DecoderName(StrEnum):
@@ -17,27 +25,15 @@ class DecoderName(StrEnum):
     decord = "decord"
 
 
-def _parse_size(text: str) -> tuple[int, int]:
-    from worldloom.pipeline.params import MAX_SIDE
-
-    match = re.fullmatch(r"\s*(\d+)\s*[xX\u00d7]\s*(\d+)\s*", text)
-    if not match or not all(0 < int(side) <= MAX_SIDE for side in match.groups()):
-        raise WorldloomError(f"--size is {text!r}: write HxW, such as 224x224, up to {MAX_SIDE}")
-    return int(match[1]), int(match[2])
-
-
 def ingest(
     source: Source,
     out: Annotated[Path, typer.Argument(metavar="OUT", help="The store to write.")],
-    size: Annotated[str | None, typer.Option(metavar="HxW", help="Default: native.")] = None,
+    size: Size = None,
     skip_bad: SkipBad = False,
     camera: Camera = None,
     action_key: ActionKey = None,
     decoder: DecoderName = DecoderName.pyav,
-    fps: Annotated[
-        float | None,
-        typer.Option(metavar="RATE", help="Keep every k-th frame, to come nearest to this rate."),
-    ] = None,
+    fps: Fps = None,
     caption_key: CaptionKey = None,
     source_fps: SourceFps = None,
 ) -> None:
@@ -50,9 +46,7 @@ def ingest(
 
     source = source.expanduser()
     out = out.expanduser()
-    shape = _parse_size(size) if size else None
-    if fps is not None and not 0 < fps < math.inf:
-        raise WorldloomError(f"--fps is {fps:g}: give frames a second, above 0")
+    shape, fps = parsed_size(size), checked_fps(fps)
     ingesting.check_target(source, out)
     if source.suffix.lower() in (".pkl", ".pickle"):
         return print(f"Wrote the slots of {convert_slots(source, out)} video(s) to {out}.")

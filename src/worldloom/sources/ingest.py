@@ -19,7 +19,7 @@ from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceWriter
 
 
-def check_target(source: Path, out: Path) -> None:
+def check_target(source: Path, out: Path, kinds: Sequence[str] = ("episodes", "slots")) -> None:
     """Refuse an output folder where writing would change the source, or lose the user's files."""
     if out.resolve().is_relative_to(source.resolve()):
         raise WorldloomError(f"{out}: is inside the source {source}, which is never written to")
@@ -32,6 +32,8 @@ def check_target(source: Path, out: Path) -> None:
         raise WorldloomError(
             f"{out}: holds files that are not a worldloom store's, so it will not be replaced"
         )
+    if manifest["kind"] not in kinds:
+        raise WorldloomError(f"{out}: is a store of {manifest['kind']}, so it will not be replaced")
 
 
 def _kept_actions(rows: np.ndarray, stride: int) -> dict[str, np.ndarray]:

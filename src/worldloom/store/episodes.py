@@ -38,6 +38,12 @@ def open_episodes(path: str | PathLike[str]) -> list[Episode]:
     return [_episode(store, record) for record in store.records]
 
 
+def open_slots(path: str | PathLike[str]) -> dict[str, LazySequence]:
+    """By episode, the slots (T, N, D) that `worldloom slots` or a `slots` stage wrote."""
+    store = SequenceStore(Path(path).expanduser(), "slots")
+    return {name: store.sequence(name, "slots") for name in store.names()}
+
+
 def require_frames(frames: Frames) -> None:
     if frames.ndim != 4 or frames.shape[3] != 3 or frames.dtype != np.uint8 or not len(frames):
         raise WorldloomError(
