@@ -18,11 +18,13 @@ prm:
         train: {steps: 150, batch_size: 8, lr: 4.0e-3, optimizer: muon, validations: 3, validation_batches: 2}
         refit: {steps: 100, batch_size: 48, lr: 3.0e-3, optimizer: muon, validations: 4, validation_batches: 2}
     prm_stable_reseeded: {}  # the same again, under other seeds
+    prm:
+      train: {lr_shares: {encoder: 0.005}}  # the best found for this many steps
     no_stop_gradient:  # the published model, less its stop-gradient
       model:
         stop_gradient: false
         remedies: {variance_weight: 0, covariance_weight: 0, inverse_weight: 0, residual: false, keypoints: 0}
-      train: {lr_shares: {encoder: 0.003}, validations: 1}  # at one rate, it collapses
+      train: {lr_shares: {encoder: 0.005}, validations: 1}
       refit: null
     self_attention:  # with the remedies, so that neither side of the comparison is collapsed
       model: {attention: self}
