@@ -1,17 +1,23 @@
-"""Copy the reports' tables into docs/results.md: python benchmarks/results_tables.py [PROJECT]
+"""Copy the reports' tables into docs/results.md: python benchmarks/results_tables.py [PROJECT...]
 
 Between a line `<!-- reports/prm/index.html: Floors -->` and the next `<!-- end -->`, it writes the
-tables of that section of that report. The tables of a report that was not built stay as they are.
+tables of that section of the first project's report. Those of a report that was not built stay.
+After `<!-- verdicts -->` it sets the projects' verdicts side by side, if there are several.
 """
 
 import re
 import sys
 from pathlib import Path
+from typing import Any
 
 from bs4 import BeautifulSoup, Tag
 
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.store.folders import read_json
+
 RESULTS = Path(__file__).parents[1] / "docs/results.md"
 BLOCK = re.compile(r"(<!-- (reports/\S+): (.+?) -->\n).*?(<!-- end -->)", re.S)
+VERDICTS = re.compile(r"(?<=<!-- verdicts -->\n).*?(?=<!-- end -->)", re.S)
 DRAWN = "worse | better"  # the column of intervals as pictures
 
 
@@ -23,11 +29,15 @@ def _text(cell: Tag) -> str:
     return re.sub(r"([|<*\\])", r"\\\1", " ".join(cell.text.split()))
 
 
+def _table(rows: list[list[str]]) -> str:
+    header, *lines = (f"| {' | '.join(row)} |" for row in rows)
+    return "\n".join([header, "|---" * len(rows[0]) + "|", *lines])
+
+
 def _markdown(table: Tag) -> str:
     header, *rows = (row.find_all(["th", "td"]) for row in table.find_all("tr"))
     kept = [number for number, cell in enumerate(header) if cell.text != DRAWN]
-    lines = [f"| {' | '.join(_text(row[number]) for number in kept)} |" for row in (header, *rows)]
-    return "\n".join([lines[0], "|---" * len(kept) + "|", *lines[1:]])
+    return _table([[_text(row[number]) for number in kept] for row in (header, *rows)])
 
 
 def with_tables(document: str, project: Path) -> str:
@@ -46,6 +56,33 @@ def with_tables(document: str, project: Path) -> str:
     return BLOCK.sub(block, document)
 
 
+def with_verdicts(document: str, projects: list[Path]) -> str:
+    """A floor gets a row only if some run does not support it."""
+    runs = [
+        {c["id"]: c for file in sorted(p.glob("reports/*/claims.json")) for c in read_json(file)}
+        for p in projects
+    ]
+    kinds = {name: claim["kind"] for run in runs for name, claim in run.items()}
+    verdicts = {name: [run.get(name, {}).get("verdict") for run in runs] for name in kinds}
+    floors = [name for name, kind in kinds.items() if kind == "floor"]
+    held = ([verdicts[name][run] for name in floors].count("supported") for run in range(len(runs)))
+
+    def cell(claim: dict[str, Any] | None) -> str:
+        return f"{claim['difference']:+.3g}, {claim['verdict']}" if claim else "left out"
+
+    rows = [
+        ["claim", *(f"seed {read_yaml(project / PARAMS_FILE)['seed']}" for project in projects)],
+        ["Floors supported", *(f"{count} of {len(floors)}" for count in held)],
+        *(
+            [f"`{name}`", *(cell(run.get(name)) for run in runs)]
+            for name in kinds
+            if name not in floors or set(verdicts[name]) != {"supported"}
+        ),
+    ]
+    return VERDICTS.sub(lambda _: f"\n{_table(rows)}\n\n", document)
+
+
 if __name__ == "__main__":
-    project = Path(sys.argv[1] if sys.argv[1:] else ".")
-    RESULTS.write_text(with_tables(RESULTS.read_text("utf-8"), project), "utf-8")
+    projects = [Path(name) for name in sys.argv[1:] or ["."]]
+    text = with_tables(RESULTS.read_text("utf-8"), projects[0])
+    RESULTS.write_text(with_verdicts(text, projects) if projects[1:] else text, "utf-8")

@@ -1,7 +1,8 @@
 import pytest
-from results_tables import with_tables
+from results_tables import with_tables, with_verdicts
 
 from worldloom.report.page import Bar, Part, Remark, Table, write_page
+from worldloom.store.folders import write_json
 
 DOCUMENT = """Before.
 <!-- reports/a/index.html: Floors -->
@@ -25,3 +26,19 @@ def test_a_reports_table_replaces_its_block_and_nothing_else(tmp_path):
     assert with_tables(written, tmp_path) == written
     with pytest.raises(SystemExit, match="no table under 'Gone'"):
         with_tables(DOCUMENT.replace("Floors", "Gone"), tmp_path)
+
+
+def test_two_seeds_verdicts_stand_side_by_side_with_any_floor_that_fails(tmp_path):
+    for seed, second in ((1, "supported"), (2, "refuted")):
+        claims = [("a", "floor", "supported"), ("b", "floor", second), ("c", "paper", "refuted")]
+        rows = [{"id": i, "kind": k, "verdict": v, "difference": seed} for i, k, v in claims]
+        write_json(tmp_path / f"{seed}/reports/x/claims.json", rows[: 4 - seed])
+        write_json(tmp_path / f"{seed}/params.yaml", {"seed": seed})
+    written = with_verdicts("<!-- verdicts -->\n<!-- end -->", [tmp_path / "1", tmp_path / "2"])
+    assert written.splitlines()[2:-2] == [
+        "| claim | seed 1 | seed 2 |",
+        "|---|---|---|",
+        "| Floors supported | 2 of 2 | 1 of 2 |",
+        "| `b` | +1, supported | +2, refuted |",
+        "| `c` | +1, refuted | left out |",
+    ]
