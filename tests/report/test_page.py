@@ -77,8 +77,8 @@ def test_a_page_opens_with_whether_the_models_work_what_was_found_and_pictures(t
     )
     assert re.findall("<p>(.*?)</p>", opening) == [
         "The models work: every floor is supported. Above all, planning from pixels reaches more "
-        "goals than random actions do (2 against 1).",
-        "It is refuted that masking objects improves planning (2 against 1).",
+        "goals than random actions do (2, against 1 for trivial).",
+        "It is refuted that masking objects improves planning (2, against 1 for trivial).",
         "It stays open whether cjepa beats trivial in score.",
     ]
     assert re.findall("data:,(.)", opening) == ["0", "1"]

@@ -84,7 +84,7 @@ class Findings:
 
     def _with_figures(self, claim: Claim) -> str:
         ours, control = (_figure(claim, side) for side in (claim.treatment, claim.control))
-        return f"{self._says(claim)} ({ours} against {control})"
+        return f"{self._says(claim)} ({ours}, against {control} for {claim.control.name})"
 
     def _whether_they_work(self) -> str:
         floors = self.floors
@@ -111,7 +111,9 @@ class Findings:
             ("inconclusive", "It stays open whether ", "; whether ", self._says),
         ):
             if claims := [claim for claim in self.others if claim.verdict == verdict]:
-                more = f"; and so for {len(claims) - NAMED} more" * (len(claims) > NAMED)
+                more = f". The same goes for {len(claims) - NAMED} more below" * (
+                    len(claims) > NAMED
+                )
                 found.append(f"{opening}{joint.join(map(describe, claims[:NAMED]))}{more}.")
         return found
 

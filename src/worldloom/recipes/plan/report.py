@@ -55,8 +55,9 @@ def success_part(
     header = ["arm", "encoder", "mask.num_slots", *titles, "tokens", "seconds a plan"]
     text = [
         f"Success in percent, with Wilson intervals, on {len(goals)} goals from "
-        f"{goals.episode.nunique()} test episodes. Another {already_met} were met at their start, "
-        "and are left out. Goals are planned for together, and the seconds are each one's share.",
+        f"{goals.episode.nunique()} test episodes. "
+        + f"Another {already_met} were met at their start, and are left out. " * bool(already_met)
+        + "Goals are planned for together, and the seconds are each one's share.",
         *notes,
     ]
     return Part("Success", text, [Table(header, rows)])
@@ -125,6 +126,7 @@ def slots_part(
         for name, table in poses.items()
         for label, prefix in ((name, ""), ("guessing the mean", "guess_"))
     ]
+    rows = [row for at, row in enumerate(rows) if row not in rows[at + 1 :]]
     figures = []
     tested = [record for record in episodes.records if record["split"] == "test"]
     for record in tested[: count if encoder.has_masks else 0]:
