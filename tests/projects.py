@@ -15,7 +15,12 @@ from worldloom.store.manifests import digest
 def dvc(project, *words, check=True, env=None):
     # DVC keeps some state for each project outside it.
     outside = {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")}
-    return command("dvc", *words, cwd=project, check=check, env=outside | (env or {}))
+    if words[0] == "repro" or words[:3] == ("exp", "run", "reason_report"):
+        # A fork server belongs to the first process outside a stage, so this test run's
+        # commands then share one, if their other variables agree.
+        outside |= {"DVC_STAGE": "tests", "PYTEST_CURRENT_TEST": ""}
+    program = sys.executable, "-P", ROOT / "tests/quick_dvc.py"
+    return command(*program, *words, cwd=project, check=check, env=outside | (env or {}))
 
 
 def ran(done):

@@ -20,6 +20,7 @@ import own
 print(json.dumps({
     "warm": "torch" in sys.modules, "pid": os.getpid(), "server": os.getppid(), "own": own.VALUE,
     "stage": os.environ["DVC_STAGE"], "folder": os.getcwd(), "arguments": sys.argv[1:],
+    "experiment": os.environ.get("DVC_EXP_NAME"),
 }), flush=True)
 match sys.argv[1]:
     case "refuse": sys.exit("error: no")
@@ -35,7 +36,7 @@ def folder(tmp_path_factory):
     folder = tmp_path_factory.mktemp("warm")
     (folder / "stage.py").write_text(STAGE)
     (folder / "own.py").write_text("VALUE = 1")
-    assert not ran(folder, "starts the server")["warm"]
+    assert not ran(folder, "starts the server", DVC_EXP_NAME="first")["warm"]
     server = psutil.Process(ran(folder, "")["server"])
     yield folder
     server.kill()
@@ -63,6 +64,12 @@ def test_a_fork_has_the_libraries_and_its_own_arguments_streams_and_code(folder)
     found = ran(folder, "echo")
     wanted = {"warm": True, "own": "edited", "stage": "echo", "arguments": ["echo"], "code": 0}
     assert found | wanted | {"folder": str(folder), "rest": ["typed"], "err": ""} == found
+
+
+def test_dvcs_variables_are_the_stages_own_and_not_the_servers(folder):
+    for name, variables in ((None, {}), ("second", {"DVC_EXP_NAME": "second"})):
+        found = ran(folder, "", **variables)
+        assert (found["warm"], found["experiment"]) == (True, name)
 
 
 @pytest.mark.parametrize(

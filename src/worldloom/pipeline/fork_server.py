@@ -43,6 +43,11 @@ STREAMS = {"stdin": "r", "stdout": "w", "stderr": "w"}
 POLL_SECONDS = 0.02
 
 
+def is_per_stage(variable: str) -> bool:
+    """Whether a shell or DVC may set it anew for each stage. No library reads these on import."""
+    return variable.startswith("DVC_") or variable in ("_", "SHLVL", "PWD", "OLDPWD")
+
+
 def is_ours(connection: socket.socket) -> bool:
     """Whether the other end is this user's. Any user can reach an abstract socket."""
     credentials = connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12)
@@ -85,6 +90,8 @@ def _become(program: dict[str, Any], streams: list[int]) -> None:
     if program["interruptible"]:
         signal.signal(signal.SIGINT, signal.default_int_handler)
     os.chdir(program["folder"])
+    for variable in list(filter(is_per_stage, os.environ)):
+        del os.environ[variable]
     os.environ.update(program["variables"])
     sys.path[:] = program["path"]
     sys.argv = program["arguments"]

@@ -23,6 +23,7 @@ from joblib import cpu_count
 from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.graph import GRAPH_FILE
+from worldloom.pipeline.parsed_once import parse_each_text_once
 from worldloom.pipeline.progress import progress
 
 LOGS = resume.ROOT / "logs"
@@ -32,6 +33,7 @@ RECORDING_SHARE = 0.02  # of the time, at most, goes to rewriting dvc.lock
 
 @cache
 def _repo() -> Repo:
+    parse_each_text_once()
     return Repo(_wait_for_lock=True)
 
 

@@ -12,11 +12,10 @@ from contextlib import suppress
 import psutil
 
 from worldloom.pipeline import fork_server
+from worldloom.pipeline.fork_server import is_per_stage
 
 COLD = "WORLDLOOM_COLD_START"
 STAGE = "DVC_STAGE"
-# What a shell or DVC sets anew for each stage. No library reads these as it is imported.
-PER_STAGE = (STAGE, "_", "SHLVL", "PWD", "OLDPWD")
 
 
 def _dvc() -> psutil.Process | None:
@@ -28,7 +27,7 @@ def _dvc() -> psutil.Process | None:
 
 def _address(dvc: psutil.Process) -> str:
     """Libraries read variables as they are imported, so other variables get another server."""
-    variables = {key: value for key, value in os.environ.items() if key not in PER_STAGE}
+    variables = {key: value for key, value in os.environ.items() if not is_per_stage(key)}
     identity = json.dumps([dvc.pid, os.getuid(), sys.executable, variables], sort_keys=True)
     return f"\0worldloom-{hashlib.sha256(identity.encode()).hexdigest()}"
 
@@ -45,7 +44,7 @@ def _start_server(listener: socket.socket, dvc: psutil.Process) -> None:
 
 
 def _handed_over(server: socket.socket) -> bool:
-    own = {key: os.environ[key] for key in PER_STAGE if key in os.environ}
+    own = {key: value for key, value in os.environ.items() if is_per_stage(key)}
     program = {
         "arguments": sys.argv,
         "path": sys.path,
