@@ -3,18 +3,23 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test bench install
+.PHONY: run test lint pytest bench install
 
 # Build everything, or one recipe: make run RECIPE=reason
 run: $(INSTALLED)
 	$(BIN)/dvc repro $(if $(RECIPE),$(RECIPE)_report)
 
-# The tests start hundreds of processes, which should not each compile the source.
-test: export PYTHONDONTWRITEBYTECODE =
 test: $(INSTALLED)
+	$(MAKE) -j2 lint pytest
+
+lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# The tests start hundreds of processes, which should not each compile the source.
+pytest: export PYTHONDONTWRITEBYTECODE =
+pytest: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 12
 
 # Each fast path against a plain baseline. It first builds the models and data that it times.

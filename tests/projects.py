@@ -4,7 +4,7 @@ import json
 import re
 import shutil
 import sys
-from functools import cache
+from functools import cache, partial
 
 from helpers import ROOT, command
 
@@ -12,15 +12,18 @@ from worldloom.pipeline.params import overlaid, read_yaml
 from worldloom.store.manifests import digest
 
 
-def dvc(project, *words, check=True, env=None):
+def dvc(project, *words, check=True, env=None, quick=True):
     # DVC keeps some state for each project outside it.
     outside = {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")}
     if words[0] == "repro" or words[:3] == ("exp", "run", "reason_report"):
         # A fork server belongs to the first process outside a stage, so this test run's
         # commands then share one, if their other variables agree.
         outside |= {"DVC_STAGE": "tests", "PYTEST_CURRENT_TEST": ""}
-    program = sys.executable, "-P", ROOT / "tests/quick_dvc.py"
+    program = (sys.executable, "-P", ROOT / "tests/quick_dvc.py") if quick else ("dvc",)
     return command(*program, *words, cwd=project, check=check, env=outside | (env or {}))
+
+
+plain_dvc = partial(dvc, quick=False)
 
 
 def ran(done):

@@ -5,7 +5,8 @@ import shutil
 
 import pytest
 from helpers import ROOT, command
-from projects import dvc, set_params
+from projects import plain_dvc as dvc
+from projects import set_params
 
 GRAPH = """
 stages:

@@ -27,6 +27,7 @@ LAYERS = [
     {"cjepa", "cdlam", "prm"},
     {"recipes"},
     {"cli", "__init__"},
+    {"__main__"},
 ]
 
 

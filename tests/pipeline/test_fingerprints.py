@@ -52,9 +52,13 @@ def fingerprints(project):
 
 
 @pytest.fixture(scope="module")
-def changed_by(tmp_path_factory):
+def project(tmp_path_factory):
+    return tmp_path_factory.mktemp("fingerprints") / "project"
+
+
+@pytest.fixture(scope="module")
+def changed_by(project):
     """`changed_by(text, *files)` adds the text to them, and gives the fingerprints that change."""
-    project = tmp_path_factory.mktemp("fingerprints") / "project"
     for folder in ("src", "stages"):
         shutil.copytree(ROOT / folder, project / folder)
     shutil.copy(ROOT / "dvc.yaml", project)
@@ -92,6 +96,13 @@ def test_a_comment_in_every_module_changes_nothing(changed_by):
         path.relative_to(ROOT) for f in ("src", "stages") for path in (ROOT / f).rglob("*.py")
     ]
     assert changed_by("# edited", *modules, "mine.py") == set()
+
+
+def test_remembered_summaries_give_the_same_fingerprints_even_if_cut_short(project, changed_by):
+    remembered = fingerprints(project)
+    summaries = project / "data/.progress/modules.json"
+    summaries.write_bytes(summaries.read_bytes()[:999])
+    assert fingerprints(project) == remembered
 
 
 def test_a_reports_code_and_template_reach_only_pages(changed_by):

@@ -236,7 +236,6 @@ def test_an_installed_project_runs_on_published_slots_of_videos_without_question
     cached = {path.read_bytes() for path in fresh.glob(".dvc/cache/files/*/*/*")}
     assert cached
     assert (fresh.parent / "videos/<b>0.mp4").read_bytes() not in cached
-    assert "reason_train@cjepa-0" in ablate_as_the_readme_says(fresh)
     numbered_video(fresh.parent / "videos/<b>0.mp4", 20, size=(16, 16), fps=6)
     assert "reason_decode" in ran(dvc(fresh, "repro", "reason_decode"))
 

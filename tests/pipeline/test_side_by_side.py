@@ -4,7 +4,8 @@ import json
 
 import pytest
 from helpers import command
-from projects import dvc, ran
+from projects import plain_dvc as dvc
+from projects import ran
 
 # Each arm waits until the other has started, so they end only if they run at once.
 GRAPH = """

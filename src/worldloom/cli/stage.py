@@ -7,11 +7,6 @@ import typer
 
 def stage(script: str, arguments: Annotated[list[str] | None, typer.Argument()] = None) -> None:
     """Run a packaged stage script. Projects made by `init` call this from dvc.yaml."""
-    from worldloom.pipeline.warm_start import continue_in_a_fork
-
-    if script != "fingerprints":  # it runs every time, and often alone
-        continue_in_a_fork()
-
     from worldloom.pipeline.project import run_packaged_stage
 
     run_packaged_stage(script, arguments or [])

@@ -17,7 +17,13 @@ from typing import Any
 from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT, script_of
-from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes
+from worldloom.pipeline.imports import (
+    Hashes,
+    module_hashes,
+    recall_summaries,
+    save_summaries,
+    script_hashes,
+)
 from worldloom.pipeline.links import linked_hashes
 from worldloom.pipeline.params import NAME, value_at
 from worldloom.pipeline.systems import places, system_of, task_modules
@@ -87,6 +93,7 @@ def _sources(params: Mapping[str, Any]) -> dict[str, list[Path]]:
 
 def write_fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> None:
     """For the contents of dvc.yaml and of params.yaml."""
+    recall_summaries(resume.SUMMARIES)
     listings = dict(_system_hashes(params))
     listings["own_task"] = {}
     with suppress(WorldloomError, AttributeError):  # as above
@@ -105,3 +112,4 @@ def write_fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> N
     for name, hashes in listings.items():
         lines = (f"{hashes[file]} {file}\n" for file in sorted(hashes))
         (CODE / name).write_bytes("".join(lines).encode())
+    save_summaries(resume.SUMMARIES)

@@ -22,7 +22,11 @@ import psutil
 
 LIBRARIES = (
     "pydantic.main",
+    "typer",
+    "joblib",
+    "gymnasium",
     "pandas",
+    "pyarrow.dataset",
     "pyarrow.parquet",
     "zarr",
     "av",
@@ -34,8 +38,10 @@ LIBRARIES = (
     "torch._dynamo",  # every optimiser imports it
     "dvclive",
     "dvc.repo",
+    "dulwich.porcelain",
     "transformers.modeling_utils",
     "transformers.models.auto.modeling_auto",
+    "transformers.models.dinov2.modeling_dinov2",
 )
 DRIVERS = ("/dev/nvidia", "/dev/kfd", "/dev/dri", "/dev/dxg")
 STARTED = b"+"

@@ -1,6 +1,8 @@
 """The files of code that a script or module uses, found without running any of it."""
 
 import ast
+import hashlib
+import json
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -9,6 +11,7 @@ from functools import cache
 from importlib.util import find_spec, resolve_name
 from pathlib import Path
 
+from worldloom.pipeline import syntax
 from worldloom.pipeline.plugins import search_project_first
 from worldloom.pipeline.syntax import file_hash, parsed, tree_hash
 
@@ -17,6 +20,10 @@ ASSETS = (".html", ".yaml")  # beside a module and named as it is, such a file c
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 
 Hashes = dict[str, str]  # by a file's path from the folder that it is imported from
+Summary = tuple[str, list[str]]  # a module's hash, and what it imports
+
+_recalled: dict[str, Summary] = {}
+_used: dict[str, Summary] = {}
 
 
 @dataclass(frozen=True)
@@ -48,16 +55,40 @@ def _imported(tree: ast.Module, package: str) -> Iterator[str]:
 
 
 @cache
+def _own_code() -> bytes:
+    return hashlib.sha256(Path(__file__).read_bytes() + Path(syntax.__file__).read_bytes()).digest()
+
+
+def _summary(name: str, source: bytes) -> Summary:
+    key = hashlib.sha256(b"\0".join([_own_code(), ascii(name).encode(), source])).hexdigest()
+    if not (summary := _recalled.get(key)):
+        tree = parsed(source)
+        summary = tree_hash(tree), list(_imported(tree, ".".join(Path(name).parent.parts)))
+    _used[key] = summary
+    return summary
+
+
+def recall_summaries(file: Path) -> None:
+    """Parsing the package takes seconds, so a module's summary is kept by its exact bytes."""
+    with suppress(OSError, ValueError):
+        _recalled.update(json.loads(file.read_bytes()))
+
+
+def save_summaries(file: Path) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    file.write_text(json.dumps(_used))
+
+
+@cache
 def _read(root: Path, name: str) -> _Module:
-    tree = parsed((root / name).read_bytes())
+    code, imports = _summary(name, (root / name).read_bytes())
     assets = (Path(name).with_suffix(suffix).as_posix() for suffix in ASSETS)
     hashes = {
         asset: file_hash(asset, (root / asset).read_bytes())
         for asset in assets
         if "/" in asset and (root / asset).is_file()  # so not params.yaml, for a params.py
     }
-    imports = list(_imported(tree, ".".join(Path(name).parent.parts)))
-    return _Module(hashes | {name: tree_hash(tree)}, imports)
+    return _Module(hashes | {name: code}, imports)
 
 
 @cache

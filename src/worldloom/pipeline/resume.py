@@ -11,11 +11,12 @@ from collections.abc import Iterable
 from importlib.metadata import version
 from pathlib import Path
 
-from worldloom.pipeline.imports import module_hashes, script_hashes
+from worldloom.pipeline.imports import module_hashes, recall_summaries, script_hashes
 from worldloom.pipeline.links import file_states
 
 # DVC deletes a failed stage's outputs, so this is none of them.
 ROOT = Path("data/.progress")
+SUMMARIES = ROOT / "modules.json"
 FOLDER = "WORLDLOOM_PROGRESS"  # the variable that names the running stage's folder
 LIBRARIES = ("torch", "numpy", "transformers", "av")
 
@@ -43,6 +44,7 @@ def note_modules(names: Iterable[str]) -> None:
 
 
 def _code() -> bytes:
+    recall_summaries(SUMMARIES)
     script = Path(sys.argv[0])
     hashes = script_hashes(script.parent, script.name) | module_hashes(_modules)
     return repr([sorted(hashes.items()), [version(name) for name in LIBRARIES]]).encode()
