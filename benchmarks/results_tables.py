@@ -1,10 +1,13 @@
-"""Copy the reports' tables into docs/results.md: python benchmarks/results_tables.py [PROJECT...]
+"""Copy the reports' tables into docs/results.md.
+
+    python benchmarks/results_tables.py [PROJECT] [--only FOLDER] [--verdicts PROJECT...]
 
 Between a line `<!-- reports/prm/index.html: Floors -->` and the next `<!-- end -->`, it writes the
-tables of that section of the first project's report. Those of a report that was not built stay.
-After `<!-- verdicts -->` it sets the projects' verdicts side by side, if there are several.
+tables of that section of the report, or of every section for `*`. Those of a report that was not
+built, or is outside FOLDER, stay. `--verdicts` writes a column for each project, and nothing else.
 """
 
+import argparse
 import re
 import sys
 from pathlib import Path
@@ -40,15 +43,21 @@ def _markdown(table: Tag) -> str:
     return _table([[_text(row[number]) for number in kept] for row in (header, *rows)])
 
 
-def with_tables(document: str, project: Path) -> str:
+def with_tables(document: str, project: Path, only: Path = Path("reports")) -> str:
     def block(found: re.Match[str]) -> str:
         opening, report, title, end = found.groups()
+        if not Path(report).is_relative_to(only):
+            return found[0]
         if not (project / report).is_file():
             print(f"{report} is not built, so its table '{title}' stays.")
             return found[0]
         page = BeautifulSoup((project / report).read_text("utf-8"), "html.parser")
-        sections = (s for s in page.find_all("section") if s.h2 and s.h2.text == title)
-        tables = [_markdown(table) for s in sections for table in s.find_all("table")]
+        tables = [
+            f"**{section.h2.text}**\n\n" * (title == "*") + _markdown(table)
+            for section in page.find_all("section")
+            if section.h2 and title in ("*", section.h2.text)
+            for table in section.find_all("table")
+        ]
         if not tables:
             sys.exit(f"error: {report} has no table under '{title}'")
         return opening + "\n" + "\n\n".join(tables) + "\n\n" + end
@@ -83,6 +92,14 @@ def with_verdicts(document: str, projects: list[Path]) -> str:
 
 
 if __name__ == "__main__":
-    projects = [Path(name) for name in sys.argv[1:] or ["."]]
-    text = with_tables(RESULTS.read_text("utf-8"), projects[0])
-    RESULTS.write_text(with_verdicts(text, projects) if projects[1:] else text, "utf-8")
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("project", type=Path, nargs="?", default=Path())
+    parser.add_argument("--only", type=Path, default=Path("reports"))
+    parser.add_argument("--verdicts", type=Path, nargs="+")
+    given = parser.parse_args()
+    text = RESULTS.read_text("utf-8")
+    if given.verdicts:
+        text = with_verdicts(text, given.verdicts)
+    else:
+        text = with_tables(text, given.project, given.only)
+    RESULTS.write_text(text, "utf-8")

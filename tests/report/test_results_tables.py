@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 from results_tables import with_tables, with_verdicts
 
@@ -24,6 +26,9 @@ def test_a_reports_table_replaces_its_block_and_nothing_else(tmp_path):
     wanted = "\n| claim | x |\n|---|---|\n| `works`: error | a \\| \\<b> |\n\n"
     assert written == DOCUMENT.replace("stale\n", wanted)
     assert with_tables(written, tmp_path) == written
+    assert with_tables(DOCUMENT, tmp_path, Path("reports/b")) == DOCUMENT
+    whole = with_tables(DOCUMENT.replace("Floors", "*"), tmp_path)
+    assert f"**Other**\n\n| no |\n|---|\n| 1 |\n\n**Floors**\n{wanted}" in whole
     with pytest.raises(SystemExit, match="no table under 'Gone'"):
         with_tables(DOCUMENT.replace("Floors", "Gone"), tmp_path)
 
