@@ -88,7 +88,7 @@ def with_verdicts(document: str, projects: list[Path]) -> str:
             if name not in floors or set(verdicts[name]) != {"supported"}
         ),
     ]
-    return VERDICTS.sub(lambda _: f"\n{_table(rows)}\n\n", document)
+    return VERDICTS.sub(lambda _: f"\n{_table(rows)}\n\n", document, count=1)
 
 
 if __name__ == "__main__":

@@ -27,7 +27,6 @@ LAYERS = [
     {"cjepa", "cdlam", "prm"},
     {"recipes"},
     {"cli", "__init__"},
-    {"__main__"},
 ]
 
 

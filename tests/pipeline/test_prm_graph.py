@@ -1,10 +1,14 @@
 """The `prm` graph on the toy preset."""
 
 import re
+import shutil
 
 import pandas as pd
 import pytest
+from helpers import command
 from projects import dvc, ran, read, run_example, set_params, toy_project
+
+from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 @pytest.fixture(scope="module")
@@ -31,6 +35,20 @@ def test_the_graph_ends_in_results_and_a_report(built):
 def test_the_python_example_in_the_docs(built, monkeypatch):
     monkeypatch.chdir(built)
     assert run_example("prm.md")["frames"].shape == (16, 32, 32, 3)
+
+
+def test_strips_without_latents_as_the_first_release_stored_them_are_reported(built, tmp_path):
+    project = shutil.copytree(built, tmp_path / "project")
+    strips = "data/prm/rollouts/prm_stable-0/strips"
+    store = SequenceStore(built / strips, "strips")
+    with write_sequences(project / strips, "strips") as writer:
+        for record in store.records:
+            frames = {key: store.sequence(record["name"], key)[:] for key in ("true", "decoded")}
+            writer.add({key: record[key] for key in ("name", "split", "group")}, **frames)
+    command("worldloom", "stage", "prm/report", cwd=project)
+    pages = [(root / "reports/prm/index.html").read_text() for root in (built, project)]
+    assert ["s nearest," in page for page in pages] == [True, False]
+    assert "Rows: truth, prm_stable" in pages[1]
 
 
 def test_the_rssm_is_compared_on_known_games_and_a_model_learns_the_unseen_one(built):

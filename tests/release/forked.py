@@ -67,7 +67,7 @@ def _serve(logs):
     package = import_module("worldloom")
     for name in package.__all__:  # each loads on first use
         getattr(package, name)
-    import_module("worldloom.cli")
+    import_module("worldloom.cli.commands")
     main = entry_points(group="console_scripts")["worldloom"].load()
     gc.freeze()  # or each child's collector would copy all of this memory
     for line in sys.stdin:

@@ -39,8 +39,10 @@ def test_two_seeds_verdicts_stand_side_by_side_with_any_floor_that_fails(tmp_pat
         rows = [{"id": i, "kind": k, "verdict": v, "difference": seed} for i, k, v in claims]
         write_json(tmp_path / f"{seed}/reports/x/claims.json", rows[: 4 - seed])
         write_json(tmp_path / f"{seed}/params.yaml", {"seed": seed})
-    written = with_verdicts("<!-- verdicts -->\n<!-- end -->", [tmp_path / "1", tmp_path / "2"])
-    assert written.splitlines()[2:-2] == [
+    empty = f"<!-- verdicts -->\n<!-- end -->{DOCUMENT}"
+    written = with_verdicts(empty, [tmp_path / "1", tmp_path / "2"])
+    assert written.endswith(DOCUMENT)
+    assert written.removesuffix(DOCUMENT).splitlines()[2:-2] == [
         "| claim | seed 1 | seed 2 |",
         "|---|---|---|",
         "| Floors supported | 2 of 2 | 1 of 2 |",

@@ -1,51 +1,26 @@
-"""The `worldloom` command. Each command imports what it needs as it runs, so `--help` is quick."""
+"""The `worldloom` program. A stage goes to the fork server before the commands are imported."""
 
 import sys
+from importlib import import_module
+from typing import Any
 
-import typer
-
-from worldloom.cli import (
-    check,
-    compare,
-    fdce,
-    generate,
-    ingest,
-    init,
-    inspect,
-    label,
-    preset,
-    run,
-    slots,
-    stage,
-    upgrade,
-    verbs,
-)
 from worldloom.pipeline.errors import WorldloomError, describe
+from worldloom.pipeline.warm_start import continue_in_a_fork
 
-app = typer.Typer(
-    help="From video to trained and evaluated world models.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-)
-app.command()(init.init)
-app.command()(upgrade.upgrade)
-app.command()(preset.preset)
-app.command()(check.check)
-app.command()(run.run)
-app.command()(ingest.ingest)
-app.command()(inspect.inspect)
-app.command()(fdce.fdce)
-app.command()(slots.slots)
-app.command()(label.label)
-app.command()(generate.generate)
-app.command()(verbs.verbs)
-app.command()(compare.compare)
-app.command(hidden=True)(stage.stage)
+
+def __getattr__(name: str) -> Any:
+    if name != "app":
+        raise AttributeError(name)
+    return import_module("worldloom.cli.commands").app
 
 
 def main() -> None:
+    # Fingerprinting runs every time, and often alone.
+    if sys.argv[1:2] == ["stage"] and sys.argv[2:3] != ["fingerprints"]:
+        continue_in_a_fork()
+
+    from worldloom.cli.commands import app
+
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()
