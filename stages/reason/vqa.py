@@ -25,7 +25,7 @@ def main(name: str, seed: str, encoder: str = "") -> None:
     if unusable := slots.details.get("unusable"):
         return write_skipped(out, unusable, where.curves)
     if config.programs:
-        return answer_by_programs(name, encoder, config.programs, where, out)
+        return answer_by_programs(name, seed, encoder, config.programs, where, out)
     futures = None
     if name not in CONTROLS:
         futures = SequenceStore(ROLLOUTS / f"{name}-{seed}/futures", "slots")

@@ -195,6 +195,17 @@ def test_savi_and_the_baseline_predictors_run_as_arms(project):
         ).shape == (3, 7, 32)
 
 
+def test_a_reseeded_arm_trains_other_weights_and_answers_with_them(project):
+    set_params(project, {"reason": {"arms": {"cjepa_reseeded": {}}}})
+    dvc(project, "repro", "reason_vqa@cjepa_reseeded-0")
+    for model in ("predictors/{}-0", "vqa/{}-0/model"):
+        first, again = (
+            (project / "data/reason" / model.format(arm) / "model.safetensors").read_bytes()
+            for arm in ("cjepa", "cjepa_reseeded")
+        )
+        assert first != again
+
+
 def test_aloe_answers_in_the_reasoners_place(project):
     set_params(project, {"reason": {"vqa": {"programs": None}}})
     command(sys.executable, "stages/reason/vqa.py", "cjepa", "0", cwd=project)

@@ -39,7 +39,7 @@ def _fitted(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReasoner |
 
 
 def answer_by_programs(
-    name: str, encoder: str, config: ProgramsConfig, run: Run, out: Path
+    name: str, seed: str, encoder: str, config: ProgramsConfig, run: Run, out: Path
 ) -> None:
     """Write an arm's or a control's `model` and `answers.parquet`, or `skipped.json`."""
     reasoner = _fitted(encoder, config, run)
@@ -56,7 +56,7 @@ def answer_by_programs(
         else:
             if name not in paths.CONTROLS:
                 predictor = load_configured(
-                    paths.PREDICTORS / f"{name}-{run.seed}", "reason.arms", name
+                    paths.PREDICTORS / f"{name}-{seed}", "reason.arms", name
                 )
                 reasoner.imagine_with(predictor)
             reasoner.save(folder / "model")
