@@ -44,7 +44,7 @@ def test_strips_without_latents_as_the_first_release_stored_them_are_reported(bu
     with write_sequences(project / strips, "strips") as writer:
         for record in store.records:
             frames = {key: store.sequence(record["name"], key)[:] for key in ("true", "decoded")}
-            writer.add({key: record[key] for key in ("name", "split", "group")}, **frames)
+            writer.add({key: record[key] for key in ("name", "group")}, **frames)
     command("worldloom", "stage", "prm/report", cwd=project)
     pages = [(root / "reports/prm/index.html").read_text() for root in (built, project)]
     assert ["s nearest," in page for page in pages] == [True, False]
