@@ -24,6 +24,17 @@ def test_weighted_error():
     assert error.item() == pytest.approx((5 * 1 + 4 + 0 + 9) / 4)
 
 
+def test_the_motion_prior_asks_for_the_window_around_a_change():
+    first = torch.zeros(1, 3, 10, 10)
+    second = first + 0.01  # the light drifts everywhere
+    second[..., 4, 4] = 1
+    movers = torch.zeros(1, 1, 10, 10)
+    assert losses.motion_prior(movers, first, second).item() == pytest.approx(25 / 100)
+    movers[..., 2:7, 2:7] = 1
+    assert losses.motion_prior(movers, first, second).item() == 0
+    assert losses.motion_prior(movers, first, first).item() == pytest.approx(25 / 100)
+
+
 def test_region_error_pulls_the_background_to_the_first_frame_and_skips_the_band():
     first, second, mask = (
         torch.full((2, 3, 16, 16), 3.0),

@@ -64,6 +64,19 @@ def test_the_lam_learns_the_action_from_pixels(tmp_path, decoder, flow):
     )
 
 
+@pytest.mark.parametrize(("prior", "scene_moves"), [(0, True), (0.3, False)])
+def test_the_motion_prior_takes_the_scene_out_of_the_moving_layer(tmp_path, prior, scene_moves):
+    torch.manual_seed(0)
+    lam = small_lam(LAYERS, True)
+    with torch.no_grad():
+        lam.decoder.layers.cut[0].bias[-4:] += 1  # first weights that cover most of the frame
+    objective = LamObjective(lam, ObjectiveConfig(kl_weight=1e-6), 100, prior)
+    fit(objective, lambda: moving_blob(16, 2)[:1], 100, tmp_path)
+    movers = lam.decoder.layers.movers(to_pixels(moving_blob(8, 1)[0][:, 0]))
+    assert (movers[..., 0, :].mean() > 0.5) == scene_moves
+    assert movers[..., 5:11, 5:11].mean() > 0.5
+
+
 @pytest.mark.parametrize("reconstruction", ["weighted", "regions"])
 def test_stage_1_silences_still_pairs_and_groups_primitives(tmp_path, reconstruction):
     def batch():

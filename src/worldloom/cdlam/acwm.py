@@ -88,10 +88,10 @@ class Acwm(SavedModel):
         if config.drawn_frames and not config.decoder.painter:
             sampled = uniform(future.shape[:2], device).argsort(1)[:, : config.drawn_frames]
             future = future[torch.arange(len(future), device=device)[:, None], sampled]
-            warped, penalty = self._warp(first, latents, sampled)
+            warped, penalty, _ = self._warp(first, latents, sampled)
             return pixel_error(warped, to_pixels(future), config.robust_scale) + penalty, {}
         future = to_pixels(future)
-        warped, penalty = self._warp(first, latents)
+        warped, penalty, _ = self._warp(first, latents)
         if not self.flows:
             predicted = self._finish(warped, latents)
             return pixel_error(predicted, future, config.robust_scale) + penalty, {}

@@ -33,6 +33,7 @@ class LamConfig(Section):
 class LamPretraining(Section):
     model: LamConfig
     kl_weight: float
+    motion_prior: float = Field(default=0, ge=0, le=1)  # the share of the steps that it lasts
     train: VideoTraining
 
 

@@ -8,6 +8,7 @@ from worldloom.cdlam.warping import near
 from worldloom.verbs.primitives import UNLABELLED
 
 MIN_REGION = 64  # pixels
+CHANGE_WINDOW, CHANGE_RATIO = 5, 2  # pixels a side, and times the pair's mean squared change
 
 
 def weighted_error(
@@ -17,6 +18,18 @@ def weighted_error(
     return (
         torch.where(mask, foreground, background) * (predicted - second).square().mean(1)
     ).mean()
+
+
+def motion_prior(movers: Tensor, first: Tensor, second: Tensor) -> Tensor:
+    """MSE between the moving layers' cover (B, 1, H, W) and where a pair changes most.
+
+    Reconstruction is nearly as good when the moving layer is the scene and the background is the
+    body. Without this term, the first weights decide between the two.
+    """
+    squares = (second - first).square().mean(1, keepdim=True)
+    change = F.avg_pool2d(squares, CHANGE_WINDOW, 1, CHANGE_WINDOW // 2)
+    changed = change > CHANGE_RATIO * change.mean((2, 3), keepdim=True)
+    return F.mse_loss(movers, changed.to(movers))
 
 
 def region_error(

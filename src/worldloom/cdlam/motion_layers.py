@@ -28,10 +28,12 @@ class Holds(NamedTuple):
 
 
 class Warp(NamedTuple):
-    """`frames` (B, n, 3, H, W), and the `penalty` on the moving layers' area."""
+    """`frames` (B, n, 3, H, W), the `penalty` on the moving layers' area, and how far those
+    layers cover each pixel of the first frame (B, 1, H, W)."""
 
     frames: Tensor
     penalty: Tensor
+    movers: Tensor | None = None
 
 
 def _at(values: Tensor, sampled: Tensor | None) -> Tensor:
@@ -143,7 +145,8 @@ class MotionLayers(nn.Module):
             for layer, opacity in enumerate(opacities.split(1, 1), 1):
                 image = covered(image, moved(torch.cat([frame, opacity], 1), affines[:, :, layer]))
             light = 1 + LIGHT_UNIT * _at(steps[..., 0].cumsum(1), sampled)
-            return Warp(image * light[..., None, None, None], self.config.sparsity * movers.mean())
+            penalty = self.config.sparsity * movers.mean()
+            return Warp(image * light[..., None, None, None], penalty, movers)
 
     def _beneath(self, frame: Tensor, holes: Tensor, logits: Tensor) -> Tensor:
         """What lies under the `holes` (B, 1, H, W) of a frame."""

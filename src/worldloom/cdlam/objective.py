@@ -11,16 +11,24 @@ from worldloom.cdlam.lam import Lam
 from worldloom.nn.pixels import to_pixels
 from worldloom.nn.whole_batch import as_whole, gathered, normal, place_in_batch
 
+MOTION_PRIOR_WEIGHT = 0.1
+
 
 class LamObjective(nn.Module):
-    """A LAM, with the parts that only its training needs."""
+    """A LAM, with the parts that only its training needs.
+
+    The motion prior fades to nothing over the first `motion_prior` share of the `steps`.
+    """
 
     mean_square: Tensor
     step: Tensor
 
-    def __init__(self, lam: Lam, config: ObjectiveConfig, steps: int) -> None:
+    def __init__(
+        self, lam: Lam, config: ObjectiveConfig, steps: int, motion_prior: float = 0
+    ) -> None:
         super().__init__()
         self.lam = lam
+        self.prior_steps = motion_prior * steps
         self.config = config
         width = lam.config.learned_dim
         self.project = nn.Sequential(
@@ -72,6 +80,9 @@ class LamObjective(nn.Module):
             "kl": losses.free_bits_kl(mean, log_variance, config.free_bits),
         }
         loss = terms["reconstruction"] + config.kl_weight * terms["kl"] + warp.penalty
+        if self.training and self.prior_steps and warp.movers is not None:
+            weight = MOTION_PRIOR_WEIGHT * (1 - self.step / self.prior_steps).relu()
+            loss = loss + weight * losses.motion_prior(warp.movers, first, second)
         if config.contrast_weight:
             terms["contrast"] = losses.sigmoid_contrast(
                 self.project(mean), gathered(primitives), self.log_scale.exp(), self.bias,

@@ -44,7 +44,8 @@ def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam
     torch.manual_seed(run.seed)
     shape = {key: videos.details[key] for key in ("size", "fps")}
     lam = Lam(SavedLamConfig(**config.model.model_dump(), **shape))
-    objective = LamObjective(lam, ObjectiveConfig(kl_weight=config.kl_weight), config.train.steps)
+    plain = ObjectiveConfig(kl_weight=config.kl_weight)
+    objective = LamObjective(lam, plain, config.train.steps, config.motion_prior)
     data = Joined(videos)
     pairs = moving_windows(data, ["frames"], 2, config.train.by_motion, run.hardware.cache_mb)
     run.train(objective, pairs, config.train)

@@ -315,6 +315,7 @@ cdlam:
           layers: {moving: 1, channels: 16, inpaint: true, sparsity: 2.0e-4, transformer: {layers: 1, width: 64, heads: 4, mlp_dim: 128}}
           painter: null  # or a video transformer that corrects the warped frames
       kl_weight: 1.0e-5
+      motion_prior: 0.1  # the share of the steps in which the moving layers are drawn to what changes
       train: {steps: 1200, batch_size: 16, lr: 4.0e-3, optimizer: muon}
     acwm:
       model:
