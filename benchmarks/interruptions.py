@@ -27,7 +27,7 @@ from worldloom.store.manifests import digest
 ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}  # the two runs go side by side
 # The files that DVC rewrites in place, and what it says of each when a kill has cut it short.
 CUT_SHORT = {
-    "dvc.lock": r"dvc\.lock'( validation failed|, YAML)",
+    "dvc.lock": r"dvc\.lock'( validation failed| is invalid|, YAML)",
     ".dvc/tmp/rwlock": "Unable to read RWLock-file",
 }
 STEPS = {"steps": 200}
