@@ -5,7 +5,7 @@ from helpers import command
 from made_up import made_up_claim
 
 from worldloom.recipes.pages import read_findings, write_index, write_report
-from worldloom.report.page import Figure, Part, Table, percent, write_page
+from worldloom.report.page import Figure, Part, Table, percent, score_cell, write_page
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Claims, Scores
 from worldloom.store.folders import write_json
@@ -24,6 +24,17 @@ def test_users_text_stays_text(tmp_path):
 def test_a_percentages_interval_stays_between_0_and_100():
     assert percent(Estimate(0.051, -0.01, 0.111)) == "5.1 [0.0, 11.1]"
     assert percent(Estimate(0.95, 0.9, 1.02), ".0f") == "95 [90, 100]"
+
+
+def test_a_scores_interval_stays_within_what_the_score_can_be():
+    # Two episodes give Student's t one degree of freedom, so each interval is far too wide.
+    columns = ["action_2_r2", "rank_correlation", "influence_auroc", "hit_error", "leakage"]
+    results = pd.DataFrame(
+        {"arm": "a", "seed": 0, "episode": ["x", "y"], **{name: [0.1, 0.9] for name in columns}}
+    )
+    assert [score_cell(results, "a", name, ".0f") for name in columns] == [
+        "0 [-3, 1]", "0 [-1, 1]", "0 [0, 1]", "0 [0, 4]", "0 [-3, 4]"
+    ]  # fmt: skip
 
 
 def test_the_joined_page_lists_every_recipes_claims(tmp_path):

@@ -10,7 +10,7 @@ from worldloom.recipes.noise import noise_parts
 from worldloom.recipes.papers import Column, Row, StudyTable, read_papers
 from worldloom.recipes.scores import scores_of
 from worldloom.report.findings import Findings, bar_of, floor_warnings
-from worldloom.report.page import Figure, Part, Table, percent, with_interval
+from worldloom.report.page import Figure, Part, Table, in_range, percent, with_interval
 from worldloom.report.pictures import line_chart
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import (
@@ -30,7 +30,9 @@ def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:
     if column.better:
         scores = scores_of(results, arm, name)
         shown = percent if column.percent else with_interval
-        return "" if scores.values.empty else shown(scores.estimate(), column.format)
+        if scores.values.empty:
+            return ""
+        return shown(in_range(scores.estimate(), name), column.format)
     values = results[name][results.arm == arm].dropna() if name in results else pd.Series()
     if values.empty or isinstance(values.iloc[0], str):
         return "".join(values[:1])

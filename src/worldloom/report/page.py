@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from math import inf
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,14 @@ from worldloom.stats.claims import Scores
 from worldloom.store.sequences import SequenceStore
 
 TOY_WARNING = "This is the toy preset. It shows that every stage runs; its numbers mean nothing."
+# What a score can be, by the last word of its column.
+RANGES = {
+    "r2": (-inf, 1),
+    "correlation": (-1, 1),
+    "auroc": (0, 1),
+    "error": (0, inf),
+    "fdce": (0, inf),
+}
 
 
 @dataclass(frozen=True)
@@ -73,16 +82,26 @@ def with_interval(estimate: Estimate, spec: str = ".3g", scale: float = 1) -> st
     return f"{value} [{low}, {high}]"
 
 
+def _cut(estimate: Estimate, least: float, most: float) -> Estimate:
+    """Widening and the seeds' spread can carry an interval past what its score can be."""
+    ends = estimate.low, estimate.high
+    return Estimate(
+        estimate.value, *(None if x is None else min(most, max(least, x)) for x in ends)
+    )
+
+
 def percent(share: Estimate, spec: str = ".1f") -> str:
-    """A share as a percentage. The seeds' spread can carry an interval past 0 or 100: it is cut."""
-    low, high = (None if x is None else min(1.0, max(0.0, x)) for x in (share.low, share.high))
-    return with_interval(Estimate(share.value, low, high), spec, 100)
+    return with_interval(_cut(share, 0, 1), spec, 100)
+
+
+def in_range(estimate: Estimate, column: str) -> Estimate:
+    return _cut(estimate, *RANGES.get(column.rpartition("_")[2], (-inf, inf)))
 
 
 def score_cell(results: pd.DataFrame, arm: str, column: str, spec: str = ".3g") -> str:
     """An arm's mean of a column with its interval, or nothing where it has no such score."""
     scores = Scores.of(results, arm, column)
-    return "" if scores.values.empty else with_interval(scores.estimate(), spec)
+    return "" if scores.values.empty else with_interval(in_range(scores.estimate(), column), spec)
 
 
 def data_part(episodes: SequenceStore) -> Part:
