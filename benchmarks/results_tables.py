@@ -1,10 +1,11 @@
 """Copy the reports' tables into docs/results.md.
 
-    python benchmarks/results_tables.py [PROJECT] [--only FOLDER] [--verdicts PROJECT...]
+    python benchmarks/results_tables.py [PROJECT] [--only FOLDER] [--data NAME] [--verdicts PROJECT...]
 
 Between a line `<!-- reports/prm/index.html: Floors -->` and the next `<!-- end -->`, it writes the
 tables of that section of the report, or of every section for `*`. Those of a report that was not
 built, or is outside FOLDER, stay. `--verdicts` writes a column for each project, and nothing else.
+A project on other data has blocks of its own: `--data robot` writes `<!-- robot reports/... -->`.
 """
 
 import argparse
@@ -19,7 +20,7 @@ from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.store.folders import read_json
 
 RESULTS = Path(__file__).parents[1] / "docs/results.md"
-BLOCK = re.compile(r"(<!-- (reports/\S+): (.+?) -->\n).*?(<!-- end -->)", re.S)
+BLOCK = re.compile(r"(<!-- (?:(\w+) )?(reports/\S+): (.+?) -->\n).*?(<!-- end -->)", re.S)
 VERDICTS = re.compile(r"(?<=<!-- verdicts -->\n).*?(?=<!-- end -->)", re.S)
 DRAWN = "worse | better"  # the column of intervals as pictures
 
@@ -43,10 +44,12 @@ def _markdown(table: Tag) -> str:
     return _table([[_text(row[number]) for number in kept] for row in (header, *rows)])
 
 
-def with_tables(document: str, project: Path, only: Path = Path("reports")) -> str:
+def with_tables(
+    document: str, project: Path, only: Path = Path("reports"), data: str | None = None
+) -> str:
     def block(found: re.Match[str]) -> str:
-        opening, report, title, end = found.groups()
-        if not Path(report).is_relative_to(only):
+        opening, source, report, title, end = found.groups()
+        if source != data or not Path(report).is_relative_to(only):
             return found[0]
         if not (project / report).is_file():
             print(f"{report} is not built, so its table '{title}' stays.")
@@ -95,11 +98,12 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("project", type=Path, nargs="?", default=Path())
     parser.add_argument("--only", type=Path, default=Path("reports"))
+    parser.add_argument("--data")
     parser.add_argument("--verdicts", type=Path, nargs="+")
     given = parser.parse_args()
     text = RESULTS.read_text("utf-8")
     if given.verdicts:
         text = with_verdicts(text, given.verdicts)
     else:
-        text = with_tables(text, given.project, given.only)
+        text = with_tables(text, given.project, given.only, given.data)
     RESULTS.write_text(text, "utf-8")

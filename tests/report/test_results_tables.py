@@ -27,6 +27,10 @@ def test_a_reports_table_replaces_its_block_and_nothing_else(tmp_path):
     assert written == DOCUMENT.replace("stale\n", wanted)
     assert with_tables(written, tmp_path) == written
     assert with_tables(DOCUMENT, tmp_path, Path("reports/b")) == DOCUMENT
+    labelled = DOCUMENT.replace("<!-- reports/a", "<!-- robot reports/a")
+    assert with_tables(labelled, tmp_path) == labelled
+    assert with_tables(DOCUMENT, tmp_path, data="robot") == DOCUMENT
+    assert with_tables(labelled, tmp_path, data="robot") == labelled.replace("stale\n", wanted)
     whole = with_tables(DOCUMENT.replace("Floors", "*"), tmp_path)
     assert f"**Other**\n\n| no |\n|---|\n| 1 |\n\n**Floors**\n{wanted}" in whole
     with pytest.raises(SystemExit, match="no table under 'Gone'"):
