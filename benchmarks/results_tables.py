@@ -1,6 +1,6 @@
 """Copy the reports' tables into docs/results.md.
 
-    python benchmarks/results_tables.py [PROJECT] [--only FOLDER] [--data NAME] [--verdicts PROJECT...]
+    python benchmarks/results_tables.py [PROJECT] [--only FOLDER] [--data NAME] [--verdicts DIR...]
 
 Between a line `<!-- reports/prm/index.html: Floors -->` and the next `<!-- end -->`, it writes the
 tables of that section of the report, or of every section for `*`. Those of a report that was not
