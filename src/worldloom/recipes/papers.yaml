@@ -56,7 +56,7 @@ statements:
 columns:
   counterfactual_per_question: &answers
     {title: counterfactual per question (%), better: higher, percent: true, format: .1f, needs: [reason.beats_chance], outputs: counterfactual_choices}
-  counterfactual_per_option: {<<: *answers, title: per option (%)}
+  counterfactual_per_option: {<<: *answers, title: counterfactual per option (%)}
   predictive_per_question: {<<: *answers, title: predictive per question (%), outputs: predictive_choices}
   predictive_per_option: {<<: *answers, title: predictive per option (%), outputs: predictive_choices}
   explanatory_per_question: {<<: *answers, title: explanatory per question (%), outputs: explanatory_choices}
