@@ -121,6 +121,13 @@ def test_more_rows_widen_each_interval():
     assert wide > 1.2 * narrow
 
 
+@pytest.mark.parametrize(("more", "control"), [([], "cjepa"), (["objects"], "objects")])
+def test_kinds_of_mask_are_set_against_cjepa_where_there_is_no_objects_arm(more, control):
+    claims = on_floor("supported")
+    study_parts("planning", noisy_arms("cjepa", "tubes", *more, seed_spread=0), claims)
+    assert [claim.id for claim in claims.judged] == [f"planning.tubes_beats_{control}.strict_any"]
+
+
 def test_an_arm_against_itself_shows_the_verdicts_that_single_runs_would_get():
     results = noisy_arms("cjepa", "cjepa_reseeded", seed_spread=1)
     [noise] = (

@@ -218,10 +218,12 @@ studies:
           - {arm: cjepa, label: action tokens}
           - {arm: concatenated, label: concatenated to the slots}
       - title: Kinds of mask
-        control: cjepa
+        text: Planning masks nothing. With a fixed count, no training sample is like that.
+        control: objects
         columns: [strict_any]
         rows:
-          - {arm: cjepa, label: "objects, 1 of 4", paper: {strict_any: "88.67"}}
+          - {arm: objects, stand_in: cjepa, label: "objects, 1 of 4", paper: {strict_any: "88.67"}}
+          - {arm: objects_up_to, label: "objects, 0 or 1 of 4"}
           - {arm: tokens, label: "tokens, 1 of 4", paper: {strict_any: "84.67"}}
           - {arm: tubes, label: "tubes, 1 of 4", paper: {strict_any: "55.33"}}
 

@@ -164,6 +164,13 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
     ]
 
 
+def _with_stand_ins(table: StudyTable, arms: set[str]) -> StudyTable:
+    absent = {row.arm: row.stand_in for row in table.rows if row.stand_in and row.arm not in arms}
+    rows = [row.model_copy(update={"arm": absent.get(row.arm, row.arm)}) for row in table.rows]
+    control = table.control and absent.get(table.control, table.control)
+    return table.model_copy(update={"rows": rows, "control": control})
+
+
 def _with_own(table: StudyTable, own: Sequence[str]) -> StudyTable:
     """Where the table has no control for all its rows, theirs is its first row."""
     control = table.control or table.rows[0].arm
@@ -191,7 +198,7 @@ def study_parts(
     if name not in papers.studies:
         return [about]
     study = papers.studies[name]
-    tables = [_with_own(table, own) for table in study.tables]
+    tables = [_with_own(_with_stand_ins(table, set(results.arm)), own) for table in study.tables]
     leads = {table.columns[0]: papers.columns[table.columns[0]] for table in tables}
     compared = {
         (*pair, table.columns[0])

@@ -62,14 +62,14 @@ plan:
     dino_wm:
       system: dino_wm
       encoder: patches
-      predictor: {egocentric: false, history: 2}
+      predictor: {egocentric: false}
       train: {batch_size: 64}
       planner:
         cem: {samples: 32, elites: 6, rounds: 4}
     dino_wm_registers:
       system: dino_wm
       encoder: patches_registers
-      predictor: {egocentric: false, history: 2}
+      predictor: {egocentric: false}
       train: {batch_size: 64}
       planner:
         cem: {samples: 32, elites: 6, rounds: 4}
@@ -77,13 +77,17 @@ plan:
     simulator: {system: simulator, encoder: state}
     concatenated:
       predictor: {conditioning: concatenated}
+    objects:
+      predictor: {history: 3}  # with 2, every kind of mask would be the same
+    objects_up_to:
+      mask: {count: up_to}
+      predictor: {history: 3}
     tokens:
       mask: {strategy: token}
+      predictor: {history: 3}
     tubes:
       mask: {strategy: tube, tubes: 1}
-  predictor:
-    history: 3  # with 2, every kind of mask would be the same
-  train: {steps: 1500}
+      predictor: {history: 3}
   planner:
     cem: {samples: 56, elites: 8, rounds: 5, min_gain: null}  # no system stops its search early
   goals: {count: 60}
