@@ -98,6 +98,12 @@ def test_the_curve_gives_epochs_beside_steps():
     ]  # fmt: skip
 
 
+def test_the_curves_interval_does_not_start_under_0():
+    row = {"arm": "a", "seed": 0, "adapt_steps": 200, "adapt_epochs": 4, "after_0_fdce": 3}
+    results = pd.DataFrame([row | {"episode": n, "recorded_fdce": n} for n in (1, 9)])
+    assert curve_parts(results)[0].tables[0].rows[-1][-1].startswith("5 [0, ")
+
+
 def noisy_arms(*arms, seed_spread):
     rng = np.random.default_rng(0)
     return pd.concat(

@@ -75,6 +75,19 @@ def test_too_few_episodes_or_seeds_give_no_verdict():
     assert judge("c", "m", "higher", *pair(9, episodes=1)).low is None
 
 
+def test_two_percentages_are_never_more_than_100_points_apart():
+    def compared(metric, scale=1):
+        by_seed = np.tile([[0.1], [0.5], [0.9]], 30)
+        sides = scores("a", scale * by_seed), scores("b", scale * (0.4 + 0 * by_seed))
+        return judge("c", metric, "higher", *sides, comparisons=10)
+
+    claim = compared("success")
+    assert (claim.low, claim.difference, claim.high) == (-1, pytest.approx(0.1), 1)
+    assert "gain of up to 100 points, or a loss of up to 100 points" in claim.note
+    assert compared("reward").high > 2
+    assert compared("success (%)", scale=100).high > 200
+
+
 def test_systems_scored_on_different_episodes_are_not_compared():
     with pytest.raises(ValueError, match="not paired"):
         judge("c", "m", "higher", pair(1, 30)[0], pair(1, 31)[1])

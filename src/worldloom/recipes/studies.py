@@ -141,7 +141,11 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
             epochs = own.adapt_epochs.iloc[0]
             points = sorted((columns | {full: "recorded_fdce"}).items())
             found = {steps: scores_of(results, arm, name) for steps, name in points}
-            lines[arm] = {steps: s.estimate() for steps, s in found.items() if not s.values.empty}
+            lines[arm] = {
+                steps: in_range(scores.estimate(), "fdce")
+                for steps, scores in found.items()
+                if not scores.values.empty
+            }
             rows += [
                 [arm, steps, f"{epochs * steps / full:.2f}", with_interval(fdce)]
                 for steps, fdce in lines[arm].items()

@@ -17,10 +17,9 @@ TOY_WARNING = "This is the toy preset. It shows that every stage runs; its numbe
 # What a score can be, by the last word of its column.
 RANGES = {
     "r2": (-inf, 1),
-    "correlation": (-1, 1),
     "auroc": (0, 1),
-    "error": (0, inf),
-    "fdce": (0, inf),
+    **dict.fromkeys(["correlation", "ari", "ssim"], (-1, 1)),
+    **dict.fromkeys(["error", "guessing", "swaps", "fdce", "mse", "l1", "l2"], (0, inf)),
 }
 
 
@@ -82,20 +81,12 @@ def with_interval(estimate: Estimate, spec: str = ".3g", scale: float = 1) -> st
     return f"{value} [{low}, {high}]"
 
 
-def _cut(estimate: Estimate, least: float, most: float) -> Estimate:
-    """Widening and the seeds' spread can carry an interval past what its score can be."""
-    ends = estimate.low, estimate.high
-    return Estimate(
-        estimate.value, *(None if x is None else min(most, max(least, x)) for x in ends)
-    )
-
-
 def percent(share: Estimate, spec: str = ".1f") -> str:
-    return with_interval(_cut(share, 0, 1), spec, 100)
+    return with_interval(share.within(0, 1), spec, 100)
 
 
 def in_range(estimate: Estimate, column: str) -> Estimate:
-    return _cut(estimate, *RANGES.get(column.rpartition("_")[2], (-inf, inf)))
+    return estimate.within(*RANGES.get(column.rpartition("_")[2], (-inf, inf)))
 
 
 def score_cell(results: pd.DataFrame, arm: str, column: str, spec: str = ".3g") -> str:

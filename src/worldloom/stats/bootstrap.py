@@ -18,6 +18,13 @@ class Estimate:
     low: float | None
     high: float | None
 
+    def within(self, least: float, most: float) -> "Estimate":
+        """Widening and the seeds' spread can carry an interval past what its score can be."""
+        ends = (
+            None if end is None else min(most, max(least, end)) for end in (self.low, self.high)
+        )
+        return Estimate(self.value, *ends)
+
 
 def estimate(
     values: np.ndarray, weights: np.ndarray | None = None, comparisons: int = 1

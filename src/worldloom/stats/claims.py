@@ -135,6 +135,9 @@ def judge(
         raise ValueError(f"{id}: {treatment.name} and {control.name} are not paired")
     episodes, seeds = differences.shape
     difference = Scores(id, differences, treatment.weights).estimate(comparisons)
+    both = np.concatenate([treatment.values, control.values])
+    if is_share(metric) and ((both >= 0) & (both <= 1)).all():
+        difference = difference.within(-1, 1)
     sides = [Side(scores.name, scores.estimate().value) for scores in (treatment, control)]
     signs = np.sign([difference.low or 0, difference.high or 0]) * (1 if better == "higher" else -1)
 

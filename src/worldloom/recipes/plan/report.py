@@ -14,7 +14,7 @@ from worldloom.recipes.plan.results import (
     goal_groups,
     success_columns,
 )
-from worldloom.report.page import Figure, Part, Table, percent, with_interval
+from worldloom.report.page import Figure, Part, Table, in_range, percent, with_interval
 from worldloom.report.pictures import PANEL_HEIGHT, line_chart, side_by_side, tinted
 from worldloom.slots.encoder import SavedEncoder
 from worldloom.stats.bootstrap import Estimate, estimate
@@ -117,12 +117,12 @@ def slots_part(
     count: int,
     units: str,
 ) -> Part:
+    def cell(table: pd.DataFrame, error: str) -> str:
+        return with_interval(in_range(estimate(table[error].to_numpy()[None]), error))
+
     errors = error_columns(next(iter(poses.values())))
     rows = [
-        [
-            label,
-            *(with_interval(estimate(table[prefix + error].to_numpy()[None])) for error in errors),
-        ]
+        [label, *(cell(table, prefix + error) for error in errors)]
         for name, table in poses.items()
         for label, prefix in ((name, ""), ("guessing the mean", "guess_"))
     ]

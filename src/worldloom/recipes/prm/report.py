@@ -9,7 +9,7 @@ from worldloom.prm.world_models import load_world_model
 from worldloom.recipes.prm.new_games import METRIC, STARTS, NewGames
 from worldloom.recipes.prm.paths import MODELS, PLAY, ROLLOUTS
 from worldloom.recipes.prm.results import PIXEL_STEP, OpenLoop
-from worldloom.report.page import Figure, Part, Table, with_interval
+from worldloom.report.page import Figure, Part, Table, in_range, with_interval
 from worldloom.report.pictures import grid_picture, line_chart
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Scores
@@ -94,7 +94,10 @@ def _episodes_needed(new: NewGames, start: str) -> str:
 
 def new_games_part(new: NewGames, arm: str) -> Part:
     lines = {
-        start: {count: new.scores(start, count).estimate() for count in new.counts(start)}
+        start: {
+            count: in_range(new.scores(start, count).estimate(), "error")
+            for count in new.counts(start)
+        }
         for start in STARTS
     }
     rows = [
@@ -102,7 +105,7 @@ def new_games_part(new: NewGames, arm: str) -> Part:
             f"{start}{' (COLLAPSED)' * new.collapsed(start, count)}",
             count,
             with_interval(error),
-            with_interval(new.scores(start, count, "shuffled").estimate()),
+            with_interval(in_range(new.scores(start, count, "shuffled").estimate(), "error")),
         ]
         for start, line in lines.items()
         for count, error in line.items()
@@ -140,27 +143,23 @@ def latent_part(found: OpenLoop) -> Part:
 
 
 def pixel_part(found: OpenLoop) -> Part:
+    def cell(arm: str, group: str, condition: str, score: str) -> str:
+        values = found.at(PIXEL_STEP, arm, group, condition, score)
+        return "" if values.values.empty else with_interval(in_range(values.estimate(), score))
+
     scores, tables = ("l1", "l2", "psnr", "ssim"), []
     systems = [(arm, group, condition) for arm, group in _runs(found) for condition in CONDITIONS]
     systems += [(found.main, group, "frozen") for group in found.groups[found.main]]
     for prefix, title in (("", "whole frame"), ("changed_", "changed pixels")):
         rows = []
         for arm, group, condition in systems:
-            cells = (
-                found.at(PIXEL_STEP, arm, group, condition, prefix + score) for score in scores
-            )
+            cells = [cell(arm, group, condition, prefix + score) for score in scores]
             name = (
                 f"{_label(found, arm, group)}: {CONDITIONS[condition]}"
                 if condition in CONDITIONS
                 else "the true first frame"
             )
-            rows.append(
-                [
-                    name,
-                    group,
-                    *("" if s.values.empty else with_interval(s.estimate()) for s in cells),
-                ]
-            )
+            rows.append([name, group, *cells])
         tables.append(
             Table([f"{title}, step {PIXEL_STEP}", "games", *map(str.upper, scores)], rows)
         )

@@ -7,7 +7,7 @@ import pandas as pd
 from worldloom.cjepa.vqa_scores import MEASURES
 from worldloom.recipes.reason.results import accuracy
 from worldloom.recipes.reason.runs import Runs
-from worldloom.report.page import Figure, Part, Table, percent, score_cell, with_interval
+from worldloom.report.page import Figure, Part, Table, in_range, percent, score_cell, with_interval
 from worldloom.report.pictures import line_chart, side_by_side, tinted
 from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.grade_slots import GRADES
@@ -52,12 +52,14 @@ def slot_videos(
 
 
 def slots_part(grades: Mapping[str, pd.DataFrame], videos: list[Figure]) -> Part:
-    def cell(values: pd.Series) -> str:
-        return with_interval(estimate(values.to_numpy()[None])) if values.notna().all() else ""
+    def cell(table: pd.DataFrame, grade: str) -> str:
+        if table[grade].isna().any():
+            return ""
+        return with_interval(in_range(estimate(table[grade].to_numpy()[None]), grade))
 
     tested = {name: table[table.split == "test"] for name, table in grades.items()}
     rows = [
-        [name, *(cell(table[grade]) for grade in GRADES), len(table)]
+        [name, *(cell(table, grade) for grade in GRADES), len(table)]
         for name, table in tested.items()
         if len(table)
     ]
