@@ -1,3 +1,6 @@
+import sys
+
+import ale_py
 import numpy as np
 import pytest
 
@@ -53,8 +56,96 @@ def test_an_unusable_environment_is_named(tmp_path, game, message):
         play(tmp_path / "play", game)
 
 
-@pytest.mark.parametrize("game", ["ale_py:ALE/Pong-v5", "ALE/Pong"])
+@pytest.mark.parametrize("game", ["ale_py:ALE/Pong-v5", "ALE/Pong", "Pong-v4"])
 def test_any_spelling_of_an_atari_id_keeps_the_settings(game):
-    environment = games._environment(game, 0.125)
+    environment, console = games._environment(game, 0.125)
     assert environment.action_space.n == 18
-    assert environment.unwrapped.ale.getFloat("repeat_action_probability") == 0.125
+    assert console.getFloat("repeat_action_probability") == 0.125
+
+
+def episode(game, frames=24, size=(210, 160)):
+    """From the game's first frame."""
+    changes = {"max_lead_in": 0, "max_frames": frames, "size": size}
+    return games._episode(game, CONFIG.model_copy(update=changes), [0])
+
+
+def replayed(rom, actions, skip, read="getScreenRGB"):
+    """The maximum of each step's last two frames, from the bare emulator and its own numbers."""
+    atari = ale_py.AtariEnv(rom, repeat_action_probability=0)
+    atari.reset(seed=0)
+    screens = [getattr(atari.ale, read)()]
+    for action in np.repeat(actions[:-1], skip):
+        atari.ale.act(ale_py.Action(action))
+        screens.append(getattr(atari.ale, read)())
+    return np.maximum(screens[:-1], screens[1:])[skip - 1 :: skip]
+
+
+@pytest.mark.parametrize(
+    ("game", "rom", "skip"),
+    [
+        ("ALE/Asteroids-v5", "asteroids", 4),
+        ("AsteroidsNoFrameskip-v4", "asteroids", 1),
+        ("ALE/Skiing-v5", "skiing", 4),
+    ],
+)
+def test_frames_are_pooled_and_the_stored_actions_replay_on_the_emulator(game, rom, skip):
+    frames, actions, count = episode(game)
+    assert count == 18
+    assert np.array_equal(frames[1:], replayed(rom, actions, skip))
+
+
+@pytest.mark.parametrize("game", ["ALE/Asteroids-v5", "Asteroids-v4"])
+def test_every_frame_of_asteroids_shows_them(game):
+    field = episode(game)[0][1:, 18:200]
+    ship = (field == (240, 128, 128)).all(-1)
+    assert (field.any(-1) & ~ship).sum((1, 2)).min() > 150
+
+
+def test_skiing_is_played_without_the_fire_button_that_it_lacks():
+    assert set(episode("ALE/Skiing-v5", 80, (16, 16))[1]) == {0, 2, 3, 4, 5, 6, 7, 8, 9}
+
+
+WRAPPED = """
+import ale_py
+import gymnasium as gym
+from gymnasium import wrappers as w
+
+def asteroids(**options):
+    return gym.make("ALE/Asteroids-v5", **options)
+
+def whole(game, **options):
+    return w.AtariPreprocessing(game, noop_max=0, screen_size=(160, 210), **options)
+
+def turning():
+    return w.TransformAction(asteroids(), lambda action: action + 3, gym.spaces.Discrete(2))
+
+gym.register("Preprocessed-v0", lambda: whole(asteroids(frameskip=1)))
+gym.register("Resized-v0", lambda: whole(asteroids(), frame_skip=1))
+gym.register("Skipped-v0", lambda: w.MaxAndSkipObservation(asteroids(frameskip=1)))
+gym.register("Turning-v0", turning)
+gym.register("Broken-v0", lambda: w.TransformAction(asteroids(), lambda action: 1 / 0, None))
+"""
+
+
+@pytest.fixture
+def beside_the_params(tmp_path, monkeypatch):
+    (tmp_path / "wrapped_games.py").write_text(WRAPPED)
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(sys, "path", sys.path.copy())
+
+
+@pytest.mark.usefixtures("beside_the_params")
+@pytest.mark.parametrize("name", ["Preprocessed", "Resized", "Skipped", "Turning"])
+def test_a_wrapped_game_is_pooled_once_and_its_actions_have_the_emulators_numbers(name):
+    frames, actions, count = episode(f"wrapped_games:{name}-v0")
+    grey = name in ("Preprocessed", "Resized")
+    wanted = replayed("asteroids", actions, 4, "getScreenGrayscale" if grey else "getScreenRGB")
+    assert np.array_equal(frames[1:, ..., 0] if grey else frames[1:], wanted)
+    assert count == 18
+    assert set(actions) == {3, 4} if name == "Turning" else actions.max() > 13  # it has 14
+
+
+@pytest.mark.usefixtures("beside_the_params")
+def test_a_game_that_fails_in_play_is_named():
+    with pytest.raises(WorldloomError, match="Broken-v0: fails with ZeroDivisionError"):
+        episode("wrapped_games:Broken-v0")

@@ -1,5 +1,7 @@
 """Random play in Atari, or in any Gymnasium environment with images and discrete actions."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -7,13 +9,17 @@ from typing import Any, Self
 import cv2
 import gymnasium
 import numpy as np
+from ale_py import AtariEnv
 from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section, Side
+from worldloom.pipeline.plugins import search_project_first
 from worldloom.pipeline.progress import progress
 from worldloom.store.sequences import write_sequences
+from worldloom.worlds.atari import ENTRY_POINTS, Console
+from worldloom.worlds.headless import run_headless
 
 ATTEMPTS = 50  # at an episode that is long enough
 
@@ -52,53 +58,55 @@ class PlayConfig(Section):
     sticky_actions: float = Field(ge=0, lt=1)
 
 
-@lru_cache(1)
-def _environment(game: str, sticky_actions: float) -> gymnasium.Env:
-    import ale_py
-
-    ale_py.ALEInterface.setLoggerMode(ale_py.LoggerMode.Error)
-    # With all 18 actions, an index means the same in every game.
-    options: dict[str, Any] = {
-        "full_action_space": True,
-        "repeat_action_probability": sticky_actions,
-    }
+@contextmanager
+def _refusing(game: str) -> Iterator[None]:
+    """Turn whatever an environment raises into an error that names it."""
     try:
-        # Only Gymnasium knows what an id with a module, or without a version, stands for.
-        environment = gymnasium.make(game)
-        if isinstance(environment.unwrapped, ale_py.AtariEnv):
-            environment.close()
-            environment = gymnasium.make(game, **options)
-    except (gymnasium.error.Error, ImportError) as error:
-        raise WorldloomError(f"prm.games: {game}: {error}") from None
+        yield
+    except Exception as error:
+        cause = " ".join(str(error).split())
+        if not isinstance(error, WorldloomError | gymnasium.error.Error):
+            cause = f"fails with {type(error).__name__}: {cause}"
+        raise WorldloomError(f"prm.games: {game}: {cause}") from error
+
+
+@lru_cache(1)
+def _environment(game: str, sticky_actions: float) -> tuple[gymnasium.Env, Console | None]:
+    """The game, and its console if it is Atari's."""
+    run_headless()
+    search_project_first()
+    # Only Gymnasium knows what an id with a module, or without a version, stands for.
+    environment = gymnasium.make(game)
+    spec = environment.unwrapped.spec
+    if spec and spec.entry_point in ENTRY_POINTS:
+        environment.close()
+        environment = gymnasium.make(game, full_action_space=True)
     images, actions = environment.observation_space, environment.action_space
     if not isinstance(actions, gymnasium.spaces.Discrete):
-        raise WorldloomError(f"prm.games: {game}: its actions are {actions}, not Discrete")
+        raise WorldloomError(f"its actions are {actions}, not Discrete")
     if (
         images.dtype != np.uint8
         or len(images.shape or ()) < 2
         or (images.shape or ())[2:] not in ((), (1,), (3,))
     ):
-        raise WorldloomError(
-            f"prm.games: {game}: its observations are {images}, not uint8 images (H, W, 3) or grey"
-        )
-    return environment
+        raise WorldloomError(f"its observations are {images}, not uint8 images (H, W, 3) or grey")
+    if not isinstance(environment.unwrapped, AtariEnv):
+        return environment, None
+    return environment, Console(environment, sticky_actions)
 
 
-def _episode(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray, np.ndarray, int]:
-    """Frames (T, H, W, 3), the action (T,) chosen at each, and how many actions the game has.
-
-    It starts after a random lead-in, and stops where the game ends.
-    """
-    environment = _environment(game, config.sticky_actions)
+def _played(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray, np.ndarray, int]:
+    environment, console = _environment(game, config.sticky_actions)
     rng = np.random.default_rng(seed)
     space: Any = environment.action_space
     for attempt in range(ATTEMPTS):
         lead_in = int(rng.integers((config.max_lead_in >> attempt) + 1))
-        actions = rng.integers(space.n, size=lead_in + config.max_frames)
+        choices = rng.integers(space.n, size=lead_in + config.max_frames)
+        taken = np.zeros_like(choices)
         frames = []
         image = environment.reset(seed=int(rng.integers(2**31)))[0]
         ended = False
-        for step, action in enumerate(actions):
+        for step, choice in enumerate(choices):
             if step >= lead_in:
                 frames.append(
                     np.atleast_3d(
@@ -107,21 +115,32 @@ def _episode(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray
                 )
             if ended:
                 break
-            image, _, terminated, truncated, _ = environment.step(space.start + action)
+            image, _, terminated, truncated, _ = environment.step(space.start + choice)
+            taken[step] = console.action if console else choice
             ended = terminated or truncated
         if len(frames) >= config.min_frames:
-            rgb = np.broadcast_to(frames, (len(frames), *config.size, 3))
-            return np.ascontiguousarray(rgb), actions[lead_in : lead_in + len(frames)], int(space.n)
+            rgb = np.ascontiguousarray(np.broadcast_to(frames, (len(frames), *config.size, 3)))
+            count = console.actions if console else int(space.n)
+            return rgb, taken[lead_in : lead_in + len(frames)], count
     raise WorldloomError(
-        f"prm.games: {game}: none of {ATTEMPTS} episodes lasted prm.play.min_frames, "
-        f"{config.min_frames}"
+        f"none of {ATTEMPTS} episodes lasted prm.play.min_frames, {config.min_frames}"
     )
+
+
+def _episode(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray, np.ndarray, int]:
+    """Frames (T, H, W, 3), the action (T,) taken at each, and how many actions are numbered.
+
+    It starts after a random lead-in, and stops where the game ends. The action there is 0.
+    """
+    with _refusing(game):
+        return _played(game, config, seed)
 
 
 def write_play(out: Path, games: Games, config: PlayConfig, seed: int) -> None:
     """Store every split. Of an unseen game, only the decoder has episodes to learn from."""
     for game in games.groups:
-        _environment(game, config.sticky_actions)
+        with _refusing(game):
+            _environment(game, config.sticky_actions)
     splits = {
         "known": ("train", "validation", "test"),
         "other": ("train", "validation"),
