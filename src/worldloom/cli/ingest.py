@@ -42,21 +42,24 @@ def ingest(
     from worldloom.sources.layouts import read_source
     from worldloom.sources.recordings import ReadOptions
     from worldloom.sources.slot_pickles import convert_slots
+    from worldloom.store.manifests import replacing_store
     from worldloom.store.sequences import SequenceStore
 
     source = source.expanduser()
     out = out.expanduser()
     shape, fps = parsed_size(size), checked_fps(fps)
-    ingesting.check_target(source, out)
     if source.suffix.lower() in (".pkl", ".pickle"):
-        return print(f"Wrote the slots of {convert_slots(source, out)} video(s) to {out}.")
+        with replacing_store(out, "slots", source) as folder:
+            count = convert_slots(source, folder)
+        return print(f"Wrote the slots of {count} video(s) to {out}.")
     options = ReadOptions(
         camera=camera, action_key=action_key, caption_key=caption_key, source_fps=source_fps
     )
-    videos = read_source(source, options)
-    skipped = ingesting.ingest(
-        videos, out, size=shape, max_fps=fps, decoder=decoder.value, skip_bad=skip_bad
-    )
+    with replacing_store(out, "episodes", source) as folder:
+        videos = read_source(source, options)
+        skipped = ingesting.ingest(
+            videos, folder, size=shape, max_fps=fps, decoder=decoder.value, skip_bad=skip_bad
+        )
     print(f"Wrote {len(videos) - len(skipped)} episode(s) to {out}.")
     if fps:
         rates = {row["fps"] for row in SequenceStore(out, "episodes").records}

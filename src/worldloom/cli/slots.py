@@ -35,28 +35,30 @@ def slots(
     from worldloom.slots.encoder import SavedEncoder
     from worldloom.slots.extraction import extract_slots
     from worldloom.slots.from_videos import slots_from_videos
-    from worldloom.sources.ingest import check_target
     from worldloom.sources.layouts import read_source
     from worldloom.sources.recordings import ReadOptions
     from worldloom.store.checkpoints import load_one_of
     from worldloom.store.folders import MANIFEST
+    from worldloom.store.manifests import replacing_store
     from worldloom.store.sequences import SequenceStore
     from worldloom.training.hardware import Hardware, device_named
 
     source, out, model = (path.expanduser() for path in (source, out, model))
     shape, fps = parsed_size(size), checked_fps(fps)
-    check_target(source, out, kinds=("slots",))
-    hardware = Hardware.model_validate({"device": device_named(device).type})
-    encoder = load_one_of(model, *every_model())
-    if not isinstance(encoder, SavedEncoder):
-        raise WorldloomError(f"{model}: is not an encoder")
-    if not (source / MANIFEST).is_file():
-        videos = read_source(source, ReadOptions(camera=camera, source_fps=source_fps))
-        slots_from_videos(
-            encoder, videos, out, hardware, size=shape, max_fps=fps, skip_bad=skip_bad
-        )
-    elif shape or fps:
-        raise WorldloomError(f"{source}: is decoded already. Give --size and --fps to `ingest`.")
-    else:
-        extract_slots(encoder, SequenceStore(source, "episodes"), out, hardware)
+    with replacing_store(out, "slots", source, model) as folder:
+        hardware = Hardware.model_validate({"device": device_named(device).type})
+        encoder = load_one_of(model, *every_model())
+        if not isinstance(encoder, SavedEncoder):
+            raise WorldloomError(f"{model}: is not an encoder")
+        if not (source / MANIFEST).is_file():
+            videos = read_source(source, ReadOptions(camera=camera, source_fps=source_fps))
+            slots_from_videos(
+                encoder, videos, folder, hardware, size=shape, max_fps=fps, skip_bad=skip_bad
+            )
+        elif shape or fps:
+            raise WorldloomError(
+                f"{source}: is decoded already. Give --size and --fps to `ingest`."
+            )
+        else:
+            extract_slots(encoder, SequenceStore(source, "episodes"), folder, hardware)
     print(f"Wrote the slots of {len(SequenceStore(out, 'slots').records)} video(s) to {out}.")

@@ -1,20 +1,71 @@
-"""Output folders that appear whole or not at all."""
+"""Outputs that appear whole or not at all, and never in the place of an input."""
 
 import glob
 import json
-import os
 import shutil
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from os.path import normpath, realpath
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from worldloom.pipeline import processes, resume
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.links import walk
 
 MANIFEST = "worldloom.json"
 SCRATCH = ".partial"  # ends the name of a folder that is still being written
+
+
+def _with_linked(source: Path) -> Iterator[Path]:
+    yield source
+    for folder, subfolders, files in walk(source):
+        yield from filter(Path.is_symlink, (folder / name for name in subfolders + files))
+
+
+def require_apart(out: Path, *inputs: Path | None) -> None:
+    """Refuse an output that is one of a command's inputs, lies inside one or holds one.
+
+    Links count, both those that name an input and those inside it.
+    """
+    # A link is itself replaced by some writers, and written through by others.
+    places = {Path(realpath(out)), Path(normpath(Path(realpath(out.parent), out.name)))}
+    for source in filter(None, inputs):
+        for read in filter(Path.exists, _with_linked(source)):
+            if out.is_file() and out.samefile(read):
+                cause = f"is the input {read}"
+            elif any(place.is_relative_to(read.resolve()) for place in places):
+                cause = f"is inside the source {source}"
+            elif read.resolve().is_relative_to(realpath(out)):
+                cause = f"holds the input {read}"
+            else:
+                continue
+            raise WorldloomError(f"{out}: {cause}, which is never written to. Name another place.")
+
+
+@contextmanager
+def _scratch(path: Path) -> Iterator[Path]:
+    """A hidden folder beside `path`, which holds an empty `new`. Those of killed runs are removed.
+
+    A live run is known by its lock, which it takes before it makes `new`.
+    """
+    path.parent.mkdir(parents=True, exist_ok=True)
+    prefix = f".{path.name[:50]}."
+    for left in path.parent.glob(f"{glob.escape(prefix)}*{SCRATCH}"):
+        with suppress(OSError):  # it is locked, gone or another user's
+            if {"new", "old"} & {child.name for child in left.iterdir()}:
+                with FileLock(left / "lock", timeout=0):
+                    pass
+                shutil.rmtree(left)
+    with (
+        tempfile.TemporaryDirectory(SCRATCH, prefix, path.parent) as scratch,
+        FileLock(Path(scratch, "lock")),
+    ):
+        Path(scratch, "new").mkdir()
+        yield Path(scratch)
 
 
 def _is_private(path: Path) -> bool:
@@ -31,34 +82,31 @@ def staged(path: Path) -> Iterator[Path]:
     Of the processes that share a stage, only the first keeps its folder.
     """
     path = path.resolve()
-    rank = processes.rank()
-    path.parent.mkdir(parents=True, exist_ok=True)
-    prefix = f".{path.name}.{rank}."
-    if resume.FOLDER in os.environ:  # a stage holds a lock, so these are a killed run's
-        for left in path.parent.glob(f"{glob.escape(prefix)}*{SCRATCH}"):
-            shutil.rmtree(left, ignore_errors=True)
-    with tempfile.TemporaryDirectory(SCRATCH, prefix, path.parent) as scratch:
-        folder = Path(scratch, "new")
-        folder.mkdir()
+    with _scratch(path) as scratch:
+        folder, old = scratch / "new", scratch / "old"
         yield folder
-        if rank and not _is_private(path):
+        if processes.rank() and not _is_private(path):
             return
         if path == Path.cwd() and not any(path.iterdir()):  # keep the shell's folder
             for child in folder.iterdir():
                 shutil.move(child, path)
             return
-        if path.exists():
-            path.rename(Path(scratch, "old"))
-        folder.rename(path)
+        try:
+            if path.exists():
+                path.rename(old)
+            folder.rename(path)
+        finally:
+            if old.exists() and not path.exists():  # stopped between the two
+                old.rename(path)
 
 
 @contextmanager
 def staged_file(path: Path) -> Iterator[Path]:
     """Yield a path to write to. Its file replaces `path` only if the block succeeds."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(SCRATCH, ".", path.parent) as scratch:
-        yield Path(scratch, path.name)
-        Path(scratch, path.name).replace(path)
+    with _scratch(path) as scratch:
+        file = scratch / "new" / path.name
+        yield file
+        file.replace(path)
 
 
 def fresh_progress(label: str) -> Path | None:
@@ -78,14 +126,20 @@ def write_json(path: Path, value: Any) -> None:
         file.write("\n")
 
 
+def parse_json(content: str | bytes, where: object) -> Any:
+    try:
+        return json.loads(content)
+    except RecursionError:
+        raise WorldloomError(f"{where}: its JSON is nested too deeply") from None
+    except ValueError as error:
+        raise WorldloomError(f"{where}: not valid JSON: {error}") from None
+
+
 def read_json(path: Path) -> Any:
     content = path.read_bytes()
     if not path.is_relative_to(resume.ROOT):  # progress is no input of its own
         resume.note(content)
-    try:
-        return json.loads(content)
-    except ValueError as error:
-        raise WorldloomError(f"{path}: not valid JSON: {error}") from None
+    return parse_json(content, path)
 
 
 def write_no_curves(curves: Path) -> None:

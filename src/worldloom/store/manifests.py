@@ -3,14 +3,15 @@
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.folders import MANIFEST, read_json, write_json
+from worldloom.store.folders import MANIFEST, read_json, require_apart, staged, write_json
 
 FORMAT_VERSION = 2
 # Shards hold nearly all of a store, so they are checked as they are read.
@@ -106,6 +107,34 @@ def open_manifest(folder: Path, kind: str, verify: bool = False) -> Manifest:
 def read_manifest(folder: Path, kind: str) -> dict[str, Any]:
     """The details given to `write_manifest`."""
     return open_manifest(folder, kind).details
+
+
+def _require_replaceable(out: Path, kind: str) -> None:
+    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
+        return
+    manifest = _parsed(out / MANIFEST) if (out / MANIFEST).is_file() else None
+    if manifest and manifest.kind != kind:
+        raise WorldloomError(
+            f"{out}: is a store of {manifest.kind}, so it will not be replaced by one of {kind}. "
+            "Name another folder."
+        )
+    held = (path for path in out.rglob("*") if path.is_symlink() or not path.is_dir())
+    names = {path.relative_to(out).as_posix() for path in held if path.name != ".DS_Store"}
+    if not manifest or names - {MANIFEST, *manifest.files}:
+        raise WorldloomError(
+            f"{out}: holds files that are not a worldloom store's, so it will not be replaced. "
+            "Name another folder."
+        )
+
+
+@contextmanager
+def replacing_store(out: Path, kind: str, *inputs: Path) -> Iterator[Path]:
+    """`staged`, for a folder that the user names. It replaces only a store of the same kind."""
+    require_apart(out, *inputs)
+    _require_replaceable(out, kind)
+    with staged(out) as folder:
+        yield folder
+        _require_replaceable(out, kind)  # files may have been put there meanwhile
 
 
 def digest(folder: Path) -> str:

@@ -10,12 +10,18 @@ import numpy as np
 
 
 def write_video(
-    target: Path | IO[bytes], frames: Iterable[np.ndarray], fps: float, crf: int = 16
+    target: Path | IO[bytes],
+    frames: Iterable[np.ndarray],
+    fps: float,
+    crf: int = 16,
+    comment: str = "",
 ) -> None:
     """Encode RGB frames (H, W, 3) uint8 as H.264. An odd side is padded, as the codec needs."""
     if isinstance(target, Path):
         target.parent.mkdir(parents=True, exist_ok=True)
     with av.open(target, "w", format="mp4") as container:
+        if comment:
+            container.metadata["comment"] = comment
         # The same bytes on every run: more threads vary them, as does mbtree with AVX-512.
         options = {"crf": str(crf), "preset": "veryfast", "threads": "1", "mbtree": "0"}
         stream = container.add_stream("libx264", Fraction(fps).limit_denominator(1001), options)
