@@ -25,8 +25,10 @@ def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:
     return [names[index] for index in np.sort(order[: math.ceil(config.data_share * len(names))])]
 
 
-def _plant_bias(lam: Lam, data: Joined, strength: float) -> None:
-    measured = [(nuisance(*pair), lam.between(*pair)) for pair in spread_pairs(data)]
+def _plant_bias(lam: Lam, data: Joined, strength: float, device: torch.device) -> None:
+    lam.to(device)
+    measured = [(nuisance(*pair), lam.between(*pair).cpu()) for pair in spread_pairs(data)]
+    lam.cpu()
     nuisances, latents = map(torch.cat, zip(*measured, strict=True))
     lam.config = lam.config.model_copy(update={"planted": True})
     lam.planted = PlantedBias(lam.config.learned_dim)
@@ -54,4 +56,4 @@ def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
     objective = LamObjective(trainable(lam), config.objective, config.train.steps)
     run.train(objective, samplers, config.train)
     if config.planted_bias:
-        _plant_bias(lam, data, config.planted_bias)
+        _plant_bias(lam, data, config.planted_bias, run.hardware.torch_device())

@@ -67,7 +67,8 @@ def train_action_predictor(
         )
     run.train(predictor, (training, validation), arm.train)
     if steered == "auto":
-        found = steered_slots(predictor.eval(), *sample)
+        found = steered_slots(predictor.eval().to(run.hardware.torch_device()), *sample)
+        predictor.cpu()
         predictor.config = predictor.config.model_copy(update={"steered_slots": found})
         print(f"The actions steer the slots {found}." if found else "No slot is found steered.")
     return predictor

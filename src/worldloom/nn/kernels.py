@@ -12,6 +12,7 @@ from torch import Tensor, nn
 
 # With up to this many keys, torch's fused attention is slower than the plain products.
 FEW_KEYS = {torch.bfloat16: 256, torch.float32: 32}
+CUDA_BATCH = 65535  # CUDA's fused attention fails on more (pytorch#142228)
 SHORT_ROW = 32  # a softmax along fewer numbers than a vector holds takes them one at a time
 LARGE_PRODUCT = 1 << 23  # multiplications, which repay the cost of calling oneDNN
 ENABLED = not os.environ.get("WORLDLOOM_PLAIN_CPU")
@@ -47,6 +48,21 @@ def keep_freed_memory() -> None:
         torch.empty(31 << 20, dtype=torch.uint8)
 
 
+def _fused_attention(
+    query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
+) -> Tensor:
+    if len(query) <= CUDA_BATCH:
+        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+    by_row = allowed is not None and allowed.ndim == 4 and len(allowed) > 1
+    return torch.cat([
+        F.scaled_dot_product_attention(
+            query[rows], key[rows], value[rows],
+            allowed[rows] if allowed is not None and by_row else allowed, dropout,
+        )
+        for rows in (slice(at, at + CUDA_BATCH) for at in range(0, len(query), CUDA_BATCH))
+    ])  # fmt: skip
+
+
 def attention(
     query: Tensor, key: Tensor, value: Tensor, allowed: Tensor | None, dropout: float
 ) -> Tensor:
@@ -54,8 +70,9 @@ def attention(
 
     `allowed` says which keys a query may see, or is a bias that is added to its scores.
     """
-    if not on_cpu(query) or key.shape[2] > FEW_KEYS.get(query.dtype, 0):
-        return F.scaled_dot_product_attention(query, key, value, allowed, dropout)
+    quicker = on_cpu(query) and key.shape[2] <= FEW_KEYS.get(query.dtype, 0)
+    if not (quicker or (dropout and query.is_mps)):  # MPS's fused attention refuses dropout
+        return _fused_attention(query, key, value, allowed, dropout)
     scores = query * query.shape[-1] ** -0.5 @ key.mT
     if allowed is not None:
         scores += (

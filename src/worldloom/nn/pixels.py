@@ -46,6 +46,21 @@ def resized_video(frames: np.ndarray, side: int) -> np.ndarray:
     )
 
 
+def patch_means(images: Tensor, grid: int) -> Tensor:
+    """The means (..., grid, grid) of images (..., H, W), as adaptive average pooling gives them.
+
+    MPS refuses that pooling unless the grid divides the sides (pytorch#96056).
+    """
+
+    def weights(side: int) -> Tensor:
+        cells, pixels = torch.arange(grid)[:, None], torch.arange(side)
+        overlaps = (cells * side < (pixels + 1) * grid) & (pixels * grid < (cells + 1) * side)
+        return (overlaps / overlaps.sum(1, keepdim=True)).to(images)
+
+    with torch.autocast(images.device.type, enabled=False):
+        return weights(images.shape[-2]) @ images @ weights(images.shape[-1]).T
+
+
 def imagenet_pixels(frames: Tensor, size: int) -> Tensor:
     """Frames (T, H, W, 3) uint8, squeezed to (T, 3, size, size) and normalised."""
     pixels = frames.permute(0, 3, 1, 2).float().div_(255)

@@ -35,6 +35,13 @@ def local_count() -> int:
     return int(os.environ.get("LOCAL_WORLD_SIZE", count())) if is_worker() else 1
 
 
+def cores() -> int:
+    """Those that this process may use, within a container's quota or a scheduler's allocation."""
+    from joblib import cpu_count  # here, so that a stage with no need of it starts sooner
+
+    return int(cpu_count())
+
+
 def backend(processes: int, gpus: int) -> str:
     """For a machine. NCCL cannot have two ranks on one GPU, and gloo can."""
     return "cpu:gloo,cuda:nccl" if processes <= gpus else "gloo"
@@ -53,7 +60,7 @@ def join() -> None:
     import torch
 
     threading.Thread(target=_end_with_parent, daemon=True).start()
-    gpus = torch.cuda.device_count()
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # 0 with an old driver
     if gpus:
         torch.cuda.set_device(int(os.environ["LOCAL_RANK"]) % gpus)
     # One worker may have hours more to extract than another. The launcher notices a dead one.
@@ -89,7 +96,7 @@ def _torchrun_here(processes: int, script: list[str]) -> None:
     with socket.create_server(("127.0.0.1", 0)) as unused:
         port = unused.getsockname()[1]
     os.environ["GLOO_SOCKET_IFNAME"] = "lo0" if sys.platform == "darwin" else "lo"
-    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, (os.cpu_count() or 1) // processes)))
+    os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cores() // processes)))
     logging.disable(logging.ERROR)
     options = f"--nproc-per-node {processes} --master-addr 127.0.0.1 --master-port {port}"
     try:

@@ -16,6 +16,7 @@ from worldloom.slots.geometry import GEOMETRY, outline_labels
 from worldloom.slots.layout import EncoderSettings, SlotLayout
 from worldloom.slots.own_state import restore_state, state_of
 from worldloom.store.episodes import Frames, open_episodes, require_frames
+from worldloom.training.hardware import no_autocast
 
 PROTOCOL = (
     "An encoder is made as Name(**options), and its encode(frames) takes (T, H, W, 3) uint8 to "
@@ -100,7 +101,7 @@ class OwnEncoder(SavedEncoder):
     @torch.no_grad()
     def encode(self, frames: Frames) -> Tensor:
         require_frames(frames)
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        with no_autocast():
             found = self.module.encode(np.array(frames[:]))
         shape = tuple(getattr(found, "shape", ()))
         if len(shape) != 3 or shape[0] != len(frames) or 0 in shape:

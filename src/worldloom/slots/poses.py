@@ -11,16 +11,14 @@ def mask_poses(masks: Tensor, axis_scale: float) -> Tensor:
 
     The axis points to the thinner end, and is shorter the rounder the mask is. Nothing gives zeros.
     """
-    y, x = (
-        (torch.arange(side, device=masks.device) + 0.5) / side - 0.5 for side in masks.shape[-2:]
-    )
+    # Only the sums over pixels are on the masks' device: MPS lacks parts of complex arithmetic.
+    y, x = ((torch.arange(side) + 0.5) / side - 0.5 for side in masks.shape[-2:])
     z = torch.complex(*torch.broadcast_tensors(x, y[:, None])).flatten()
     powers = torch.stack(
         [torch.ones_like(z), z, z**2, z**3, z.abs() ** 2 + 0j, z * z.abs() ** 2], 1
     )
-    sums = torch.view_as_complex(
-        (masks.flatten(-2) @ torch.view_as_real(powers).flatten(1)).unflatten(-1, (-1, 2))
-    )
+    parts = masks.flatten(-2) @ torch.view_as_real(powers).flatten(1).to(masks.device)
+    sums = torch.view_as_complex(parts.cpu().unflatten(-1, (-1, 2)))
     _, centre, z2, z3, r2, zr2 = (sums / sums[..., :1].real.clamp(min=1e-6)).unbind(-1)
     # Moments about the centre: of z², |z|², z³ and z|z|².
     stretch = z2 - centre**2
@@ -32,4 +30,4 @@ def mask_poses(masks: Tensor, axis_scale: float) -> Tensor:
     axis = axis_scale * stretch.abs() / spread.sqrt() * direction * torch.where(skew < 0, -1, 1)
     return torch.cat(
         [torch.view_as_real(centre), torch.view_as_real(axis), spread.sqrt()[..., None]], -1
-    )
+    ).to(masks.device)

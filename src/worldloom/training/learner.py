@@ -121,7 +121,9 @@ class Learner:
         return found
 
     def _logs_of(self, batch: Batch, seed: int, learn: bool) -> Logs:
-        batch = tuple(part.to(self.device, non_blocking=True) for part in batch)
+        # MPS would go on reading a batch's memory after it is freed (pytorch#189690).
+        ahead = self.device.type == "cuda"
+        batch = tuple(part.to(self.device, non_blocking=ahead) for part in batch)
         if processes.count() == self.config.accumulate == 1:
             _seed(seed, self.device)
             loss, logs = self._objective(*batch)

@@ -1,6 +1,5 @@
 """Loading this process's rows of each step's batch, ahead of their use where that helps."""
 
-import os
 import sys
 from collections.abc import Generator
 from typing import Any
@@ -49,7 +48,7 @@ def worker_count(sampler: Sampler, hardware: Hardware) -> int:
     """A CPU that trains on data in memory has no core to spare, and nothing to wait for."""
     if hardware.workers is not None:
         return hardware.workers
-    cores = (os.cpu_count() or 1) // processes.local_count()
+    cores = processes.cores() // processes.local_count()
     if sys.platform != "linux":  # without fork, each worker would get a copy of the cache
         return 0
     if hardware.torch_device().type == "cpu":

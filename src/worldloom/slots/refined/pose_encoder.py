@@ -7,7 +7,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldloom.nn.pixels import resized_video
+from worldloom.nn.pixels import patch_means, resized_video
 from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.poses import AXIS, mask_poses
 from worldloom.slots.refined.appearance import SteadyAxes
@@ -85,7 +85,7 @@ class PoseSlots(SavedEncoder):
     def described(self, frames: np.ndarray) -> tuple[Tensor, Tensor]:
         """Each kind's pose (T, kinds, 5), and VideoSAUR's slot under its mask (T, kinds, D)."""
         masks = self._masks(frames)
-        patches = F.adaptive_avg_pool2d(masks, self.config.features.backbone.grid).flatten(2)
+        patches = patch_means(masks, self.config.features.backbone.grid).flatten(2)
         features = self.coarse.features(torch.from_numpy(frames))[0]
         learned = self.coarse.videosaur.slots_under(features, F.normalize(patches, 1, -1))
         with torch.autocast(masks.device.type, enabled=False):

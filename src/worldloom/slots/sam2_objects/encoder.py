@@ -12,6 +12,7 @@ from torch import Tensor
 
 from worldloom.motion.masks import resized_masks
 from worldloom.motion.sam2 import Sam2
+from worldloom.nn.pixels import patch_means
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.slots.dinov2 import Dinov2
 from worldloom.slots.encoder import Fitting, SavedEncoder
@@ -90,7 +91,7 @@ class Sam2Objects(SavedEncoder):
         device = self.basis.device
         features = self.backbone.to(device)(torch.tensor(np.array(frame)[None], device=device))[0]
         masks = torch.from_numpy(labels == np.arange(self.config.num_slots)[:, None, None])
-        shares = F.adaptive_avg_pool2d(masks.float(), self.config.backbone.grid).flatten(1)
+        shares = patch_means(masks.float(), self.config.backbone.grid).flatten(1)
         with torch.autocast(device.type, enabled=False):
             return F.normalize(shares, p=1).to(device) @ features[0]
 
