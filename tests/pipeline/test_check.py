@@ -1,11 +1,19 @@
+import ctypes
+import math
 import re
+import signal
+import sys
+import time
+from functools import partial
 
 import pytest
 from helpers import CPU, command, numbered_video
 from projects import set_params
 
 from worldloom.cli.checking import projection
-from worldloom.cli.checking.measuring import Measured, measure_training
+from worldloom.cli.checking.measuring import Measured, measure_training, memory_quota
+from worldloom.cli.checking.worker import CrashError, OutOfMemoryError, Worker
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import preset_names, write_preset
 from worldloom.recipes.workloads import RECIPES, workload_of
@@ -43,7 +51,7 @@ def test_accumulation_lowers_the_projected_memory(tmp_path, monkeypatch):
 
 
 def test_time_and_disk_by_hand(tmp_path, monkeypatch):
-    monkeypatch.setattr(projection, "_in_a_new_process", lambda _: Measured(1000, 1e6, 0.5))
+    monkeypatch.setattr(projection, "_in_a_new_process", lambda *_: Measured(1000, 1e6, 0.5))
     train = {"steps": 90, "validations": 3, "validation_batches": 10}
     for name in "abc":
         numbered_video(tmp_path / f"videos/{name}.mp4", frames=20, fps=25)
@@ -68,3 +76,51 @@ def test_every_presets_work_can_be_described(tmp_path, preset):
         work = workload_of(recipe, params)
         assert len(work.trainings) >= len(params[recipe]["arms"]) - (recipe == "plan")
         assert not work.notes
+
+
+@pytest.mark.parametrize(
+    ("work", "failure", "words"),
+    [
+        (partial(bytearray, 2**60), OutOfMemoryError, None),
+        (partial(signal.raise_signal, signal.SIGKILL), OutOfMemoryError, None),
+        (partial(ctypes.string_at, 0), CrashError, "ended with signal SIGSEGV"),
+        (partial(sys.exit, 3), CrashError, "ended with exit code 3"),
+        (partial(math.sqrt, -1), CrashError, "^ValueError: "),
+    ],
+)
+def test_a_worker_tells_a_crash_from_a_lack_of_memory_and_goes_on(work, failure, words):
+    with Worker() as worker:
+        with pytest.raises(failure, match=words):
+            worker.call(work)
+        assert worker.call(partial(abs, -2)) == 2
+
+
+def test_a_worker_that_hangs_is_stopped():
+    with Worker() as worker, pytest.raises(TimeoutError):
+        worker.call(partial(time.sleep, 3600), seconds=0.1)
+
+
+def test_on_a_mac_nothing_is_forked_and_a_crash_is_named(monkeypatch):
+    with monkeypatch.context() as mac:
+        mac.setattr(sys, "platform", "darwin")
+        worker = Worker(["torch"])
+    assert worker._context.get_start_method() == "spawn"
+    monkeypatch.setattr(projection, "Worker", lambda _: worker)
+    with pytest.raises(WorldloomError, match=r"cjepa could not be run: .* SIGSEGV"):
+        projection._in_a_new_process("cjepa", partial(ctypes.string_at, 0), CPU)
+
+
+@pytest.mark.parametrize(
+    ("groups", "limits", "quota"),
+    [
+        ("0::/job/step", {"job/memory.max": 900, "job/step/memory.max": "max"}, 900),
+        ("5:cpu:/\n4:memory:/hosts/path", {"memory/memory.limit_in_bytes": 700}, 700),
+        ("0::/", {}, math.inf),
+    ],
+)
+def test_memory_is_within_a_containers_or_a_jobs_limit(tmp_path, groups, limits, quota):
+    files = {f"sys/fs/cgroup/{name}": limit for name, limit in limits.items()}
+    for name, text in (files | {"proc/self/cgroup": groups}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{text}\n")
+    assert memory_quota(tmp_path) == quota

@@ -24,8 +24,8 @@ def check(
     if unknown := set(recipes or ()) - set(RECIPES):
         raise WorldloomError(f"no recipe named {unknown.pop()}. Choose from {', '.join(RECIPES)}.")
     works = {name: workload_of(name, read_yaml(PARAMS_FILE)) for name in recipes or RECIPES}
-    hardware = machine_param("hardware", Hardware)
     processes = machine_param("processes", PositiveInt)
+    hardware = machine_param("hardware", Hardware).for_processes(processes)
     projection = Projection(hardware, processes, free_memory(hardware.torch_device(), processes))
     for line in check_lines(works, projection):
         print(line, flush=True)

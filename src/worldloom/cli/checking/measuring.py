@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import psutil
@@ -37,11 +38,27 @@ class Measured:
     projected: bool = False
 
 
+def memory_quota(root: Path = Path("/")) -> float:
+    """In bytes: the least limit on this process's control groups, as containers and Slurm set."""
+    listing = root / "proc/self/cgroup"
+    limits = [math.inf]
+    for line in listing.read_text().splitlines() if listing.exists() else ():
+        _, controllers, group = line.split(":", 2)
+        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
+        for folder in (own := Path(group.lstrip("/")), *own.parents):
+            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
+                limits.append(
+                    int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
+                )
+    return min(limits)
+
+
 def free_memory(device: torch.device, processes: int) -> float:
     """In bytes, for each of the processes that would share it."""
     if device.type == "cuda":
-        return torch.cuda.mem_get_info(device)[0]
-    return psutil.virtual_memory().available / (processes if device.type == "cpu" else 1)
+        return torch.cuda.mem_get_info(device)[0] / math.ceil(processes / torch.cuda.device_count())
+    most = torch.mps.recommended_max_memory() if device.type == "mps" else memory_quota()
+    return min(psutil.virtual_memory().available, most) / processes
 
 
 def _peak_memory(device: torch.device) -> float:

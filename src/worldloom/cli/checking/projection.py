@@ -1,18 +1,15 @@
 """From each model's step to the whole run: its time, its disk, and what will not fit."""
 
 import math
-import multiprocessing
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from concurrent.futures import ProcessPoolExecutor
-from concurrent.futures.process import BrokenProcessPool
 from dataclasses import dataclass, field
 from functools import partial
 
-import torch
-
 from worldloom.cli.checking import measuring
 from worldloom.cli.checking.measuring import BYTES_A_WEIGHT, Measured
+from worldloom.cli.checking.worker import CrashError, OutOfMemoryError, Worker
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.hardware import Hardware
 from worldloom.training.workload import Training, Workload
 
@@ -34,19 +31,17 @@ def duration(seconds: float) -> str:
     return f"{seconds:.3g} s"
 
 
-def _in_a_new_process(measure: Callable[[], Measured]) -> Measured | None:
+def _in_a_new_process(
+    name: str, measure: Callable[[], Measured], hardware: Hardware
+) -> Measured | None:
     """None if it runs out of memory."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(PRELOADED)
-    with ProcessPoolExecutor(1, context) as pool:
+    with Worker(PRELOADED if hardware.torch_device().type == "cpu" else ()) as worker:
         try:
-            return pool.submit(measure).result()
-        except (BrokenProcessPool, MemoryError, torch.OutOfMemoryError):
+            return worker.call(measure)
+        except OutOfMemoryError:
             return None
-        except RuntimeError as error:
-            if "allocate memory" not in str(error):
-                raise
-            return None
+        except CrashError as error:
+            raise WorldloomError(f"{name} could not be run: {error}") from None
 
 
 def _remedy(job: Training, found: Measured | None, limit: float) -> str:
@@ -92,7 +87,8 @@ class Projection:
         key = repr((job.make, job.inputs, shape | {"validations": 0, "weight_decay": 0}))
         if key not in self._measured:
             given = job, self.hardware, self.processes, self.limit
-            self._measured[key] = _in_a_new_process(partial(measuring.measure_training, *given))
+            measure = partial(measuring.measure_training, *given)
+            self._measured[key] = _in_a_new_process(job.name, measure, self.hardware)
         return self._measured[key]
 
     def lines(self, recipe: str, work: Workload) -> Iterator[str]:
@@ -108,7 +104,8 @@ class Projection:
             )
             checkpoints += 4 * job.runs * (found.weights if found else 0)
         for each in work.extractions:
-            found = _in_a_new_process(partial(measuring.measure_extraction, each, self.hardware))
+            measure = partial(measuring.measure_extraction, each, self.hardware)
+            found = _in_a_new_process(each.name, measure, self.hardware)
             yield self._row(
                 f"{recipe}: {each.name} (frames)", found, each.frames / self.processes, ""
             )
