@@ -10,7 +10,7 @@ RECIPES = {
     "reason": "C-JEPA, then question answering",
     "plan": "C-JEPA, then planning",
     "cdlam": "CD-LAM, then FDCE",
-    "prm": "PRM on Atari",
+    "prm": "PRM on games",
 }
 
 

@@ -1,10 +1,13 @@
 """Join every arm's scores, and judge the claims."""
 
+from worldloom.cdlam.lam_config import AuditConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.claims import judge_claims
+from worldloom.recipes.cdlam.definitions import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.cdlam.results import metrics, results_table, scored_arms
+from worldloom.recipes.papers import quotes
 from worldloom.recipes.runs import main_arm, own_arms
 from worldloom.store.folders import write_json
 from worldloom.store.sequences import SequenceStore
@@ -15,8 +18,12 @@ def main() -> None:
     arms = scored_arms(list(param("cdlam.arms", dict)), seeds)
     own = own_arms("cdlam")
     arm = main_arm(arms, "cdlam")
-    results = results_table(SequenceStore(paths.CLIPS, "clips"), arms, seeds, own)
-    judge_claims(results, arm, own).write(paths.REPORTS)
+    clips = SequenceStore(paths.CLIPS, "clips")
+    results = results_table(clips, arms, seeds, own)
+    used = settings_used(results, clips, param("cdlam.audit", AuditConfig))
+    paper_data = is_paper_data(param("cdlam.sources", dict))
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
+    judge_claims(results, arm, own).write(paths.REPORTS, quotes(paper_data))
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", metrics(results, arms, arm))
 

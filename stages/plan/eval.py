@@ -5,8 +5,10 @@ import pandas as pd
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.planning.goals import read_goals
+from worldloom.recipes.papers import quotes
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan import results as scoring
+from worldloom.recipes.plan.definitions import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.runs import own_arms
 from worldloom.store.folders import read_json, write_json
 
@@ -16,9 +18,8 @@ def main() -> None:
         arm: read_json(paths.ARMS / f"{arm}.json")["arm"]["encoder"]
         for arm in param("plan.arms", dict)
     }
-    trials = scoring.read_trials(
-        read_goals(paths.GOALS)[0], list(encoders), param("plan.seeds", list[int])
-    )
+    goals = read_goals(paths.GOALS)[0]
+    trials = scoring.read_trials(goals, list(encoders), param("plan.seeds", list[int]))
     results = scoring.at_full_effort(trials)
     grades = {
         arm: pd.read_parquet(paths.GRADES / f"{encoder}.parquet")
@@ -26,9 +27,14 @@ def main() -> None:
         if encoder != paths.STATE
     }
     results["blind"] = results.arm.isin([arm for arm, own in grades.items() if own.blind.any()])
+    used = settings_used(trials, goals, encoders)
+    paper_data = is_paper_data(used[scoring.pixel_arm(encoders) or "random"])
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
     poses = grades.get(scoring.pixel_arm(encoders) or "", pd.DataFrame())
     learned = [arm for arm, own in grades.items() if own.learned.any()]
-    scoring.judge_claims(results, encoders, own_arms("plan")).write(paths.REPORTS)
+    scoring.judge_claims(results, encoders, own_arms("plan")).write(
+        paths.REPORTS, quotes(paper_data)
+    )
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", scoring.metrics(results, encoders, poses, learned))
 

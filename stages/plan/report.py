@@ -12,6 +12,7 @@ from worldloom.recipes.plan import paths, report
 from worldloom.recipes.plan.results import pixel_arm, read_trials
 from worldloom.report.page import data_part
 from worldloom.report.training_data import seen_part
+from worldloom.stats.settings import unlike_tests
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.folders import read_json
 from worldloom.store.sequences import SequenceStore
@@ -28,7 +29,9 @@ def main() -> None:
     arm = pixel_arm(encoders)
     seen = EncoderRun("plan", encoders[arm]) if arm else None
     task = configured_task(seen.variant if seen else None)
-    notes = [task.success_rule, *task.notes(paths.WORLD)]
+    results = pd.read_parquet(paths.REPORTS / "results.parquet")
+    unlike = unlike_tests(results, {"strict_any": "Success"}, list(arms))
+    notes = [task.success_rule, *task.notes(paths.WORLD), *unlike]
     best = report.episodes_part(task, trials, goals, arm or next(iter(arms)), count)
     parts = [
         report.success_part(trials, goals, arms, already_met, notes),

@@ -2,10 +2,14 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.prm.config import OpenLoopConfig
+from worldloom.recipes.papers import quotes
 from worldloom.recipes.prm import paths
+from worldloom.recipes.prm.definitions import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.prm.new_games import STARTS, NewGames
 from worldloom.recipes.prm.results import OpenLoop, judge_claims, metrics
 from worldloom.store.folders import write_json
+from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:
@@ -15,8 +19,13 @@ def main() -> None:
     if new := NewGames.read(paths.ADAPTED, found.arms, found.seeds).get(found.main):
         new.add_claim(claims)
         figures["episodes_needed"] = {start: new.episodes_needed(start) for start in STARTS}
-    claims.write(paths.REPORTS)
-    found.write_results(paths.REPORTS / "results.parquet")
+    play = SequenceStore(paths.PLAY, "episodes")
+    used = settings_used(play, param("prm.eval", OpenLoopConfig), found.arms, found.seeds)
+    on_atari = is_paper_data(play)
+    claims.write(paths.REPORTS, quotes(on_atari))
+    found.write_results(
+        paths.REPORTS / "results.parquet", lambda rows: DEFINITIONS.attrs(rows, used, on_atari)
+    )
     known = found.steps(found.main, "mse", "step", "condition", group="known")
     known.pivot_table("mse", "step", "condition").to_csv(paths.REPORTS / "horizon.csv")
     write_json(paths.REPORTS / "metrics.json", figures)

@@ -25,7 +25,7 @@ def main() -> None:
         best,
         seen_part({arm: paths.MODELS / f"{arm}-{seeds[0]}" for arm in arms}),
     ]
-    write_report(paths.REPORTS, "prm: PRM on Atari", param("preset", str), parts, best)
+    write_report(paths.REPORTS, "prm: PRM on games", param("preset", str), parts, best)
 
 
 if __name__ == "__main__":

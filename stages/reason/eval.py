@@ -2,10 +2,13 @@
 
 import pandas as pd
 
+from worldloom.cjepa.config import RolloutConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.recipes.papers import quotes
 from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.claims import judge_claims
+from worldloom.recipes.reason.definitions import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.reason.paths import GRADES, REPORTS
 from worldloom.recipes.reason.runs import Runs
 from worldloom.store.folders import staged, write_json, write_skipped
@@ -24,10 +27,14 @@ def main() -> None:
         [runs.rollouts("removals"), runs.rollouts("pixels")],
         counts,
     )
+    used = settings_used(runs, param("reason.rollout", RolloutConfig))
+    paper_data = is_paper_data(param("reason.source", str))
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
     grades = pd.read_parquet(GRADES / f"{runs.arms[runs.main]['encoder']}.parquet")
     results.to_parquet(REPORTS / "results.parquet", index=False)
     scoring.horizon_curves(errors, runs.main).to_csv(REPORTS / "horizon.csv")
-    judge_claims(results, runs.main, runs.no_vqa, runs.by_programs, runs.own).write(REPORTS)
+    claims = judge_claims(results, runs.main, runs.no_vqa, runs.by_programs, runs.own)
+    claims.write(REPORTS, quotes(paper_data))
     write_json(REPORTS / "metrics.json", scoring.metrics(results, grades, list(runs.arms)))
 
 

@@ -8,17 +8,24 @@ import pytest
 from made_up import made_up_claim
 
 from worldloom.cli.comparison.changes import compare_runs
-from worldloom.cli.comparison.output import as_text, summary
+from worldloom.cli.comparison.output import as_json, as_text, summary
 from worldloom.cli.comparison.replay import Build
 from worldloom.cli.comparison.runs import Run
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.recipes.reason import definitions as reason
 
 LEAD = "counterfactual_per_question"
 EPISODES = np.arange(40)
 
 
-def run(right, error=0.1, slots="same", floor="supported", claims=(), seeds=(0, 1, 2), **columns):
-    """`cjepa` gets `right` of each episode's 10 questions, and `oc_jepa` never changes."""
+def run(
+    right, error=0.1, slots="same", floor="supported", claims=(), seeds=(0, 1, 2),
+    used=None, params=None, data="same", **columns,
+):  # fmt: skip
+    """`cjepa` gets `right` of each episode's 10 questions, and `oc_jepa` never changes.
+
+    Without the settings that it `used`, the results are as an earlier release stored them.
+    """
     results = pd.concat(
         pd.DataFrame({"arm": arm, "seed": seed, "episode": EPISODES} | own)
         for arm, own in (
@@ -28,6 +35,10 @@ def run(right, error=0.1, slots="same", floor="supported", claims=(), seeds=(0, 
         for seed in seeds
         for own in [own | {f"{LEAD}_right": right, f"{LEAD}_total": 10} if arm == "cjepa" else own]
     )
+    if used is not None:
+        usual = dict.fromkeys(reason.DEFINITIONS.settings, 8)
+        by_arm = {"oc_jepa": usual, "cjepa": usual | used}
+        results.attrs = reason.DEFINITIONS.attrs(results, by_arm, paper_data=True)
     floors = [
         made_up_claim("reason.beats_chance", floor),
         made_up_claim("reason.beats_copy", "supported"),
@@ -36,9 +47,10 @@ def run(right, error=0.1, slots="same", floor="supported", claims=(), seeds=(0, 
         "reports/reason/results.parquet": results.to_parquet(),
         "reports/reason/claims.json": json.dumps([*floors, *claims]),
         "data/reason/arms/cjepa.json": json.dumps({"slots": slots}),
+        "data/reason/decoded": data,
     }
     build = Build({path: str(hash(content)) for path, content in files.items()}, {}, {})
-    return Run("a run", {}, b"", {"reason": build}, {}, lambda path, _: files[path])
+    return Run("a run", params or {}, b"", {"reason": build}, {}, lambda path, _: files[path])
 
 
 def verdicts(found):
@@ -79,17 +91,17 @@ def noted(note):
 
 @pytest.mark.parametrize("side", "AB")
 @pytest.mark.parametrize(
-    ("fault", "reason"),
+    ("fault", "why"),
     [
         ({"floor": "inconclusive"}, "the floor reason.beats_chance is inconclusive"),
         (noted("The answers of cjepa are constant."), "the outputs of cjepa are constant"),
         ({"constant_counterfactual_choices": True}, "the outputs of cjepa are constant"),
     ],
 )
-def test_a_broken_run_gets_no_verdict_on_the_scores_that_it_breaks(side, fault, reason):
+def test_a_broken_run_gets_no_verdict_on_the_scores_that_it_breaks(side, fault, why):
     faults = {side: fault}
     found = compare_runs(run(2, **faults.get("A", {})), run(8, 0.05, **faults.get("B", {})))
-    assert summary(found).startswith(f"There is no verdict, as {reason} in {side};")
+    assert summary(found).startswith(f"There is no verdict, as {why} in {side};")
     assert (verdicts(found)[LEAD], verdicts(found)["future_error"]) == ("no verdict", "B is better")
 
 
@@ -109,3 +121,85 @@ def test_the_same_results_and_no_seed_in_common():
     assert summary(compare_runs(run(2), run(2))) == "The results are the same in both runs."
     with pytest.raises(WorldloomError, match="no training seed in common"):
         compare_runs(run(2, seeds=[0]), run(2, seeds=[1]))
+
+
+SHORTER = {reason.FRAMES: 2}
+CHANGE = "the test changed (reason.rollout.frames: 8 in A, 2 in B)"
+
+
+def test_an_easier_test_of_the_same_model_does_not_help():
+    found = compare_runs(run(np.nan, used={}), run(np.nan, error=0.02, used=SHORTER))
+    assert summary(found) == (
+        f"There is no verdict, as {CHANGE}; cjepa's future_error went from 0.100 to 0.020."
+    )
+    assert verdicts(found) == {"future_error": "no verdict", "pixel_error": "no verdict"}
+    assert "is better" not in as_text(found)
+    printed = json.loads(as_json(found))["recipes"]["reason"]
+    assert (printed["lead"]["low"], printed["lead"]["doubt"]) == (None, CHANGE)
+    assert printed["test_changes"] == [{
+        "setting": "reason.rollout.frames", "a": 8, "b": 2,
+        "arms": ["cjepa"], "scores": ["future_error", "pixel_error"],
+    }]  # fmt: skip
+
+
+def test_where_the_lead_stays_the_sentence_names_the_test_that_changed():
+    found = compare_runs(run(4, used={}), run(4, error=0.02, used=SHORTER))
+    assert summary(found) == f"There is no verdict, as {CHANGE}; cjepa's {LEAD} stayed at 0.400."
+
+
+@pytest.mark.parametrize(
+    ("setting", "judged"),
+    [
+        ("reason.predictor.future", [LEAD, "future_error", "pixel_error", "hit_error"]),
+        (reason.FRAMES, [LEAD, "hit_error"]),
+        (reason.STARTS, [LEAD, "hit_error"]),
+        (reason.SPAN, [LEAD]),
+        (reason.SLOTS, [LEAD, "pixel_error", "hit_error"]),
+        (reason.TRUE, [LEAD, "future_error"]),
+        ("counterfactual questions", ["future_error", "pixel_error", "hit_error"]),
+        (reason.SIZE, []),
+        (reason.CONTENT, []),
+    ],
+)
+def test_only_the_scores_whose_test_is_the_same_get_a_verdict(setting, judged):
+    found = compare_runs(
+        run(2, used={}, hit_error=3), run(8, 0.05, used={setting: 2}, hit_error=1, data="other")
+    )
+    assert [score for score, v in verdicts(found).items() if v != "no verdict"] == judged
+    assert summary(found).startswith("The change helped" if judged else "There is no verdict")
+    named = f"{setting}: 8 in A, 2 in B" in " ".join(as_text(found).split())
+    assert named == (len(judged) < 4)
+
+
+def test_runs_on_other_episodes_get_their_own_figures():
+    elsewhere = run(8, used={reason.CONTENT: 2}, episode=EPISODES + 100)
+    lead = compare_runs(run(2, used={}), elsewhere).recipes["reason"].lead
+    assert (lead.a, lead.b, lead.verdict) == (pytest.approx(0.2), pytest.approx(0.8), "no verdict")
+
+
+def params(frames=8, **predictor):
+    arms = {"cjepa": {"predictor": predictor}}
+    shared = {"history": 4, "frameskip": 2}
+    return {"reason": {"rollout": {"frames": frames}, "predictor": shared, "arms": arms}}
+
+
+@pytest.mark.parametrize("stored", [None, {}])
+@pytest.mark.parametrize(
+    ("changed", "opening"),
+    [
+        (params(frames=2), f"There is no verdict, as {CHANGE}"),
+        (params(history=3), "There is no verdict, as the test changed (reason.predictor.history"),
+        (params(history=8, frameskip=1), "The change helped"),
+        (params(residual=False), "The change helped"),
+    ],
+)
+def test_results_that_store_no_settings_are_compared_by_their_params(changed, opening, stored):
+    found = compare_runs(
+        run(np.nan, params=params()), run(np.nan, error=0.02, params=changed, used=stored)
+    )
+    assert summary(found).startswith(opening)
+
+
+def test_results_that_store_no_settings_are_refused_on_other_data():
+    with pytest.raises(WorldloomError, match="tested on different items"):
+        compare_runs(run(2), run(8, data="other", used={}))

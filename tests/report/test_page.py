@@ -1,10 +1,12 @@
 import re
 
 import pandas as pd
+import pytest
 from helpers import command
 from made_up import made_up_claim
 
 from worldloom.recipes.pages import read_findings, write_index, write_report
+from worldloom.recipes.papers import quotes
 from worldloom.report.page import Figure, Part, Table, percent, score_cell, write_page
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Claims, Scores
@@ -58,12 +60,24 @@ def test_a_claim_is_in_the_papers_units_and_its_interval_is_drawn_with_better_to
     claims = Claims()
     claims.add("plan.masking_helps", "success", "higher", scores("a", 0.75), scores("b", 0.5))
     claims.add("other", "error", "lower", scores("a", 3), scores("b", 1))
-    claims.write(tmp_path)
+    claims.write(tmp_path, quotes(paper_data=True))
     masking, other = read_findings([tmp_path]).parts()[1].tables[0].rows
     assert masking[0].text == "Masking objects improves planning"
-    assert "In the paper: 88.67% against 76.00%." in masking[0].detail
+    assert "In the paper, on Push-T: 88.67% against 76.00%." in masking[0].detail
     assert masking[1:4] == ["75.0% (a)", "50.0% (b)", "+25.0 [+25.0, +25.0]"]
     assert (masking[4].value, other[4].value, other[5]) == (1, -1, "refuted")
+
+
+@pytest.mark.parametrize("paper_data", [True, False])
+def test_a_report_and_the_index_quote_the_paper_only_on_its_data(tmp_path, paper_data):
+    scores = Scores("a", pd.DataFrame([1] * 20), pd.Series([1] * 20))
+    claims = Claims()
+    claims.add("plan.masking_helps", "success", "higher", scores, scores, kind="paper")
+    claims.write(tmp_path / "plan", quotes(paper_data))
+    write_report(tmp_path / "plan", "title", "small", [], Part("", []))
+    write_index(tmp_path, "small", {"plan": "Planning"}, [])
+    for page in ("plan/index.html", "index.html"):
+        assert ("88.67" in (tmp_path / page).read_text()) == paper_data
 
 
 def opening_of(folder, *claims):

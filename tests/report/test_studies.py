@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -8,6 +10,7 @@ from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import write_preset
 from worldloom.pipeline.seeds import TWIN, training_seed
 from worldloom.recipes.papers import read_papers
+from worldloom.recipes.plan.definitions import DEFINITIONS
 from worldloom.recipes.plan.paths import FLOORS
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.studies import curve_parts, study_parts
@@ -22,6 +25,7 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     tables = papers.studies[name].tables
     rows = [row for table in tables for row in table.rows]
     arms = {row.arm for row in rows} - {*FLOORS, *CONTROLS}
+    assert params["studies"][name] == papers.studies[name].recipe
     recipe = params[params["studies"][name]]
     [twin] = set(recipe["arms"]) - arms
     assert arms <= set(recipe["arms"])
@@ -34,14 +38,17 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     assert {column for table in tables for column in table.columns} <= set(papers.columns)
 
 
-def planning_results():
-    return pd.concat(
+def planning_results(paper_data=True, **budgets):
+    results = pd.concat(
         pd.DataFrame({"episode": range(40), "strict_any": reached}).assign(
             arm=arm, seed=seed, tokens="4 x 8"
         )
         for arm, reached in (("cjepa", True), ("oc_jepa", np.arange(40) % 4 == 0))
         for seed in range(3)
     )
+    used = {arm: {"plan.budget": budgets.get(arm, 50)} for arm in ("cjepa", "oc_jepa")}
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
+    return results
 
 
 def on_floor(verdict):
@@ -50,16 +57,32 @@ def on_floor(verdict):
 
 
 def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
-    opening, models, *_, about = study_parts(
+    opening, models, *_ = study_parts(
         "planning", planning_results(), claims := on_floor("supported")
     )
     assert opening.text[1].startswith("It is refuted that oc_jepa beats cjepa")
-    assert "Compare the order of the rows" in about.text[0]
+    assert "on Push-T. Compare the order of the rows" in opening.text[-1]
     label, ours, paper, control, difference, _, verdict, tokens, *_ = models.tables[0].rows[0]
     assert (label, ours[:6], paper, tokens) == ("OC-JEPA", "25.0 [", "76.00", "4 x 8")
     assert (control, difference[:7], verdict) == ("C-JEPA", "-75.0 [", "worse")
     assert [claim.id for claim in claims.judged] == ["planning.oc_jepa_beats_cjepa.strict_any"]
     assert (claims.judged[0].kind, claims.judged[0].needs) == ("paper", [claims.settled[0].id])
+
+
+def test_a_study_on_another_task_has_its_verdicts_and_no_figure_of_the_papers():
+    parts = study_parts("planning", planning_results(paper_data=False), on_floor("supported"))
+    assert "worse" in parts[1].tables[0].rows[0]
+    assert not re.search(r"88\.67|76\.00|6 x 128|673|in the paper|Push-T", str(parts))
+
+
+def test_a_row_that_had_another_test_than_its_control_gets_no_verdict():
+    _, models, *_ = study_parts(
+        "planning", planning_results(oc_jepa=25), claims := on_floor("supported")
+    )
+    values = "(plan.budget: 25 for oc_jepa, 50 for cjepa)."
+    assert claims.judged[0].verdict == models.tables[0].rows[0][6] == "inconclusive"
+    assert claims.judged[0].note == f"The two had different tests {values}"
+    assert f'Under "success (%)", compare only arms that had the same test {values}' in models.text
 
 
 def test_a_failed_floor_opens_the_page_and_takes_the_rows_verdicts():

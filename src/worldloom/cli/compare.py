@@ -18,7 +18,7 @@ def compare(
     """Say what changed between two runs and whether it helped, with 95% intervals.
 
     With no names, compare the latest experiment with the params that it started from. With one,
-    do so for that experiment.
+    do so for that experiment. A score whose test changed gets no verdict.
     """
     from worldloom.cli.comparison import output
     from worldloom.cli.comparison.changes import compare_runs

@@ -14,8 +14,7 @@ BEST = 2  # pictures
 
 
 def read_findings(folders: Iterable[Path]) -> Findings:
-    papers = read_papers()
-    return Findings.read(folders, papers.statements, papers.claims)
+    return Findings.read(folders, read_papers().statements)
 
 
 def write_report(folder: Path, title: str, preset: str, parts: Sequence[Part], best: Part) -> None:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable
 from pathlib import Path
 
+import pandas as pd
 from pydantic import Field
 
 from worldloom.pipeline.params import Section, read_yaml
+from worldloom.recipes.definitions import PAPER_DATA
 from worldloom.stats.claims import Better, Claim
 
 PAPERS = Path(__file__).with_name("papers.yaml")
@@ -43,21 +45,27 @@ class Row(Section):
 
 
 class StudyTable(Section):
-    """Each row is compared with its control, or the table's, on the first column."""
+    """Each row is compared with its control, or the table's, on the first column.
+
+    `paper` is text that quotes the paper's figures.
+    """
 
     title: str
     text: str = ""
+    paper: str = ""
     control: str | None = None
     columns: list[str]
     rows: list[Row]
 
 
 class Study(Section):
+    recipe: str
     differences: str
     tables: list[StudyTable]
 
 
 class Papers(Section):
+    data: dict[str, str]
     claims: dict[str, str]
     statements: dict[str, str]
     columns: dict[str, Column]
@@ -66,3 +74,18 @@ class Papers(Section):
 
 def read_papers() -> Papers:
     return Papers(**read_yaml(PAPERS))
+
+
+def may_quote(results: pd.DataFrame) -> bool:
+    """A paper's figures stand only beside results on its data, or on our stand-in for that."""
+    return bool(results.attrs.get(PAPER_DATA))
+
+
+def quotes(paper_data: bool) -> dict[str, str]:
+    """By a claim's id, a sentence with the paper's figures and what they were measured on."""
+    papers = read_papers()
+    return {
+        id: f"In the paper, on {papers.data[id.partition('.')[0]]}: {figures}."
+        for id, figures in papers.claims.items()
+        if paper_data
+    }

@@ -1,6 +1,12 @@
 # The papers' figures, and the tables of each study. Figures are from Nam et al. (arXiv 2602.11389),
 # Wei et al. (arXiv 2607.09185) and Song et al. (doi 10.19328/j.cnki.2096-8655.2026.01.018).
 
+data:  # what each paper measured on; its figures are quoted only there, or on our stand-in for it
+  reason: CLEVRER
+  plan: Push-T
+  cdlam: real video at 480 by 640 pixels
+  prm: Atari
+
 claims:  # what the paper reports, as treatment against control
   reason.masking_helps_counterfactual: 68.81% against 47.68%
   plan.pixels_beats_random: 88.67%; no random control
@@ -92,6 +98,7 @@ columns:
 
 studies:
   masking:
+    recipe: reason
     differences: >-
       The paper trains on CLEVRER's 10,000 videos, with a 6-layer predictor and 400 epochs of ALOE.
       The built-in world has a few hundred videos, and each model trains for under a minute. Our
@@ -130,6 +137,7 @@ studies:
         rows: *kinds_of_mask
 
   predictors:
+    recipe: reason
     differences: >-
       The paper compares these predictors on SAVi's slots of CLEVRER, through ALOE. Here they get the
       recipe's own slots, and the same windows, steps and optimiser, and answers come from programs
@@ -157,7 +165,7 @@ studies:
           - {arm: oc_jepa, label: OC-JEPA with relations}
           - {arm: no_rollout, label: the observed collisions alone}
       - title: On SAVi's slots
-        text: Without reconstruction, the paper's average accuracy falls from 79.44 to 44.94 for SlotFormer, and from 83.11 to 80.09 for OCVP-Seq.
+        paper: Without reconstruction, the paper's average accuracy falls from 79.44 to 44.94 for SlotFormer, and from 83.11 to 80.09 for OCVP-Seq.
         control: published_savi
         columns: [pixel_error, hit_error, future_error, copy_error]
         rows:
@@ -168,6 +176,7 @@ studies:
           - {arm: ocvp_seq_savi_no_images, label: without reconstruction, control: ocvp_seq_savi}
 
   reasoner:
+    recipe: reason
     differences: >-
       The paper's ALOE has 12 layers, and trains for 400 epochs on CLEVRER's 10,000 videos. This one
       trains for minutes, and each of its tokens holds an object's whole track.
@@ -182,6 +191,7 @@ studies:
           - {arm: state, label: on true states}
 
   planning:
+    recipe: plan
     differences: >-
       The paper plans towards goals from expert training episodes, on VideoSAUR's slots or 196 patches,
       with 9,000 candidates a plan on a GPU. Here the goals come from held-out scripted play, and slots
@@ -189,7 +199,7 @@ studies:
       blocks and search are all shrunk for a CPU, so its row says little about DINO-WM at full size.
     tables:
       - title: World models
-        text: The paper's 50 episodes take 673 seconds with C-JEPA, and 5,763 with DINO-WM.
+        paper: The paper's 50 episodes take 673 seconds with C-JEPA, and 5,763 with DINO-WM.
         control: cjepa
         columns: [strict_any, tokens, candidates, seconds_per_plan]
         rows:
@@ -211,7 +221,7 @@ studies:
           - {arm: cluttered, label: "VideoSAUR with poses, cluttered"}
           - {arm: cluttered_colours, label: "colours, cluttered", control: cluttered}
       - title: Conditioning
-        text: The paper finds tokens better than concatenation.
+        paper: The paper finds tokens better than concatenation.
         control: cjepa
         columns: [strict_any, seconds_per_plan]
         rows:
@@ -228,15 +238,15 @@ studies:
           - {arm: tubes, label: "tubes, 1 of 4", paper: {strict_any: "55.33"}}
 
   debiasing:
+    recipe: cdlam
     differences: &cdlam_differences >-
       The paper fine-tunes a LAM of 710 million weights and a world model of 2 billion, on 100 hours of
       real video, and measures FDCE at 480 by 640 pixels. Here both are about ten thousand times
       smaller, and train on a simulated tabletop at 64 pixels.
     tables:
       - title: Objectives
-        text: >-
-          The paper measures this table under a protocol of its own. The embodiment probe is a linear
-          one that tells the hand's videos from the robot's by their latents; 50% is chance.
+        paper: The paper measures this table under a protocol of its own.
+        text: The embodiment probe is a linear one that tells the hand's videos from the robot's by their latents; 50% is chance.
         control: cdlam
         columns: [recorded_fdce, own_fdce, few_labels_r2, zero_response, camera_shift, embodiment, rank_correlation]
         rows:
@@ -250,6 +260,7 @@ studies:
           - {arm: planted, label: "all three, and then a planted bias"}
 
   efficiency:
+    recipe: cdlam
     differences: *cdlam_differences
     tables:
       - title: Debiasing data
@@ -272,6 +283,7 @@ studies:
           - {arm: cdlam_large, label: "large, debiased", control: baseline_large, paper: {recorded_fdce: "7.73", acwm_weights: 14 billion}}
 
   prm:
+    recipe: prm
     differences: >-
       The paper gives curves and pictures, and no table. Here the latents are 32 wide and not 256, and each
       arm has a light decoder of its own. The RSSM is scored on known games only.

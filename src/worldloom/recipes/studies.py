@@ -7,7 +7,7 @@ from dataclasses import replace
 import pandas as pd
 
 from worldloom.recipes.noise import noise_parts
-from worldloom.recipes.papers import Column, Row, StudyTable, read_papers
+from worldloom.recipes.papers import Column, Row, StudyTable, may_quote, read_papers
 from worldloom.recipes.scores import scores_of
 from worldloom.report.findings import Findings, bar_of, floor_warnings
 from worldloom.report.page import Figure, Part, Table, in_range, percent, with_interval
@@ -22,8 +22,10 @@ from worldloom.stats.claims import (
     more_seeds_command,
 )
 from worldloom.stats.constant import constant_doubt
+from worldloom.stats.settings import unlike_tests
 
 VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
+NOT_QUOTED = "These results are not from the paper's task or data, so its figures are left out."
 
 
 def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:
@@ -109,7 +111,7 @@ def table_part(
 ) -> Part:
     """Adds each row's comparison to `claims`. Rows whose arm was not run are left out."""
     rows = [row for row in table.rows if row.arm in set(results.arm)]
-    quoted = {name for row in rows for name in row.paper}
+    quoted = {name for row in rows for name in row.paper if may_quote(results)}
     judged = _judged(results, table, columns[table.columns[0]], claims, study)
     header = [""]
     cells: list[list[object]] = [[row.label] for row in rows]
@@ -123,7 +125,9 @@ def table_part(
                 found.append(row.paper.get(name, ""))
             if leads:
                 found += _comparison(row.arm, judged, table, columns[name])
-    text = [table.text] if table.text else []
+    text = [own for own in (table.paper * may_quote(results), table.text) if own]
+    titles = {name: columns[name].title for name in table.columns}
+    text += unlike_tests(results, titles, [row.arm for row in rows])
     text += _doubts(results, rows, columns[table.columns[0]], claims)
     return Part(table.title, text, [Table(header, cells)])
 
@@ -154,8 +158,9 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
         return []
     text = [
         "Each point is an adaptation of its own, with a whole schedule of that many steps. Every "
-        "arm has the same batches, schedule and test clips. The paper finds that its 14B model "
-        "needs 12 times fewer updates once debiased."
+        "arm has the same batches, schedule and test clips."
+        + " The paper finds that its 14B model needs 12 times fewer updates once debiased."
+        * may_quote(results)
     ]
     chart = Figure(line_chart(lines, "steps of adaptation", "FDCE (pixels)"), "FDCE against steps")
     return [
@@ -212,13 +217,19 @@ def study_parts(
     claims.comparisons = max(1, len(compared))
     parts = [table_part(results, table, papers.columns, claims, name) for table in tables]
     text = [
-        f"{study.differences} Compare the order of the rows with the paper's, and not the figures.",
+        study.differences if may_quote(results) else NOT_QUOTED,
         f"{seeds} The intervals of differences are widened so that all {claims.comparisons} hold "
         "at once.",
     ]
     floors = [claim for claim in claims.settled if claim.kind == "floor"]
+    opening = Findings([*floors, *claims.judged], statements=papers.statements).sentences()
+    if may_quote(results):
+        opening.append(
+            f"The paper's figures are its own models', on {papers.data[study.recipe]}. "
+            "Compare the order of the rows with the paper's, and not the figures."
+        )
     return [
-        Part("", Findings([*floors, *claims.judged], statements=papers.statements).sentences()),
+        Part("", opening),
         *parts,
         *noise_parts(results, leads, claims.comparisons),
         *curve_parts(results),

@@ -51,24 +51,21 @@ def floor_warnings(claims: Iterable[Claim]) -> list[str]:
 
 @dataclass(frozen=True)
 class Findings:
-    """`statements` has what each claim says, and `papers` the paper's figures, by its id."""
+    """`statements` has what each claim says, by its id."""
 
     claims: Sequence[Claim]
     left_out: Mapping[str, str] = field(default_factory=dict)
     statements: Mapping[str, str] = field(default_factory=dict)
-    papers: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def read(
-        cls, folders: Iterable[Path], statements: Mapping[str, str], papers: Mapping[str, str]
-    ) -> "Findings":
+    def read(cls, folders: Iterable[Path], statements: Mapping[str, str]) -> "Findings":
         """What these recipes' `eval` stages wrote."""
         claims: list[Claim] = []
         left_out: dict[str, str] = {}
         for folder in folders:
             claims += parse_claims(read_json(folder / "claims.json"))
             left_out |= read_json(folder / "claims_left_out.json")
-        return cls(claims, left_out, statements, papers)
+        return cls(claims, left_out, statements)
 
     @property
     def floors(self) -> list[Claim]:
@@ -121,13 +118,14 @@ class Findings:
         says = self._says(claim)
         about = [
             f"{claim.id}: {claim.metric}; {claim.n} episodes, {claim.seeds} seed(s).",
-            *([f"In the paper: {self.papers[claim.id]}."] if claim.id in self.papers else []),
+            claim.paper,
             _note(claim),
         ]
         difference = Estimate(claim.difference, claim.low, claim.high)
         return [
             Remark(
-                says[0].upper() + says[1:] if claim.id in self.statements else says, " ".join(about)
+                says[0].upper() + says[1:] if claim.id in self.statements else says,
+                " ".join(filter(None, about)),
             ),
             _side(claim, claim.treatment),
             _side(claim, claim.control),
@@ -148,7 +146,7 @@ class Findings:
         if any(claim.seeds == 1 for claim in self.claims):
             floors.append("With one seed, training variance is not covered.")
         others = ["These are reported whichever way they fall."]
-        if any(claim.id in self.papers for claim in self.others):
+        if any(claim.paper for claim in self.others):
             others[0] += " The papers' data and scale differ from ours, and so do their figures."
         left_out = [f"{name} is left out. {reason}" for name, reason in self.left_out.items()]
         return [

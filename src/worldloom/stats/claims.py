@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from worldloom.stats.bootstrap import Estimate, estimate
+from worldloom.stats.settings import Settings, differing, settings_of, with_values
 from worldloom.store.folders import write_json
 
 MIN_EPISODES = 20
@@ -23,22 +24,25 @@ Verdict = Literal["supported", "refuted", "inconclusive"]
 
 @dataclass(frozen=True)
 class Scores:
-    """One system's `values`, episodes by training seeds, and how much each episode counts."""
+    """One system's `values`, episodes by training seeds, how much each episode counts, and the
+    `settings` of the test that gave them."""
 
     name: str
     values: pd.DataFrame
     weights: pd.Series
+    settings: Settings = field(default_factory=dict)
 
     @classmethod
     def of(cls, results: pd.DataFrame, arm: str, column: str, per: str | None = None) -> "Scores":
         """An arm's `column` of a results table, or with `per` the pooled ratio of two columns."""
+        settings = settings_of(results, arm, column)
         if column not in results:
             results = results.assign(**{column: np.nan})
         rows = results[(results.arm == arm) & results[column].notna()]
         rows = rows.assign(weight=rows[per] if per else 1.0).query("weight > 0")
         rows = rows.assign(value=rows[column] / rows.weight)
         values = rows.pivot(index="episode", columns="seed", values="value").dropna()
-        return cls(arm, values, rows.groupby("episode").weight.first()[values.index])
+        return cls(arm, values, rows.groupby("episode").weight.first()[values.index], settings)
 
     def estimate(self, comparisons: int = 1) -> Estimate:
         return estimate(self.values.to_numpy(float).T, self.weights.to_numpy(float), comparisons)
@@ -54,7 +58,8 @@ class Side:
 class Claim:
     """`difference` is treatment minus control, bounded at 95% by `low` and `high`.
 
-    `needs` has the ids of the floors that it rests on. Older files give a claim no `kind`.
+    `needs` has the ids of the floors that it rests on. `paper` has the paper's figures, where they
+    may stand beside these. Older files give a claim no `kind`.
     """
 
     id: str
@@ -71,6 +76,7 @@ class Claim:
     note: str
     kind: Kind | None = None
     needs: list[str] = field(default_factory=list)
+    paper: str = ""
 
 
 def parse_claims(records: Iterable[dict[str, Any]]) -> list[Claim]:
@@ -127,8 +133,9 @@ def judge(
 ) -> Claim:
     """Compare two systems that were scored on the same episodes with the same seeds.
 
-    A `doubt`, such as a collapsed model, makes the claim inconclusive. The interval is widened for
-    a family of `comparisons`. The `recipe` is the one to run again, if it has too few seeds.
+    A `doubt`, such as a collapsed model, makes the claim inconclusive, as do tests that differ. The
+    interval is widened for a family of `comparisons`. The `recipe` is the one to run again, if it
+    has too few seeds.
     """
     differences = treatment.values - control.values
     if differences.isna().any(axis=None):
@@ -142,7 +149,9 @@ def judge(
     signs = np.sign([difference.low or 0, difference.high or 0]) * (1 if better == "higher" else -1)
 
     verdict: Verdict = "inconclusive"
-    if doubt:
+    if changed := differing({side.name: side.settings for side in (treatment, control)}):
+        note = f"The two had different tests ({with_values(changed)}). {doubt}".strip()
+    elif doubt:
         note = doubt
     elif episodes < MIN_EPISODES:
         note = f"A verdict needs {MIN_EPISODES} held-out episodes."
@@ -167,7 +176,7 @@ def _paired(first: Scores, second: Scores) -> tuple[Scores, Scores, int]:
         return first, second, 0
     differences = first.values - second.values
     both = differences.dropna().index
-    kept = (Scores(s.name, s.values.loc[both], s.weights[both]) for s in (first, second))
+    kept = (replace(s, values=s.values.loc[both], weights=s.weights[both]) for s in (first, second))
     return next(kept), next(kept), len(differences) - len(both)
 
 
@@ -237,6 +246,8 @@ class Claims:
             for claim in self._added
         ]
 
-    def write(self, folder: Path) -> None:
-        write_json(folder / "claims.json", [asdict(claim) for claim in self.judged])
+    def write(self, folder: Path, papers: Mapping[str, str] | None = None) -> None:
+        """`papers` has the figures to quote, by a claim's id."""
+        quoted = (replace(claim, paper=(papers or {}).get(claim.id, "")) for claim in self.judged)
+        write_json(folder / "claims.json", list(map(asdict, quoted)))
         write_json(folder / "claims_left_out.json", self.left_out)

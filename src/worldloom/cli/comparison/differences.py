@@ -1,28 +1,30 @@
 """Paired differences between two runs of one recipe, and which of them earn a verdict."""
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import pandas as pd
 
 from worldloom.cli.comparison.runs import Run
+from worldloom.cli.comparison.settings import Changed, changed_settings
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.papers import Column, read_papers
+from worldloom.recipes.reason.definitions import SLOTS
 from worldloom.recipes.runs import main_arm
 from worldloom.recipes.scores import scores_of
-from worldloom.stats.claims import MIN_EPISODES, TRAINING_SEEDS, Claim, Claims
+from worldloom.stats.claims import MIN_EPISODES, TRAINING_SEEDS, Claim, Claims, Scores
 from worldloom.stats.constant import constant_doubt
+from worldloom.stats.settings import with_values
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """`test_data` is the output that fixes the test items. Names alone would not: seeds reuse them.
-
-    The first of the `leads` that both runs have for the main `arm` says whether a change helped.
-    It is fixed here so that no score is chosen for the way that it fell.
+    """The first of the `leads` that both runs have for the main `arm`, under one test, says whether
+    a change helped. It is fixed here so that no score is chosen for the way that it fell.
     """
 
-    test_data: str
     arm: str
     leads: tuple[str, ...]
     others: tuple[str, ...] = ()
@@ -30,7 +32,6 @@ class Recipe:
 
 RECIPES = {
     "reason": Recipe(
-        "data/reason/decoded",
         "cjepa",
         ("counterfactual_per_question", "future_error", "pixel_error"),
         (
@@ -43,18 +44,17 @@ RECIPES = {
             "overall",
         ),
     ),
-    "plan": Recipe("data/plan/goals", "cjepa", ("strict_any",), ("block_any",)),
+    "plan": Recipe("cjepa", ("strict_any",), ("block_any",)),
     "cdlam": Recipe(
-        "data/cdlam/clips",
         "cdlam",
         ("recorded_fdce", "own_fdce"),
         ("recorded_object_error", "few_labels_r2", "zero_response", "rank_correlation"),
     ),
-    "prm": Recipe("data/prm/play", "prm_stable", ("model_changed_l2",)),
+    "prm": Recipe("prm_stable", ("model_changed_l2",)),
 }
-IN_SLOT_UNITS = "future_error"  # so it means the same only on the same slots
 VERDICTS = {"supported": "B is better", "refuted": "A is better", "inconclusive": "inconclusive"}
 NO_VERDICT = "no verdict"
+TEST_CHANGED = "the test changed"
 
 
 @dataclass(frozen=True)
@@ -76,11 +76,23 @@ class Difference:
 
 
 @dataclass(frozen=True)
+class ChangedSetting:
+    """A setting that is `a` in A and `b` in B, and the arms and scores whose test it defines."""
+
+    setting: str
+    a: Any
+    b: Any
+    arms: list[str]
+    scores: list[str]
+
+
+@dataclass(frozen=True)
 class Differences:
     """`rows` are those of the arms whose results changed. The `lead` is one of them."""
 
     lead: Difference | None
     rows: list[Difference]
+    test_changes: list[ChangedSetting]
     unchanged: list[str]
     notes: list[str]
 
@@ -125,13 +137,31 @@ def _row(recipe: str, arm: str, claim: Claim, doubt_of_a: str, doubt_of_b: str) 
     )  # fmt: skip
 
 
-def _paired_results(name: str, first: Run, second: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
-    data = RECIPES[name].test_data
-    if first.builds[name].outs.get(data) != second.builds[name].outs.get(data):
-        raise WorldloomError(
-            f"{first.name} and {second.name} were tested on different items ({data} differs), so "
-            "their results cannot be paired"
-        )
+def _unpaired_row(
+    score: str, better: str, new: Scores, old: Scores, changed: Changed
+) -> Difference:
+    """Each run's own figure. An interval would suggest that the two measure one thing."""
+    a, b = old.estimate().value, new.estimate().value
+    episodes, seeds = min(old.values.shape, new.values.shape)
+    doubt = f"{TEST_CHANGED} ({with_values(changed, 'in')})"
+    return Difference(
+        new.name, score, better, a, b, b - a, None, None, episodes, seeds, NO_VERDICT, doubt
+    )
+
+
+def _by_setting(changed: Mapping[tuple[str, str], Changed]) -> list[ChangedSetting]:
+    """From what changed for each arm and score."""
+    found: dict[str, ChangedSetting] = {}
+    for (arm, score), settings in changed.items():
+        for name, values in settings.items():
+            blank = ChangedSetting(name, values["A"], values["B"], [], [])
+            own = found.setdefault(with_values({name: values}), blank)
+            own.arms.extend({arm} - {*own.arms})
+            own.scores.extend({score} - {*own.scores})
+    return list(found.values())
+
+
+def _on_shared_seeds(name: str, first: Run, second: Run) -> tuple[pd.DataFrame, pd.DataFrame]:
     before = first.results(name)
     after = second.results(name)
     if not set(before.seed) & set(after.seed):
@@ -142,10 +172,12 @@ def _paired_results(name: str, first: Run, second: Run) -> tuple[pd.DataFrame, p
 def differences(name: str, first: Run, second: Run) -> Differences:
     recipe = RECIPES[name]
     columns = read_papers().columns
-    before, after = _paired_results(name, first, second)
+    before, after = _on_shared_seeds(name, first, second)
+    changed_for = changed_settings(name, first, second, before, after)
     runs = [(before, first.claims(name)), (after, second.claims(name))]
     rows: list[Difference] = []
     leads: dict[str, Difference] = {}
+    changed: dict[tuple[str, str], Changed] = {}
     unchanged: list[str] = []
     notes = [
         f"{arm} is an arm of {side} only."
@@ -160,20 +192,25 @@ def differences(name: str, first: Run, second: Run) -> Differences:
         if all(new.values.equals(old.values) for new, old in sides.values()):
             unchanged.append(arm)
             continue
-        slots = first.slots(name, arm)
-        same_slots = slots is not None and slots == second.slots(name, arm)
-        if not same_slots and IN_SLOT_UNITS in sides and len(sides.pop(IN_SLOT_UNITS)[0].values):
-            notes.append(f"{arm}'s slots differ, so its {IN_SLOT_UNITS} cannot be compared.")
+        own: dict[str, Difference] = {}
         paired = Claims()
         for score, (new, old) in sides.items():
-            paired.add(score, score, columns[score].better or "lower", new, old)
+            if new.values.empty or old.values.empty:
+                continue
+            better = columns[score].better or "lower"
+            settings = changed[arm, score] = changed_for(arm, score)
+            if not settings:
+                paired.add(score, score, better, new, old)
+            elif SLOTS not in settings:  # in other units, even the figures would mislead
+                own[score] = _unpaired_row(score, better, new, old, settings)
+        lead = next((s for s in (*(c.id for c in paired.judged), *own) if s in recipe.leads), None)
         for claim in paired.judged:
-            is_lead = claim.id in recipe.leads and arm not in leads
-            doubts = (_doubt(*run, arm, columns[claim.id], is_lead) for run in runs)
-            rows.append(_row(name, arm, claim, *doubts))
-            if is_lead:
-                leads[arm] = rows[-1]
-        if not paired.judged:
+            doubts = (_doubt(*run, arm, columns[claim.id], claim.id == lead) for run in runs)
+            own[claim.id] = _row(name, arm, claim, *doubts)
+        rows += [own[score] for score in sides if score in own]
+        if lead:
+            leads[arm] = own[lead]
+        if not own:
             notes.append(f"{arm} has no score that can be compared.")
-    lead = leads[main_arm(list(leads), recipe.arm)] if leads else None
-    return Differences(lead, rows, unchanged, notes)
+    main = leads[main_arm(list(leads), recipe.arm)] if leads else None
+    return Differences(main, rows, _by_setting(changed), unchanged, notes)

@@ -8,7 +8,13 @@ from itertools import groupby
 from typing import Any
 
 from worldloom.cli.comparison.changes import Comparison
-from worldloom.cli.comparison.differences import Difference, Differences
+from worldloom.cli.comparison.differences import (
+    TEST_CHANGED,
+    ChangedSetting,
+    Difference,
+    Differences,
+)
+from worldloom.stats.settings import shown, with_values
 
 WIDTH = 100
 MOST_FILES = 5
@@ -22,8 +28,17 @@ def _figures(row: Difference) -> list[str]:
     return [f"{row.a:.{places}f}", f"{row.b:.{places}f}", *signed]
 
 
+def _with_values(changes: list[ChangedSetting]) -> str:
+    return "; ".join(with_values({c.setting: {"A": c.a, "B": c.b}}, "in") for c in changes)
+
+
 def _sentence(found: Differences) -> str:
     row = found.lead
+    changes = [own for own in found.test_changes if not row or row.arm in own.arms]
+    # With the lead score where it was, the other scores' new test is all that there is to tell.
+    if changes and (row is None or (row.a == row.b and TEST_CHANGED not in row.doubt)):
+        stayed = f"; {row.arm}'s {row.score} stayed at {_figures(row)[0]}" if row else ""
+        return f"There is no verdict, as {TEST_CHANGED} ({_with_values(changes)}){stayed}."
     if row is None:
         return (
             "There is no verdict, as no arm that changed has the lead score in both runs."
@@ -52,10 +67,7 @@ def summary(found: Comparison) -> str:
 
 
 def _value(values: dict[str, Any], side: str) -> str:
-    if side not in values:
-        return "(absent)"
-    value = values[side]
-    return value if isinstance(value, str) else json.dumps(value, default=str)
+    return shown(values[side]) if side in values else "(absent)"
 
 
 def _changes(found: Comparison) -> list[str]:
@@ -87,9 +99,17 @@ def _table(recipe: str, rows: list[Difference]) -> list[str]:
 
 
 def _notes(found: Differences) -> list[str]:
-    notes = [f"No verdict where {row.doubt}." for row in found.rows if row.doubt]
-    if found.rows:
-        seeds = min(row.seeds for row in found.rows)
+    paired = [row for row in found.rows if TEST_CHANGED not in row.doubt]
+    by_scores: dict[str, list[ChangedSetting]] = {}
+    for own in found.test_changes:
+        by_scores.setdefault(f"{', '.join(own.scores)} of {', '.join(own.arms)}", []).append(own)
+    notes = [
+        f"No verdict on {scores}, as {TEST_CHANGED} ({_with_values(changes)})."
+        for scores, changes in by_scores.items()
+    ]
+    notes += [f"No verdict where {row.doubt}." for row in paired if row.doubt]
+    if paired:
+        seeds = min(row.seeds for row in paired)
         notes.insert(0, f"Each difference is paired over n test episodes and {seeds} seed(s).")
     if found.unchanged:
         notes.append(f"Unchanged: {', '.join(found.unchanged)}.")

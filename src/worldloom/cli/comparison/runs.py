@@ -68,10 +68,9 @@ class Project:
 
     def _hash_in(self, revision: str, file: str) -> str | None:
         """For a file as a fingerprint names it. An installed package is in no revision."""
-        if file.endswith((".py", *ASSETS)):
-            for folder in ("src/", ""):
-                if (content := self._history.read(revision, folder + file)) is not None:
-                    return file_hash(file, content)
+        for folder in ("src/", "") if file.endswith((".py", *ASSETS)) else ("",):
+            if (content := self._history.read(revision, folder + file)) is not None:
+                return file_hash(file, content)
         return None
 
     def pair(self, first: str | None, second: str | None) -> tuple[Run, Run]:

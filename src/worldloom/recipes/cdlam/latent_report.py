@@ -8,6 +8,7 @@ from worldloom.recipes.cdlam.results import action_columns, is_collapsed, label_
 from worldloom.report.page import Part, Table, score_cell, with_interval
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import Better, Claims, Scores
+from worldloom.stats.settings import unlike_tests
 
 AUDIT_ROWS = {
     "zero_response": "response to a still pair",
@@ -45,7 +46,7 @@ def audit_part(results: pd.DataFrame, arms: list[str], shift: float) -> Part:
         "A response is the norm of a probe's latent over that of the real pair's; a shift is "
         f"{shift:g} pixel(s). Preservation is the cosine between latents of one primitive in "
         "different videos, and leakage is how far the cosine between different primitives in one "
-        "video exceeds it."
+        "video exceeds it. Bridge R² is in each arm's own latent space."
     ]
     warnings = [
         f"{arm} has COLLAPSED: its latents have one effective dimension, so no claim on it gets a "
@@ -80,7 +81,8 @@ def actions_part(results: pd.DataFrame, arms: list[str]) -> Part:
     text = [
         "R² of the commands on test episodes: 1 is exact, and 0 is no better than their mean. A "
         "joint that is idle, or moves out of view, cannot be read. Those that never change are "
-        "left out."
+        "left out.",
+        *unlike_tests(results, {"few_labels_r2": "labelled episodes"}, arms),
     ]
     return Part(title, text, tables)
 
@@ -105,6 +107,7 @@ def planted_part(results: pd.DataFrame, main: str) -> Part:
     ]
     text = [
         f"{PLANTED} has the camera's motion and the scene's colour mixed into its latents. A null "
-        "result on a measure that does not detect this says little about bias."
+        "result on a measure that does not detect this says little about bias.",
+        *unlike_tests(results, {key: name for key, (name, _) in MEASURES.items()}, [main, PLANTED]),
     ]
     return Part(title, text, [Table(["measure", main, PLANTED, "difference", "detected"], rows)])

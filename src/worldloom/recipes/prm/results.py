@@ -1,9 +1,12 @@
 """Gathering every arm's open-loop scores into curves, the claims and the headline metrics."""
 
+import json
+from collections.abc import Callable
 from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -106,10 +109,12 @@ class OpenLoop:
             "lipschitz": lipschitz,
         }
 
-    def write_results(self, path: Path) -> None:
+    def write_results(
+        self, path: Path, attrs: Callable[[pd.DataFrame], dict[Any, Any]] = lambda _: {}
+    ) -> None:
         """A row for each arm, seed and test episode. A `<condition>_<score>` is a list by step.
 
-        `constant_latents` marks a collapsed arm.
+        `constant_latents` marks a collapsed arm. `attrs` gives the table's, from its first rows.
         """
         tables = (
             pa.Table.from_pandas(
@@ -122,7 +127,9 @@ class OpenLoop:
             for game in self.steps(arm, "game").game.unique()
         )
         first = next(tables)
-        with pq.ParquetWriter(path, first.schema) as writer:
+        # Under this key pandas keeps them, but it cannot write a table in parts.
+        stored = {**first.schema.metadata, b"PANDAS_ATTRS": json.dumps(attrs(first.to_pandas()))}
+        with pq.ParquetWriter(path, first.schema.with_metadata(stored)) as writer:
             for table in chain([first], tables):
                 writer.write_table(table)
 

@@ -7,6 +7,7 @@ import pandas as pd
 from worldloom.recipes.reason.claims import NO_TRUTH
 from worldloom.report.page import Figure, Part, Table, score_cell
 from worldloom.report.pictures import PANEL_HEIGHT, side_by_side
+from worldloom.stats.settings import unlike_tests
 from worldloom.store.sequences import SequenceStore
 
 COLUMNS = {
@@ -77,6 +78,7 @@ def causal_part(
         "For the errors, an object's slot is taken out just before its first collision. They are "
         "how far its partner's predicted movement is from the simulator's rerun without the "
         "object, in decoded pixels.",
+        *unlike_tests(results, COLUMNS, arms),
         "The videos of three panels show a removal. The last two panels move cut-outs of the "
         "objects, as the predictor and as the simulator move them.",
         "In the others, arrows run from the hidden object to the one that it affects, "

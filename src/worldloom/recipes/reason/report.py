@@ -13,6 +13,7 @@ from worldloom.slots.encoder import SavedEncoder
 from worldloom.slots.grade_slots import GRADES
 from worldloom.stats.bootstrap import Estimate, estimate
 from worldloom.stats.claims import Scores
+from worldloom.stats.settings import unlike_tests
 from worldloom.store.sequences import SequenceStore
 
 MAX_VIDEO_FRAMES = 160
@@ -118,10 +119,13 @@ def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> 
             charts[arm["encoder"]] = {"copy last slots": curve(name, "copy_error")}
         charts[arm["encoder"]][name] = curve(name, "error")
     header = ["arm", "system", "encoder", "mask.num_slots", "strategy", "count"]
+    titles = PIXEL_COLUMNS | {"future_error": "slot MSE"}
+    scored = {name: title for name, title in titles.items() if results[name].notna().any()}
     text = [
-        "Errors of the rollout on test videos. Those in decoded pixels can be compared between any "
-        "arms. After a hit is the error of two objects over the 4 frames that follow a history "
-        "ending just before they collide. Slot MSE can be compared only on one encoder.",
+        "Errors of the rollout on test videos. Those in decoded pixels can be compared between "
+        "encoders, and slot MSE cannot. After a hit is the error of two objects over the 4 frames "
+        "that follow a history ending just before they collide.",
+        *unlike_tests(results, scored, names),
         *(f"The arm {name} is left out. {reason}" for name, reason in runs.left_out.items()),
     ]
     legend = (

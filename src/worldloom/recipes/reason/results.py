@@ -14,6 +14,7 @@ from worldloom.recipes.runs import main_arm, read_runs
 from worldloom.stats.claims import Scores
 from worldloom.stats.constant import barely_varies
 from worldloom.stats.ranks import auroc
+from worldloom.stats.settings import settings_of
 from worldloom.store.questions import read_questions
 
 PREDICTION = [
@@ -104,7 +105,8 @@ def accuracy(results: pd.DataFrame, arm: str, measure: str, part: str = "right")
     pooled = [f"{kind}_per_option" for kind in CHOICE_TYPES] if measure == "options" else [measure]
     sums = {p: sum(results[f"{name}_{p}"] for name in pooled) for p in (part, "total")}
     scores = Scores.of(results[["arm", "seed", "episode"]].assign(**sums), arm, part, per="total")
-    return replace(scores, name="chance") if part == "chance" else scores
+    name = "chance" if part == "chance" else arm
+    return replace(scores, name=name, settings=settings_of(results, arm, measure))
 
 
 def metrics(results: pd.DataFrame, grades: pd.DataFrame, arms: list[str]) -> dict[str, object]:
