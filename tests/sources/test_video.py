@@ -84,7 +84,7 @@ def test_decord_refuses_what_it_would_show_otherwise(noisy, tmp_path):
 def test_an_edit_list_is_honoured_in_decoding_and_in_counting(tmp_path):
     trimmed = remuxed(numbered_video(tmp_path / "a.mp4", 20), tmp_path / "b.mp4", skipped=7)
     assert frame_numbers(frames_of(trimmed)) == list(range(7, 20))
-    np.testing.assert_allclose(video_headers.frame_times(trimmed), np.arange(13) / 25)
+    np.testing.assert_allclose(video_headers.probe(trimmed).stamps, np.arange(13) / 25)
 
 
 def test_cover_art_is_not_the_video(tmp_path):

@@ -1,8 +1,12 @@
 """Arrays from files that could hold code. Only arrays and plain containers are ever built."""
 
 import pickle
+import zlib
+from collections.abc import Collection
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -17,6 +21,11 @@ _ARRAY_PARTS = {
     "collections": {"OrderedDict"},
     "_codecs": {"encode"},
 }
+# NumPy parses a header as Python, and believes its shape. A ZIP file has errors of its own.
+_NUMPY_ERRORS = (
+    *(ValueError, TypeError, LookupError, OverflowError, MemoryError, EOFError, SyntaxError),
+    *(TokenError, RuntimeError, OSError, BadZipFile, zlib.error),
+)
 
 
 class _ArraysOnly(pickle.Unpickler):
@@ -32,7 +41,7 @@ def read_pickle(path: Path) -> Any:
     try:
         with path.open("rb") as file:
             return _ArraysOnly(file).load()
-    except (pickle.UnpicklingError, EOFError, ValueError, TypeError, IndexError) as error:
+    except (pickle.UnpicklingError, AttributeError, *_NUMPY_ERRORS) as error:
         raise WorldloomError(f"{path}: not a pickle of plain arrays: {error}") from None
 
 
@@ -49,12 +58,32 @@ def read_tensor(path: Path) -> np.ndarray:
         ) from None
 
 
+def _in_a_line(error: Exception) -> str:
+    return str(error).partition("\n")[0][:200] or type(error).__name__
+
+
 def read_npy(path: Path) -> np.ndarray:
+    """As float32. The file is mapped, so a header that overstates its shape takes no memory."""
     require_file(path)
     try:
-        return np.load(path, allow_pickle=False).astype(np.float32)
-    except (ValueError, EOFError, AttributeError) as error:
-        raise WorldloomError(f"{path}: not a NumPy array of numbers ({error})") from None
+        with np.errstate(over="ignore"):
+            return np.array(np.lib.format.open_memmap(path, "r"), np.float32)
+    except _NUMPY_ERRORS as error:
+        raise WorldloomError(
+            f"{path}: not a NumPy array of numbers, or a truncated one ({_in_a_line(error)})"
+        ) from None
+
+
+def read_npz(path: Path, names: Collection[str]) -> dict[str, np.ndarray]:
+    """Those of the `names` that it holds."""
+    require_file(path)
+    try:
+        with path.open("rb") as file, np.lib.npyio.NpzFile(file) as arrays:
+            return {name: np.asarray(arrays[name]) for name in names if name in arrays}
+    except _NUMPY_ERRORS as error:
+        raise WorldloomError(
+            f"{path}: not an archive of NumPy arrays, or a damaged one ({_in_a_line(error)})"
+        ) from None
 
 
 def open_hdf5(path: Path) -> Any:

@@ -21,6 +21,7 @@ ENDS = {
     "length": "duration",
 }
 UNITS = {"seconds": "|s|secs?|seconds?", "ms": "ms|msec|millis(?:econds?)?", "frames": "frames?"}
+PER_SECOND = {"seconds": 1, "ms": 1000}
 _TIME = "(?:t|ts|time|timestamp|timecode)?"
 
 
@@ -119,9 +120,9 @@ def _time_columns(table: pd.DataFrame) -> dict[str, list[tuple[str, str]]]:
 
 
 def read_captions(
-    path: Path, videos: Mapping[str, Path], fps_of: Callable[[str], float]
+    path: Path, videos: Mapping[str, Path], seconds_at: Callable[[str, float], float]
 ) -> dict[str, list[Segment]]:
-    """By episode name."""
+    """By episode name. `seconds_at` gives the time of an episode's frame, from its number."""
     table = read_table(path, ["video", "caption"])
     table = table[column(table, "caption") != ""]
     episodes = _match(path, table, videos)
@@ -134,13 +135,15 @@ def read_captions(
     unused = [name or "(unnamed)" for name in table.columns if column_key(name) not in used]
     note_each(path, "passed over {} column(s)", unused)
 
-    def time(row: Mapping[str, str], end: str, episode: str, where: str) -> float | None:
+    def written(row: Mapping[str, str], end: str, where: str) -> tuple[float, str] | None:
+        """The number, and its unit."""
         for name, unit in times.get(end, ()):
             if (value := seconds(row[column_key(name)], where)) is not None:
-                return value / (
-                    fps_of(episode) if unit == "frames" else 1000 if unit == "ms" else 1
-                )
+                return value, unit
         return None
+
+    def time(episode: str, value: float, unit: str) -> float:
+        return seconds_at(episode, value) if unit == "frames" else value / PER_SECOND[unit]
 
     segments = defaultdict(list)
     absent = []
@@ -152,9 +155,14 @@ def read_captions(
             continue
         episode = episodes[row["video"]]
         where = f"{path}: line {line}"
-        start, stop, length = (time(row, end, episode, where) for end in ENDS)
-        start = start or 0
-        stop = stop if length is None else start + length
+        first, last, length = (written(row, end, where) for end in ENDS)
+        first = first or (0, length[1] if length else "seconds")
+        start = time(episode, *first)
+        stop = time(episode, *last) if last else None
+        if length and length[1] == first[1]:  # frames need not be equally long
+            stop = time(episode, first[0] + length[0], first[1])
+        elif length:
+            stop = start + time(episode, *length)
         if stop is not None and stop < start:
             raise WorldloomError(f"{where}: stops at {stop:g} s, before its start at {start:g} s")
         segments[episode].append(Segment(row["caption"], start, stop))

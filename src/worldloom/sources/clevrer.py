@@ -13,7 +13,7 @@ from pycocotools import mask as coco
 
 from worldloom.pipeline.errors import WorldloomError, describe
 from worldloom.sources.events import Appearance, appearance_of, read_events
-from worldloom.sources.folders import VIDEO_SUFFIXES, find_files, find_videos
+from worldloom.sources.folders import find_files, find_videos, video_files
 from worldloom.sources.layouts import read_source
 from worldloom.sources.notes import note
 from worldloom.sources.question_files import read_scenes
@@ -41,7 +41,7 @@ class ClevrerSource:
 
     def __init__(self, source: Path) -> None:
         self.source = source
-        if source.is_file() or find_files(source, VIDEO_SUFFIXES):
+        if source.is_file() or video_files(source):
             self.recordings = {name: Recording(path) for name, path in find_videos(source).items()}
         else:
             self.recordings = {n: replace(r, actions=None) for n, r in read_source(source).items()}

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.sources.arrays import read_npy
 from worldloom.store.folders import read_json
 
 Appearance = tuple[str, str, str]
@@ -79,11 +80,11 @@ def read_events(
     if reruns:
         without = np.full((*collisions.shape, 2), np.nan, np.float32)
         try:
-            rows = np.load(reruns, allow_pickle=False)[::stride]
+            rows = read_npy(reruns)[::stride]
             without[np.ix_(range(frames), *[list(index.values())] * 2)] = rows[
                 np.ix_(range(frames), *[list(index)] * 2)
             ]
-        except (ValueError, IndexError, EOFError) as error:
+        except (ValueError, IndexError) as error:
             raise WorldloomError(
                 f"{reruns}: not positions (frames, objects, objects, 2): {error}"
             ) from None

@@ -7,11 +7,12 @@ from pathlib import Path
 
 from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.pipeline.links import walk
+from worldloom.sources.animations import ANIMATION_SUFFIXES, is_animated
 
 VIDEO_SUFFIXES = (
     ".mp4", ".m4v", ".mov", ".qt", ".3gp", ".3g2", ".f4v", ".mkv", ".webm", ".avi", ".divx", ".mpg",
     ".mpeg", ".m2v", ".vob", ".mts", ".m2ts", ".ts", ".wmv", ".asf", ".flv", ".ogv", ".mxf", ".dv",
-    ".y4m", ".gif",
+    ".y4m", ".gif", ".apng",
 )  # fmt: skip
 
 
@@ -32,6 +33,22 @@ def find_files(source: Path, suffixes: Collection[str] | None) -> list[Path]:
     return sorted(found, key=natural_order)
 
 
+def video_files(source: Path) -> list[Path]:
+    """Videos and animations, in natural order.
+
+    Folders of frames are large, so images count as still if their folder's first of that kind is.
+    """
+    files = find_files(source, VIDEO_SUFFIXES + ANIMATION_SUFFIXES)
+    first = {(path.parent, path.suffix): path for path in reversed(files)}
+    may_move = {kind for kind, path in first.items() if is_animated(path)}
+    return [
+        path
+        for path in files
+        if path.suffix.lower() in VIDEO_SUFFIXES
+        or ((path.parent, path.suffix) in may_move and is_animated(path))
+    ]
+
+
 def named_videos(source: Path, videos: Collection[Path]) -> dict[str, Path]:
     """By episode name: the path in the folder, less its suffix."""
     stems = {path: path.relative_to(source).with_suffix("").as_posix() for path in videos}
@@ -48,7 +65,7 @@ def find_videos(source: Path) -> dict[str, Path]:
         return {printable(source.stem): source}
     if not source.is_dir():
         raise WorldloomError(f"{source}: no such file or folder")
-    videos = find_files(source, VIDEO_SUFFIXES)
+    videos = video_files(source)
     if not videos:
         raise WorldloomError(f"{source}: no videos in this folder ({' '.join(VIDEO_SUFFIXES)})")
     return named_videos(source, videos)

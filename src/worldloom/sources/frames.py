@@ -10,20 +10,28 @@ import numpy as np
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import MAX_SIDE
 from worldloom.sources.recordings import Recording, StoredFrames, VideoSpan
-from worldloom.sources.video import Decoder, KeptFrames, span_frames, video_frames
-from worldloom.sources.video_headers import frame_times, probe
+from worldloom.sources.timelines import Timeline
+from worldloom.sources.video import Decoder, KeptFrames, span_frames, span_indices, video_frames
+from worldloom.sources.video_headers import probe, read_header
 
 READ_AHEAD_BYTES = 8 << 20
 
 
+def timeline_of(recording: Recording) -> Timeline | None:
+    """That of a whole video file. Where a data set states the rate, its rows count the frames."""
+    video = recording.video
+    return probe(video) if isinstance(video, Path) and not recording.fps else None
+
+
 def frame_rate(recording: Recording) -> float:
-    """Reads only headers, which is where most bad files show."""
+    """Reads only headers and timestamps, which is where most bad files show."""
     if recording.problem:
         raise WorldloomError(recording.problem)
     if isinstance(recording.video, StoredFrames):
         return recording.video.fps
-    header = probe(recording.path)
-    return recording.fps or header.fps
+    if recording.fps:
+        read_header(recording.path)
+    return recording.fps or probe(recording.path).fps
 
 
 def frame_count(recording: Recording) -> int:
@@ -32,8 +40,8 @@ def frame_count(recording: Recording) -> int:
     if isinstance(video, StoredFrames):
         return video.length
     if isinstance(video, VideoSpan):
-        return video.frames or round((video.stop - video.start) * frame_rate(recording))
-    return len(frame_times(video))
+        return video.frames or len(span_indices(video))
+    return len(timeline_of(recording) or probe(video).stamps)
 
 
 def _read_ahead(frames: Iterator[np.ndarray], count: int) -> Iterator[np.ndarray]:
@@ -62,7 +70,7 @@ class FrameReader:
 
     def __init__(self, recording: Recording, stride: int = 1, decoder: Decoder = "pyav") -> None:
         self.count = 0
-        self._frames = self._counted(recording.video, stride, decoder)
+        self._frames = self._counted(recording, stride, decoder)
         self._first = next(self._frames, np.empty(0))
         if self._first.shape[2:] != (3,) or max(self._first.shape) > MAX_SIDE:
             raise WorldloomError(
@@ -71,13 +79,12 @@ class FrameReader:
             )
         self.size = self._first.shape[0], self._first.shape[1]
 
-    def _counted(
-        self, video: Path | VideoSpan | StoredFrames, stride: int, decoder: Decoder
-    ) -> Iterator[np.ndarray]:
+    def _counted(self, recording: Recording, stride: int, decoder: Decoder) -> Iterator[np.ndarray]:
+        video = recording.video
         if isinstance(video, StoredFrames):
             self.count = yield from _stored_frames(video.read(), stride)
         elif isinstance(video, Path):
-            self.count = yield from video_frames(video, stride, decoder)
+            self.count = yield from video_frames(video, stride, decoder, bool(recording.fps))
         elif decoder == "pyav":
             self.count = yield from span_frames(video, stride)
         else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import MAX_SIDE
-from worldloom.sources.folders import find_files, require_file
+from worldloom.sources.folders import find_files, require_file, video_files
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp", ".bmp", ".tif", ".tiff")
 
@@ -81,8 +81,10 @@ def _pattern(path: Path) -> str:
 
 
 def image_folders(source: Path) -> dict[Path, tuple[Path, ...]]:
-    """Each folder's own images, in natural order."""
+    """Each folder's own still images, in natural order."""
     found: dict[Path, list[Path]] = {}
+    moving = set(video_files(source))
     for image in find_files(source, IMAGE_SUFFIXES):
-        found.setdefault(image.parent, []).append(image)
+        if image not in moving:
+            found.setdefault(image.parent, []).append(image)
     return {folder: tuple(images) for folder, images in found.items()}

@@ -2,11 +2,10 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from zipfile import BadZipFile
-
-import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.sources.arrays import read_npz
+from worldloom.sources.frames import timeline_of
 from worldloom.sources.recordings import Recording
 from worldloom.store.sequences import SequenceStore, write_sequences
 
@@ -22,15 +21,13 @@ def write_truth(recordings: Mapping[str, Recording], episodes: SequenceStore, ou
             path = recordings[record["name"]].path.with_suffix(".truth.npz")
             if record["split"] == "train" or not path.is_file():
                 continue
-            wanted: tuple[str, ...] = PARTS
-            try:
-                with np.load(path, allow_pickle=False) as arrays:
-                    wanted += POINTS if POINTS[0] in arrays else ()
-                    parts = {part: arrays[part][:: record["stride"]] for part in wanted}
-            except (BadZipFile, KeyError, ValueError) as error:
-                raise WorldloomError(
-                    f"{path}: does not hold {', '.join(wanted)}: {error}"
-                ) from None
+            arrays = read_npz(path, PARTS + POINTS)
+            wanted = PARTS + (POINTS if POINTS[0] in arrays else ())
+            if lacking := [part for part in wanted if part not in arrays or not arrays[part].ndim]:
+                raise WorldloomError(f"{path}: does not hold {', '.join(lacking)}")
+            if timeline := timeline_of(recordings[record["name"]]):
+                arrays = {part: timeline.placed(rows) for part, rows in arrays.items()}
+            parts = {part: arrays[part][:: record["stride"]] for part in wanted}
             frames = len(episodes.sequence(record["name"], "frames"))
             if {len(part) for part in parts.values()} != {frames}:
                 raise WorldloomError(f"{path}: is not as long as its video")

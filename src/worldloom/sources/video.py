@@ -1,7 +1,8 @@
 """Decoding a video file to RGB frames, with PyAV or decord."""
 
-from collections.abc import Generator, Iterable, Iterator
-from itertools import islice
+from collections.abc import Callable, Generator, Iterable, Iterator
+from functools import partial
+from itertools import islice, repeat
 from pathlib import Path
 from typing import Literal
 
@@ -13,10 +14,12 @@ from av.video.reformatter import VideoReformatter
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
+from worldloom.sources.animations import is_animated_webp, webp_frames
+from worldloom.sources.folders import require_file
 from worldloom.sources.orientation import UPRIGHT, display_matrix, displayed
 from worldloom.sources.recordings import VideoSpan
 from worldloom.sources.video_headers import (
-    frame_times,
+    decoded,
     open_video,
     probe,
     unreadable,
@@ -26,93 +29,112 @@ from worldloom.sources.video_headers import (
 Decoder = Literal["pyav", "decord"]
 # Yields the frames kept, (H, W, 3) uint8, and returns how many there were before the stride.
 KeptFrames = Generator[np.ndarray, None, int]
+# A decoded frame. Calling it converts it to RGB, which a frame that is not kept is spared.
+Picture = Callable[[], np.ndarray]
 
 BLOCK_BYTES = 16 << 20
+INSTANT = 1e-7  # seconds: more than a timestamp's rounding as a float
 
 
 class VideoConfig(Section):
     decoder: Decoder
 
 
-def _decoded(
-    path: Path, stream: av.VideoStream, packets: Iterable[av.Packet]
-) -> Iterator[av.VideoFrame]:
-    """A decoder hides damage under a neighbouring frame's pixels, unless it is told not to."""
-    stream.codec_context.options = {"err_detect": "crccheck+explode"}
-    has_begun = False
-    for packet in packets:
-        has_begun |= packet.is_keyframe
-        try:
-            frames = stream.decode(packet)
-        except av.InvalidDataError:
-            if has_begun:
-                raise
-            continue  # a captured stream may start before its first key frame
-        for frame in frames:
-            if frame.is_corrupt:
-                raise unreadable(path, f"the frame at {frame.time or 0:.2f} s has errors")
-            has_begun = True
-            yield frame
-
-
-def _kept(frames: Iterable[av.VideoFrame], stride: int) -> KeptFrames:
+def _pictures(frames: Iterable[av.VideoFrame]) -> Iterator[Picture]:
     to_rgb = VideoReformatter()
-    count = 0
-    for frame in frames:
-        if count == 0:
+
+    def pixels(frame: av.VideoFrame) -> np.ndarray:
+        stored = to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
+        return stored if matrix is UPRIGHT else displayed(stored, matrix)
+
+    for index, frame in enumerate(frames):
+        if index == 0:
             matrix = display_matrix(frame)
-        if count % stride == 0:
-            pixels = to_rgb.reformat(frame, format="rgb24", threads=1).to_ndarray()
-            yield pixels if matrix is UPRIGHT else displayed(pixels, matrix)
-        count += 1
+        yield partial(pixels, frame)
+
+
+def _kept(
+    path: Path, pictures: Iterable[Picture], stride: int, repeats: list[int] | None = None
+) -> KeptFrames:
+    """Each picture counts as many times as `repeats` says, or else once."""
+    count = stored = 0
+    for picture in pictures:
+        start = count
+        count += 1 if repeats is None else sum(repeats[stored : stored + 1])
+        stored += 1
+        if kept := len(range(start + -start % stride, count, stride)):
+            yield from repeat(picture(), kept)
+    if repeats is not None and stored != len(repeats):
+        raise unreadable(path, f"it has {stored} frames for {len(repeats)} timestamps")
     return count
 
 
 def _within(
-    span: VideoSpan, container: InputContainer, stream: av.VideoStream
+    container: InputContainer, stream: av.VideoStream, path: Path, start: float, stop: float
 ) -> Iterator[av.VideoFrame]:
-    """A frame counts from half its duration before its time."""
-    slack = 0.5 / probe(span.path).fps
     origin = stream.start_time or 0
     tick = float(stream.time_base or 1)
-    container.seek(origin + int(max(0, span.start - slack) / tick), stream=stream)
-    for frame in _decoded(span.path, stream, container.demux(stream)):
-        seconds = ((frame.pts or 0) - origin) * tick + slack
-        if seconds > span.stop:
+    container.seek(origin + int(max(0, start) / tick), stream=stream)
+    for frame in decoded(path, stream, container.demux(stream)):
+        seconds = ((frame.pts or 0) - origin) * tick
+        if seconds > stop:
             return
-        if seconds > span.start:
+        if seconds > start:
             yield frame
 
 
+def span_indices(span: VideoSpan) -> np.ndarray:
+    """The stored frame that each frame of the span shows.
+
+    A frame counts from half a step before its time. A span that says how many frames it holds has a
+    row for each stored one, so none is repeated.
+    """
+    timeline = probe(span.path)
+    if span.frames:
+        first = np.searchsorted(timeline.stamps, span.start - INSTANT)
+        return np.arange(len(timeline.stamps))[first : first + span.frames]
+    shown, times = timeline.shown, np.arange(len(timeline)) / timeline.fps
+    if shown is None:
+        shown, times = np.arange(len(timeline)), times if timeline.jumps else timeline.stamps
+    first, last = np.searchsorted(times + 0.5 / timeline.fps, (span.start, span.stop), "right")
+    return shown[first:last]
+
+
 def span_frames(span: VideoSpan, stride: int) -> KeptFrames:
-    with open_video(span.path) as (container, stream):
-        count = yield from _kept(islice(_within(span, container, stream), span.frames), stride)
-    if count < (span.frames or 1):
+    shown = span_indices(span)
+    if len(shown) < (span.frames or 1):
         raise WorldloomError(
-            f"{span.path}: has {count} frames from {span.start:.2f} s on, where an episode needs "
-            f"{span.frames or 'some'}"
+            f"{span.path}: has {len(shown)} frames from {span.start:.2f} s on, where an episode "
+            f"needs {span.frames or 'some'}"
         )
-    return count
+    timeline = probe(span.path)
+    first, last = shown[[0, -1]]
+    with open_video(span.path) as (container, stream):
+        if timeline.jumps or np.isnan(timeline.stamps).any():  # no clock to seek by
+            frames: Iterable[av.VideoFrame] = islice(
+                decoded(span.path, stream, container.demux(stream)), first, last + 1
+            )
+        else:
+            start, stop = timeline.stamps[[first, last]]
+            frames = _within(container, stream, span.path, start - INSTANT, stop + INSTANT)
+        repeats = np.bincount(shown - first).tolist()
+        return (yield from _kept(span.path, _pictures(frames), stride, repeats))
 
 
-def _pyav_frames(path: Path, stride: int) -> KeptFrames:
+def _pyav_pictures(path: Path) -> Iterator[Picture]:
     with open_video(path) as (container, stream):
-        packets = whole_packets(path, container, stream)
-        count = yield from _kept(_decoded(path, stream, packets), stride)
-    if count == 0:
-        raise unreadable(path, "it has no frame")
-    return count
+        yield from _pictures(decoded(path, stream, whole_packets(path, container, stream)))
 
 
-def _decord_frames(path: Path, stride: int) -> KeptFrames:
+def _decord_pictures(path: Path) -> Iterator[Picture]:
     try:
         import decord
     except ImportError:
         raise WorldloomError(
             "video.decoder is decord, which is not installed. Run `pip install decord`."
         ) from None
-    count = len(frame_times(path))
-    first = next(_pyav_frames(path, 1))
+    count = len(probe(path).stamps)
+    first = next(video_frames(path))
     try:
         reader = decord.VideoReader(str(path.absolute()), num_threads=1, fault_tol=0)
         for index in range(len(reader)):
@@ -122,14 +144,12 @@ def _decord_frames(path: Path, stride: int) -> KeptFrames:
                     f"{path}: decord does not show it as a player does: it may be trimmed or "
                     "mirrored, or have cover art. Use video.decoder: pyav."
                 )
-            if index % stride == 0:
-                yield frame.asnumpy()
+            yield frame.asnumpy
     except (decord.DECORDError, RuntimeError):
         raise WorldloomError(
             f"{path}: decord cannot decode it. It is truncated, or in a codec that decord lacks, "
             "such as AV1; video.decoder: pyav reads more codecs."
         ) from None
-    return count
 
 
 def _alike(one: np.ndarray, other: np.ndarray) -> bool:
@@ -150,9 +170,24 @@ def resized(frame: np.ndarray, size: tuple[int, int]) -> np.ndarray:
     return cv2.resize(np.ascontiguousarray(frame), size[::-1], interpolation=method)
 
 
-def video_frames(path: Path, stride: int = 1, decoder: Decoder = "pyav") -> KeptFrames:
-    """Every `stride`-th frame, as a player shows it."""
-    return (_pyav_frames if decoder == "pyav" else _decord_frames)(path, stride)
+def video_frames(
+    path: Path, stride: int = 1, decoder: Decoder = "pyav", as_stored: bool = False
+) -> KeptFrames:
+    """Every `stride`-th frame, as a player shows it. Frame k is at k / `probe(path).fps` seconds.
+
+    `as_stored` gives each stored frame once, whatever its timestamp.
+    """
+    require_file(path)
+    repeats = None
+    if not as_stored and (shown := (timeline := probe(path)).shown) is not None:
+        repeats = np.bincount(shown, minlength=len(timeline.stamps)).tolist()
+    if is_animated_webp(path):
+        pictures: Iterator[Picture] = (frame.view for frame, _ in webp_frames(path))
+    else:
+        pictures = (_pyav_pictures if decoder == "pyav" else _decord_pictures)(path)
+    if not (count := (yield from _kept(path, pictures, stride, repeats))):
+        raise unreadable(path, "it has no frame")
+    return count
 
 
 def in_blocks(frames: Iterator[np.ndarray], size: tuple[int, int] | None) -> Iterator[np.ndarray]:

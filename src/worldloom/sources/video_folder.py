@@ -4,14 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import replace
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
+
+import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.sources.arrays import read_npy
 from worldloom.sources.caption_tables import read_captions
 from worldloom.sources.folders import find_files, find_videos
-from worldloom.sources.frames import frame_rate
+from worldloom.sources.frames import frame_rate, timeline_of
 from worldloom.sources.images import image_folders, require_one_sequence, sequence_frames
 from worldloom.sources.notes import note_each, note_passed_over
 from worldloom.sources.recordings import (
@@ -30,6 +32,11 @@ NOT_DATA = re.compile(
 )
 
 
+def _states(recording: Recording, path: Path) -> np.ndarray:
+    timeline = timeline_of(recording)
+    return timeline.placed(read_npy(path)) if timeline else read_npy(path)
+
+
 def _with_companions(
     source: Path, recordings: Mapping[str, Recording], read: set[Path]
 ) -> dict[str, Recording]:
@@ -37,15 +44,23 @@ def _with_companions(
     files = find_files(source, None) if source.is_dir() else list(source.parent.glob("*.npy"))
     paths = {name: found.path for name, found in recordings.items()}
     by_name = {(path.parent, path.name.casefold()): path for path in files}
-    fps_of = cache(lambda name: frame_rate(recordings[name]))
+
+    def seconds_at(name: str, frame: float) -> float:
+        try:
+            timeline = timeline_of(recordings[name])
+            return timeline.seconds_at(frame) if timeline else frame / frame_rate(recordings[name])
+        except WorldloomError:  # it is named, or skipped, when its frames are read
+            return frame
+
     segments: dict[str, list[Segment]] = defaultdict(list)
     for table in files:
         if table.name.casefold() in ("captions.csv", "captions.tsv"):
             read.add(table)
-            for name, found in read_captions(table, paths, fps_of).items():
+            for name, found in read_captions(table, paths, seconds_at).items():
                 segments[name] += [segment for segment in found if segment not in segments[name]]
 
-    def beside(video: Path, part: str) -> Rows | None:
+    def beside(found: Recording, part: str) -> Rows | None:
+        video = found.path
         for stem in (video.name, video.name if video.is_dir() else video.stem):
             exact = video.parent / f"{stem}.{part}.npy"
             if (
@@ -54,15 +69,17 @@ def _with_companions(
                 else by_name.get((video.parent, exact.name.casefold()))
             ):
                 read.add(path)
-                return Rows(path, partial(read_npy, path))
+                # Actions are placed later, since relative ones must not be repeated.
+                reader = partial(_states, found) if part == "states" else read_npy
+                return Rows(path, partial(reader, path))
         return None
 
     whole = {
         name: replace(
             found,
             segments=tuple(segments[name]),
-            actions=beside(found.path, "actions"),
-            states=beside(found.path, "states"),
+            actions=beside(found, "actions"),
+            states=beside(found, "states"),
         )
         for name, found in recordings.items()
     }

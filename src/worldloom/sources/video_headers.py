@@ -1,8 +1,10 @@
-"""What a video file says of itself, read without decoding a frame."""
+"""What a video file says of itself: its header, its packets and their timestamps."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import lru_cache
+from itertools import islice
 from pathlib import Path
 
 import av
@@ -12,16 +14,24 @@ from av.stream import Disposition
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import MAX_SIDE
+from worldloom.sources.animations import is_animated_webp, webp_frames
 from worldloom.sources.containers import stated_bytes
 from worldloom.sources.folders import require_file
+from worldloom.sources.timelines import Timeline, even_rate, shown_frames
 
 MAX_FRAMES = 2_000_000  # nine hours at 60 frames a second
 MILLISECONDS = 1000  # a recording of variable rate gives its clock as its rate
 COVER_ART = Disposition.attached_pic | Disposition.timed_thumbnails
+# Repeats may make a video this many frames long, or this many times its stored frames.
+MAX_REPEATED, MAX_GROWTH = 10_000, 30
+# A pause of over this many seconds, and of 100 usual steps, is a leap of the clock. An MPEG
+# stream's clock leaps wherever two were joined.
+LEAP, MPEG_LEAP = 3600, 10
+SAMPLED_PACKETS = 64
 
 
 @dataclass(frozen=True)
-class VideoInfo:
+class Header:
     """`seconds` is None where the header does not say."""
 
     fps: float
@@ -57,8 +67,8 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         raise WorldloomError(f"{path}: {error.strerror}") from None
 
 
-def probe(path: Path) -> VideoInfo:
-    """Read the header, and refuse a file that is no video, is cut short or is past the limits."""
+def read_header(path: Path) -> Header:
+    """It refuses a file that is no video, is cut short or is past the limits."""
     with open_video(path) as (container, stream):
         if max(stream.width, stream.height) > MAX_SIDE:
             raise WorldloomError(
@@ -72,14 +82,14 @@ def probe(path: Path) -> VideoInfo:
         stated = stated_bytes(path, container.format.name)
         if (size := path.stat().st_size) < stated:
             raise unreadable(path, f"it has {size} of the {stated} bytes that its header states")
-        return VideoInfo(fps, seconds)
+        return Header(fps, seconds)
 
 
 def whole_packets(
     path: Path, container: InputContainer, stream: av.VideoStream
 ) -> Iterator[av.Packet]:
     """The stream's packets from its start, and an error if they stop before the header says."""
-    info = probe(path)
+    info = read_header(path)
     count = 0
     end = 0.0  # of any stream, since the sound may outlast the picture
     for packet in container.demux():
@@ -99,12 +109,101 @@ def whole_packets(
         raise unreadable(path, f"it ends after {count} frames, before its header says")
 
 
-def frame_times(path: Path) -> np.ndarray:
-    """The second (T,) at which each frame is shown, less those that an edit list leaves out."""
+def decoded(
+    path: Path, stream: av.VideoStream, packets: Iterable[av.Packet]
+) -> Iterator[av.VideoFrame]:
+    """A decoder hides damage under a neighbouring frame's pixels, unless it is told not to."""
+    stream.codec_context.options = {"err_detect": "crccheck+explode"}
+    has_begun = False
+    for packet in packets:
+        has_begun |= packet.is_keyframe
+        try:
+            frames = stream.decode(packet)
+        except av.InvalidDataError:
+            if has_begun:
+                raise
+            continue  # a captured stream may start before its first key frame
+        for frame in frames:
+            if frame.is_corrupt:
+                raise unreadable(path, f"the frame at {frame.time or 0:.2f} s has errors")
+            has_begun = True
+            yield frame
+
+
+def _stamps(
+    stream: av.VideoStream, items: Iterable[av.Packet | av.VideoFrame]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each frame's time and duration (N,) in seconds, in the order shown. An unknown one is NaN."""
+    rows = np.array([(item.pts, item.dts, item.duration) for item in items], float).reshape(-1, 3)
+    shown, decoded_at, durations = rows.T
+    ticks = decoded_at if np.isnan(shown).any() and not np.isnan(decoded_at).any() else shown
+    restarts = np.cumsum(np.diff(decoded_at, prepend=np.nan) < 0)
+    order = np.lexsort((ticks, restarts))
+    tick = float(stream.time_base or 1)
+    return (ticks[order] - (stream.start_time or 0)) * tick, durations[order] * tick
+
+
+def _placed(
+    path: Path, stamps: np.ndarray, durations: np.ndarray, stated: float, container: str
+) -> Timeline:
+    gaps = np.diff(stamps)
+    if not gaps.size or np.isnan(gaps).any() or not (gaps > 0).any():
+        return Timeline(stated, stamps)
+    usual = float(np.quantile(gaps[gaps > 0], 0.5, method="lower"))
+    is_animation = container in ("gif", "apng", "webp")
+    # Many writers give every frame one duration, whatever the gaps are.
+    is_timed = is_animation or np.median(np.abs(durations[:-1] - gaps)) < usual / 4
+    if is_timed and durations[-1] > (0 if is_animation else 2.5 * usual):
+        gaps = np.append(gaps, durations[-1])
+    limit = max(100 * usual, MPEG_LEAP if container in ("mpegts", "mpeg") else LEAP)
+    leaps = (gaps < 0) | (gaps > limit)
+    gaps[leaps] = usual
+    fps, is_constant = even_rate(gaps, stated, is_animation)
+    if is_constant:
+        return Timeline(fps, stamps, jumps=int(leaps.sum()))
+    if container == "mpeg":  # a program stream stamps only some frames, and FFmpeg guesses the rest
+        return Timeline(stated, stamps)
+    times = np.append(0, gaps.cumsum())
+    if times[-1] * fps > min(MAX_FRAMES, max(MAX_REPEATED, MAX_GROWTH * len(stamps))):
+        raise WorldloomError(
+            f"{path}: its {len(stamps)} frames last {times[-1]:.0f} s, with a pause of "
+            f"{gaps.max():.0f} s at {times[gaps.argmax()]:.2f} s, and would be repeated to "
+            f"{times[-1] * fps:.0f} frames. Convert it with FFmpeg: `-vf fps=RATE` keeps the "
+            "pauses, and `-vf setpts=N/RATE/TB -r RATE` drops them."
+        )
+    shown = shown_frames(times[: len(stamps)], times[-1], fps)
+    return Timeline(fps, stamps, shown, int(leaps.sum()))
+
+
+def _is_a_frame_a_packet(path: Path) -> bool:
+    """Not so where a packet is one field of a frame, is hidden, or precedes the first key frame."""
     with open_video(path) as (container, stream):
-        ticks = [
-            packet.pts if packet.pts is not None else packet.dts or 0
-            for packet in whole_packets(path, container, stream)
-            if packet.size and not packet.is_discard
-        ]
-        return (np.sort(ticks) - (stream.start_time or 0)) * float(stream.time_base or 1)
+        packets = list(islice((p for p in container.demux(stream) if p.size), SAMPLED_PACKETS))
+        frames = sum(1 for _ in decoded(path, stream, [*packets, av.Packet()]))
+        return frames == sum(not packet.is_discard for packet in packets)
+
+
+@lru_cache(16)  # many clips share a file
+def _timeline(path: Path, state: tuple[int, ...]) -> Timeline:
+    if is_animated_webp(path):
+        delays = np.array([seconds for _, seconds in webp_frames(path)])
+        return _placed(path, delays.cumsum() - delays, delays, 1 / delays[0], "webp")
+    stated = read_header(path).fps
+    with open_video(path) as (container, stream):
+        kind, guessed = container.format.name, float(stream.guessed_rate or stated)
+        packets = (p for p in whole_packets(path, container, stream) if p.size and not p.is_discard)
+        stamps = _stamps(stream, packets)
+    timeline = _placed(path, *stamps, stated, kind)
+    if timeline.shown is None and timeline.fps == stated:
+        return timeline
+    if not _is_a_frame_a_packet(path):
+        with open_video(path) as (container, stream):
+            stamps = _stamps(stream, decoded(path, stream, container.demux(stream)))
+    return _placed(path, *stamps, guessed, kind)  # the header's rate is only a mean
+
+
+def probe(path: Path) -> Timeline:
+    """The video's rate and length, from its timestamps. An edit list's hidden frames have none."""
+    require_file(path)
+    found = path.stat()
+    return _timeline(path, (found.st_ino, found.st_size, found.st_ctime_ns))

@@ -17,7 +17,8 @@ from worldloom.pipeline.progress import progress
 from worldloom.sources.lerobot.files import Row
 from worldloom.sources.lerobot.places import Episodes, out_of_order
 from worldloom.sources.recordings import VideoSpan
-from worldloom.sources.video_headers import frame_times, probe
+from worldloom.sources.timelines import Timeline
+from worldloom.sources.video_headers import probe
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +35,9 @@ def file_of(about: Row, camera: str) -> tuple[int, int] | None:
     return None if chunk is None or file is None else (chunk, file)
 
 
-def _stated(path: Path, about: Row, camera: str, times: np.ndarray, fps: float) -> _Stated:
+def _stated(path: Path, about: Row, camera: str, timeline: Timeline) -> _Stated:
+    times, fps = timeline.stamps, timeline.fps
+
     def frame_at(seconds: object) -> int:
         if not isinstance(seconds, int | float) or not 0 <= seconds < np.inf:
             raise WorldloomError(
@@ -42,7 +45,9 @@ def _stated(path: Path, about: Row, camera: str, times: np.ndarray, fps: float) 
                 f"{about['episode_index']}, so no episode in this file can be placed"
             )
         if seconds > times[-1]:
-            return len(times) - 1 + round((seconds - times[-1]) * fps)
+            steps = round((seconds - times[-1]) * fps)
+            is_held = timeline.shown is not None and round(seconds * fps) <= len(timeline)
+            return len(times) - 1 + (min(steps, 1) if is_held else steps)
         return int(np.searchsorted(times, seconds - 0.5 / fps))
 
     start = frame_at(about.get(f"videos/{camera}/from_timestamp", 0))
@@ -88,9 +93,9 @@ def _tiling(
 def _spans_in(
     path: Path, entries: list[Row], camera: str, episodes: Episodes
 ) -> dict[int, VideoSpan | str]:
-    times = frame_times(path)
-    fps = probe(path).fps
-    stated = [_stated(path, about, camera, times, fps) for about in entries]
+    timeline = probe(path)
+    times, fps = timeline.stamps, timeline.fps
+    stated = [_stated(path, about, camera, timeline) for about in entries]
     lengths = _tiling(path, sorted(stated, key=lambda span: span.start), len(times), episodes)
     found: dict[int, VideoSpan | str] = {}
     for about, span in zip(entries, stated, strict=True):
