@@ -6,12 +6,14 @@ from itertools import groupby
 from worldloom.sources.recordings import Segment
 
 NOT_CAPTIONS = {"valid", "invalid", "none", "null", "nan"}
+MAX_DEPTH = 8  # of lists within lists
 
 
-def as_caption(value: object) -> str:
+def as_caption(value: object, depth: int = 0) -> str:
     """Text as it is, and a list's texts joined. Anything else is no caption."""
-    if isinstance(value, list | tuple):
-        return "; ".join(dict.fromkeys(filter(None, map(as_caption, value))))
+    if isinstance(value, list | tuple) and depth < MAX_DEPTH:
+        texts = (as_caption(item, depth + 1) for item in value)
+        return "; ".join(dict.fromkeys(filter(None, texts)))
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     is_caption = isinstance(text, str) and text.strip().lower() not in NOT_CAPTIONS
     return str(text).strip() if is_caption else ""

@@ -15,6 +15,8 @@ from worldloom.sources.video import Decoder, KeptFrames, span_frames, span_indic
 from worldloom.sources.video_headers import probe, read_header
 
 READ_AHEAD_BYTES = 8 << 20
+# A thread cannot be interrupted, and at a longer stride it would be slow to finish its frames.
+READ_AHEAD_STRIDE = 64
 
 
 def timeline_of(recording: Recording) -> Timeline | None:
@@ -70,6 +72,7 @@ class FrameReader:
 
     def __init__(self, recording: Recording, stride: int = 1, decoder: Decoder = "pyav") -> None:
         self.count = 0
+        self._stride = stride
         self._frames = self._counted(recording, stride, decoder)
         self._first = next(self._frames, np.empty(0))
         if self._first.shape[2:] != (3,) or max(self._first.shape) > MAX_SIDE:
@@ -93,5 +96,7 @@ class FrameReader:
             )
 
     def __iter__(self) -> Iterator[np.ndarray]:
+        if self._stride > READ_AHEAD_STRIDE:
+            return chain([self._first], self._frames)
         ahead = max(1, READ_AHEAD_BYTES // self._first.nbytes)
         return chain([self._first], _read_ahead(self._frames, ahead))

@@ -7,10 +7,14 @@ from pathlib import Path
 from typing import Any, Literal
 
 import ijson
+import numpy as np
 from pydantic import BaseModel, ConfigDict, ValidationError, field_validator
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.store.questions import DESCRIPTIVE_CHOICE
+
+MAX_DEPTH = 500  # ijson's memory grows with its square
+_NESTING = np.array([(byte in b"[{") - (byte in b"]}") for byte in range(256)], np.int8)
 
 
 class _Item(BaseModel):
@@ -65,9 +69,15 @@ class Scene(BaseModel):
 
 def _as_utf8(path: Path) -> Iterator[bytes]:
     """In blocks. ijson reads no other encoding, and no byte order mark."""
+    depth = 0
     with path.open("rb") as file:
         blocks = iter(lambda: file.read(1 << 16), b"")
-        yield from map(str.encode, codecs.iterdecode(blocks, json.detect_encoding(file.peek())))
+        for block in map(str.encode, codecs.iterdecode(blocks, json.detect_encoding(file.peek()))):
+            depths = depth + _NESTING[np.frombuffer(block, np.uint8)].cumsum()
+            if depths.max() > MAX_DEPTH:
+                raise WorldloomError(f"{path}: its JSON is nested too deeply")
+            depth = depths[-1]
+            yield block
 
 
 def _entries(path: Path) -> Iterator[tuple[int | str, Any]]:

@@ -1,6 +1,7 @@
 """LeRobot's Parquet and JSON Lines files, and the numbers in their names."""
 
 import json
+import math
 import re
 from functools import lru_cache
 from pathlib import Path
@@ -60,10 +61,17 @@ def _json_lines(path: Path, broken: Broken) -> list[Row]:
     rows = []
     for number, line in enumerate(path.read_bytes().splitlines(), 1):
         try:
-            rows += [dict(json.loads(line))] if line.strip() else []
-        except (ValueError, TypeError) as error:
+            rows += [{**json.loads(line)}] if line.strip() else []
+        except (ValueError, TypeError, RecursionError) as error:
             broken[path] = f"{path}: line {number} is not a valid JSON object: {error}"
     return rows
+
+
+def whole_number(value: Any) -> Any:
+    """A count that was stored as a float, as JavaScript and pandas do, with NaN for none."""
+    if not isinstance(value, float):
+        return value
+    return int(value) if value.is_integer() else None if math.isnan(value) else value
 
 
 def meta_rows(root: Path, name: str, broken: Broken) -> list[Row]:
@@ -83,7 +91,10 @@ def meta_rows(root: Path, name: str, broken: Broken) -> list[Row]:
             broken[path] = str(error)
         except PARQUET_ERRORS as error:
             broken[path] = f"{path}: damaged: {error}"
-    return rows
+    return [
+        row | {key: whole_number(row[key]) for key in row if key.endswith(("index", "length"))}
+        for row in rows
+    ]
 
 
 def file_numbers(path: Path) -> tuple[int, ...]:

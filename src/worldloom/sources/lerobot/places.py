@@ -19,6 +19,7 @@ from worldloom.sources.lerobot.files import (
     meta_rows,
     numbers,
     open_table,
+    whole_number,
 )
 from worldloom.sources.notes import note_each
 
@@ -121,7 +122,7 @@ def _list(root: Path, episodes: Episodes, claims: Mapping[int, list[Place]]) -> 
 
 
 def find_episodes(root: Path, info: Row) -> Episodes:
-    size = info.get("chunks_size")
+    size = whole_number(info.get("chunks_size"))
     episodes = Episodes(size if isinstance(size, int) and size > 0 else CHUNK_SIZE)
     claims: dict[int, list[Place]] = defaultdict(list)
     disorder = {}
