@@ -85,6 +85,12 @@ def test_a_row_that_had_another_test_than_its_control_gets_no_verdict():
     assert f'Under "success (%)", compare only arms that had the same test {values}' in models.text
 
 
+def test_a_row_on_fewer_episodes_than_its_control_says_so():
+    results = planning_results().query("arm == 'cjepa' or episode < 24")
+    _, models, *_ = study_parts("planning", results, on_floor("supported"))
+    assert models.text[-1].endswith("Their difference is on the 24 that both have.")
+
+
 def test_a_failed_floor_opens_the_page_and_takes_the_rows_verdicts():
     _, models, *_, about = study_parts("planning", planning_results(), on_floor("refuted"))
     assert about.warnings[0].startswith("The floor plan.pixels_beats_random is refuted")

@@ -106,6 +106,18 @@ def _doubts(results: pd.DataFrame, rows: list[Row], lead: Column, claims: Claims
     return [text for text, applies in doubts.items() if applies]
 
 
+def _unshared(results: pd.DataFrame, judged: dict[str, Claim], score: str) -> list[str]:
+    """On each row that was scored on other episodes than its control, as on fewer games."""
+    return [
+        f"The figures of {arm} and {claim.control.name} cover different episodes. Their difference "
+        f"is on the {claim.n} that both have."
+        for arm, claim in judged.items()
+        if any(
+            len(scores_of(results, a, score).values) > claim.n for a in (arm, claim.control.name)
+        )
+    ]
+
+
 def table_part(
     results: pd.DataFrame, table: StudyTable, columns: dict[str, Column], claims: Claims, study: str
 ) -> Part:
@@ -128,6 +140,7 @@ def table_part(
     text = [own for own in (table.paper * may_quote(results), table.text) if own]
     titles = {name: columns[name].title for name in table.columns}
     text += unlike_tests(results, titles, [row.arm for row in rows])
+    text += _unshared(results, judged, table.columns[0])
     text += _doubts(results, rows, columns[table.columns[0]], claims)
     return Part(table.title, text, [Table(header, cells)])
 

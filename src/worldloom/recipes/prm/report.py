@@ -184,6 +184,13 @@ def pixel_part(found: OpenLoop) -> Part:
         "here. Changed pixels are those that differ from the first frame. results.parquet has "
         "every score at every step."
     ]
+    games = {arm: found.steps(arm, "game", group="known").game.nunique() for arm in found.arms}
+    text += [
+        f"{arm} was scored on {count} of the {max(games.values())} known games, so its figures "
+        "cannot be compared with the other arms'. A claim pairs two arms on the games of both."
+        for arm, count in games.items()
+        if count < max(games.values())
+    ]
     return Part("Decoded frames", text, tables, figures)
 
 
