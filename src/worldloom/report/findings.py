@@ -118,8 +118,8 @@ class Findings:
         says = self._says(claim)
         about = [
             f"{claim.id}: {claim.metric}; {claim.n} episodes, {claim.seeds} seed(s).",
-            claim.paper,
             _note(claim),
+            claim.paper,
         ]
         difference = Estimate(claim.difference, claim.low, claim.high)
         return [
