@@ -175,7 +175,7 @@ stages:
 
   plan_goals:
     cmd: PYTHONPATH=src python stages/run.py plan/goals
-    params: [seed, plan.goals]
+    params: [seed, plan.goals, plan.budget]
     deps: [data/code/plan_goals, data/plan/task.json, data/plan/decoded/truth]
     outs: [data/plan/goals]
 

@@ -14,6 +14,7 @@ def main() -> None:
         SequenceStore(paths.TRUTH, "states"),
         paths.GOALS,
         param("plan.goals", GoalsConfig),
+        param("plan.budget", int),
         param("seed", int),
     )
 

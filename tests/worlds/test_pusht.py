@@ -97,6 +97,7 @@ def test_goals_leave_out_those_met_and_replaying_the_actions_reaches_the_rest(pl
         SequenceStore(tmp_path / "truth", "states"),
         tmp_path / "goals",
         GoalsConfig(count=12, steps_ahead=25),
+        50,
         0,
     )
     goals, already_met = read_goals(tmp_path / "goals")

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from gymnasium.spaces import flatten
+from gymnasium.spaces import Box, flatten
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.plugins import OwnClass
@@ -25,8 +25,8 @@ TRIES = 20  # seeds for one episode
 
 
 def random_actions(controls: Controls, hold: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Each aim is kept for about `hold` steps. A box without bounds is taken to be ±1."""
-    low, high = np.array(controls.bounds or [[side] * controls.action_dim for side in (-1, 1)])
+    """Each aim is kept for about `hold` steps."""
+    low, high = controls.span
     share = np.zeros(controls.action_dim)
     while True:
         aim = rng.uniform(-OVERSHOOT, OVERSHOOT, controls.action_dim)
@@ -45,19 +45,22 @@ def _policy_actions(env: ReplayedEnv, name: str, seed: int) -> Iterator[np.ndarr
     while True:
         with own.trying("its call"):
             action: Any = policy(getattr(env.own, "observation", env.state()))
-            stored = np.asarray(flatten(space, np.reshape(action, space.shape)), np.float32)
-        yield stored
+            action = np.asarray(action).reshape(space.shape)
+            is_box = isinstance(space, Box)
+            if not (np.isfinite(action).all() if is_box else action.item() in space):
+                raise own.refusal(f"gives {action}, which is not an action of {space}")
+        yield np.array(action.ravel() if is_box else flatten(space, action), np.float32)
 
 
 def _episode(
     env: ReplayedEnv, actions: Iterator[np.ndarray], config: PlayConfig
 ) -> list[np.ndarray]:
-    """Frames, states and actions, up to the frame after which it ends."""
+    """Frames, states and the actions as they were taken, up to the frame after which it ends."""
     rows: list[tuple[np.ndarray, np.ndarray, list[np.ndarray]]] = []
     while len(rows) < config.frames and not env.ended:
         rows.append((env.render(), env.state(), block := []))
         for _ in range(config.steps_per_frame):
-            block.append(next(actions))
+            block.append(env.as_taken(next(actions)))
             env.step(block[-1])
     return [np.array(part) for part in zip(*rows, strict=True)]
 
@@ -81,6 +84,7 @@ def collect_play(
         else:
             raise WorldloomError(
                 f"plan.task ended before {least} frames in {TRIES} episodes running. Lower "
-                "plan.world.steps_per_frame, or give a plan.world.policy that lasts longer."
+                "plan.world.steps_per_frame, raise any time limit of its own in plan.options, or "
+                "give a plan.world.policy that lasts longer."
             )
         write_play(folder / f"play/{own}.mp4", config, frames, states, taken)

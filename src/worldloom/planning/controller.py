@@ -23,6 +23,21 @@ Perceive = Callable[[Any], np.ndarray | Tensor]
 # In the widest layer of one call of the predictor, so that it stays in the cache.
 CPU_VALUES = 1 << 22
 GPU_FACTOR = 128  # a GPU takes this many times as much, which is 1 GB
+# CUDA's attention kernels launch a block for each sequence and head, along axes of this length.
+MAX_ATTENTIONS = 65_535
+USUAL_HEADS = 16  # a guess, for a user's predictor
+
+
+def plans_at_once(predictor: Dynamics, slots: Tensor) -> int:
+    """How many plans one call of the predictor gets, for histories of slots (..., T, N, D)."""
+    frames, count = slots.shape[-3:-1]
+    at_once = max(1, CPU_VALUES // (frames * count * predictor.widest))
+    if slots.is_cpu:
+        return at_once
+    layers = getattr(predictor.config, "transformer", None)
+    # A user's may also attend within each frame, or along each slot, as a sequence of its own.
+    attentions = layers.heads if layers else USUAL_HEADS * max(frames, count)
+    return max(1, min(at_once * GPU_FACTOR, MAX_ATTENTIONS // attentions))
 
 
 def imagine(
@@ -78,9 +93,10 @@ class RecedingHorizon:
         """Plans' numbers as actions. ±limit spans a box, and the largest picks a discrete one."""
         if self.controls.discrete:
             plans = F.one_hot(plans.argmax(-1), plans.shape[-1]).to(plans)
-        elif self.controls.bounds:
-            low, high = plans.new_tensor(self.controls.bounds)
+        elif not self.controls.arena:
+            low, high = plans.new_tensor(self.controls.span.tolist())
             plans = low.lerp(high, ((plans / self.config.cem.limit + 1) / 2).clamp(0, 1))
+            plans = plans.round() if self.controls.whole else plans
         return plans.expand(*plans.shape[:-2], self.steps, -1).flatten(-2)
 
     def _observed(self, observations: np.ndarray) -> Any:
@@ -156,13 +172,12 @@ class Controller(RecedingHorizon):
         video = np.concatenate([observations, self.goals[:, None]], 1)
         slots = self._tensor(video if self.framewise else self.perceive(video))
         history = (slots[:, :-1], self._tensor(proprios), self.taken)
-        at_once = max(1, CPU_VALUES // (slots.shape[1] * slots.shape[2] * self.predictor.widest))
+        size = plans_at_once(self.predictor, slots)
 
         def costs(plans: Tensor, active: Tensor) -> Tensor:
             blocks = self._blocks(plans).flatten(0, 1)
             found = []
             episodes = active.repeat_interleave(plans.shape[1])
-            size = at_once if plans.is_cpu else at_once * GPU_FACTOR
             for own, planned in zip(episodes.split(size), blocks.split(size), strict=True):
                 past, proprio, taken = (part[own] for part in history)
                 futures = imagine(self.predictor, past, proprio, torch.cat([taken, planned], 1))

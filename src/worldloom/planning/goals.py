@@ -29,9 +29,10 @@ def moment_of(goal: Any, end: str = "start") -> Moment:
 
 
 def write_goals(
-    task: Task, truth: SequenceStore, out: Path, config: GoalsConfig, seed: int
+    task: Task, truth: SequenceStore, out: Path, config: GoalsConfig, budget: int, seed: int
 ) -> None:
-    """Draw from test episodes in turn, passing over goals that are met at their start."""
+    """Draw from test episodes in turn, passing over goals that are met at their start, and starts
+    that leave less than the `budget` of steps before a time limit."""
     rng = np.random.default_rng(seed)
     steps = truth.details["steps_per_frame"]
     if config.steps_ahead % steps:
@@ -41,10 +42,17 @@ def write_goals(
         )
     ahead = config.steps_ahead // steps
     names = rng.permutation(truth.names("test")).tolist()
+    limits = task.time_limits(truth, names, budget)
+    if limits and all(limits.get(name, budget) < budget for name in names):
+        raise WorldloomError(
+            f"plan.budget is {budget} steps, but plan.task ends its episodes after "
+            f"{max(limits.values())}. Lower the budget, or raise that time limit in plan.options."
+        )
     starts = (
         [
             (name, int(t))
             for t in rng.permutation(max(0, len(truth.sequence(name, "states")) - ahead))
+            if t * steps + budget <= limits.get(name, np.inf)
         ]
         for name in names
     )
@@ -76,6 +84,8 @@ def write_goals(
         pd.DataFrame(rows).to_parquet(folder / "goals.parquet")
         write_manifest(folder, "goals", {"already_met": already_met})
     print(f"{len(rows)} goals; {already_met} more were met at their start, and left out")
+    if limits:
+        print(f"Each start leaves {budget} steps before the environment's own time limit.")
 
 
 def read_goals(path: Path) -> tuple[pd.DataFrame, int]:

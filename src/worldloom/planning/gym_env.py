@@ -1,23 +1,71 @@
 """A Gymnasium environment, behind the protocol of a user's task."""
 
 import atexit
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 import gymnasium
 import numpy as np
-from gymnasium.spaces import Dict, flatdim, flatten
+from gymnasium.spaces import (
+    Box,
+    Dict,
+    Discrete,
+    MultiBinary,
+    MultiDiscrete,
+    Tuple,
+    flatdim,
+    flatten,
+)
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.plugins import search_project_first
 from worldloom.planning.task_config import SuccessConfig
 
-UNLIMITED = -1  # takes the time limit off
+UNLIMITED = -1  # takes off the time limit that an id is registered with
 MAX_STATE_DIM = 4096
 
 
+Part = tuple[tuple[str | int, ...], Any]  # the keys that lead to it, and its space
+
+
+def _numeric_parts(space: Any, keys: tuple[str | int, ...] = ()) -> Iterator[Part]:
+    """Those with a fixed count of numbers, so not text, a sequence or a graph."""
+    if isinstance(space, Box | Discrete | MultiBinary | MultiDiscrete):
+        yield keys, space
+    elif isinstance(space, Dict | Tuple):
+        for key, inner in space.items() if isinstance(space, Dict) else enumerate(space):
+            yield from _numeric_parts(inner, (*keys, key))
+
+
+def _width(parts: list[Part]) -> int:
+    return sum(flatdim(space) for _, space in parts)
+
+
+def _state_parts(space: Any, key: str | None) -> tuple[list[Part], int]:
+    """Those under the `key`, then each other that there is room for; and the former's width."""
+    names = list(space) if isinstance(space, Dict) else []
+    if key and key not in names:
+        has = ", ".join(map(str, names)) or "none"
+        raise WorldloomError(f"has no observation {key} for plan.success.key, but {has}")
+    every = list(_numeric_parts(space))
+    parts = [part for part in every if not key or part[0][0] == key]
+    judged = _width(parts)
+    if not 0 < judged <= MAX_STATE_DIM:
+        choice = f"one of {', '.join(map(str, names))} as plan.success.key, or " * bool(names)
+        raise WorldloomError(
+            f"has {judged} numbers in its {key or 'observation'}, and success is judged by a state "
+            f"of 1 to {MAX_STATE_DIM}. Choose {choice}another kind of observation in plan.options."
+        )
+    for part in every:
+        if key and part[0][0] != key and _width([*parts, part]) <= MAX_STATE_DIM:
+            parts.append(part)
+    return parts, judged
+
+
 class GymEnv:
-    """Its state is its observation, flattened, with the part that success is judged on first."""
+    """Its state is its observation's numbers, with those that success is judged on first."""
 
     def __init__(
         self, id: str, options: Mapping[str, Any], success: SuccessConfig, proprio: list[int]
@@ -31,25 +79,11 @@ class GymEnv:
         self.proprio_values = proprio
         if "rgb_array" not in self.env.metadata.get("render_modes", ()):
             raise WorldloomError("cannot render: rgb_array is not among its render_modes")
-        space: Any = self.env.observation_space
-        parts: dict[Any, Any] = dict(space) if isinstance(space, Dict) else {None: space}
-        if success.key and success.key not in parts:
-            has = ", ".join(map(str, parts)) if None not in parts else "none"
-            raise WorldloomError(
-                f"has no observation {success.key} for plan.success.key, but {has}"
-            )
-        self.parts = dict(sorted(parts.items(), key=lambda part: part[0] != success.key))
-        width = flatdim(space)
-        if width > MAX_STATE_DIM:
-            raise WorldloomError(
-                f"has observations of {width} values, so they are no state to judge success by. "
-                "Choose another kind of observation in plan.options."
-            )
-        judged = flatdim(parts[success.key]) if success.key else width
+        self.parts, judged = _state_parts(self.env.observation_space, success.key)
         self.judged = success.values or list(range(judged))
         for key, values, count in (
             ("success.values", self.judged, judged),
-            ("proprio", proprio, width),
+            ("proprio", proprio, _width(self.parts)),
         ):
             if max(values, default=0) >= count:
                 raise WorldloomError(f"has {count} values, and plan.{key} names {max(values)}")
@@ -58,8 +92,8 @@ class GymEnv:
         self.observation, _ = self.env.reset(seed=seed)
 
     def step(self, action: Any) -> bool:
-        self.observation, _, terminated, truncated, _ = self.env.step(action)
-        return bool(terminated or truncated)
+        self.observation, _, terminated, self.truncated, _ = self.env.step(action)
+        return bool(terminated or self.truncated)
 
     def render(self) -> Any:
         frame: Any = self.env.render()
@@ -69,8 +103,9 @@ class GymEnv:
         return frame
 
     def state(self) -> np.ndarray:
-        seen = {None: self.observation} if None in self.parts else self.observation
-        return np.concatenate([flatten(space, seen[key]) for key, space in self.parts.items()])
+        return np.concatenate(
+            [flatten(space, reduce(getitem, keys, self.observation)) for keys, space in self.parts]
+        )
 
     def proprio(self, state: np.ndarray) -> np.ndarray:
         return state[self.proprio_values]

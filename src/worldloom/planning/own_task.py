@@ -10,7 +10,9 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.planning.collection import collect_play, random_actions
 from worldloom.planning.replayed_env import ReplayedEnv
 from worldloom.planning.task import Env, Probed, Task
-from worldloom.store.controls import Controls
+from worldloom.planning.time_limits import find_time_limits
+from worldloom.store.controls import Controls, open_sides
+from worldloom.store.sequences import SequenceStore
 from worldloom.worlds.play import PlayConfig
 
 # Of a value that success ignores, in the ceiling's slot: a predictor standardises it, and so sees
@@ -66,6 +68,18 @@ class OwnTask(Task):
 
     def is_blind(self, errors: Mapping[str, float]) -> bool:
         return errors["state_error"] > BLIND_SHARE * errors["guess_state_error"]
+
+    def controls_after(self, actions: np.ndarray) -> Controls:
+        """Where a box has no bound, plans go as far as the play did: a model knows no more."""
+        if not self.controls.bounds:
+            return self.controls
+        space = self.own.action_space
+        played = np.clip([actions.min(0), actions.max(0)], space.low.ravel(), space.high.ravel())
+        bounds = np.where(open_sides(space), played, self.controls.bounds)
+        return self.controls.model_copy(update={"bounds": tuple(bounds.tolist())})
+
+    def time_limits(self, truth: SequenceStore, names: list[str], beyond: int) -> dict[str, int]:
+        return find_time_limits(ReplayedEnv(self.own, (0, 0)), self.controls, truth, names, beyond)
 
     def check(self, config: PlayConfig) -> None:
         """A used environment and a new one must give one path, and pictures that change."""

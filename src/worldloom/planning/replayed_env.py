@@ -3,6 +3,7 @@
 from typing import Any
 
 import numpy as np
+from gymnasium.spaces import flatten
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.plugins import shape_of
@@ -36,8 +37,13 @@ class ReplayedEnv(Env):
             raise WorldloomError(
                 f"plan.task does not replay alike: seed {moment.seed} and {len(moment.actions)} "
                 "recorded actions do not give the recorded state. An episode's name must end in "
-                "the seed that it was reset with."
+                "the seed that it was reset with, and its actions must be of the action space."
             )
+
+    def as_taken(self, action: np.ndarray) -> np.ndarray:
+        """The stored form (A,) of what `step` gives the environment for this action."""
+        space = self.own.action_space
+        return np.array(flatten(space, action_in(space, action)), np.float32)
 
     def step(self, action: np.ndarray) -> None:
         if not self.ended:

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from worldloom.store.controls import Controls
+from worldloom.store.sequences import SequenceStore
 from worldloom.worlds.play import PlayConfig
 
 
@@ -107,6 +108,15 @@ class Task(ABC):
 
     def about_goal(self, start: np.ndarray, goal: np.ndarray) -> dict[str, bool]:
         """Named groups that a goal may be in, whose success is also reported apart."""
+        return {}
+
+    def controls_after(self, actions: np.ndarray) -> Controls:
+        """Those of a model that learns from these actions (steps, A)."""
+        return self.controls
+
+    def time_limits(self, truth: SequenceStore, names: list[str], beyond: int) -> dict[str, int]:
+        """For recorded episodes, the step at which each ends whatever is done. One that can go on
+        for `beyond` steps past its record is left out."""
         return {}
 
     def check(self, config: PlayConfig) -> None:

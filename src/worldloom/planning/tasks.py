@@ -1,9 +1,11 @@
 """From the params to a task."""
 
 import re
+import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
+from pathlib import Path
 
 from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError
@@ -12,6 +14,7 @@ from worldloom.pipeline.plugins import OwnClass
 from worldloom.pipeline.systems import OWN_NAME, task_modules
 from worldloom.planning.task import Task
 from worldloom.planning.task_config import BUILT_IN, TaskConfig
+from worldloom.worlds.headless import run_headless
 
 PROTOCOL = (
     "A task is made as Name(**options). It has an action_space, reset(seed), step(action), "
@@ -34,12 +37,15 @@ def refusing(config: TaskConfig) -> Iterator[None]:
     except Exception as error:
         cause = " ".join(str(error).split())
         if not isinstance(error, WorldloomError):
+            last = traceback.extract_tb(error.__traceback__)[-1]
+            cause = cause or f"raised in {Path(last.filename).name}, line {last.lineno}"
             cause = f"fails with {type(error).__name__}: {cause}"
         raise WorldloomError(f"{PARAMS_FILE}: plan.task {config.task}: {cause}") from error
 
 
 def make_task(config: TaskConfig, variant: str | None = None) -> Task:
     """Only the chosen kind is imported, as each takes its time."""
+    run_headless()
     options = config.options | (config.variants[variant] if variant else {})
     with refusing(config):
         if config.task == BUILT_IN or re.fullmatch(OWN_NAME, config.task):

@@ -44,14 +44,11 @@ def run_trials(
 
 
 def floor_policy(name: str, controls: Controls, played: SequenceStore, seed: int) -> Policy:
-    """Actions drawn at random from those of training episodes, or else the one nearest to 0.
-
-    Of discrete actions, that is the first.
-    """
+    """Actions drawn at random from those of training episodes, or else the one nearest to 0."""
     rng = np.random.default_rng(seed)
     episodes = played.read_many(played.names("train")[:FLOOR_EPISODES], "actions")
     actions = np.concatenate(list(episodes)).reshape(-1, 1, controls.action_dim)
     if name != "random":
         actions = np.clip(np.zeros_like(actions[:1]), *(controls.bounds or (0, 0)))
-        actions[..., 0] += controls.discrete
+        actions[..., np.clip(-controls.start, 0, controls.action_dim - 1)] += controls.discrete
     return lambda envs: rng.choice(actions, len(envs))

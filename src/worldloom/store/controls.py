@@ -3,17 +3,36 @@
 from typing import Any
 
 import numpy as np
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
 from worldloom.store.sequences import SequenceStore
 
 MAX_ACTION_DIM = 256
+NO_BOUND = 1e9  # one this far out, such as a type's largest value, stands for none
+ALMOST_HALF = 0.499
+
+
+def open_sides(box: Any) -> np.ndarray:
+    """(2, A): which lows and which highs of a Box are no bounds."""
+    below = ~box.bounded_below | (box.low.astype(float) <= -NO_BOUND)
+    above = ~box.bounded_above | (box.high.astype(float) >= NO_BOUND)
+    return np.stack([np.ravel(below), np.ravel(above)])
+
+
+def _range_of(box: Any, reach: float) -> tuple[list[float], list[float]]:
+    """±`reach` without bounds. A lone bound is mirrored about 0, and at least `reach` is left."""
+    low, high = (side.astype(float).ravel() for side in (box.low, box.high))
+    below, above = open_sides(box)
+    low = np.where(below, np.where(above, -reach, np.minimum(-high, high - reach)), low)
+    high = np.where(above, np.maximum(-low, low + reach), high)
+    return low.tolist(), high.tolist()
 
 
 class Controls(Section):
-    """A `discrete` action is one-hot. A box has `bounds`, lows and highs, if all are finite.
+    """A `discrete` action is one-hot, and the first is numbered `start`. A box is flattened from
+    its `shape`, and its `bounds` are the lows and highs that plans keep within.
 
     With an `arena`, proprioception is a position and a velocity in a picture that many units wide,
     and an action is a target less that position.
@@ -22,33 +41,59 @@ class Controls(Section):
     action_dim: PositiveInt
     proprio_dim: PositiveInt
     discrete: bool = False
+    start: int = 0
     bounds: tuple[list[float], list[float]] | None = None
+    shape: tuple[int, ...] = (-1,)
+    dtype: str = Field(default="float32", pattern=r"^(bool|u?int(8|16|32|64)|float(16|32|64))$")
     arena: PositiveFloat | None = None
 
     @classmethod
-    def of(cls, space: Any, proprio_dim: int) -> "Controls":
-        """For a Gymnasium action space."""
+    def of(cls, space: Any, proprio_dim: int, reach: float = 1) -> "Controls":
+        """For a Gymnasium action space. `reach` stands in for the bounds that a box lacks."""
         from gymnasium.spaces import Box, Discrete, flatdim
 
         if not isinstance(space, Box | Discrete) or flatdim(space) > MAX_ACTION_DIM:
             raise WorldloomError(
                 f"its actions are {space}, and the planner takes a Box or a Discrete space of up "
-                f"to {MAX_ACTION_DIM} values"
+                f"to {MAX_ACTION_DIM} values. Give it one with gymnasium.wrappers.TransformAction."
             )
-        bounds = None
-        if isinstance(space, Box) and space.is_bounded():
-            bounds = space.low.ravel().tolist(), space.high.ravel().tolist()
-        discrete = isinstance(space, Discrete)
-        return cls(
-            action_dim=flatdim(space), proprio_dim=proprio_dim, discrete=discrete, bounds=bounds
-        )
+        sizes: dict[str, Any] = {"action_dim": flatdim(space), "proprio_dim": proprio_dim}
+        if isinstance(space, Discrete):
+            return cls(**sizes, discrete=True, start=int(space.start))
+        bounds = _range_of(space, reach)
+        return cls(**sizes, bounds=bounds, shape=space.shape, dtype=str(space.dtype))
+
+    @property
+    def whole(self) -> bool:
+        """Whether a box holds only whole numbers."""
+        return np.dtype(self.dtype).kind != "f"
+
+    @property
+    def span(self) -> np.ndarray:
+        """(2, A): what a box's actions are drawn from. Once rounded, each whole number has had an
+        equal part of it. A checkpoint without `bounds` learned from play within ±1."""
+        sides = np.array([[-1.0], [1.0]]).repeat(self.action_dim, 1)
+        return np.array(self.bounds or sides) + self.whole * ALMOST_HALF * sides
+
+    def action(self, stored: np.ndarray) -> Any:
+        """A stored action (A,), as the environment takes it."""
+        if self.discrete:
+            return self.start + int(stored.argmax())
+        low, high = self.bounds or (-np.inf, np.inf)
+        return _fitted(stored, low, high, self.dtype).reshape(self.shape)
+
+
+def _fitted(values: np.ndarray, low: Any, high: Any, dtype: Any) -> np.ndarray:
+    """The nearest of that type within the bounds. In 64 bits, since 32 can overstep a bound."""
+    inside = np.clip(values.astype(float), low, high)
+    return np.array(inside if np.dtype(dtype).kind == "f" else inside.round(), dtype)
 
 
 def action_in(space: Any, stored: np.ndarray) -> Any:
-    """A stored action (A,), as an environment with this Box or Discrete space takes it."""
+    """The action of this Box or Discrete space that is nearest to a stored one (A,)."""
     if hasattr(space, "n"):
-        return int(space.start + stored.argmax())
-    return stored.reshape(space.shape).astype(space.dtype)
+        return int(space.start) + int(stored.argmax())
+    return _fitted(stored.reshape(space.shape), space.low, space.high, space.dtype)
 
 
 # Of a checkpoint or a store that names none.

@@ -44,6 +44,7 @@ def write_controls(
             if episodes.has(name, "actions") and recordings[name].states
         ]
         splits = {record["name"]: record["split"] for record in episodes.records}
+        extremes = []
         for name, actions in zip(names, episodes.read_many(names, "actions"), strict=True):
             rows = recordings[name].states
             assert rows
@@ -63,7 +64,11 @@ def write_controls(
             record = {"name": name, "split": splits[name]}
             seen.add(record, actions=actions, proprio=task.proprio(states))
             true.add(record, states=states, actions=actions)
-        seen.details["controls"] = task.controls.model_dump(mode="json")
+            if splits[name] == "train":
+                steps = actions.reshape(-1, width)
+                extremes += [steps.min(0), steps.max(0)]
+        played = task.controls_after(np.array(extremes)) if extremes else task.controls
+        seen.details["controls"] = played.model_dump(mode="json")
         true.details.update(seen.details)
 
 

@@ -29,16 +29,24 @@ def _finite(values: ArrayLike, count: int, what: str) -> np.ndarray:
 
 
 def _dynamics(
-    predictor: Any, space: Any, history: int | None, frameskip: int | None, proprio_dim: int
-) -> Dynamics:
+    predictor: Any, space: Any, history: int | None, frameskip: int | None, proprio_dim: int,
+    limit: float,
+) -> Dynamics:  # fmt: skip
     if isinstance(predictor, ActionModel):
+        own = predictor.config.controls
+        given = own if space is None else Controls.of(space, proprio_dim)
+        if (given.action_dim, given.discrete) != (own.action_dim, own.discrete):
+            kind = "choices" if own.discrete else "values in a box"
+            raise WorldloomError(
+                f"action_space is {space}, but this predictor's actions are {own.action_dim} {kind}"
+            )
         return predictor
     if space is None or not history or not frameskip:
         raise WorldloomError(
             "for a predictor that the plan recipe did not train, Planner needs action_space, "
             "history and frameskip"
         )
-    return OwnDynamics(predictor, history, frameskip, Controls.of(space, proprio_dim))
+    return OwnDynamics(predictor, history, frameskip, Controls.of(space, proprio_dim, limit))
 
 
 class Planner:
@@ -63,12 +71,14 @@ class Planner:
     ) -> None:
         if not callable(predictor) or not hasattr(encoder, "encode"):
             raise WorldloomError("Planner needs a predictor and then an encoder")
-        model = _dynamics(predictor, action_space, history, frameskip, proprio_dim)
-        self._controls: Controls = model.config.controls
         self._space = action_space
         defaults = read_yaml(FOLDER / f"{DEFAULTS}.yaml")["plan"]["planner"]
         options |= {"solver": solver} if isinstance(solver, str) else {}
         config = validate(PlannerConfig, overlaid(defaults, options), "plan.planner")
+        model = _dynamics(
+            predictor, action_space, history, frameskip, proprio_dim, config.cem.limit
+        )
+        self._controls: Controls = model.config.controls
         if goal_position is not None:
             goal_proprio = [*_finite(goal_position, 2, "goal_position"), 0, 0]
         if config.proprio_weight and goal_proprio is None:
@@ -127,4 +137,4 @@ class Planner:
             return np.clip(sensed[:2] + action, 0, arena).astype(np.float32)
         if self._space is not None:
             return action_in(self._space, action)
-        return int(action.argmax()) if self._controls.discrete else action
+        return self._controls.action(action)
