@@ -12,6 +12,7 @@ from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import is_own, own_model
+from worldloom.sources.actions.kinds import MOVES
 from worldloom.store.folders import staged, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
@@ -27,7 +28,7 @@ def main(arm: str, seed: str) -> None:
     robot = videos.details["robot"]
     simulated = (
         Path(param("cdlam.sources", dict).get(robot, "")) == paths.WORLD / "robot"
-        and param("cdlam.actions.kind", str) == "absolute"
+        and not {"state", *MOVES} & set(videos.details["kinds"])  # the policies give changes
         and not videos.details["delay"]
         and all(
             abs(row["fps"] / world.fps - 1) < 0.01

@@ -16,7 +16,9 @@ from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
 from worldloom.cli import app
+from worldloom.cli.generation import commanded_latents
 from worldloom.store.manifests import digest
+from worldloom.store.video_files import write_video
 
 SMALL = {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}
 SHAPE = {"size": (16, 16), "latent_dim": 3, "fps": 10}
@@ -32,17 +34,18 @@ def new_lam():
     return Lam(config).eval()
 
 
+def saved_bridge(**changes):
+    shape = {"width": 4, "context": 0, "command_dim": 2, "latent_dim": 3}
+    return SavedBridgeConfig(cycle_weight=0, read_out_weight=0, **shape | changes)
+
+
 @pytest.fixture
 def lam(tmp_path, monkeypatch):
     """With it, in the current folder: `lam`, its `bridge`, and an `acwm`."""
     monkeypatch.chdir(tmp_path)
     lam = new_lam()
     lam.save(tmp_path / "lam")
-    config = SavedBridgeConfig(
-        width=4, cycle_weight=0, read_out_weight=0, context=0, command_dim=2, latent_dim=3,
-        delay=1, lam=lam.fingerprint(),
-    )  # fmt: skip
-    bridge = Bridge(config)
+    bridge = Bridge(saved_bridge(delay=1, lam=lam.fingerprint()))
     bridge.reader[:2] = torch.eye(2)
     bridge.save(tmp_path / "bridge/model")
     acwm = Acwm(
@@ -99,16 +102,115 @@ def test_a_lerobot_set_gains_a_feature_and_keeps_the_rest(lam, tmp_path, write):
     )
 
 
-def test_an_episode_without_video_stops_the_labelling_or_is_nan(lam, tmp_path):
+def unlabelled_rows(folder):
+    rows = pd.read_parquet(f"{folder}/data/chunk-000")
+    return np.flatnonzero(np.isnan(np.stack(rows.latent_action)).any(1)).tolist()
+
+
+def test_a_table_without_video_is_nan_and_a_damaged_video_stops_the_labelling(lam, tmp_path):
     v2(tmp_path / "in")
-    (tmp_path / "in/videos/chunk-000/images.top/episode_000001.mp4").unlink()
-    with pytest.raises(worldloom.WorldloomError, match="episode 1 has 5 rows, and no usable video"):
+    video = tmp_path / "in/videos/chunk-000/images.top/episode_000001.mp4"
+    video.unlink()
+    assert "are NaN: episode_000001" in run("label", "in", "absent", "--model", "lam")
+    assert unlabelled_rows("absent") == list(EPISODES[1])
+    video.write_text("no video")
+    with pytest.raises(worldloom.WorldloomError, match=video.name):
         run("label", "in", "out", "--model", "lam")
     assert not (tmp_path / "out").exists()
     run("label", "in", "out", "--model", "lam", "--skip-bad")
-    rows = pd.read_parquet("out/data/chunk-000")
-    missing = np.isnan(np.stack(rows.latent_action)).any(1)
-    assert np.flatnonzero(missing).tolist() == list(EPISODES[1])
+    assert unlabelled_rows("out") == list(EPISODES[1])
+
+
+def test_label_reads_the_camera_that_the_lam_was_trained_on(lam, tmp_path):
+    v2(tmp_path / "in")
+
+    def latents(cameras, *words):
+        lam.config = lam.config.model_copy(update={"cameras": cameras})
+        lam.save(tmp_path / "lam")
+        (tmp_path / "z.parquet").unlink(missing_ok=True)
+        run("label", "in", "z.parquet", "--model", "lam", *words)
+        return np.stack(pd.read_parquet("z.parquet").latent_action).tolist()
+
+    top, wrist = latents(()), latents((), "--camera", "wrist")
+    assert top != wrist
+    assert latents(("images.wrist",)) == latents(("head", "observation/wrist")) == wrist
+    assert latents(("images.wrist",), "--camera", "top") == top
+    for unclear in ("side",), ("images.top", "images.wrist"):
+        with pytest.raises(worldloom.WorldloomError, match="Name the camera to label with"):
+            latents(unclear)
+
+
+def test_a_lerobot_feature_of_one_value_is_a_scalar(lam, tmp_path):
+    v2(tmp_path / "in")
+    Bridge(saved_bridge(command_dim=1)).save(tmp_path / "narrow")
+    run("label", "in", "out", "--model", "lam", "--bridge", "narrow")
+    assert pd.read_parquet("out/data/chunk-000").estimated_action.dtype == np.float32
+    info = json.loads((tmp_path / "out/meta/info.json").read_text())
+    assert info["features"]["estimated_action"]["shape"] == [1]
+
+
+def test_generate_reads_the_folders_that_label_wrote(lam, tmp_path):
+    v3(tmp_path / "set")
+    (tmp_path / "frames/a").mkdir(parents=True)
+    for t in range(9):
+        cv2.imwrite(f"frames/a/{t}.png", np.full((16, 16, 3), 20 * t, np.uint8))
+    run("label", "frames", "table", "--model", "lam", "--source-fps", 30)
+    assert pd.read_parquet("table").timestamp[3] == pytest.approx(0.1)
+    run("label", "set", "copy", "--model", "lam")
+    base = "generate", "frames/a/0.png", "out.mp4", "--model", "acwm", "--latents"
+    assert "and 3 more" in run(*base, "table")
+    for episode in "episode_000001", 1:
+        assert "and 5 more" in run(*base, "copy", "--episode", episode)
+    with pytest.raises(worldloom.WorldloomError, match="has no latent_action"):
+        run(*base, "set", "--episode", 1)
+
+
+def test_generate_replaces_no_video_but_its_own(lam, tmp_path):
+    for name in "ab":
+        numbered_video(tmp_path / f"in/{name}.mp4", 4, fps=10)
+    np.save("z.npy", np.zeros((2, 3)))
+    driving = "--model", "acwm", "--latents", "z.npy"
+    for _ in range(2):
+        run("generate", "in/a.mp4", "out.mp4", *driving)
+    before = digest(tmp_path / "in")
+    for frame, out, cause in [
+        ("in/a.mp4", "in/b.mp4", "is there already"),
+        ("out.mp4", "out.mp4", "is the input"),
+    ]:
+        with pytest.raises(worldloom.WorldloomError, match=cause):
+            run("generate", frame, out, *driving)
+    assert digest(tmp_path / "in") == before
+
+
+@pytest.mark.parametrize(
+    ("kinds", "rows", "absolute", "commands"),
+    [
+        (("relative", "state"), [[1, 1], [2, 1], [3, 1], [4, 0]], False, [[0, 1], [3, 1]]),
+        (("relative", "state"), [[1, 1], [2, 1], [4, 1], [5, 0], [9, 0]], True, [[0, 1], [3, 1]]),
+        (("degrees", "state_change"), [[358, 0], [0, 0], [2, 1], [3, 1], [4, 1]], True,
+         [[0, 0], [4, 1]]),
+        (("position", "position"), [[176, 0], [179, 0], [-178, 0], [-175, 0], [-172, 0]], True,
+         [[0, 0], [6, 0]]),
+    ],
+)  # fmt: skip
+def test_generate_joins_and_delays_each_column_by_its_kind(
+    lam, tmp_path, kinds, rows, absolute, commands
+):
+    bridge = Bridge(saved_bridge(kinds=kinds, delay=1)).requires_grad_(False)
+    bridge.save(tmp_path / "bridge/model")
+    np.save("rows.npy", rows)
+    model = worldloom.load_model("acwm").config
+    found = commanded_latents(tmp_path / "rows.npy", tmp_path / "bridge", model, absolute, 0, 2)
+    np.testing.assert_allclose(found, bridge(np.array(commands)), atol=1e-5)
+
+
+def test_a_bridge_reads_recorded_actions_and_refuses_targets_as_changes(lam, tmp_path):
+    Bridge(saved_bridge(kinds=("degrees", "position"))).save(tmp_path / "bridge/model")
+    np.save("targets.npy", targets := [[359, 50], [1, 53]])
+    assert worldloom.load_model("bridge/model").commands_from(targets).tolist() == [[2, 3]]
+    model = worldloom.load_model("acwm").config
+    with pytest.raises(worldloom.WorldloomError, match="add --absolute"):
+        commanded_latents(tmp_path / "targets.npy", tmp_path / "bridge", model, False, 0, 1)
 
 
 def test_labelling_refuses_to_overwrite_and_a_bridge_of_another_lam(lam, tmp_path):
@@ -140,7 +242,10 @@ def test_generate_drives_the_model_at_its_own_rate(lam, tmp_path, monkeypatch):
     written = []
     monkeypatch.setattr(
         "worldloom.store.video_files.write_video",
-        lambda path, video, fps: (path.touch(), written.append((video, fps))),
+        lambda path, video, fps, **rest: (
+            write_video(path, video, fps, **rest),
+            written.append((video, fps)),
+        ),
     )
     frame = np.random.default_rng(0).integers(256, size=(32, 32, 3), dtype=np.uint8)
     cv2.imwrite("frame.png", frame[..., ::-1])

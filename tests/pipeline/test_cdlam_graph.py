@@ -56,6 +56,7 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
     monkeypatch.chdir(built)
     names = run_example("cdlam.md")
     assert names["replayed"].shape == names["commanded"].shape == (23, 32, 32, 3)
+    assert names["bridge"].config.kinds == ("position",) * 3 + ("state_change",)
     stored = names["latents"][names["episode"].name]
     np.testing.assert_allclose(stored[:-1], names["lam"].encode(names["episode"].frames), atol=0.1)
     assert {video.shape for clip in names["rollouts"].values() for video in clip.values()} == {

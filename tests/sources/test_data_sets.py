@@ -10,6 +10,7 @@ from helpers import encoded_video, frame_numbers, numbered_video
 
 import worldloom
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.sources.actions.columns import ActionColumns
 from worldloom.sources.ingest import ingest
 from worldloom.sources.layouts import read_source
 from worldloom.sources.recordings import ReadOptions
@@ -94,6 +95,9 @@ def test_agibot_gives_22_values_with_sparse_commands_placed_and_a_spare_row_drop
         [0, 0, 0, 0, 0, 0, 2, 3],
         [1, 1, 0, 0, 0, 0, 0, 0],
     ]
+    names = SequenceStore(tmp_path / "out", "episodes").records[0]["action_names"]
+    kinds = ("state_change",) * 2 + ("position",) * 4 + ("relative",) * 2
+    assert ActionColumns([episode.actions], names).kinds[14:] == kinds
     assert "zeros for 2 part(s) without commands: head/position" in capsys.readouterr().out
     segments = SequenceStore(tmp_path / "out", "episodes").records[0]["segments"]
     assert [(s["start"], s["stop"]) for s in segments] == [(2, 6), (6, 12)]
@@ -160,5 +164,6 @@ def test_a_folder_of_every_kind_of_video(tmp_path):
     for stray in (".DS_Store", "._grey.mp4", "Thumbs.db"):
         (tmp_path / "in" / stray).write_bytes(b"\0\5")
     episodes = {episode.name: episode.frames for episode in ingested(tmp_path)}
-    assert [frame_numbers(frames) for frames in episodes.values()] == [list(range(6))] * len(kinds)
+    assert frame_numbers(episodes.pop("uneven")) == [0, 1, *[2] * 5, 3, *[4] * 12, 5]
+    assert [frame_numbers(frames) for frames in episodes.values()] == [list(range(6))] * 4
     assert episodes["a/b/動画"].shape == (6, 33, 47, 3)

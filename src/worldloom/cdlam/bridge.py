@@ -13,13 +13,22 @@ from worldloom.cdlam.config import BridgeConfig
 from worldloom.nn.normaliser import Normaliser
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
+from worldloom.sources.actions.columns import with_wraps
+from worldloom.sources.actions.kinds import Kind, commands_from
 from worldloom.store.checkpoints import SavedModel, load_one_of
 
 
-class SavedBridgeConfig(BridgeConfig):
+class RobotConfig(Section):
+    """The data that a bridge was fitted to. Older checkpoints have no `kinds` or `cameras`."""
+
     command_dim: PositiveInt
-    latent_dim: PositiveInt
     delay: NonNegativeInt = 0  # steps from a command to the motion that it was paired with
+    kinds: tuple[Kind, ...] = ()  # of the actions' columns
+    cameras: tuple[str, ...] = ()
+
+
+class SavedBridgeConfig(BridgeConfig, RobotConfig):
+    latent_dim: PositiveInt
     # Older checkpoints say neither.
     fps: PositiveFloat | None = None
     lam: str | None = None  # the fingerprint of the LAM whose latents it was fitted to
@@ -39,7 +48,24 @@ def _checked(values: Tensor | np.ndarray, like: Normaliser, what: str) -> Tensor
     return values
 
 
-class Bridge(SavedModel):
+class FromCommands(SavedModel):
+    """A model that reads one robot's commands."""
+
+    commands: Normaliser
+
+    def commands_from(self, actions: Tensor | np.ndarray) -> np.ndarray:
+        """The commands (T - 1, A) for actions (T, A) as they were recorded, at the model's rate."""
+        rows = _checked(actions, self.commands, "actions").cpu().numpy()
+        if rows.ndim != 2 or not len(rows):
+            raise WorldloomError(f"commands_from needs actions (T, A), not {rows.shape}")
+        if not self.config.kinds:
+            raise WorldloomError(
+                "this bridge is too old to know its actions' kinds: train it again"
+            )
+        return commands_from(rows, with_wraps(self.config.kinds, rows))
+
+
+class Bridge(FromCommands):
     model_name = "bridge"
     config_type = SavedBridgeConfig
 
@@ -55,7 +81,7 @@ class Bridge(SavedModel):
             self.reader = nn.Buffer(torch.zeros(inputs, config.command_dim))
 
     def forward(self, commands: Tensor | np.ndarray) -> Tensor:
-        """Commands (..., A), each the change from one frame to the next, to latents (..., Z)."""
+        """Commands (..., A), each for a step from one frame to the next, to latents (..., Z)."""
         commands = _checked(commands, self.commands, "commands")
         return self.latents.restore(self.to_latent(self.commands(commands)).float())
 
@@ -87,13 +113,11 @@ class Bridge(SavedModel):
         return terms["latent"] + extra, terms
 
 
-class TrueCommandsConfig(Section):
-    command_dim: PositiveInt
+class TrueCommandsConfig(RobotConfig):
     latent_dim: PositiveInt  # one more, if it ends in grasps and releases
-    delay: NonNegativeInt
 
 
-class TrueCommands(SavedModel):
+class TrueCommands(FromCommands):
     """The ceiling's bridge. It only scales the commands, so that nothing of them is lost."""
 
     model_name = "true_commands"

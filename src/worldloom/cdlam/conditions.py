@@ -20,7 +20,8 @@ class EvalConfig(Section):
 class Condition:
     """The clip's own actions times `scale`, unless they are its `donor`'s or `shuffled` in time.
 
-    The reference is the motion of the clip whose actions they are, times `scale`.
+    The reference is the motion of the clip whose actions they are, times `scale`. Only moves are
+    scaled: a gripper opens and closes as it did, and at 0 stays as it is.
     """
 
     stage: int

@@ -5,9 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.cdlam.commands import ActionsConfig, command_delay, delayed, recorded_commands
+from worldloom.cdlam.commands import ActionsConfig, column_kinds, command_delay, recorded_commands
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
+from worldloom.sources.actions.kinds import delayed, still
 from worldloom.sources.rates import rates_differ
 from worldloom.sources.video import resized
 from worldloom.store.sequences import LazySequence, SequenceStore, write_sequences
@@ -77,10 +78,15 @@ def gather(
 ) -> None:
     """Store every episode as `<source>/<name>`, with its `motion`, and the robot's `commands`.
 
-    Row t of those leads from frame t to the next, and the last row is 0.
+    Row t of those leads from frame t to the next, and the last row is still.
     """
     robot = _robot(sources, actions.source)
-    delay = command_delay(sources[robot], actions) if robot else 0
+    kinds = column_kinds(robot, sources[robot], actions) if robot else ()
+    delay = command_delay(sources[robot], actions, kinds) if robot else 0
+    cameras = {
+        source: sorted({row["camera"] for row in store.records if row.get("camera")})
+        for source, store in sources.items()
+    }
     with write_sequences(out, "episodes") as writer:
         skipped = {
             f"{s}/{name}": why
@@ -90,6 +96,7 @@ def gather(
         writer.details.update(
             size=size, fps=_frame_rate(sources), robot=robot, delay=delay, skipped=skipped
         )
+        writer.details.update(kinds=kinds, cameras=cameras)
         for source, store in sources.items():
             for row in progress(store.records, f"gathering {source}", "video"):
                 motion: list[np.ndarray] = []
@@ -100,5 +107,5 @@ def gather(
                 )
                 writer.extend_last({}, motion=np.pad(np.concatenate(motion), (0, 1)))
                 if source == robot:
-                    commands = delayed(recorded_commands(store, row["name"], actions.kind), delay)
-                    writer.extend_last({}, commands=np.pad(commands, ((0, 1), (0, 0))))
+                    commands = delayed(recorded_commands(store, row, kinds), delay, kinds)
+                    writer.extend_last({}, commands=np.r_[commands, still(commands[-1:], kinds)])

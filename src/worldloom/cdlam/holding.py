@@ -56,7 +56,8 @@ class Holding(nn.Module):
         moving, seen = torch.zeros(2, LEVELS**3)
         for block in frames:
             bins = _colour_bins(block).flatten()
-            moving += bins.bincount(self.layers.movers(block).flatten(), len(moving))
+            movers = self.layers.movers(block.to(self.moves.device)).cpu()
+            moving += bins.bincount(movers.flatten(), len(moving))
             seen += bins.bincount(minlength=len(seen))
         self.moves.copy_(moving / (seen + 1))
 

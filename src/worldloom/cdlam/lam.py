@@ -23,6 +23,7 @@ class SavedLamConfig(LamConfig):
     size: tuple[PositiveInt, PositiveInt]
     fps: PositiveFloat | None = None  # older checkpoints do not say
     planted: bool = False
+    cameras: tuple[str, ...] = ()  # those that it was trained on, where the data named them
 
 
 class Lam(SavedModel):

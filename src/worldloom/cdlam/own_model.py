@@ -8,6 +8,7 @@ from torch import Tensor
 
 from worldloom.cdlam.arms import OwnArm
 from worldloom.pipeline.plugins import OwnClass, shape_of
+from worldloom.training.hardware import no_autocast
 
 PROTOCOL = (
     "A video world model is made as Name(**options). Its rollout(frame, commands) takes a frame "
@@ -38,7 +39,7 @@ class OwnVideoModel:
     @torch.no_grad()
     def rollout(self, frame: np.ndarray, commands: np.ndarray, seed: int) -> np.ndarray:
         """Videos (B, T, H, W, 3) for frames (B, H, W, 3) and commands (B, T, A)."""
-        with torch.autocast("cpu", enabled=False), torch.autocast("cuda", enabled=False):
+        with no_autocast():
             return np.stack(
                 [self._video(*pair, seed) for pair in zip(frame, commands, strict=True)]
             )

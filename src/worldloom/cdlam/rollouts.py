@@ -1,13 +1,14 @@
 """Generating each held-out clip under every condition."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from worldloom.cdlam.conditions import with_curve
+from worldloom.cdlam.conditions import Condition, with_curve
 from worldloom.pipeline.progress import progress
+from worldloom.sources.actions.kinds import scaled, still
 from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 
 
@@ -20,6 +21,15 @@ class VideoModel(Protocol):
 Driver = tuple[VideoModel, str, Callable]
 
 
+def _under(
+    condition: Condition, actions: np.ndarray, before: np.ndarray, kinds: Sequence[str]
+) -> np.ndarray:
+    """Actions (T, A) at a condition's scale. At 0, each state stays as it was `before` them."""
+    if condition.scale == 0:
+        return still(before, kinds)[None].repeat(len(actions), 0)
+    return scaled(actions, kinds, condition.scale)
+
+
 def write_rollouts(
     drivers: Mapping[tuple[int, int | None], Driver], data: Joined, clips: SequenceStore, out: Path
 ) -> None:
@@ -29,6 +39,7 @@ def write_rollouts(
     """
     curve = [steps for _, steps in drivers if steps is not None]
     by_name = {clip["name"]: clip for clip in clips.records}
+    robot_kinds = data.stores[0].details.get("kinds")
     with write_sequences(out, "rollouts") as writer:
         writer.details["curve"] = curve
         for number, clip in enumerate(progress(clips.records, "rolling out", "clip")):
@@ -43,8 +54,12 @@ def write_rollouts(
                     data.sequence(of["episode"], sequence)[of["start"] : of["start"] + len(order)]
                     for of in (clip, by_name[donor])
                 )
+                before = data.sequence(clip["episode"], sequence)[max(clip["start"] - 1, 0)]
+                kinds = (sequence == "commands" and robot_kinds) or ["relative"]
                 actions = {
-                    name: c.scale * (lent if c.donor else own[order] if c.shuffled else own)
+                    name: _under(
+                        c, lent if c.donor else own[order] if c.shuffled else own, before, kinds
+                    )
                     for name, c in with_curve(curve).items()
                     if (c.stage, c.adapted_for) == (stage, steps)
                     and not (c.donor and donor == clip["episode"])

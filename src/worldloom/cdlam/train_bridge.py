@@ -1,6 +1,7 @@
 """Fitting the bridge, and measuring its fit on test videos."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 import torch
@@ -41,6 +42,16 @@ def _each(data: Joined, split: str, key: str) -> Iterator[np.ndarray]:
     return (rows[:-1] for rows in data.read_many(data.having("commands", split), key))
 
 
+def _robot(data: Joined) -> dict[str, Any]:
+    """What a bridge keeps of the gathered videos."""
+    details = data.stores[0].details
+    return {
+        "delay": details.get("delay", 0),
+        "kinds": details.get("kinds", ()),
+        "cameras": details.get("cameras", {}).get(details.get("robot"), ()),
+    }
+
+
 def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
     """Fit to the `commands` and `latents` of the training videos that have both."""
     training, validation = (_pairs(data, split, config) for split in ("train", "validation"))
@@ -51,8 +62,8 @@ def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
             command_dim=training[0].shape[1],
             latent_dim=training[1].shape[1],
             fps=data.stores[0].details.get("fps"),
-            delay=data.stores[0].details.get("delay", 0),
             lam=data.stores[-1].details.get("lam"),
+            **_robot(data),
         )
     )
     bridge.commands.fit(training[:1])
@@ -71,9 +82,8 @@ def fit_true_commands(data: Joined, config: BridgeTraining) -> TrueCommands:
     commands, latents = _pairs(data, "train", config)
     holding = data.stores[-1].details["holding"]
     width = commands.shape[1]
-    delay = data.stores[0].details["delay"]
     bridge = TrueCommands(
-        TrueCommandsConfig(command_dim=width, latent_dim=width + holding, delay=delay)
+        TrueCommandsConfig(command_dim=width, latent_dim=width + holding, **_robot(data))
     )
     bridge.commands.fit([commands])
     if holding:

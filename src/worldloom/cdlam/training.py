@@ -43,15 +43,17 @@ def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam
     """Reconstruction alone, on every training video."""
     torch.manual_seed(run.seed)
     shape = {key: videos.details[key] for key in ("size", "fps")}
-    lam = Lam(SavedLamConfig(**config.model.model_dump(), **shape))
+    cameras = {name for own in videos.details.get("cameras", {}).values() for name in own}
+    lam = Lam(SavedLamConfig(**config.model.model_dump(), **shape, cameras=tuple(sorted(cameras))))
     plain = ObjectiveConfig(kl_weight=config.kl_weight)
     objective = LamObjective(lam, plain, config.train.steps, config.motion_prior)
     data = Joined(videos)
     pairs = moving_windows(data, ["frames"], 2, config.train.by_motion, run.hardware.cache_mb)
     run.train(objective, pairs, config.train)
     if lam.holding and lam.decoder.layers:
+        lam.to(run.hardware.torch_device())
         lam.holding.fit(lam.decoder.layers, (first for first, _ in spread_pairs(data)))
-    return lam
+    return lam.cpu()
 
 
 def acwm_config(config: AcwmConfig, lam: SavedLamConfig) -> SavedAcwmConfig:

@@ -19,7 +19,7 @@ def generate(
     model: Annotated[Path, typer.Option(metavar="ACWM", help="A world model's checkpoint.")],
     latents: Annotated[
         Path | None,
-        typer.Option(metavar="FILE", help="(T, Z) as .npy, or `worldloom label`'s table."),
+        typer.Option(metavar="FILE", help="(T, Z) as .npy, or what `worldloom label` wrote."),
     ] = None,
     commands: Annotated[
         Path | None, typer.Option(metavar="FILE", help="(T, A) as .npy: each a change.")
@@ -28,7 +28,7 @@ def generate(
         Path | None, typer.Option(metavar="DIR", help="The bridge that reads the commands.")
     ] = None,
     absolute: Annotated[
-        bool, typer.Option("--absolute", help="The commands are targets: take their differences.")
+        bool, typer.Option("--absolute", help="The rows are targets: take their changes.")
     ] = False,
     episode: Annotated[
         str | None, typer.Option(metavar="NAME", help="Which of a table's episodes.")
@@ -51,21 +51,21 @@ def generate(
 
     from worldloom.cdlam.acwm import Acwm
     from worldloom.cli import generation
-    from worldloom.sources.arrays import read_npy
     from worldloom.sources.video import resized
-    from worldloom.store.folders import staged_file
+    from worldloom.store.folders import require_apart, staged_file
     from worldloom.store.video_files import write_video
     from worldloom.training.hardware import device_named
 
     frame = frame.expanduser()
     out = out.expanduser()
-    if out.suffix.lower() != ".mp4" or out.resolve() == frame.resolve():
-        raise WorldloomError(f"{out}: name an .mp4 file, other than FRAME")
+    if out.suffix.lower() != ".mp4":
+        raise WorldloomError(f"{out}: name an .mp4 file")
+    require_apart(out, frame, *(path and path.expanduser() for path in (model, bridge, commands)))
+    generation.require_replaceable(out)
     acwm = Acwm.load(model.expanduser()).to(device_named(device))
     if latents and not (commands or bridge or absolute):
         path = latents.expanduser()
-        is_table = path.suffix.lower() == ".parquet"
-        rows, rate = generation.read_labels(path, episode) if is_table else (read_npy(path), fps)
+        rows, rate = generation.read_latents(path, episode, fps)
         stride = generation.row_stride(rate, frame, acwm.config)
         driving = generation.rows_from(path, rows, acwm.config.latent_dim, start)[::stride]
     elif commands and bridge and not (latents or episode):
@@ -78,5 +78,5 @@ def generate(
     first = resized(generation.read_frame(frame, start), acwm.config.size)
     video = np.concatenate([first[None], acwm.rollout(first, driving[:steps], seed)])
     with staged_file(out) as path:
-        write_video(path, video, acwm.config.fps or USUAL_FPS)
+        write_video(path, video, acwm.config.fps or USUAL_FPS, comment=generation.MARK)
     print(f"Wrote the first frame and {len(video) - 1} more to {out}.")

@@ -1,11 +1,17 @@
 """`worldloom inspect`."""
 
+from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from worldloom.cli.arguments import ActionKey, Camera, CaptionKey, Source, SourceFps
+
+
+class ActionKind(StrEnum):
+    absolute = "absolute"
+    relative = "relative"
 
 
 def inspect(
@@ -15,6 +21,9 @@ def inspect(
     ] = None,
     camera: Camera = None,
     action_key: ActionKey = None,
+    action_kind: Annotated[
+        ActionKind | None, typer.Option(help="As cdlam.actions.kind. Default: the one that fits.")
+    ] = None,
     caption_key: CaptionKey = None,
     source_fps: SourceFps = None,
     quick: Annotated[
@@ -29,6 +38,6 @@ def inspect(
     options = ReadOptions(
         camera=camera, action_key=action_key, caption_key=caption_key, source_fps=source_fps
     )
-    print(
-        "\n".join(inspection.inspect(source, options, inspection.sheet_path(source, sheet), quick))
-    )
+    sheet = inspection.sheet_path(source, sheet)
+    base = action_kind.value if action_kind else None
+    print("\n".join(inspection.inspect(source, options, sheet, quick, base)))

@@ -2,26 +2,31 @@
 
 import tempfile
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
 import cv2
 import numpy as np
 
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.pipeline.progress import progress
+from worldloom.sources.actions.columns import ActionColumns, Base
 from worldloom.sources.alignment import checked_against_frames
 from worldloom.sources.frames import FrameReader, frame_count, frame_rate
 from worldloom.sources.layouts import read_source
-from worldloom.sources.notes import collected_notes
+from worldloom.sources.notes import collected_notes, note
 from worldloom.sources.recordings import ReadOptions, Recording
 from worldloom.sources.video import resized
+from worldloom.store.folders import require_apart
 from worldloom.verbs.labelling import VerbConfig, label_captions
 
 ROWS = 8
 COLUMNS = 6
 TILE = (120, 160)
+STRIP = TILE[0] + 18  # pixels high, with an episode's name
+SHEET_BYTES = 8 << 20  # more than any sheet takes
+BLACK, NOISE = 20, 12  # grey levels: the most in a black video, and that compression adds
 SHEET_FRAMES = 1800  # of a long video, the sheet covers only these first ones
 LISTED = 30
 FIRST_ONLY = 1 << 30  # a stride at which frames are decoded and counted, and not converted
@@ -33,20 +38,37 @@ def _commonest(values: Iterable[object]) -> str:
     return listed + (f" and {len(counts) - 12} more" if len(counts) > 12 else "")
 
 
-def _action_lines(ranges: list[np.ndarray]) -> Iterator[str]:
-    if not ranges:
+def _column_lines(
+    episodes: list[np.ndarray], names: Sequence[str], wanted: Base | None
+) -> Iterator[str]:
+    """Each column's range and kind, as the `cdlam` recipe would read them."""
+    bases: tuple[Base, ...] = (wanted,) if wanted else ("absolute", "relative")
+    readings = {base: ActionColumns(episodes, names, base) for base in bases}
+    base = next((base for base, found in readings.items() if not found.doubts), bases[0])
+    found = readings[base]
+    yield (
+        f"actions: {len(found.kinds)} values, in {len(episodes)} episode(s), with the kinds that "
+        f"`cdlam.actions.kind: {base}` gives them"
+    )
+    lows = np.min([rows.min(0) for rows in episodes], 0)
+    highs = np.max([rows.max(0) for rows in episodes], 0)
+    for index, (low, high, kind) in enumerate(zip(lows, highs, found.kinds, strict=True)):
+        values = f"{low:.4g} to {high:.4g}" if low < high else f"always {low:.4g}"
+        name = names[index] if len(names) == len(lows) else ""
+        yield f"  {index:>3}: {values:<24}{kind:<20}{printable(name)}".rstrip()
+    if (first := readings[bases[0]]).doubts:
+        note(f"With `kind: {bases[0]}`, `cdlam` would refuse the actions: {first.advice()}")
+
+
+def _action_lines(
+    actions: list[tuple[np.ndarray, tuple[str, ...]]], base: Base | None
+) -> Iterator[str]:
+    """`actions` has each episode's rows, and the names of their columns."""
+    if not actions:
         yield "actions: none"
-    for width in sorted({found.shape[1] for found in ranges}):
-        alike = np.stack([found for found in ranges if found.shape[1] == width])
-        yield f"actions: {width} values, in {len(alike)} episode(s)"
-        for index, (low, high) in enumerate(
-            zip(alike[:, 0].min(0), alike[:, 1].max(0), strict=True)
-        ):
-            yield (
-                f"  {index:>3}: {low:.4g} to {high:.4g}"
-                if low < high
-                else f"  {index:>3}: always {low:.4g}"
-            )
+    for width in sorted({rows.shape[1] for rows, _ in actions}):
+        episodes, names = zip(*(own for own in actions if own[0].shape[1] == width), strict=True)
+        yield from _column_lines(list(episodes), names[0] if len(set(names)) == 1 else (), base)
 
 
 def _verb_lines(recordings: Mapping[str, Recording]) -> Iterator[str]:
@@ -71,7 +93,7 @@ def _verb_lines(recordings: Mapping[str, Recording]) -> Iterator[str]:
 def _strip(recording: Recording, name: str, frames: int) -> tuple[tuple[int, int], np.ndarray]:
     found = FrameReader(recording, max(1, min(frames, SHEET_FRAMES) // COLUMNS))
     size = found.size
-    strip = np.zeros((TILE[0] + 18, COLUMNS * TILE[1], 3), np.uint8)
+    strip = np.zeros((STRIP, COLUMNS * TILE[1], 3), np.uint8)
     scale = min(np.divide(TILE, size))
     height, width = (max(1, int(side * scale)) for side in size)
     for column, frame in enumerate(islice(found, COLUMNS)):
@@ -82,14 +104,44 @@ def _strip(recording: Recording, name: str, frames: int) -> tuple[tuple[int, int
     return size, strip
 
 
+def _is_sheet(path: Path) -> bool:
+    image = cv2.imdecode(np.fromfile(path, np.uint8, SHEET_BYTES), cv2.IMREAD_COLOR)
+    return image is not None and image.shape[1] == COLUMNS * TILE[1] and not len(image) % STRIP
+
+
 def sheet_path(source: Path, wanted: Path | None) -> Path:
-    """Sources are never written to, so from inside one the default is a temporary folder."""
+    """Sources are never written to, so from inside one the default is a temporary folder.
+
+    No file but an earlier contact sheet is replaced.
+    """
     path = wanted.expanduser() if wanted else Path("contact-sheet.png")
-    if not path.resolve().is_relative_to(source.resolve()):
-        return path
-    if wanted:
-        raise WorldloomError(f"{wanted}: is inside the source {source}, which is never written to")
-    return Path(tempfile.mkdtemp(prefix="worldloom-"), path)
+    try:
+        require_apart(path, source)
+        if path.is_file() and path.stat().st_size and not _is_sheet(path):
+            raise WorldloomError(
+                f"{path}: is there already, and is no contact sheet. Name another."
+            )
+    except WorldloomError:
+        if wanted:
+            raise
+        return Path(tempfile.mkdtemp(prefix="worldloom-"), path)
+    return path
+
+
+def _why_blank(recording: Recording) -> str | None:
+    """Whether a video shows nothing. An ordinary one is read only until it first changes."""
+    frames = (cv2.blur(np.ascontiguousarray(frame), (3, 3)) for frame in FrameReader(recording))
+    first = next(frames)
+    brightest = first.max()
+    is_frozen = None  # unknown, for a single frame
+    for frame in frames:
+        brightest = max(brightest, frame.max())
+        is_frozen = is_frozen is not False and cv2.norm(first, frame, cv2.NORM_INF) <= NOISE
+        if brightest > BLACK and not is_frozen:
+            return None
+    if brightest <= BLACK:
+        return "is all black"
+    return "is frozen: every frame is like its first" if is_frozen else None
 
 
 def _decoded_count(recording: Recording) -> int:
@@ -105,11 +157,13 @@ def _listed(title: str, lines: list[str]) -> Iterator[str]:
         yield f"  and {len(lines) - LISTED} more"
 
 
-def inspect(source: Path, options: ReadOptions, sheet: Path, quick: bool = False) -> list[str]:
+def inspect(
+    source: Path, options: ReadOptions, sheet: Path, quick: bool = False, base: Base | None = None
+) -> list[str]:
     """The summary's lines. Episodes are read as `ingest` reads them, unless it is to be `quick`."""
     with collected_notes() as notes:
-        lines, problems = _summary(read_source(source, options), sheet, quick)
-    unchecked = ["Frames were not decoded, so damage inside a video is not found."] * quick
+        lines, problems = _summary(read_source(source, options), sheet, quick, base)
+    unchecked = ["Frames were not decoded, so no damaged, black or frozen video is found."] * quick
     return [
         *lines,
         *_listed("notes", notes + unchecked),
@@ -119,20 +173,23 @@ def inspect(source: Path, options: ReadOptions, sheet: Path, quick: bool = False
 
 
 def _summary(
-    recordings: Mapping[str, Recording], sheet: Path, quick: bool
+    recordings: Mapping[str, Recording], sheet: Path, quick: bool, base: Base | None
 ) -> tuple[list[str], list[str]]:
     """The lines that describe the episodes, and their problems."""
     lengths = {}
     rates = {}
-    ranges = []
+    actions = []
     problems = []
     for name, recording in progress(recordings.items(), "reading", "episode"):
         try:
             rates[name] = frame_rate(recording)
             frames = frame_count(recording) if quick else _decoded_count(recording)
-            if (actions := checked_against_frames(recording, frames, rates[name])) is not None:
-                ranges.append(np.stack([actions.min(0), actions.max(0)]))
+            rows = checked_against_frames(recording, frames, rates[name])
+            if recording.actions and rows is not None:
+                actions.append((rows, tuple(recording.actions.names())))
             lengths[name] = frames
+            if not quick and (cause := _why_blank(recording)):
+                problems.append(f"{recording.path}: episode {name} {cause}. A run would take it.")
         except WorldloomError as error:
             problems.append(str(error))
     strips = []
@@ -157,6 +214,6 @@ def _summary(
         f"height x width, on the sheet: {_commonest('{}x{}'.format(*size) for size, _ in strips)}",
         "cameras: "
         f"{', '.join([f'{cameras[0]} (read)', *cameras[1:]]) if cameras else 'one, unnamed'}",
-        *_action_lines(ranges),
+        *_action_lines(actions, base),
         *_verb_lines(recordings),
     ], problems

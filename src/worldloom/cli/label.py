@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from worldloom.cli.arguments import Camera, Device, SkipBad, Source
+from worldloom.cli.arguments import Device, SkipBad, Source, SourceFps
 
 
 def label(
@@ -20,13 +20,18 @@ def label(
     bridge: Annotated[
         Path | None, typer.Option(metavar="DIR", help="That LAM's bridge, to estimate actions too.")
     ] = None,
-    camera: Camera = None,
+    camera: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the one that the LAM trained on.")
+    ] = None,
+    source_fps: SourceFps = None,
     skip_bad: SkipBad = False,
     device: Device = "auto",
 ) -> None:
     """Write each frame's latent action, at the rate and size that the model was trained on."""
     from worldloom.cli.labelling.episodes import Labeller
     from worldloom.cli.labelling.output import write_labels
+    from worldloom.sources.recordings import ReadOptions
 
     labeller = Labeller(model.expanduser(), bridge and bridge.expanduser(), device)
-    write_labels(source.expanduser(), out.expanduser(), labeller, camera, skip_bad)
+    options = ReadOptions(camera=camera, source_fps=source_fps)
+    write_labels(source.expanduser(), out.expanduser(), labeller, options, skip_bad)

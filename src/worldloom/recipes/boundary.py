@@ -150,7 +150,11 @@ def _checks(model: nn.Module) -> Mapping[str, Mapping[str, Check]]:
             return {"rollout": {"frame": _Frames(("...",)), "latents": floats("...", "T", "Z")}}
         case Bridge() | TrueCommands():
             commands = differentiable("...", "A")
-            return {"forward": {"commands": commands}, "estimate": {"latents": floats("...", "Z")}}
+            return {
+                "forward": {"commands": commands},
+                "estimate": {"latents": floats("...", "Z")},
+                "commands_from": {"actions": floats("T", "A")},
+            }
         case Prm():
             frames = _Frames(("...",))
             return {"encode": {"frames": frames}, "rollout": {"frame": frames, "actions": _copied}}

@@ -72,6 +72,18 @@ def _actions(path: Path, state_stands_in: bool) -> np.ndarray:
         return np.concatenate([_part(file, field, frames, state_stands_in) for field in PARTS], 1)
 
 
+def _names(path: Path) -> list[str]:
+    """A hand has more values than a gripper's two."""
+    with open_hdf5(path) as file:
+        frames = len(file["timestamp"])
+        widths = {field: _part(file, field, frames, False).shape[1] for field in PARTS}
+    return [
+        "gripper" if (field, width) == ("effector/position", 2) else field
+        for field, width in widths.items()
+        for _ in range(width)
+    ]
+
+
 def _captions(root: Path) -> dict[str, tuple[Segment, ...]]:
     """By `<task>/<episode>`. Rows may lack the task's id, so it comes from the file's name."""
     captions = {}
@@ -112,7 +124,7 @@ def read_agibot(root: Path, options: ReadOptions) -> dict[str, Recording]:
         stats = root / "proprio_stats" / name / "proprio_stats.h5"
         # A download without any proprio_stats is video alone.
         actions = (
-            Rows(stats, partial(_actions, stats, state_stands_in), spare=1)
+            Rows(stats, partial(_actions, stats, state_stands_in), 1, partial(_names, stats))
             if (root / "proprio_stats").is_dir()
             else None
         )

@@ -7,39 +7,21 @@ from typing import Any
 import numpy as np
 
 from worldloom.pipeline.errors import WorldloomError, printable
-from worldloom.pipeline.progress import Bar
-from worldloom.sources.alignment import checked_against_frames
+from worldloom.pipeline.progress import Bar, progress
+from worldloom.sources.alignment import checked_against_frames, moves_between_frames
 from worldloom.sources.frames import FrameReader, frame_rate
 from worldloom.sources.rates import stride_for
 from worldloom.sources.recordings import Recording, Segment
 from worldloom.sources.video import Decoder, in_blocks
-from worldloom.store.folders import MANIFEST, read_json, staged
+from worldloom.store.folders import staged
 from worldloom.store.manifests import read_manifest
 from worldloom.store.parts import write_in_parts
 from worldloom.store.sequences import SequenceWriter
 
 
-def check_target(source: Path, out: Path, kinds: Sequence[str] = ("episodes", "slots")) -> None:
-    """Refuse an output folder where writing would change the source, or lose the user's files."""
-    if out.resolve().is_relative_to(source.resolve()):
-        raise WorldloomError(f"{out}: is inside the source {source}, which is never written to")
-    if not out.exists() or (out.is_dir() and not any(out.iterdir())):
-        return
-    manifest = read_json(out / MANIFEST) if (out / MANIFEST).is_file() else {}
-    own = {MANIFEST, *manifest.get("files", ())}
-    present = {path.relative_to(out).as_posix() for path in out.rglob("*") if path.is_file()}
-    if manifest.get("kind") not in ("episodes", "slots") or present - own - {".DS_Store"}:
-        raise WorldloomError(
-            f"{out}: holds files that are not a worldloom store's, so it will not be replaced"
-        )
-    if manifest["kind"] not in kinds:
-        raise WorldloomError(f"{out}: is a store of {manifest['kind']}, so it will not be replaced")
-
-
 def _kept_actions(rows: np.ndarray, stride: int) -> dict[str, np.ndarray]:
-    """The command at each kept frame and, at a stride, the sum of those until the next."""
-    sums = {"action_sums": np.add.reduceat(rows, np.arange(0, len(rows), stride))}
-    return {"actions": rows[::stride]} | (sums if stride > 1 else {})
+    """The action at each kept frame and, at a stride, also those between, which commands need."""
+    return {"actions": rows[::stride]} | ({"all_actions": rows} if stride > 1 else {})
 
 
 def _captions(segments: Sequence[Segment], frames: int, fps: float) -> dict[str, Any]:
@@ -75,7 +57,14 @@ def _add(
         writer.drop_last()
         raise
     kept = {} if actions is None else _kept_actions(actions, record["stride"])
-    writer.extend_last(_captions(recording.segments, length, record["fps"]), **kept)
+    if (moves := moves_between_frames(recording)) is not None:
+        kept["all_moves"] = moves
+    about = _captions(recording.segments, length, record["fps"])
+    if recording.cameras:
+        about["camera"] = recording.cameras[0]
+    if recording.actions and (names := recording.actions.names()):
+        about["action_names"] = list(names)
+    writer.extend_last(about, **kept)
 
 
 def ingest(
@@ -102,7 +91,7 @@ def ingest(
 
     # Headers first: most bad files show here, before the long work.
     rates = {}
-    for name, recording in videos.items():
+    for name, recording in progress(videos.items(), "reading timestamps", "video", delay=2):
         try:
             rates[name] = frame_rate(recording)
         except WorldloomError as error:

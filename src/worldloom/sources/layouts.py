@@ -10,7 +10,7 @@ from worldloom.sources.agibot import read_agibot
 from worldloom.sources.arrays import open_hdf5
 from worldloom.sources.egodex import annotation_of, read_egodex
 from worldloom.sources.epic import is_clip_table, read_epic
-from worldloom.sources.folders import VIDEO_SUFFIXES, find_files
+from worldloom.sources.folders import VIDEO_SUFFIXES, find_files, video_files
 from worldloom.sources.lerobot.reader import read_lerobot
 from worldloom.sources.notes import some_of
 from worldloom.sources.recordings import ReadOptions, Recording
@@ -122,7 +122,7 @@ def _layouts(source: Path) -> Mapping[Path, Reader]:
             source, [path for path in files if found.keys().isdisjoint((path, *path.parents))]
         )
         return found
-    if any(path.suffix.lower() in VIDEO_SUFFIXES for path in files):
+    if video_files(source):
         return {source: _read_videos}
     if frame_folders(source):
         return {source: read_frame_folders}

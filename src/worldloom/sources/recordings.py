@@ -29,12 +29,14 @@ class Segment:
 class Rows:
     """`read` gives (frames, width), with row t for frame t. They come from `path`.
 
-    The format allows it `spare` rows past the last frame.
+    The format allows it `spare` rows past the last frame. `names` gives a name for each column,
+    where the data set has any.
     """
 
     path: Path
     read: Callable[[], np.ndarray]
     spare: int = 0
+    names: Callable[[], Sequence[str]] = tuple
 
 
 @dataclass(frozen=True)

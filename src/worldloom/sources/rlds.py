@@ -35,6 +35,8 @@ from worldloom.store.folders import read_json
 
 SHARD = re.compile(r"(.*)-([^-]+)\.tfrecord(?:-(\d+)(?:-of-(\d+))?)?")
 HELD_OUT = ("val", "validation", "test")
+# Sets whose one key `action` is a hand's move and a gripper. Their descriptions of it are wrong.
+MOVES_AND_GRIPPER = re.compile(r"(bridge|libero)[\w-]*\.tfrecord.*")
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,11 @@ class _Reader:
         parts = {key: _steps(example, key, self.steps[key], path) for key in self.action_keys}
         return side_by_side(path, parts)
 
+    def _names(self, path: Path) -> list[str]:
+        names = [key for key in self.action_keys for _ in range(math.prod(self.steps[key].shape))]
+        is_known = names == ["action"] * 7 and MOVES_AND_GRIPPER.fullmatch(path.name)
+        return ["delta"] * 6 + ["gripper"] if is_known else names
+
     def recording(self, path: Path, span: tuple[int, int], split: str) -> Recording:
         example = Example(path, read_record(path, *span))
         camera = self.cameras[0]
@@ -119,10 +126,11 @@ class _Reader:
         texts = []
         if key := self.caption_key:
             texts = [*example[f"steps/{key}"]] if key in self.steps else [[*example[key]]] * length
+        actions = Rows(path, partial(self._actions, path, span), names=partial(self._names, path))
         return Recording(
             StoredFrames(path, self.fps, length, partial(self._frames, path, span)),
             runs_of(map(as_caption, texts), self.fps),
-            Rows(path, partial(self._actions, path, span)) if self.action_keys else None,
+            actions if self.action_keys else None,
             split="test" if split in HELD_OUT else None,
             group=hashlib.sha256(content).hexdigest()[:16],  # copies stay in one split
             cameras=self.cameras,
@@ -132,7 +140,7 @@ class _Reader:
 def _reader(root: Path, options: ReadOptions) -> _Reader:
     try:
         features = dict(_features(read_json(root / "features.json")))
-    except (KeyError, TypeError, ValueError, AttributeError) as error:
+    except (KeyError, TypeError, ValueError, AttributeError, RecursionError) as error:
         raise WorldloomError(f"{root / 'features.json'}: not RLDS's features: {error!r}") from None
     steps = {
         key.removeprefix("steps/"): f for key, f in features.items() if key.startswith("steps/")

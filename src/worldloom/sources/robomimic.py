@@ -1,6 +1,7 @@
 """robomimic's HDF5, which LIBERO, MimicGen and RoboCasa also use: `data/demo_<n>/{obs,actions}`."""
 
 import json
+import math
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -37,7 +38,7 @@ def is_robomimic(file: Any) -> bool:
 def _json_attribute(group: Any, name: str) -> dict[str, Any]:
     try:
         return dict(json.loads(group.attrs.get(name, "{}")))
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, RecursionError):
         raise WorldloomError(f"{group.file.filename}: {name} of {group.name} is not JSON") from None
 
 
@@ -68,6 +69,19 @@ def _actions(path: Path, demo: str, keys: list[str]) -> np.ndarray:
         return side_by_side(path, {k: _read(path, file, f"{demo}/{k}", slice(None)) for k in keys})
 
 
+def _names(key: str, width: int, settings: dict[str, Any]) -> list[str]:
+    """A key's columns. `actions` go to robosuite's controller, which takes moves unless told."""
+    controller = json.dumps(settings.get("controller_configs"))
+    if key not in ("actions", "actions_abs") or controller == "null":
+        return [key] * width
+    says_absolute = '"control_delta": false' in controller or '"absolute"' in controller
+    is_absolute = key == "actions_abs" or says_absolute
+    if "OSC_POSE" not in controller or width % 7:
+        return [key if is_absolute else f"{key} delta"] * width
+    arm = ["position"] * 3 + ["axis angle"] * 3 if is_absolute else ["delta"] * 6
+    return [*arm, "gripper"] * (width // 7)
+
+
 def _cameras(path: Path, datasets: dict[str, Any], wanted: str | None) -> tuple[str, ...]:
     streams = {k[4:]: d for k, d in datasets.items() if k.startswith("obs/") and d.ndim == 4}
     colour = [k for k, found in streams.items() if found.shape[3] == 3 and found.dtype == np.uint8]
@@ -91,6 +105,7 @@ def read_robomimic(path: Path, options: ReadOptions) -> dict[str, Recording]:
         keys = choose_actions(path, options.action_key, [k for k in datasets if "obs/" not in k])
         settings = _json_attribute(data, "env_args").get("env_kwargs") or {}
         fps = settings.get("control_freq") or assumed_fps(path, options)
+        names = [n for k in keys for n in _names(k, math.prod(datasets[k].shape[1:]), settings)]
         task = _json_attribute(data, "problem_info").get("language_instruction")
         # LIBERO keeps the renderer's rows, which run from the bottom up.
         is_flipped = as_caption(data.attrs.get("macros_image_convention")) == "opengl"
@@ -107,10 +122,11 @@ def read_robomimic(path: Path, options: ReadOptions) -> dict[str, Recording]:
             caption = as_caption(_json_attribute(data[demo], "ep_meta").get("lang") or task).strip(
                 '"'
             )
+            actions = Rows(path, partial(_actions, path, f"data/{demo}", keys), names=names.copy)
             recordings[demo] = Recording(
                 StoredFrames(path, fps, length, partial(_frames, path, frames, length, is_flipped)),
                 (Segment(caption),) if caption else (),
-                Rows(path, partial(_actions, path, f"data/{demo}", keys)) if keys else None,
+                actions if keys else None,
                 split="test" if demo in held_out else None,
                 cameras=cameras,
             )

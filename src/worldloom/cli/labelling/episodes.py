@@ -7,9 +7,9 @@ from pathlib import Path
 import numpy as np
 
 from worldloom.cdlam.bridge import Bridge, bridge_folder
-from worldloom.cdlam.commands import delayed
 from worldloom.cdlam.lam import Lam
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.sources.actions.kinds import delayed
 from worldloom.sources.frames import FrameReader, frame_rate
 from worldloom.sources.rates import rates_differ, stride_for
 from worldloom.sources.recordings import Recording
@@ -33,6 +33,8 @@ class Labeller:
             ):
                 raise WorldloomError(f"{bridge}: was fitted to another LAM than {model}")
             self.widths[ESTIMATE] = config.command_dim
+        # A bridge knows the robot's camera, and a LAM those of all its sources.
+        self.cameras = (self.bridge and self.bridge.config.cameras) or self.lam.config.cameras
         self.lam.to(device_named(device))
         self._told: set[str] = set()
 
@@ -75,7 +77,8 @@ class Labeller:
         if not self.bridge:
             return {LATENT: latents}
         commands = np.empty((len(latents), self.widths[ESTIMATE]), np.float32)
+        config = self.bridge.config
         for phase in range(stride):
             shown = self.bridge.estimate(latents[phase::stride]).numpy()
-            commands[phase::stride] = delayed(shown, -self.bridge.config.delay)
+            commands[phase::stride] = delayed(shown, -config.delay, config.kinds or ["relative"])
         return {LATENT: latents, ESTIMATE: commands}

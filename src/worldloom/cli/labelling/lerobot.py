@@ -18,8 +18,8 @@ from worldloom.sources.folders import find_files
 from worldloom.sources.lerobot.files import episode_name
 from worldloom.sources.lerobot.places import find_episodes
 from worldloom.sources.lerobot.reader import read_info
-from worldloom.sources.notes import collected_notes
-from worldloom.store.folders import read_json
+from worldloom.sources.notes import collected_notes, note_each
+from worldloom.store.folders import parse_json, read_json
 
 QUANTILES = {"q01": 0.01, "q10": 0.1, "q50": 0.5, "q90": 0.9, "q99": 0.99}
 Stats = dict[str, dict[str, list[Any]]]  # by feature, then by statistic
@@ -28,6 +28,11 @@ Stats = dict[str, dict[str, list[Any]]]  # by feature, then by statistic
 def vectors(rows: np.ndarray) -> pa.Array:
     """Rows (T, width) as a column."""
     return pa.FixedSizeListArray.from_arrays(rows.ravel(), rows.shape[1])
+
+
+def _feature(rows: np.ndarray) -> pa.Array:
+    """LeRobot stores a feature of shape (1,) as a scalar, and cannot load a list of one."""
+    return pa.array(rows[:, 0]) if rows.shape[1] == 1 else vectors(rows)
 
 
 def _stats(labels: Labels) -> Stats:
@@ -52,7 +57,7 @@ def _write_rows(path: Path, labels: Labels) -> None:
     """Row group by row group: LeRobot reads an episode as one, and images may fill a file."""
     original = path.rename(path.with_name(f"{path.name}.original"))
     with pq.ParquetFile(original) as file:
-        columns = {name: vectors(rows) for name, rows in labels.items()}
+        columns = {name: _feature(rows) for name, rows in labels.items()}
         empty = {name: column[:0] for name, column in columns.items()}
         schema = _with_columns(file.schema_arrow.empty_table(), empty).schema
         start = 0
@@ -72,7 +77,8 @@ def _write_json(path: Path, value: Any) -> None:
 def _write_episode_stats(meta: Path, by_episode: Mapping[int, Stats], whole: Stats) -> None:
     """Each version has these in another place. An unlabelled episode gets those of the whole."""
     if (lines := meta / "episodes_stats.jsonl").is_file():
-        rows = [json.loads(line) for line in lines.read_bytes().splitlines() if line.strip()]
+        texts = filter(bytes.strip, lines.read_bytes().splitlines())
+        rows = [parse_json(text, f"meta/{lines.name}") for text in texts]
         for row in rows:
             row["stats"] |= by_episode.get(row["episode_index"], whole)
         lines.write_text("".join(json.dumps(row) + "\n" for row in rows), encoding="utf-8")
@@ -115,31 +121,34 @@ def write_lerobot(
     widths: Mapping[str, int],
     skip_bad: bool,
 ) -> None:
-    """With `skip_bad`, the rows of an episode that has no labels get NaN."""
+    """Rows without labels get NaN: those that training leaves out too, and those skipped."""
     with collected_notes():  # reading the videos has shown them
-        places = find_episodes(source, read_info(source)).places
-    found = dict(labelled)
+        found = find_episodes(source, read_info(source))
+    numbers = {episode_name(number): number for number in found.places}
     episodes = {}
-    files = defaultdict(list)
-    for number, (path, rows) in places.items():
-        files[path].append(number)
-        labels = found.get(episode_name(number))
-        if labels and len(labels[LATENT]) == len(rows):
-            episodes[number] = labels
+    for name, labels in labelled:
+        path, rows = found.places[numbers[name]]
+        if len(labels[LATENT]) == len(rows):
+            episodes[numbers[name]] = labels
             continue
-        video = f"{len(labels[LATENT])} frames of" if labels else "no usable"
-        problem = f"{path}: episode {number} has {len(rows)} rows, and {video} video"
+        problem = f"{path}: {name} has {len(rows)} rows, and {len(labels[LATENT])} frames of video"
         if not skip_bad:
             raise WorldloomError(f"{problem}. With --skip-bad its labels are NaN.")
-        print(f"{problem}: its labels are NaN")
+        print(f"skipped {problem}")
     if not episodes:
         raise WorldloomError(f"{source}: no episode could be labelled")
+    unlabelled = [name for name, number in numbers.items() if number not in episodes]
+    note_each(source, "the labels of {} episode(s) without usable video are NaN", unlabelled)
     _copy(source, out)
-    for path, numbers in files.items():
+    files = defaultdict(list)
+    for number in episodes:
+        files[found.places[number].path].append(number)
+    # LeRobot loads every table, so even one that no episode uses needs the new columns.
+    for path in set(find_files(source / "data", (".parquet",))) - found.broken.keys():
         length = pq.read_metadata(path).num_rows
         columns = {name: np.full((length, n), np.nan, np.float32) for name, n in widths.items()}
-        for number in episodes.keys() & numbers:
+        for number in files[path]:
             for name, column in columns.items():
-                column[places[number][1]] = episodes[number][name]
+                column[found.places[number].rows] = episodes[number][name]
         _write_rows(out / path.relative_to(source), columns)
     _write_meta(out / "meta", episodes, widths)

@@ -1,6 +1,7 @@
 """Labelling a source, and writing that as one table or into a copy of a LeRobot data set."""
 
-from collections.abc import Iterator, Mapping
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -13,30 +14,76 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.sources.frames import frame_rate
 from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import ReadOptions, Recording, StoredFrames
+from worldloom.sources.notes import collected_notes, note
+from worldloom.sources.recordings import ReadOptions, Recording, StoredFrames, choose
 from worldloom.store.episodes import Episode, open_episodes
-from worldloom.store.folders import MANIFEST, staged, staged_file
+from worldloom.store.folders import MANIFEST, require_apart, staged, staged_file
+from worldloom.store.sequences import SequenceStore
 
 TABLE = "latent_actions.parquet"
 BLOCK_FRAMES = 64
 
 
-def _stored(source: Path, episode: Episode) -> Recording:
+def _stored(source: Path, episode: Episode, camera: str | None) -> Recording:
     frames = episode.frames
     return Recording(
-        StoredFrames(source, episode.fps or 1, len(frames), lambda: frames.blocks(BLOCK_FRAMES))
+        StoredFrames(source, episode.fps or 1, len(frames), lambda: frames.blocks(BLOCK_FRAMES)),
+        cameras=(camera,) if camera else (),
     )
 
 
-def _recordings(source: Path, camera: str | None) -> dict[str, Recording]:
-    if (source / MANIFEST).is_file():
-        return {episode.name: _stored(source, episode) for episode in open_episodes(source)}
-    return read_source(source, ReadOptions(camera=camera))
+def _read(source: Path, options: ReadOptions) -> dict[str, Recording]:
+    if not (source / MANIFEST).is_file():
+        return read_source(source, options)
+    if options.source_fps:
+        raise WorldloomError(
+            f"{source}: is a store, which states its rate. Leave --source-fps out."
+        )
+    cameras = {row["name"]: row.get("camera") for row in SequenceStore(source, "episodes").records}
+    if options.camera and (held := sorted(filter(None, set(cameras.values())))):
+        choose(source, "camera", options.camera, held)
+    return {e.name: _stored(source, e, cameras[e.name]) for e in open_episodes(source)}
+
+
+def _trained_camera(source: Path, present: Sequence[str], trained: Sequence[str]) -> str | None:
+    """Of a source's cameras, the one that the model knows, by its name or that name's last part."""
+
+    def ending(name: str) -> str:
+        return re.split("[./]", name.lower())[-1]
+
+    known = [name for name in present if name in trained] or [
+        name for name in present if ending(name) in map(ending, trained)
+    ]
+    if len(known) == 1:
+        return known[0]
+    cause = f"{source}: has {', '.join(present)}, and the model knows {', '.join(trained)}."
+    if len(present) > 1:
+        raise WorldloomError(f"{cause} Name the camera to label with --camera.")
+    print(f"Warning: {cause} Latents from another view may mean less.")
+    return None
+
+
+def _recordings(source: Path, options: ReadOptions, trained: Sequence[str]) -> dict[str, Recording]:
+    """Unless the options name a camera, it is the one that the model was `trained` on."""
+    with collected_notes() as notes:
+        recordings = _read(source, options)
+    present = next((found.cameras for found in recordings.values() if found.cameras), ())
+    if present and trained and not options.camera:
+        if camera := _trained_camera(source, present, trained):
+            print(f"Reading the camera {camera}, on which the model was trained.")
+        if camera not in (None, present[0]):
+            return _read(source, options.model_copy(update={"camera": camera}))
+    for text in notes:
+        note(text)
+    return recordings
 
 
 def _labelled(
     recordings: Mapping[str, Recording], labeller: Labeller, skip_bad: bool
 ) -> Iterator[tuple[str, Labels]]:
+    if not skip_bad:  # most bad files show in their headers, before the long work
+        for recording in recordings.values():
+            frame_rate(recording)
     skipped = []
     for name, recording in progress(recordings.items(), "labelling", "episode"):
         try:
@@ -68,15 +115,14 @@ def _write_table(
 
 
 def write_labels(
-    source: Path, out: Path, labeller: Labeller, camera: str | None, skip_bad: bool
+    source: Path, out: Path, labeller: Labeller, options: ReadOptions, skip_bad: bool
 ) -> None:
     """`out` appears only once it is whole."""
-    if out.resolve().is_relative_to(source.resolve()):
-        raise WorldloomError(f"{out}: is inside the source {source}, which is never written to")
+    require_apart(out, source)
     as_file = out.suffix.lower() == ".parquet"
     if out.exists() and (as_file or out.is_file() or any(out.iterdir())):
         raise WorldloomError(f"{out}: already holds something. Name a new file or folder.")
-    recordings = _recordings(source, camera)
+    recordings = _recordings(source, options, labeller.cameras)
     labelled = _labelled(recordings, labeller, skip_bad)
     if as_file:
         with staged_file(out) as path:

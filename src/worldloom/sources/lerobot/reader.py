@@ -20,7 +20,7 @@ from worldloom.sources.lerobot.captions import Captions
 from worldloom.sources.lerobot.files import Row, cells, episode_name, file_numbers, open_table
 from worldloom.sources.lerobot.places import Episodes, Place, find_episodes
 from worldloom.sources.lerobot.spans import file_of, find_spans
-from worldloom.sources.notes import note_absent, note_each, note_passed_over
+from worldloom.sources.notes import note, note_absent, note_each, note_passed_over
 from worldloom.sources.recordings import (
     ReadOptions,
     Recording,
@@ -52,6 +52,44 @@ def read_info(root: Path) -> Row:
 
 def _actions(place: Place, keys: Sequence[str]) -> np.ndarray:
     return side_by_side(place.path, {key: cells(place.path, key, place.rows) for key in keys})
+
+
+def _flat(names: Any) -> list[str]:
+    """A feature's `names` may be a list, lists by group, or each name's index."""
+    if isinstance(names, dict):
+        is_indexed = all(isinstance(index, int) for index in names.values())
+        names = sorted(names, key=names.__getitem__) if is_indexed else list(names.values())
+    if isinstance(names, list):
+        return [name for part in names for name in _flat(part)]
+    return [names] if isinstance(names, str) else []
+
+
+def _modality_words(root: Path, key: str, width: int) -> list[str]:
+    """What GR00T's meta/modality.json says of each of a key's columns."""
+    path = root / "meta/modality.json"
+    words = [""] * width
+    try:
+        for name, part in (read_json(path).get("action", {}) if path.is_file() else {}).items():
+            if (part.get("original_key") or "action") == key:
+                said = [name, part.get("rotation_type"), part.get("absolute") is False and "delta"]
+                for column in range(width)[part["start"] : part["end"]]:
+                    words[column] = " ".join(filter(None, said))
+    except (KeyError, TypeError, AttributeError, WorldloomError):
+        note(f"{path}: does not describe the actions as GR00T's does, so it is passed over")
+    return words
+
+
+def _action_names(root: Path, info: Row, place: Place, keys: Sequence[str]) -> list[str]:
+    """For each column, its key and whatever the metadata calls it."""
+    found = []
+    for key in keys:
+        width = _actions(place, [key]).shape[1]
+        feature = (info.get("features") or {}).get(key)
+        names = _flat(feature.get("names")) if isinstance(feature, dict) else []
+        names = names if len(names) == width else [""] * width
+        for parts in zip(_modality_words(root, key, width), names, strict=True):
+            found.append(" ".join(filter(None, (key * (key != "action"), *parts))))
+    return found
 
 
 def _images(root: Path, place: Place, camera: str) -> Iterator[np.ndarray]:
@@ -163,6 +201,13 @@ def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
         }
     )
 
+    names: list[str] = []
+
+    def action_names(place: Place) -> list[str]:
+        """Found once, from the first episode whose actions can be read."""
+        names[:] = names or _action_names(root, info, place, action_keys)
+        return names
+
     def recording(number: int, place: Place) -> Recording:
         video = episodes.doubts.get(number) or videos[number]
         if isinstance(video, str):
@@ -171,8 +216,11 @@ def read_lerobot(root: Path, options: ReadOptions) -> dict[str, Recording]:
             segments = captions.segments(number, place, fps)
         except WorldloomError as error:
             return Recording(place.path, problem=str(error))
-        actions = Rows(place.path, partial(_actions, place, action_keys)) if action_keys else None
-        return Recording(video, segments, actions, fps=fps, cameras=cameras)
+        read = partial(_actions, place, action_keys)
+        actions = Rows(place.path, read, names=partial(action_names, place))
+        return Recording(
+            video, segments, actions if action_keys else None, fps=fps, cameras=cameras
+        )
 
     recordings = {
         printable(path.relative_to(root).with_suffix("").as_posix()): Recording(path, problem=cause)
