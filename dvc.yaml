@@ -6,7 +6,7 @@ stages:
   code:
     cmd: PYTHONPATH=src python stages/fingerprints.py
     always_changed: true
-    outs: [data/code]
+    outs: [data/code, built-in]  # the second stands for a simulated source, as a dep must be a path
 
   # ---- reason: C-JEPA on object slots, then question answering
 
@@ -25,7 +25,7 @@ stages:
   reason_decode:
     cmd: PYTHONPATH=src python stages/run.py reason/decode
     params: [seed, split, video, reason.source, reason.decode]
-    deps: [data/code/reason_decode, data/reason/params_checked.json, "${reason.source}"]
+    deps: [data/code/reason_decode, data/reason/params_checked.json, data/reason/world, "${reason.source}"]
     outs: [data/reason/decoded]
 
   reason_feature_params:
@@ -137,8 +137,8 @@ stages:
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/run.py reason/eval
-    params: [reason.arms, reason.seeds]
-    deps: [data/code/reason_eval, data/reason/decoded/questions, data/reason/grades, data/reason/arms,
+    params: [reason.arms, reason.seeds, reason.rollout, reason.source]
+    deps: [data/code/reason_eval, data/reason/decoded, data/reason/grades, data/reason/arms,
       data/reason/rollouts, data/reason/vqa]
     outs: [reports/reason/results.parquet, reports/reason/claims.json, reports/reason/claims_left_out.json,
       reports/reason/horizon.csv, reports/reason/submissions]
@@ -170,7 +170,7 @@ stages:
   plan_decode:
     cmd: PYTHONPATH=src python stages/run.py plan/decode
     params: [seed, split, video, plan.source, plan.decode]
-    deps: [data/code/plan_decode, data/plan/params_checked.json, data/plan/task.json, "${plan.source}"]
+    deps: [data/code/plan_decode, data/plan/params_checked.json, data/plan/task.json, data/plan/world, "${plan.source}"]
     outs: [data/plan/decoded]
 
   plan_goals:
@@ -261,7 +261,7 @@ stages:
   plan_eval:
     cmd: PYTHONPATH=src python stages/run.py plan/eval
     params: [plan.arms, plan.seeds]
-    deps: [data/code/plan_eval, data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials]
+    deps: [data/code/plan_eval, data/plan/task.json, data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials]
     outs: [reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
     metrics: [reports/plan/metrics.json]
 
@@ -291,7 +291,7 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/run.py cdlam/decode ${key}
       params: [seed, split, video, "cdlam.sources.${key}", cdlam.read, cdlam.decode]
-      deps: [data/code/cdlam_decode, data/cdlam/params_checked.json, "${item}"]
+      deps: [data/code/cdlam_decode, data/cdlam/params_checked.json, data/cdlam/world, "${item}"]
       outs: ["data/cdlam/decoded/${key}"]
 
   cdlam_gather:
@@ -405,7 +405,7 @@ stages:
   cdlam_policies:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/policies ${item.arm} ${item.seed}
-    params: [seed, hardware, cdlam.sources, cdlam.actions.kind, cdlam.world, cdlam.eval.frames, cdlam.eval.policy_scenes]
+    params: [seed, hardware, cdlam.sources, cdlam.world, cdlam.eval.frames, cdlam.eval.policy_scenes]
     deps: [data/code/cdlam_policies, "data/code/models/cdlam/arms/${item.arm}", data/cdlam/videos,
       "data/cdlam/arms/${item.arm}/system.json", "data/cdlam/bridges/${item.arm}-${item.seed}",
       "data/cdlam/adapted/${item.arm}-${item.seed}"]
@@ -413,9 +413,10 @@ stages:
 
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/run.py cdlam/eval
-    params: [cdlam.arms, cdlam.seeds]
+    params: [cdlam.arms, cdlam.seeds, cdlam.audit, cdlam.sources]
     deps: [data/code/cdlam_eval, data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores,
-      data/cdlam/lams, data/cdlam/adapted, data/cdlam/policies]
+      data/cdlam/lams, data/cdlam/adapted, data/cdlam/policies, data/cdlam/decoded, data/cdlam/videos,
+      data/cdlam/verbs, data/cdlam/arms]
     outs: [reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
     metrics: [reports/cdlam/metrics.json]
 
@@ -482,8 +483,8 @@ stages:
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/run.py prm/eval
-    params: [prm.arms, prm.seeds]
-    deps: [data/code/prm_eval, data/prm/rollouts, data/prm/adapted]
+    params: [prm.arms, prm.seeds, prm.eval]
+    deps: [data/code/prm_eval, data/prm/play, data/prm/models, data/prm/rollouts, data/prm/adapted]
     outs: [reports/prm/results.parquet, reports/prm/claims.json, reports/prm/claims_left_out.json, reports/prm/horizon.csv]
     metrics: [reports/prm/metrics.json]
 

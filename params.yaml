@@ -27,7 +27,7 @@ mask:  # the history that C-JEPA masks in training
   redraw: true  # false keeps one mask for all of training, as C-JEPA's release does
 
 reason:
-  source: data/reason/world  # or the absolute path of CLEVRER, or of any folder of videos
+  source: built-in  # or the absolute path of CLEVRER, or of any folder of videos
   seeds: [0, 1, 2]  # training seeds; the masking claim needs 3
   arms:  # each may override encoder, mask, predictor and train, and set image_loss and system (docs/plugins.md)
     cjepa: {}
@@ -152,7 +152,7 @@ plan:
   task: pusht  # or a Gymnasium id, or module:Name; see docs/tasks.md
   options: {}  # its keyword arguments, such as {cluttered: true}
   success: null  # for a Gymnasium id, such as {tolerance: 0.1, values: [0, 1]} of its observation
-  source: data/plan/world  # or the absolute path of recorded play, such as a published Push-T set
+  source: built-in  # or the absolute path of recorded play, such as a published Push-T set
   seeds: [0]
   arms:  # each may override encoder, mask, predictor, train and planner, and set system
     cjepa: {}
@@ -254,8 +254,8 @@ plan:
 
 cdlam:
   sources:  # a name for each data set or folder of videos; give your own by absolute path
-    human: data/cdlam/world/human
-    robot: data/cdlam/world/robot
+    human: built-in
+    robot: built-in
   read: {}  # by source, such as {robot: {camera: wrist, action_key: action}}
   actions:
     source: null  # the source for Stage 3; null takes the one that has actions

@@ -1,13 +1,13 @@
-"""Write a fingerprint of the code of each stage, arm and encoder."""
+"""Fingerprint the code of each stage, arm and encoder, and guard the simulated worlds."""
 
-from worldloom.pipeline.fingerprints import write_fingerprints
-from worldloom.pipeline.graph import GRAPH_FILE
-from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.pipeline.simulated import prepare_worlds
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.staleness import fingerprint_all
 
 
 def main() -> None:
-    write_fingerprints(read_yaml(GRAPH_FILE), read_yaml(PARAMS_FILE))
+    prepare_worlds()
+    fingerprint_all()
 
 
 if __name__ == "__main__":

@@ -1,7 +1,6 @@
 import pytest
 
-from worldloom.pipeline.fingerprints import write_fingerprints
-from worldloom.pipeline.graph import CODE
+from worldloom.pipeline.fingerprints import fingerprints
 from worldloom.pipeline.links import file_states
 
 
@@ -36,10 +35,27 @@ def test_a_change_in_a_linked_folder_reaches_only_the_stage_that_reads_it(source
     }
 
     def listings():
-        write_fingerprints(graph, params)
-        return [(CODE / f"{recipe}_decode").read_text() for recipe in ("cdlam", "reason")]
+        found = fingerprints(graph, params)
+        return [found[f"{recipe}_decode"].text() for recipe in ("cdlam", "reason")]
 
     before = listings()
     assert listings() == before
     (source.parent / "elsewhere/b.mp4").write_text("another video")
     assert [old == new for old, new in zip(before, listings(), strict=True)] == [False, True]
+
+
+@pytest.mark.parametrize(
+    "hidden_by", ["source/own/.dvc/config", "source/.dvc/config", ".dvcignore"]
+)
+def test_files_that_dvc_passes_over_are_tracked(source, monkeypatch, hidden_by):
+    monkeypatch.chdir(source.parent)
+    decode = fingerprints({"stages": {}}, {"reason": {"source": "source"}})["reason_decode"]
+    before = decode.text()
+    (source / "own/c.mp4").write_text("DVC sees this one, and hashes its contents")
+    assert decode.text() == before
+
+    (source.parent / hidden_by).parent.mkdir(exist_ok=True)
+    (source.parent / hidden_by).write_text("source/own/*.mp4")
+    before = decode.text()
+    (source / "own/d.mp4").write_text("a video")
+    assert decode.text() != before

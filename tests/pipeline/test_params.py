@@ -125,18 +125,31 @@ def test_an_exponent_without_a_point_is_a_number(tmp_path):
 
 
 def test_a_preset_keeps_sources_and_comments_and_can_be_undone(tmp_path):
-    mine = (
-        (ROOT / SMALL).read_text().replace("source: data/reason/world", "source: /my/videos/clips0")
-    )
+    mine = (ROOT / SMALL).read_text().replace("source: built-in", "source: /my/vids", 1)
     (tmp_path / "params.yaml").write_text(mine)
     assert "mask.num_slots: 1 -> 4" in command("worldloom", "preset", "paper", cwd=tmp_path).stdout
-    assert read_yaml(tmp_path / "params.yaml")["reason"]["source"] == "/my/videos/clips0"
+    assert read_yaml(tmp_path / "params.yaml")["reason"]["source"] == "/my/vids"
     command("worldloom", "preset", "small", cwd=tmp_path)
     assert (tmp_path / "params.yaml").read_text() == mine
     assert (
         "no preset named tiny"
         in command("worldloom", "preset", "tiny", cwd=tmp_path, check=False).stdout
     )
+
+
+def test_a_preset_first_saves_edits_that_nothing_else_holds(tmp_path):
+    params = tmp_path / "params.yaml"
+    write_preset(params, "small")
+    apply_preset(params, "toy")
+    assert list(tmp_path.iterdir()) == [params]
+    for number in (1, 2):
+        edited = params.read_text().replace(
+            "    cjepa: {}", f"    cjepa: {{}}\n    my{number}: {{}}"
+        )
+        params.write_text(edited)
+        assert f"params.saved-{number}.yaml" in apply_preset(params, "toy")[-1]
+        assert (tmp_path / f"params.saved-{number}.yaml").read_text() == edited
+    assert "my1" in (tmp_path / "params.saved-1.yaml").read_text()
 
 
 def test_a_preset_that_fills_an_empty_block_lists_only_the_new_keys(tmp_path):
@@ -201,8 +214,6 @@ def test_what_would_fail_late_is_refused_at_once(tmp_path, change, message):
 @pytest.mark.parametrize("preset", ["small", "study-planning", "study-predictors", "few-videos"])
 def test_checking_params_and_resolving_arms_imports_no_torch(tmp_path, preset):
     write_preset(tmp_path / "params.yaml", preset)
-    params = read_yaml(tmp_path / "params.yaml")
-    (tmp_path / params["reason"]["source"]).mkdir(parents=True)
     scripts = [*sorted(ROOT.glob("stages/*/params.py")), ROOT / "stages/prm/arm.py"]
     program = (
         "import runpy, sys\n"

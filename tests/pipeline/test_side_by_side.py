@@ -1,11 +1,19 @@
 """`worldloom run`, through real DVC on a made-up graph."""
 
 import json
+import os
+import signal
+import subprocess
+import sys
+import time
 
+import psutil
 import pytest
 from helpers import command
 from projects import plain_dvc as dvc
 from projects import ran
+
+from worldloom.pipeline.fork_server import is_alive
 
 # Each arm waits until the other has started, so they end only if they run at once.
 GRAPH = """
@@ -72,3 +80,56 @@ def test_a_failure_names_its_stage_and_quotes_its_log(project):
     assert done.returncode
     assert "nowhere" in done.stdout
     assert "Traceback" not in done.stdout
+
+
+def test_the_user_sees_each_warning_and_the_device_once(project):
+    (project / "say").write_text(
+        'echo device: cpu; echo "x.py:3: UserWarning: odd $1"; echo routine; echo > $1'
+    )
+    say = "sh say ${item}"
+    stages = {"say": {"foreach": ["a", "b"], "do": {"cmd": say, "outs": ["${item}"]}}}
+    (project / "dvc.yaml").write_text(json.dumps({"stages": stages}))
+    lines = run(project)[0].stdout.replace("\r", "\n").splitlines()
+    assert {"say@a: UserWarning: odd a", "say@b: UserWarning: odd b"} <= set(lines)
+    assert lines.count("device: cpu") == 1
+    assert not [line for line in lines if "routine" in line]
+
+
+def until(condition):
+    for _ in range(1200):
+        if condition():
+            return True
+        time.sleep(0.1)
+    return False
+
+
+@pytest.mark.parametrize(
+    ("target", "number"),
+    [("main", signal.SIGTERM), ("main", signal.SIGKILL), ("worker", signal.SIGKILL)],
+)
+def test_no_process_outlives_a_run_that_is_stopped(project, target, number):
+    stages = {"slow": {"cmd": "echo $PPID > worker.tmp; mv worker.tmp worker; sleep 600; true"}}
+    (project / "dvc.yaml").write_text(json.dumps({"stages": stages}))
+    main = subprocess.Popen(
+        [sys.executable, "-c", "from worldloom.cli import main; main()", "run", "--jobs", "1"],
+        cwd=project,
+        env=os.environ | {"DVC_SITE_CACHE_DIR": str(project.parent / "dvc-site")},
+        stderr=subprocess.PIPE,
+        text=True,
+    )
+    started = psutil.Process(main.pid).children
+    assert until(lambda: "sleep" in [process.name() for process in started(recursive=True)])
+    processes = started(recursive=True)
+    os.kill(main.pid if target == "main" else int((project / "worker").read_text()), number)
+    said = main.communicate(timeout=120)[1]
+    assert main.returncode
+    assert until(lambda: not any(map(is_alive, processes)))
+    assert "Traceback" not in said
+    assert ("error: a process was killed while running slow" in said) == (target == "worker")
+
+
+def test_params_that_are_nested_too_deeply_get_one_line(project):
+    (project / "params.yaml").write_text("seed: " + "[" * 5000 + "]" * 5000)
+    assert run(project, check=False)[0].stdout == (
+        "error: params.yaml: its blocks or lists are nested too deeply\n"
+    )

@@ -27,13 +27,20 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture
-def project(held, tmp_path):
+def released(held, tmp_path):
     """As the release's `init --preset toy` made it."""
     project = shutil.copytree(held / "project", tmp_path / "project")
     identity = "config user.name test", "config user.email test@localhost"
     for words in ("init", *identity, "add --all", "commit --message start"):
         command("git", *words.split(), cwd=project)
     return project
+
+
+@pytest.fixture
+def project(released, run):
+    """After the changelog's upgrade step. Its params are still the release's."""
+    run("upgrade", cwd=released)
+    return released
 
 
 def test_every_preset_of_the_release_passes_the_params_stages(held, project, run):
@@ -55,11 +62,13 @@ def test_every_preset_and_stage_keeps_its_name(held, project, run):
     run("init", new, "--preset", "toy", cwd=project)
     shutil.copyfile(held / "project/params.yaml", project / "params.yaml")
     shutil.copyfile(held / "project/params.yaml", new / "params.yaml")
+    shutil.copyfile(held / "project/dvc.yaml", project / "dvc.yaml")
     assert stages_of(project).keys() <= stages_of(new).keys()
 
 
-def test_upgrade_gives_a_project_the_installed_graph_and_loses_no_edit(project, run):
-    assert "worldloom upgrade" in run("stage", "prm/arm", cwd=project).stderr
+def test_upgrade_gives_a_project_the_installed_graph_and_loses_no_edit(released, run):
+    project = released
+    assert "worldloom upgrade" in run("stage", "prm/arm", cwd=project, check=False).stderr
     graph = (project / "dvc.yaml").read_text()
     (project / "dvc.yaml").write_text(graph + "# mine\n")
     assert "Commit them first" in run("upgrade", cwd=project, check=False).stderr
@@ -103,7 +112,7 @@ def scene_of(name):
 
 def test_stored_slots_serve_as_published_ones(held, recorded, project, run):
     edit_params(project, {"reason.published_slots": {"theirs": str(held / "stores/slots")}})
-    names = "reason_params", "reason_data", "reason_decode", "reason_published@theirs"
+    names = "code", "reason_params", "reason_data", "reason_decode", "reason_published@theirs"
     build({name: stage for name, stage in stages_of(project).items() if name in names}, run)
     found = worldloom.open_slots(project / "data/reason/slots/theirs")
     stored = recorded("slots/")

@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from typing import Any
 
-from worldloom.pipeline.errors import WorldloomError, describe
+from worldloom.pipeline.errors import WorldloomError, describe, exit_on_signals
 from worldloom.pipeline.warm_start import continue_in_a_fork
 
 
@@ -21,6 +21,7 @@ def main() -> None:
 
     from worldloom.cli.commands import app
 
+    exit_on_signals()
     sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace")  # type: ignore[union-attr]
     try:
         app()

@@ -1,4 +1,7 @@
-"""The one exception that means "the input is wrong", as opposed to "the code is wrong"."""
+"""How a program ends early: on bad input, as opposed to wrong code, and on a signal."""
+
+import signal
+import sys
 
 
 class WorldloomError(Exception):
@@ -15,3 +18,10 @@ def describe(error: WorldloomError | OSError) -> str:
 def printable(text: str) -> str:
     """The bytes of a file's name that are not UTF-8 are spelled out, as in `caf\\xe9`."""
     return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def exit_on_signals() -> None:
+    """Leave through every `finally` when told to stop, as Ctrl-C does. `nohup` is respected."""
+    for number in (signal.SIGTERM, signal.SIGHUP) if sys.platform != "win32" else ():
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda received, _: sys.exit(128 + received))

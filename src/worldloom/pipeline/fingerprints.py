@@ -1,48 +1,68 @@
-"""The files under data/code, by which DVC learns that the code of a stage has changed.
+"""The files under data/code, by which DVC learns of changes that it cannot see for itself.
 
 Each lists files with their hashes. There is one for each stage. Each arm and encoder has two more:
 under `models` for the code that runs its checkpoint, and under `trainers` for all that makes it.
-`own_task` lists the user's code that `plan` plays in or with. A `decode` stage's file also lists
-the linked folders in its source.
+Beside code they list the files that a user's class opens, models that are loaded from a folder,
+and the parts of a source that DVC passes over.
 """
 
 import hashlib
 import json
+import os
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from worldloom.pipeline import resume
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT, script_of
-from worldloom.pipeline.imports import (
-    Hashes,
-    module_hashes,
-    recall_summaries,
-    save_summaries,
-    script_hashes,
-)
-from worldloom.pipeline.links import linked_hashes
-from worldloom.pipeline.params import NAME, value_at
+from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes
+from worldloom.pipeline.links import unseen_hashes
+from worldloom.pipeline.params import NAME, WORLDS, sources_in, value_at
+from worldloom.pipeline.syntax import stored_hash
 from worldloom.pipeline.systems import places, system_of, task_modules
 
-KNOWN_FILES = resume.ROOT / "file_hashes.json"
+KNOWN_FILES = resume.ROOT / "files.json"
+OPENED = resume.ROOT / "opened.json"
+TASK_FILE = "data/plan/task.json"  # a stage that depends on it plays the task
+TASK_KEYS = ("task", "options", "success", "proprio", "variants")
 
 
-def _content_hash(path: Path) -> str:
-    """Weights may take minutes to read, so a hash is kept while the file's size and time hold."""
-    known = {}
+def recalled(file: Path) -> dict[str, Any]:
+    """A note under data/.progress, which is safe to delete or to cut short."""
     with suppress(OSError, ValueError):
-        known = json.loads(KNOWN_FILES.read_bytes())
-    key = f"{path} {path.stat().st_size} {path.stat().st_mtime_ns}"
-    if key not in known:
-        with path.open("rb") as file:
-            known[key] = hashlib.file_digest(file, "sha256").hexdigest()[:16]
-        KNOWN_FILES.parent.mkdir(parents=True, exist_ok=True)
-        KNOWN_FILES.write_text(json.dumps(known))
-    return str(known[key])
+        return dict(json.loads(file.read_bytes()))
+    return {}
+
+
+def remember(file: Path, note: Mapping[str, Any]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = file.with_suffix(f".{os.getpid()}")  # stages run side by side
+    unfinished.write_text(json.dumps(note))
+    unfinished.replace(file)
+
+
+def _path_hashes(paths: list[Path]) -> Hashes:
+    """Weights may take minutes to read, so a hash is kept while the file's size and time hold."""
+    known = recalled(KNOWN_FILES) if paths else {}
+    count, hashes = len(known), {}
+    for path in paths:
+        name = printable(path.as_posix())
+        if path.is_dir():
+            names = sorted(p.name for p in path.iterdir() if not p.name.startswith((".", "__py")))
+            hashes[f"{name} (its names)"] = hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
+        elif path.is_file():
+            key = f"{name} {path.stat().st_size} {path.stat().st_mtime_ns}"
+            hashes[name] = known[key] = known.get(key) or stored_hash(path)
+        else:
+            hashes[name] = "-"
+    if len(known) > count:
+        remember(KNOWN_FILES, known)
+    return hashes
 
 
 def _named_files(option: Any) -> Iterator[Path]:
@@ -56,60 +76,111 @@ def _named_files(option: Any) -> Iterator[Path]:
             if path.is_file():
                 yield path
             elif "/" in option and not CODE.resolve().is_relative_to(path.resolve()):
-                yield from (file for file in path.rglob("*") if file.is_file())
+                files = (file for file in path.rglob("*") if file.is_file())
+                yield from (f for f in files if not {".git", "__pycache__"} & set(f.parts))
 
 
-def _system_hashes(params: Mapping[str, Any]) -> Iterator[tuple[str, Hashes]]:
+def _model_folders(block: Any) -> Iterator[str]:
+    """Each `model` in a block of params, as an option would name it if it were a folder."""
+    for key, value in block.items() if isinstance(block, Mapping) else ():
+        if key == "model" and isinstance(value, str):
+            yield f"{value}/"
+        yield from _model_folders(value)
+
+
+@dataclass
+class Fingerprint:
+    """What one file under data/code lists."""
+
+    script: str | None = None
+    modules: list[str] = field(default_factory=list)
+    own: list[str] = field(default_factory=list)  # those of the modules that are a user's
+    chosen_by: Any = None  # the params that name the modules, and their options
+    named: list[Any] = field(default_factory=list)  # params that may name files
+    sources: list[Path] = field(default_factory=list)
+
+    @property
+    def key(self) -> str:
+        """Under it, OPENED has what the user's code opened. Other code may open other files."""
+        told = repr([self.chosen_by, sorted(module_hashes(self.own).items()), self.modules])
+        return hashlib.sha256(told.encode()).hexdigest()[:16]
+
+    def hashes(self) -> Hashes:
+        opened = recalled(OPENED).get(self.key, []) if self.own else []
+        found = _path_hashes([*map(Path, opened), *_named_files(self.named)])
+        for source in self.sources:
+            found |= unseen_hashes(source)
+        found |= script_hashes(GRAPH_ROOT, self.script) if self.script else {}
+        return found | module_hashes(self.modules) or {"(none)": "-"}  # DVC warns of an empty file
+
+    def text(self) -> bytes:
+        return "".join(f"{hash} {name}\n" for name, hash in sorted(self.hashes().items())).encode()
+
+
+def _block(params: Mapping[str, Any], key: str) -> Mapping[str, Any]:
     """A mistake in the params is passed over: the params stage, which comes next, explains it."""
+    with suppress(WorldloomError):
+        if isinstance(found := value_at(params, key), Mapping):
+            return found
+    return {}
+
+
+def _of_systems(params: Mapping[str, Any]) -> Iterator[tuple[str, Fingerprint]]:
     for place in places():
-        blocks = None
-        with suppress(WorldloomError):
-            blocks = value_at(params, place)
-        for name, block in blocks.items() if isinstance(blocks, Mapping) else ():
+        for name in _block(params, place):
+            block = _block(params, place)[name]
             if re.fullmatch(NAME, str(name)) and isinstance(block, Mapping):
                 with suppress(WorldloomError):
                     system = system_of(place, name, block)
-                    named = _named_files(block.get("options"))
-                    files = {
-                        f"{path.as_posix()} (named in options)": _content_hash(path)
-                        for path in named
-                    }
-                    for kind, training in (("models", False), ("trainers", True)):
-                        hashes = module_hashes(system.modules(training)) | files
-                        yield f"{kind}/{place.replace('.', '/')}/{name}", hashes
+                    for kind in ("models", "trainers"):
+                        yield f"{kind}/{place.replace('.', '/')}/{name}", Fingerprint(
+                            modules=system.modules(training=kind == "trainers"),
+                            own=[system.name.partition(":")[0]] * system.is_own,
+                            chosen_by=[kind, system.name, block.get("options")],
+                            named=[block.get("options"), *_model_folders(block)],
+                        )  # fmt: skip
 
 
-def _sources(params: Mapping[str, Any]) -> dict[str, list[Path]]:
-    """By recipe."""
-    found = {}
-    for key in ("reason.source", "plan.source", "cdlam.sources"):
-        with suppress(WorldloomError):
-            value = value_at(params, key)
-            paths = value.values() if isinstance(value, Mapping) else [value]
-            folders = (Path(path) for path in paths if isinstance(path, str) and path)
-            found[key.partition(".")[0]] = list(folders)
-    return found
-
-
-def write_fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> None:
-    """For the contents of dvc.yaml and of params.yaml."""
-    recall_summaries(resume.SUMMARIES)
-    listings = dict(_system_hashes(params))
-    listings["own_task"] = {}
-    with suppress(WorldloomError, AttributeError):  # as above
-        listings["own_task"] = module_hashes(task_modules(value_at(params, "plan")))
-    listings["own_task"] = listings["own_task"] or {"(none)": "-"}  # DVC warns of an empty file
-    for name, stage in graph["stages"].items():
-        script = script_of(str(stage.get("do", stage)["cmd"]))
+def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Fingerprint]:
+    """By name, for the contents of dvc.yaml and of params.yaml. Nothing is hashed yet."""
+    found = defaultdict(Fingerprint, _of_systems(params))
+    players = ["own_task"]
+    for name, entry in graph["stages"].items():
+        stage = entry.get("do", entry)
+        script = script_of(str(stage["cmd"]))
         if script and (GRAPH_ROOT / script).is_file():
-            listings[name] = script_hashes(GRAPH_ROOT, script)
-    for recipe, sources in _sources(params).items():
-        for source in sources:
-            listings.setdefault(f"{recipe}_decode", {}).update(linked_hashes(source))
-    for place in places():
-        for kind in ("models", "trainers"):
-            (CODE / kind / place.replace(".", "/")).mkdir(parents=True, exist_ok=True)
-    for name, hashes in listings.items():
-        lines = (f"{hashes[file]} {file}\n" for file in sorted(hashes))
-        (CODE / name).write_bytes("".join(lines).encode())
-    save_summaries(resume.SUMMARIES)
+            found[name].script = script
+            players += [name] * (TASK_FILE in stage.get("deps", ()))
+
+    plan = _block(params, "plan")
+    world = _block(params, "plan.world")
+    for name in players:
+        found[name].modules = found[name].own = task_modules({**plan, "world": world})
+        found[name].chosen_by = [plan.get(key) for key in TASK_KEYS]
+        found[name].named += [plan.get("options"), plan.get("variants")]
+    ids = [
+        id for ids in _block(params, "prm.games").values() if isinstance(ids, list) for id in ids
+    ]
+    games = sorted({str(id).partition(":")[0] for id in ids if ":" in str(id)})
+    for name in ("prm_params", "prm_data"):
+        found[name].modules = found[name].own = games
+
+    for name, key in {
+        "reason_features": "reason.encoders",
+        "plan_features": "plan.encoders",
+        "cdlam_masks": "cdlam.masks",
+        "cdlam_verbs": "cdlam.verbs",
+    }.items():
+        found[name].named += _model_folders(_block(params, key))
+    for key, source in sources_in(params).items():
+        recipe = key.partition(".")[0]
+        if not Path(source).is_relative_to(WORLDS[recipe]):
+            found[f"{recipe}_decode"].sources.append(Path(source))
+    return dict(found)
+
+
+def write_fingerprints(prints: Mapping[str, Fingerprint]) -> None:
+    for name, fingerprint in prints.items():
+        (CODE / name).parent.mkdir(parents=True, exist_ok=True)
+        (CODE / name).unlink(missing_ok=True)  # it may be a link into DVC's cache
+        (CODE / name).write_bytes(fingerprint.text())

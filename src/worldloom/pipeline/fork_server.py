@@ -60,7 +60,7 @@ def is_ours(connection: socket.socket) -> bool:
     return bool(struct.unpack("iII", credentials)[1] == os.getuid())
 
 
-def _is_alive(process: psutil.Process) -> bool:
+def is_alive(process: psutil.Process) -> bool:
     with suppress(psutil.NoSuchProcess):
         return bool(process.is_running() and process.status() != psutil.STATUS_ZOMBIE)
     return False
@@ -76,7 +76,7 @@ def _preloaded(dvc: psutil.Process) -> bool:
     """Whether forks can work. A library that fails will say so in the stage that needs it."""
     try:
         for name in LIBRARIES:
-            if _is_alive(dvc):
+            if is_alive(dvc):
                 import_module(name)
     except Exception:
         return False
@@ -133,7 +133,7 @@ def serve(listener: socket.socket, dvc: psutil.Process) -> None:
     """One stage at a time, as DVC runs them. One that is turned away does its own work."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C reaches the stage through its group
     can_fork = _preloaded(dvc)
-    while _is_alive(dvc):
+    while is_alive(dvc):
         if not select.select([listener], [], [], 10 * POLL_SECONDS)[0]:
             continue
         with listener.accept()[0] as client:

@@ -101,6 +101,12 @@ def _module(name: str) -> _Module | None:
     return None
 
 
+def forget() -> None:
+    """Read every module again, when it is next asked for."""
+    _read.cache_clear()
+    _module.cache_clear()
+
+
 def _is_library(package: str) -> bool:
     return any(LIBRARY_FOLDERS & set(root.parts) for root in _roots(package))
 

@@ -49,13 +49,29 @@ def file_states(source: Path) -> list[tuple[str, int, int]]:
     return states
 
 
-def linked_hashes(source: Path) -> dict[str, str]:
-    """For each linked folder in the source, a hash of its files' states."""
+def _hash(states: object) -> str:
+    return hashlib.sha256(ascii(states).encode()).hexdigest()[:16]
+
+
+def _passed_over(source: Path) -> list[tuple[str, int, int]]:
+    """Within the project, DVC ignores what .dvcignore names, and any other DVC repository."""
+    from dvc.fs import localfs
+    from dvc.ignore import DvcIgnoreFilter
+
+    seen = set(DvcIgnoreFilter(localfs, os.getcwd()).find(localfs, os.path.abspath(source)))
+    return [state for state in file_states(source) if os.path.abspath(state[0]) not in seen]
+
+
+def unseen_hashes(source: Path) -> dict[str, str]:
+    """Of the states of the files that the readers find in a source, and DVC does not."""
     hashes = {}
     for folder, subfolders, _ in walk(source):
         for link in [folder / name for name in subfolders if (folder / name).is_symlink()]:
             subfolders.remove(link.name)
-            states = ascii([link.resolve(), file_states(link)]).encode()
-            name = printable(f"{link.as_posix()} (linked folder)")
-            hashes[name] = hashlib.sha256(states).hexdigest()[:16]
-    return hashes
+            hashes[f"{link.as_posix()} (linked folder)"] = _hash(
+                [link.resolve(), file_states(link)]
+            )
+    inside = source.is_dir() and Path(os.path.abspath(source)).is_relative_to(Path.cwd())
+    if inside and (states := _passed_over(source)):
+        hashes[f"{source.as_posix()} (files that DVC ignores)"] = _hash(states)
+    return {printable(name): hash for name, hash in hashes.items()}

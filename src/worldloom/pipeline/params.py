@@ -1,6 +1,8 @@
 """Reading params.yaml into typed sections."""
 
+import os
 from collections.abc import Mapping
+from contextlib import suppress
 from copy import deepcopy
 from functools import lru_cache, reduce
 from pathlib import Path
@@ -13,6 +15,10 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.resume import note
 
 PARAMS_FILE = Path("params.yaml")
+PINNED = "WORLDLOOM_PARAMS"  # the variable that names a running stage's own copy of them
+
+BUILT_IN = "built-in"  # as a source, the recipe's simulated world
+WORLDS = {recipe: Path("data", recipe, "world") for recipe in ("reason", "plan", "cdlam")}
 
 # Arm and encoder names become folder names and words of a shell command.
 NAME = r"^[A-Za-z][A-Za-z0-9_]*$"
@@ -44,7 +50,11 @@ def read_yaml(path: Path) -> Any:
     except FileNotFoundError:
         raise WorldloomError(f"{path}: no such file. Run this in a project's folder.") from None
     except YAMLError as error:
+        raise WorldloomError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
+    except ValueError as error:  # such as a date that does not exist
         raise WorldloomError(f"{path}: not valid YAML: {error}") from None
+    except RecursionError:
+        raise WorldloomError(f"{path}: its blocks or lists are nested too deeply") from None
 
 
 def validate(kind: type[T], value: Any, key: str = "") -> T:
@@ -74,9 +84,37 @@ def value_at(params: Mapping[str, Any], key: str) -> Any:
         raise WorldloomError(f"{PARAMS_FILE}: missing key {key}") from None
 
 
+def sources_in(params: Mapping[str, Any]) -> dict[str, str]:
+    """By dotted key. A value of the wrong type is left for the params stage to explain."""
+    found = {}
+    for key in ("reason.source", "plan.source", "cdlam.sources"):
+        with suppress(WorldloomError):
+            value = value_at(params, key)
+            named = isinstance(value, Mapping) and key == "cdlam.sources"
+            found |= {f"{key}.{name}": v for name, v in value.items()} if named else {key: value}
+    return {key: source for key, source in found.items() if isinstance(source, str) and source}
+
+
+def with_worlds(params: Any) -> Any:
+    """With the folder that the simulator writes in the place of each built-in source."""
+    for key, source in sources_in(params).items():
+        if source == BUILT_IN:
+            recipe, part, *name = key.split(".", 2)
+            if name and name[0] not in ("human", "robot"):
+                raise WorldloomError(f"{PARAMS_FILE}: {key}: only human and robot are {BUILT_IN}")
+            folder = WORLDS[recipe].joinpath(*name).as_posix()
+            params = overlaid(params, {recipe: {part: {name[0]: folder} if name else folder}})
+    return params
+
+
+def read_params() -> Any:
+    """In a stage, as they were when it began."""
+    return with_worlds(read_yaml(Path(os.environ.get(PINNED, PARAMS_FILE))))
+
+
 def machine_param(key: str, kind: type[T]) -> T:
     """A value that says how work is done, and on which no result depends."""
-    return validate(kind, value_at(read_yaml(PARAMS_FILE), key), key)
+    return validate(kind, value_at(read_params(), key), key)
 
 
 @overload

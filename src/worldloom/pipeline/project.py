@@ -11,16 +11,10 @@ from pathlib import Path
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.graph import CHECKOUT_COMMAND, GRAPH_FILE, GRAPH_ROOT, PROJECT_COMMAND
 from worldloom.pipeline.params import PARAMS_FILE
-from worldloom.pipeline.presets import write_preset
+from worldloom.pipeline.presets import is_committed, write_preset
 
-IGNORED = ("/data/", "/reports/", "/dvc_plots/", "/.venv/", "__pycache__/")
-# A project from before the fingerprints has this among each stage's deps, and names these scripts.
-VERSION_FILE = Path("worldloom.version")
-MERGED_SCRIPTS = {
-    f"{recipe}/{script}": (f"encoders/{merged}", recipe)
-    for recipe in ("reason", "plan")
-    for script, merged in (("features", "features"), ("encoder", "fit"), ("slots", "slots"))
-}
+IGNORED = ("/built-in", "/data/", "/reports/", "/dvc_plots/", "/.venv/", "__pycache__/")
+VERSION_FILE = Path("worldloom.version")  # marks a project whose graph has no fingerprints
 
 
 def _project_graph() -> str:
@@ -64,8 +58,7 @@ def upgrade_project() -> bool:
         raise WorldloomError(f"{GRAPH_FILE}: not here, or not of a project from `worldloom init`")
     if graph == _project_graph():
         return False
-    saved = subprocess.run(["git", "show", f"HEAD:./{GRAPH_FILE}"], capture_output=True)
-    if saved.stdout.decode(errors="replace").splitlines() != graph.splitlines():
+    if not is_committed(GRAPH_FILE):
         raise WorldloomError(f"{GRAPH_FILE}: has changes that would be lost. Commit them first.")
     GRAPH_FILE.write_text(_project_graph(), "utf-8")
     VERSION_FILE.unlink(missing_ok=True)
@@ -73,15 +66,13 @@ def upgrade_project() -> bool:
 
 
 def run_packaged_stage(script: str, arguments: list[str]) -> None:
-    script, *first = MERGED_SCRIPTS.get(script, (script,))
+    if VERSION_FILE.is_file():
+        raise WorldloomError(
+            f"this {GRAPH_FILE} does not notice when code changes, so DVC would keep stale "
+            "outputs. Run `worldloom upgrade`."
+        )
     path = GRAPH_ROOT / "stages" / f"{script}.py"
     if not path.is_file():
         raise WorldloomError(f"worldloom {version('worldloom')} has no stage script {script}")
-    if VERSION_FILE.is_file():
-        print(
-            f"warning: this {GRAPH_FILE} does not notice when code changes, so DVC may keep stale "
-            "outputs. Run `worldloom upgrade`.",
-            file=sys.stderr,
-        )
-    sys.argv = [str(path), *first, *arguments]
+    sys.argv = [str(path), *arguments]
     runpy.run_path(str(path), run_name="__main__")

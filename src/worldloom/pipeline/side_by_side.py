@@ -2,16 +2,23 @@
 
 import logging
 import os
+import re
+import sys
 import time
+import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from contextlib import contextmanager
+from concurrent.futures.process import BrokenProcessPool
+from contextlib import contextmanager, suppress
 from functools import cache
 from graphlib import TopologicalSorter
-from multiprocessing import get_context
+from multiprocessing import active_children, get_context, parent_process
+from multiprocessing.connection import wait as wait_for_any
 from pathlib import Path
+from threading import Thread
 from typing import Any
 
+import psutil
 from dvc.dvcfile import LOCK_FILE
 from dvc.exceptions import DvcException
 from dvc.repo import Repo, lock_repo
@@ -22,13 +29,19 @@ from joblib import cpu_count
 
 from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.fork_server import is_alive
 from worldloom.pipeline.graph import GRAPH_FILE
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.pipeline.parsed_once import parse_each_text_once
 from worldloom.pipeline.progress import progress
 
 LOGS = resume.ROOT / "logs"
 QUOTED_LINES = 12  # of a failed stage's log
 RECORDING_SHARE = 0.02  # of the time, at most, goes to rewriting dvc.lock
+RUN = "WORLDLOOM_RUN"  # the variable that marks every process of one run
+GRACE_SECONDS = 10  # for a stage to clean up, when it is told to stop
+# Ours, DVC's and Python's warnings. One may follow a progress bar on its line.
+WARNING = r"(?:\b[Ww]arning|WARNING|\w+Warning): .*|^skipped .*"
 
 
 @cache
@@ -53,6 +66,36 @@ def _stages() -> dict[str, Any]:
 
 def _log(stage: str) -> Path:
     return LOGS / f"{stage.replace('/', '-')}.log"
+
+
+def _stop(run: str) -> None:
+    """End all that a run started. A killed worker's stage is no longer anyone's child."""
+    for worker in active_children():
+        worker.terminate()
+    stages = []
+    for process in psutil.process_iter():
+        with suppress(psutil.Error):
+            if process.pid != os.getpid() and process.environ().get(RUN) == run:
+                stages.append(process)
+                process.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    while any(map(is_alive, stages)) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    for process in stages:
+        with suppress(psutil.Error):
+            process.kill()
+
+
+def _start_worker(run: str) -> None:
+    """Mark the stages that it will start, and end with them if the main process is killed."""
+    os.environ[RUN] = run
+
+    def end_with_parent() -> None:
+        wait_for_any([parent.sentinel for parent in [parent_process()] if parent])
+        _stop(run)
+        os._exit(1)
+
+    Thread(target=end_with_parent, daemon=True).start()
 
 
 def _reproduce(name: str) -> dict[str, Any] | None:
@@ -102,6 +145,18 @@ class _Records:
         self.entries = {}
 
 
+def _worth_telling(stage: str, told: set[str]) -> Iterator[str]:
+    """The warnings in a stage's log, and its device if no other stage has named that one."""
+    log = _log(stage).read_text("utf-8", "replace")
+    for device in set(re.findall(r"^device: .*", log, re.M)) - told:
+        told.add(device)
+        yield device
+    warnings = list(dict.fromkeys(re.findall(WARNING, log, re.M)))
+    yield from (f"{stage}: {warning}" for warning in warnings[:QUOTED_LINES])
+    if len(warnings) > QUOTED_LINES:
+        yield f"{stage}: {len(warnings) - QUOTED_LINES} more warnings are in {_log(stage)}"
+
+
 def _failure(stage: str) -> WorldloomError:
     lines = _log(stage).read_text("utf-8", "replace").strip().splitlines()
     said = "\n".join(lines[-QUOTED_LINES:])
@@ -136,6 +191,7 @@ def _run_all(
     ready: list[str] = list(order.get_ready())
     running: dict[Future[dict[str, Any] | None], str] = {}
     failed: list[str] = []
+    told: set[str] = set()
     with progress((), "stages", "stage", len(stages), delay=3) as bar:
         while running or (ready and not failed):
             while ready and not failed and len(running) < jobs:
@@ -143,7 +199,14 @@ def _run_all(
                 running[workers.submit(_reproduce, stage)] = stage
             bar.set_postfix_str(", ".join(running.values()))
             for future in wait(running, return_when=FIRST_COMPLETED).done:
+                if isinstance(future.exception(), BrokenProcessPool):
+                    raise WorldloomError(
+                        f"a process was killed while running {' or '.join(running.values())}, "
+                        "perhaps for lack of memory. Run again to resume, with fewer --jobs if so."
+                    )
                 stage = running.pop(future)
+                for line in _worth_telling(stage, told):
+                    bar.write(line, sys.stderr)
                 if (entries := future.result()) is None:
                     failed.append(stage)
                     continue
@@ -157,19 +220,26 @@ def _run_all(
 
 def reproduce(targets: Sequence[str], jobs: int) -> int:
     """Returns how many stages were outdated, or came after one that was."""
-    if not GRAPH_FILE.is_file():
-        raise WorldloomError(f"{GRAPH_FILE}: no such file. Run this in a project's folder.")
+    for file in (GRAPH_FILE, *filter(Path.exists, [PARAMS_FILE])):
+        read_yaml(file)  # DVC's own parser may end in a traceback
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // jobs)))
+    run = uuid.uuid4().hex
     LOGS.mkdir(parents=True, exist_ok=True)
     records = _Records()
     try:
         planned = _planned(targets)
         # These fingerprint the code, and so tell DVC what else has changed.
         first = [s.addressing for s, needs in planned.items() if s.always_changed and not needs]
-        with ProcessPoolExecutor(jobs, get_context("spawn")) as workers:
-            _run_all({name: [] for name in first}, workers, jobs, records)
-            outdated = _outdated(planned, first)
-            _run_all(outdated, workers, jobs, records)
+        with ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (run,)) as workers:
+            try:
+                _run_all({name: [] for name in first}, workers, jobs, records)
+                outdated = _outdated(planned, first)
+                _run_all(outdated, workers, jobs, records)
+            except (Exception, SystemExit):  # Ctrl-C reaches the stages by itself
+                _stop(run)
+                raise
+    except BrokenProcessPool:
+        raise WorldloomError("a process was killed between two stages. Run again.") from None
     except DvcException as error:
         raise WorldloomError(" ".join(str(error).split())) from None
     finally:

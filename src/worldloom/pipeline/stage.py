@@ -12,8 +12,9 @@ from filelock import FileLock, Timeout
 from pydantic import PositiveInt
 
 from worldloom.pipeline import processes, resume
-from worldloom.pipeline.errors import WorldloomError, describe
+from worldloom.pipeline.errors import WorldloomError, describe, exit_on_signals
 from worldloom.pipeline.params import machine_param
+from worldloom.pipeline.staleness import inputs_unchanged
 
 INTERRUPTED = 130  # a shell's exit code for Ctrl-C
 
@@ -55,11 +56,13 @@ def run(main: Callable[..., None], distributed: bool = False) -> None:
 
     A `distributed` stage runs in as many processes as the param `processes` says.
     """
+    exit_on_signals()
     gc.freeze()  # or the collector walks all of torch's modules again, and once more at the exit
     try:
         if processes.is_worker():
-            return _work(main)
-        with _progress_kept():
+            with inputs_unchanged(sys._getframe()):
+                return _work(main)
+        with _progress_kept(), inputs_unchanged(sys._getframe()):
             if distributed and (count := machine_param("processes", PositiveInt)) > 1:
                 processes.launch(count, sys.argv)
             else:

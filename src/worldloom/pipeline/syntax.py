@@ -6,8 +6,10 @@
 import ast
 import hashlib
 from itertools import groupby
+from pathlib import Path
 
 UNTOLD = ("ctx", "kind", "type_comment", "type_ignores")
+MAX_TEXT_BYTES = 2**20
 
 
 def _does_nothing(node: object) -> bool:
@@ -55,5 +57,15 @@ def as_constant(content: bytes) -> ast.Module:
 
 
 def file_hash(name: str, content: bytes) -> str:
-    """Of a module, or of a text file that one reads."""
+    """Of a module, or of a file that one reads. The line endings of text do not count."""
+    if len(content) > MAX_TEXT_BYTES:
+        return hashlib.sha256(content).hexdigest()[:16]
     return tree_hash(parsed(content) if name.endswith(".py") else as_constant(content))
+
+
+def stored_hash(path: Path) -> str:
+    """As `file_hash`, without holding a large file in memory."""
+    with path.open("rb") as file:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return file_hash(path.name, file.read())

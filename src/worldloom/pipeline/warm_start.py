@@ -13,9 +13,9 @@ import psutil
 
 from worldloom.pipeline import fork_server
 from worldloom.pipeline.fork_server import is_per_stage
+from worldloom.pipeline.graph import STAGE
 
 COLD = "WORLDLOOM_COLD_START"
-STAGE = "DVC_STAGE"
 
 
 def _dvc() -> psutil.Process | None:

@@ -15,7 +15,15 @@ from pydantic import (
 )
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import PARAMS_FILE, Name, Section, Seed, read_yaml, validate
+from worldloom.pipeline.params import (
+    PARAMS_FILE,
+    Name,
+    Section,
+    Seed,
+    read_params,
+    validate,
+    with_worlds,
+)
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
 from worldloom.store.folders import write_json
@@ -52,7 +60,7 @@ class SharedParams(Section):
     @model_validator(mode="wrap")
     @classmethod
     def _keep_given(cls, given: Any, checked: ModelWrapValidatorHandler[Self]) -> Self:
-        params = checked(given)
+        params = checked(with_worlds(given))
         params._given = given
         return params
 
@@ -63,7 +71,7 @@ Params = TypeVar("Params", bound=SharedParams)
 @contextmanager
 def checking(kind: type[Params], folder: Path) -> Iterator[Params]:
     """Check params.yaml, let the block check more, and then record in `folder` that all is well."""
-    params = validate(kind, read_yaml(PARAMS_FILE))
+    params = validate(kind, read_params())
     params.hardware.require_present()
     yield params
     # Always the same bytes: it orders the stages without rerunning them.

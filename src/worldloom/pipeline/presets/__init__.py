@@ -1,6 +1,11 @@
 """Presets: overlays on the default params, which are the `small` preset."""
 
+import shutil
+import subprocess
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from io import StringIO
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +20,7 @@ DEFAULTS = "small"
 # What describes the user's data and machine, rather than the size of the experiment.
 KEPT = (
     "source", "sources", "read", "published_slots", "actions.source", "actions.kind",
+    "actions.columns", "actions.check",
     "plan.task", "plan.options", "plan.success", "plan.proprio", "world.policy",
     "prompts", "backbone.model", "sam.model", "verbs.model",
     "skip_bad", "video.decoder", "hardware.*", "processes",
@@ -64,8 +70,8 @@ def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
         params[recipe][kind].update(own_parts(earlier, recipe, kind))
 
 
-def write_preset(path: Path, name: str, earlier: Mapping[str, Any] | None = None) -> None:
-    """Write the preset's params. Of `earlier` ones, keep what is KEPT and the user's systems."""
+def preset_text(name: str, earlier: Mapping[str, Any] | None = None) -> str:
+    """The preset's params. Of `earlier` ones, keep what is KEPT and the user's systems."""
     if name not in preset_names():
         raise WorldloomError(f"no preset named {name}. Choose from {', '.join(preset_names())}.")
     yaml = YAML()
@@ -77,17 +83,49 @@ def write_preset(path: Path, name: str, earlier: Mapping[str, Any] | None = None
     if name != DEFAULTS:
         _merge(params, read_yaml(FOLDER / f"{name}.yaml") | {"preset": name})
     _carry_over(params, earlier or {})
-    yaml.dump(params, path)
+    yaml.dump(params, text := StringIO())
+    return text.getvalue()
+
+
+def write_preset(path: Path, name: str) -> None:
+    path.write_text(preset_text(name), "utf-8")
+
+
+def is_committed(path: Path) -> bool:
+    """Whether Git's last commit holds this file as it is."""
+    with suppress(FileNotFoundError):
+        saved = subprocess.run(
+            ["git", "show", f"HEAD:./{path.name}"], cwd=path.parent, capture_output=True
+        )
+        return saved.stdout.splitlines() == path.read_bytes().splitlines()
+    return False
+
+
+def _save_edits(path: Path, earlier: Mapping[str, Any]) -> Path | None:
+    """Copy a file that neither Git nor a preset could give back."""
+    label = earlier.get("preset")
+    untouched = (
+        label in preset_names() and preset_text(label, earlier).encode() == path.read_bytes()
+    )
+    if untouched or is_committed(path):
+        return None
+    copies = (path.with_suffix(f".saved-{number}.yaml") for number in count(1))
+    return Path(shutil.copyfile(path, next(copy for copy in copies if not copy.exists())))
 
 
 def apply_preset(path: Path, name: str) -> list[str]:
     """Rewrite a project's params, and return a line for each value that changed."""
-    before = dict(_leaves(read_yaml(path)))
-    write_preset(path, name, read_yaml(path))
-    after = dict(_leaves(read_yaml(path)))
+    if not isinstance(earlier := read_yaml(path) or {}, Mapping):
+        raise WorldloomError(f"{path}: does not hold keys with their values")
+    text = preset_text(name, earlier)
+    if text.encode() == path.read_bytes():
+        return []
+    saved = _save_edits(path, earlier)
+    path.write_text(text, "utf-8")
+    before, after = dict(_leaves(earlier)), dict(_leaves(read_yaml(path)))
     blocks = {key[:depth] for key in after | before for depth in range(len(key))}
     return [
         f"{'.'.join(key)}: {before.get(key, '(unset)')} -> {after.get(key, '(unset)')}"
         for key in after | before
         if key not in blocks and before.get(key, ...) != after.get(key, ...)
-    ]
+    ] + [f"Your edits were not committed, so the earlier file is kept as {saved}."] * bool(saved)
