@@ -259,7 +259,9 @@ cdlam:
   read: {}  # by source, such as {robot: {camera: wrist, action_key: action}}
   actions:
     source: null  # the source for Stage 3; null takes the one that has actions
-    kind: absolute  # targets, whose differences are the commands; or relative
+    kind: absolute  # targets, whose changes are the commands; or relative
+    columns: {}  # kinds that differ from those that `worldloom inspect` finds, such as {angle: [3, 4, 5], state: [6]}
+    check: true  # refuse values that contradict their kind
     delay: 0  # steps from a command to its motion; auto measures it on the training videos
   seeds: [0]
   arms:  # each may override lam, acwm, bridge, adapt, curve, and pretrain.acwm as pretrain_acwm

@@ -16,6 +16,8 @@ from release.forked import forked_worldloom
 from release.graphs import build, edit_params, read_yaml, stages_of
 
 import worldloom
+from worldloom.cli.comparison.settings import DEFINITIONS
+from worldloom.stats.settings import settings_of
 
 RECIPES = ("reason", "plan", "cdlam", "prm")
 
@@ -94,6 +96,9 @@ def test_a_project_of_the_release_builds_and_its_results_keep_their_fields(held,
         before, after = (pd.read_parquet(folder / "results.parquet") for folder in (then, now))
         assert set(before) <= set(after)
         assert set(before.arm) == set(after.arm)
+        scores = DEFINITIONS[recipe].scores(after)
+        assert not DEFINITIONS[recipe].undefined(scores)
+        assert all(settings_of(after, arm, score) for arm in set(after.arm) for score in scores)
         claims = {claim["id"]: claim for claim in read(now / "claims.json")}
         left_out = read(now / "claims_left_out.json")
         for claim in read(then / "claims.json"):

@@ -72,7 +72,7 @@ Params = TypeVar("Params", bound=SharedParams)
 def checking(kind: type[Params], folder: Path) -> Iterator[Params]:
     """Check params.yaml, let the block check more, and then record in `folder` that all is well."""
     params = validate(kind, read_params())
-    params.hardware.require_present()
+    params.hardware.require_present(params.processes)
     yield params
     # Always the same bytes: it orders the stages without rerunning them.
     write_json(folder / "params_checked.json", True)
