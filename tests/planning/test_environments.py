@@ -266,6 +266,19 @@ def test_success_on_what_is_no_state_is_refused_with_the_keys_to_choose_from(tal
         tally(others=OTHERS, key=key)
 
 
+def test_an_atari_task_shows_sprites_that_are_drawn_on_alternate_frames():
+    config = TaskConfig(task="Asteroids-v4", options={"obs_type": "ram"}, success={"tolerance": 1})
+    game = make_task(config).own
+    for steps in range(1, 5):
+        game.reset(0)
+        for _ in range(steps):
+            game.step(0)
+        field = game.render()[18:200]
+        ship = (field == (240, 128, 128)).all(-1)
+        assert ship.any()
+        assert (field.any(-1) & ~ship).sum() > 150
+
+
 def test_a_gpus_batch_of_plans_stays_within_what_attention_takes():
     def predictor(widest=128, **config):
         return SimpleNamespace(config=SimpleNamespace(**config), widest=widest)

@@ -8,6 +8,7 @@ from typing import Any
 
 import gymnasium
 import numpy as np
+from ale_py import AtariEnv
 from gymnasium.spaces import (
     Box,
     Dict,
@@ -22,6 +23,7 @@ from gymnasium.spaces import (
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.plugins import search_project_first
 from worldloom.planning.task_config import SuccessConfig
+from worldloom.worlds.atari import Console
 
 UNLIMITED = -1  # takes off the time limit that an id is registered with
 MAX_STATE_DIM = 4096
@@ -73,6 +75,8 @@ class GymEnv:
         search_project_first()
         settings = {"render_mode": "rgb_array", "max_episode_steps": UNLIMITED, **options}
         self.env = gymnasium.make(id, disable_env_checker=True, **settings)
+        if isinstance(self.env.unwrapped, AtariEnv):
+            Console(self.env)  # it puts itself in place, so that sprites do not flicker
         self.has_rendered = False
         self.action_space = self.env.action_space
         self.rule = success

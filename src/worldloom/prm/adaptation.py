@@ -44,5 +44,6 @@ def adaptation_errors(
             curves = run.curves / f"plots/metrics/game{number}-{start}-{count}"
             own = Play(play, {game: names[:count]}, {game: validation[game]})
             fit_prm(prm, own, config.train, config.refit, replace(run, curves=curves, seen={}))
+            prm.to(run.hardware.torch_device())  # training leaves it on the CPU
             tables.append(_scored(prm, play, game).assign(start=start, episodes=count))
     return pd.concat(tables, ignore_index=True)

@@ -42,7 +42,10 @@ def _zarr_array(folder: Path) -> zarr.Array:
     """A Zarr 2 array, once each of its chunks is found: a missing one would read as zeros."""
     if not (folder / ".zarray").is_file():
         raise WorldloomError(f"{folder}: has no .zarray. Copying with * leaves such files behind.")
-    array = zarr.open_array(folder, mode="r", zarr_format=2)
+    try:
+        array = zarr.open_array(folder, mode="r", zarr_format=2)
+    except (ValueError, TypeError, LookupError, AttributeError, RecursionError) as error:
+        raise WorldloomError(f"{folder}: its .zarray or .zattrs is damaged ({error!r})") from None
     for index in np.ndindex(
         *(math.ceil(n / c) for n, c in zip(array.shape, array.chunks, strict=True))
     ):

@@ -32,12 +32,10 @@ class Console:
 
     actions = len(ale_py.Action.__members__)
 
-    def __init__(self, environment: gymnasium.Env, sticky_actions: float) -> None:
+    def __init__(self, environment: gymnasium.Env) -> None:
         atari: Any = environment.unwrapped
         self.ale = atari.ale
         atari.ale = self
-        # It takes effect when the game is loaded, as it is at each reset with a seed.
-        self.ale.setFloat("repeat_action_probability", sticky_actions)
         self.action = 0
         self.pools = not _pools_frames(environment)
         self.earlier: dict[str, np.ndarray] = {}  # the frame before, by the method that reads it
@@ -47,7 +45,8 @@ class Console:
 
     def reset_game(self) -> None:
         self.ale.reset_game()
-        self.earlier = {}
+        # Unlike an observation, what `render` shows may first be asked for many steps later.
+        self.earlier = {"getScreenRGB": self.ale.getScreenRGB()} if self.pools else {}
 
     def act(self, action: ale_py.Action, *strength: float) -> float:
         self.action = int(action.value)

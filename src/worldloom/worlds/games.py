@@ -92,7 +92,10 @@ def _environment(game: str, sticky_actions: float) -> tuple[gymnasium.Env, Conso
         raise WorldloomError(f"its observations are {images}, not uint8 images (H, W, 3) or grey")
     if not isinstance(environment.unwrapped, AtariEnv):
         return environment, None
-    return environment, Console(environment, sticky_actions)
+    console = Console(environment)
+    # It takes effect when the game is loaded, as it is at each reset with a seed.
+    console.setFloat("repeat_action_probability", sticky_actions)
+    return environment, console
 
 
 def _played(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray, np.ndarray, int]:
