@@ -29,7 +29,7 @@ from worldloom.pipeline.fingerprints import (
 from worldloom.pipeline.graph import CODE, GRAPH_FILE, GRAPH_ROOT, STAGE, script_of
 from worldloom.pipeline.links import file_states
 from worldloom.pipeline.opened import listening
-from worldloom.pipeline.params import PARAMS_FILE, PINNED, WORLDS, read_yaml, value_at
+from worldloom.pipeline.params import PARAMS_FILE, PINNED, WORLDS, read_params, read_yaml, value_at
 from worldloom.pipeline.simulated import note_world
 
 CHOICES = resume.ROOT / "choices.json"  # the systems and the task, as the run began
@@ -134,7 +134,7 @@ def _refuse(changed: list[str], when: str) -> None:
 def _add_opened(
     prints: Mapping[str, Fingerprint], keys: Mapping[str, str], paths: Mapping[str, set[str]]
 ) -> list[str]:
-    """Note each path for the code that opened it. Returns the fingerprints that gained one."""
+    """Note each path for the code that opened it. Returns the keys that gained one."""
     known = recalled(OPENED)
     gained: dict[str, set[str]] = {name: set() for name in prints if keys[name] not in known}
     for path, packages in paths.items():
@@ -150,7 +150,7 @@ def _add_opened(
     for name, added in gained.items():
         known[keys[name]] = sorted({*known.get(keys[name], ()), *added})
     remember(OPENED, known)
-    return [name for name, added in gained.items() if added]
+    return [keys[name] for name, added in gained.items() if added]
 
 
 @contextmanager
@@ -164,8 +164,9 @@ def _noting_opened(prints: Mapping[str, Fingerprint], outermost: FrameType) -> I
         yield
     with FileLock(f"{OPENED}.lock"):
         gained = _add_opened(own, keys, opened.read())
-        if TRYING not in os.environ:
-            write_fingerprints({name: own[name] for name in gained})
+        if gained and TRYING not in os.environ:  # other stages may run the same code
+            every = fingerprints(read_yaml(GRAPH_FILE), read_params())
+            write_fingerprints({n: p for n, p in every.items() if p.own and p.key in gained})
 
 
 @contextmanager
