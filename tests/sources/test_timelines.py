@@ -105,7 +105,7 @@ def test_timestamps_win_over_the_rate_in_the_header(tmp_path):
 
 @pytest.mark.parametrize("name", ["a.gif", "a.webp", "a.png"])
 @pytest.mark.parametrize(
-    "numbers", [[0, 0, 0, 1, 2, 3], [0, 1, 2, 3, 3], [0, 0, 1, 1, 1, 2, 3, 3], [0, 1, 2]]
+    "numbers", [[0, 0, 0, 1, 2, 3], [0, 1, 2, 3, 3], [0, 0, 1, 1, 1, 2, 2], [0, 1, 2]]
 )
 def test_an_animation_keeps_the_equal_frames_that_its_writer_merged(tmp_path, name, numbers):
     assert read(animation(tmp_path / name, numbers)) == (numbers, 10)
@@ -150,8 +150,9 @@ def test_packets_before_the_first_key_frame_are_not_counted(tmp_path):
     assert read(tmp_path / "b.mkv")[0] == [3 + number for number in SLOWING_SHOWN]
 
 
-def test_a_clip_is_cut_by_time(tmp_path):
-    path = timed_video(tmp_path / "a.mp4", SLOWING)
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv", "a.ts"])
+def test_a_clip_is_cut_by_time(tmp_path, name):
+    path = timed_video(tmp_path / name, np.add(SLOWING, 3))
     assert read(VideoSpan(path, 0.4, 0.8)) == ([3, 3, 4, 4], 10)
     assert read(VideoSpan(path, 0.7, 5)) == ([4, 4, 5, 6], 10)
 

@@ -12,7 +12,7 @@ from worldloom.pipeline.params import MAX_SIDE
 from worldloom.sources.recordings import Recording, StoredFrames, VideoSpan
 from worldloom.sources.timelines import Timeline
 from worldloom.sources.video import Decoder, KeptFrames, span_frames, span_indices, video_frames
-from worldloom.sources.video_headers import probe, read_header
+from worldloom.sources.video_headers import probe, require_video
 
 READ_AHEAD_BYTES = 8 << 20
 # A thread cannot be interrupted, and at a longer stride it would be slow to finish its frames.
@@ -32,7 +32,7 @@ def frame_rate(recording: Recording) -> float:
     if isinstance(recording.video, StoredFrames):
         return recording.video.fps
     if recording.fps:
-        read_header(recording.path)
+        require_video(recording.path)
     return recording.fps or probe(recording.path).fps
 
 

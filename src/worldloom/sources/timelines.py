@@ -51,6 +51,12 @@ def _fastest_rate(gaps: np.ndarray) -> float:
     return float(1 / min(alike.mean() if alike.size else step, gaps.mean()))
 
 
+def _single_delay(delays: np.ndarray) -> float:
+    """That of an animation's frames before any were merged. A tiny common divisor is rounding."""
+    common = np.gcd.reduce(np.rint(delays * 1000).astype(int)) / 1000
+    return float(common if common > 3.5 * GIF_TICK else delays.min())
+
+
 def _rounded(steps: float, seconds: float, stated: float, jitter: float) -> float:
     """The rate of `steps` in `seconds`, or a rounder one that would make about as many."""
     for rate, slack in ((stated, 0.25 + 2 * jitter), (round(steps / seconds), 2 * jitter)):
@@ -75,11 +81,15 @@ def even_rate(gaps: np.ndarray, stated: float, is_exact: bool) -> tuple[float, b
         """How far a frame strays, in steps, if each gap counts as this many."""
         return float(np.abs(errors(steps).cumsum()).max())
 
-    usual = gaps.min() if is_exact else np.quantile(gaps, 0.5, method="higher")
-    steps = np.rint(gaps / usual) if usual > 0 else np.zeros_like(gaps)
+    usual = _single_delay(gaps) if is_exact else np.quantile(gaps, 0.5, method="higher")
+    steps = np.rint(gaps / usual) if usual > SHORTEST_STEP / 4 else np.zeros_like(gaps)
     is_rounding = is_exact and np.ptp(gaps) < 1.5 * GIF_TICK
     has_holes = steps.min() >= 1 and steps.max() >= 2 and not is_rounding
-    if has_holes and np.abs(errors(steps)).max() < 0.3 and jitter(steps) < 0.5:
+    if (
+        has_holes
+        and np.abs(errors(steps)).max() < (0.3 if is_exact else 0.15)
+        and jitter(steps) < 0.5
+    ):
         return _rounded(steps.sum(), seconds, stated, min(jitter(steps), 0.1)), False
     if (strays := jitter(np.ones_like(gaps))) < 1:
         return _rounded(len(gaps), seconds, stated, strays), True

@@ -2,14 +2,13 @@
 
 from collections.abc import Callable, Generator, Iterable, Iterator
 from functools import partial
-from itertools import islice, repeat
+from itertools import chain, dropwhile, islice, repeat
 from pathlib import Path
 from typing import Literal
 
 import av
 import cv2
 import numpy as np
-from av.container import InputContainer
 from av.video.reformatter import VideoReformatter
 
 from worldloom.pipeline.errors import WorldloomError
@@ -69,18 +68,22 @@ def _kept(
     return count
 
 
-def _within(
-    container: InputContainer, stream: av.VideoStream, path: Path, start: float, stop: float
-) -> Iterator[av.VideoFrame]:
-    origin = stream.start_time or 0
-    tick = float(stream.time_base or 1)
-    container.seek(origin + int(max(0, start) / tick), stream=stream)
-    for frame in decoded(path, stream, container.demux(stream)):
-        seconds = ((frame.pts or 0) - origin) * tick
-        if seconds > stop:
-            return
-        if seconds > start:
-            yield frame
+def _stored_range(path: Path, first: int, last: int) -> Iterator[av.VideoFrame]:
+    """The stored frames of these numbers, and those between."""
+    timeline = probe(path)
+    start = timeline.stamps[first]
+    if start > 0 and not timeline.jumps:
+        with open_video(path) as (container, stream):
+            tick = round(start / float(stream.time_base or 1)) + (stream.start_time or 0)
+            container.seek(tick, stream=stream)
+            frames = decoded(path, stream, container.demux(stream))
+            wanted = dropwhile(lambda frame: (frame.pts or 0) < tick, frames)
+            if (frame := next(wanted, None)) is not None and frame.pts == tick:
+                yield from chain([frame], islice(wanted, last - first))
+                return
+    # A container without an index, such as MPEG-TS, seeks past the key frame that is needed.
+    with open_video(path) as (container, stream):
+        yield from islice(decoded(path, stream, container.demux(stream)), first, last + 1)
 
 
 def span_indices(span: VideoSpan) -> np.ndarray:
@@ -93,9 +96,10 @@ def span_indices(span: VideoSpan) -> np.ndarray:
     if span.frames:
         first = np.searchsorted(timeline.stamps, span.start - INSTANT)
         return np.arange(len(timeline.stamps))[first : first + span.frames]
-    shown, times = timeline.shown, np.arange(len(timeline)) / timeline.fps
-    if shown is None:
-        shown, times = np.arange(len(timeline)), times if timeline.jumps else timeline.stamps
+    shown = np.arange(len(timeline)) if timeline.shown is None else timeline.shown
+    has_own_times = timeline.shown is None and (np.diff(timeline.stamps) > 0).all()
+    is_steady = has_own_times and not timeline.jumps
+    times = timeline.stamps if is_steady else np.arange(len(shown)) / timeline.fps
     first, last = np.searchsorted(times + 0.5 / timeline.fps, (span.start, span.stop), "right")
     return shown[first:last]
 
@@ -107,18 +111,9 @@ def span_frames(span: VideoSpan, stride: int) -> KeptFrames:
             f"{span.path}: has {len(shown)} frames from {span.start:.2f} s on, where an episode "
             f"needs {span.frames or 'some'}"
         )
-    timeline = probe(span.path)
-    first, last = shown[[0, -1]]
-    with open_video(span.path) as (container, stream):
-        if timeline.jumps or np.isnan(timeline.stamps).any():  # no clock to seek by
-            frames: Iterable[av.VideoFrame] = islice(
-                decoded(span.path, stream, container.demux(stream)), first, last + 1
-            )
-        else:
-            start, stop = timeline.stamps[[first, last]]
-            frames = _within(container, stream, span.path, start - INSTANT, stop + INSTANT)
-        repeats = np.bincount(shown - first).tolist()
-        return (yield from _kept(span.path, _pictures(frames), stride, repeats))
+    frames = _stored_range(span.path, int(shown[0]), int(shown[-1]))
+    repeats = np.bincount(shown - shown[0]).tolist()
+    return (yield from _kept(span.path, _pictures(frames), stride, repeats))
 
 
 def _pyav_pictures(path: Path) -> Iterator[Picture]:

@@ -67,34 +67,38 @@ def open_video(path: Path) -> Iterator[tuple[InputContainer, av.VideoStream]]:
         raise WorldloomError(f"{path}: {error.strerror}") from None
 
 
-def read_header(path: Path) -> Header:
-    """It refuses a file that is no video, is cut short or is past the limits."""
+def _header(path: Path, container: InputContainer, stream: av.VideoStream) -> Header:
+    if max(stream.width, stream.height) > MAX_SIDE:
+        raise WorldloomError(
+            f"{path}: {stream.height}x{stream.width} is past the limit of {MAX_SIDE} pixels a side"
+        )
+    seconds = container.duration / av.time_base if container.duration else None
+    fps = float(stream.average_rate or stream.guessed_rate or 25)
+    if (stream.frames or (fps < MILLISECONDS and fps * (seconds or 0))) > MAX_FRAMES:
+        raise _too_long(path)
+    stated = stated_bytes(path, container.format.name)
+    if (size := path.stat().st_size) < stated:
+        raise unreadable(path, f"it has {size} of the {stated} bytes that its header states")
+    return Header(fps, seconds)
+
+
+def require_video(path: Path) -> None:
+    """Refuse, by its header alone, a file that is no video, is cut short or is past the limits."""
     with open_video(path) as (container, stream):
-        if max(stream.width, stream.height) > MAX_SIDE:
-            raise WorldloomError(
-                f"{path}: {stream.height}x{stream.width} is past the limit of {MAX_SIDE} pixels a "
-                "side"
-            )
-        seconds = container.duration / av.time_base if container.duration else None
-        fps = float(stream.average_rate or stream.guessed_rate or 25)
-        if (stream.frames or (fps < MILLISECONDS and fps * (seconds or 0))) > MAX_FRAMES:
-            raise _too_long(path)
-        stated = stated_bytes(path, container.format.name)
-        if (size := path.stat().st_size) < stated:
-            raise unreadable(path, f"it has {size} of the {stated} bytes that its header states")
-        return Header(fps, seconds)
+        _header(path, container, stream)
 
 
 def whole_packets(
     path: Path, container: InputContainer, stream: av.VideoStream
 ) -> Iterator[av.Packet]:
     """The stream's packets from its start, and an error if they stop before the header says."""
-    info = read_header(path)
+    info = _header(path, container, stream)
     count = 0
     end = 0.0  # of any stream, since the sound may outlast the picture
+    ticks = {each.index: float(each.time_base or 0) for each in container.streams}
     for packet in container.demux():
-        if packet.pts is not None and packet.time_base is not None:
-            end = max(end, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+        if packet.pts is not None:
+            end = max(end, (packet.pts + (packet.duration or 0)) * ticks[packet.stream.index])
         if packet.stream.index != stream.index:
             continue
         if packet.is_corrupt:
@@ -188,8 +192,8 @@ def _timeline(path: Path, state: tuple[int, ...]) -> Timeline:
     if is_animated_webp(path):
         delays = np.array([seconds for _, seconds in webp_frames(path)])
         return _placed(path, delays.cumsum() - delays, delays, 1 / delays[0], "webp")
-    stated = read_header(path).fps
     with open_video(path) as (container, stream):
+        stated = _header(path, container, stream).fps
         kind, guessed = container.format.name, float(stream.guessed_rate or stated)
         packets = (p for p in whole_packets(path, container, stream) if p.size and not p.is_discard)
         stamps = _stamps(stream, packets)
