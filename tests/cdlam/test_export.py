@@ -138,6 +138,10 @@ def test_label_reads_the_camera_that_the_lam_was_trained_on(lam, tmp_path):
     for unclear in ("side",), ("images.top", "images.wrist"):
         with pytest.raises(worldloom.WorldloomError, match="Name the camera to label with"):
             latents(unclear)
+    latents(("images.wrist",))
+    run("ingest", "in", "store")
+    with pytest.raises(worldloom.WorldloomError, match=r"again with --camera images\.wrist"):
+        run("label", "store", "out", "--model", "lam")
 
 
 def test_a_lerobot_feature_of_one_value_is_a_scalar(lam, tmp_path):

@@ -84,7 +84,7 @@ def gather(
     kinds = column_kinds(robot, sources[robot], actions) if robot else ()
     delay = command_delay(sources[robot], actions, kinds) if robot else 0
     cameras = {
-        source: sorted({row["camera"] for row in store.records if row.get("camera")})
+        source: sorted({row["cameras"][0] for row in store.records if row.get("cameras")})
         for source, store in sources.items()
     }
     with write_sequences(out, "episodes") as writer:

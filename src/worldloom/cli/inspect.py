@@ -2,7 +2,7 @@
 
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -32,6 +32,7 @@ def inspect(
 ) -> None:
     """Print what a source holds, and draw a contact sheet of it."""
     from worldloom.cli import inspection
+    from worldloom.sources.actions.columns import Base
     from worldloom.sources.recordings import ReadOptions
 
     source = source.expanduser()
@@ -39,5 +40,5 @@ def inspect(
         camera=camera, action_key=action_key, caption_key=caption_key, source_fps=source_fps
     )
     sheet = inspection.sheet_path(source, sheet)
-    base = action_kind.value if action_kind else None
+    base = cast(Base | None, action_kind and action_kind.value)
     print("\n".join(inspection.inspect(source, options, sheet, quick, base)))

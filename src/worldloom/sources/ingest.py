@@ -61,7 +61,7 @@ def _add(
         kept["all_moves"] = moves
     about = _captions(recording.segments, length, record["fps"])
     if recording.cameras:
-        about["camera"] = recording.cameras[0]
+        about["cameras"] = list(recording.cameras)  # the one read, then the others
     if recording.actions and (names := recording.actions.names()):
         about["action_names"] = list(names)
     writer.extend_last(about, **kept)

@@ -24,11 +24,11 @@ TABLE = "latent_actions.parquet"
 BLOCK_FRAMES = 64
 
 
-def _stored(source: Path, episode: Episode, camera: str | None) -> Recording:
+def _stored(source: Path, episode: Episode, cameras: tuple[str, ...]) -> Recording:
     frames = episode.frames
     return Recording(
         StoredFrames(source, episode.fps or 1, len(frames), lambda: frames.blocks(BLOCK_FRAMES)),
-        cameras=(camera,) if camera else (),
+        cameras=cameras,
     )
 
 
@@ -39,9 +39,14 @@ def _read(source: Path, options: ReadOptions) -> dict[str, Recording]:
         raise WorldloomError(
             f"{source}: is a store, which states its rate. Leave --source-fps out."
         )
-    cameras = {row["name"]: row.get("camera") for row in SequenceStore(source, "episodes").records}
-    if options.camera and (held := sorted(filter(None, set(cameras.values())))):
-        choose(source, "camera", options.camera, held)
+    records = SequenceStore(source, "episodes").records
+    cameras = {row["name"]: tuple(row.get("cameras") or ()) for row in records}
+    for own in filter(None, set(cameras.values())) if options.camera else ():
+        if (camera := choose(source, "camera", options.camera, own)) != own[0]:
+            raise WorldloomError(
+                f"{source}: holds the camera {own[0]}, and not {camera}. Ingest its source again "
+                f"with --camera {camera}, or label it as it is with --camera {own[0]}."
+            )
     return {e.name: _stored(source, e, cameras[e.name]) for e in open_episodes(source)}
 
 

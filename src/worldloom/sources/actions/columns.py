@@ -72,7 +72,7 @@ def _wrapping(values: Evidence, column: int) -> str | None:
 def _shown(values: Evidence) -> dict[int, str]:
     """The rotations that the values leave in no doubt."""
     width = len(values.span)
-    shown = {}
+    shown: dict[int, str] = {}
     for run in _windows(width, 4, values.quaternion_error):
         shown |= dict.fromkeys(run, "quaternion")
     for run in _windows(width, 3, values.rotation_vector_error):

@@ -71,7 +71,7 @@ def _modality_words(root: Path, key: str, width: int) -> list[str]:
     try:
         for name, part in (read_json(path).get("action", {}) if path.is_file() else {}).items():
             if (part.get("original_key") or "action") == key:
-                said = [name, part.get("rotation_type"), part.get("absolute") is False and "delta"]
+                said = [name, part.get("rotation_type"), "delta" * (part.get("absolute") is False)]
                 for column in range(width)[part["start"] : part["end"]]:
                     words[column] = " ".join(filter(None, said))
     except (KeyError, TypeError, AttributeError, WorldloomError):
