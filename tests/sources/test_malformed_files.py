@@ -10,6 +10,7 @@ from lerobot_sets import EPISODES, TASKS, v2, v3
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.arrays import read_npy, read_npz
+from worldloom.sources.caption_tables import read_captions
 from worldloom.sources.frames import FrameReader
 from worldloom.sources.layouts import read_source
 from worldloom.sources.question_files import read_scenes
@@ -79,6 +80,16 @@ def test_deeply_nested_json_lines_are_named(tmp_path):
         f'{{"episode_index": 0, "tasks": {nested(600)}}}\n{nested(100_000)}'
     )
     assert "episodes.jsonl: line 2 is not" in read_source(tmp_path)["meta/episodes"].problem
+
+
+def test_thousands_in_a_time_are_read_only_where_they_are_certain(tmp_path):
+    def stop(column, cell):
+        (table := tmp_path / "captions.csv").write_text(f"video;caption;{column}\na;x;{cell}")
+        return read_captions(table, {"a": tmp_path / "a.mp4"}, None)["a"][0].stop
+
+    assert {stop("stop", cell) for cell in ("1,200.5", "1.200,5", "1 200,5")} == {1200.5}
+    with pytest.raises(WorldloomError, match="line 2: the comma in '12,000' could mark"):
+        stop("stop_ms", "12,000")
 
 
 def v2_with_a_stray_copy(root):

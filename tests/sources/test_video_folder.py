@@ -65,7 +65,7 @@ def test_frames_actions_and_captions_line_up_at_a_stride(folder, tmp_path):
     assert frame_numbers(episode.frames) == episode.actions[:, 0].tolist() == [0, 3, 6, 9]
     assert (episode.caption, other.caption, other.actions) == ("open; close", None, None)
     store = SequenceStore(tmp_path / "out", "episodes")
-    assert store.sequence("007", "action_sums")[:, 0].tolist() == [3, 12, 21, 30]
+    assert store.sequence("007", "all_actions")[:, 0].tolist() == list(range(12))
     assert [(s["start"], s["stop"]) for s in store.records[0]["segments"]] == [(0, 2), (2, 4)]
 
 

@@ -125,6 +125,8 @@ def read_captions(
     """By episode name. `seconds_at` gives the time of an episode's frame, from its number."""
     table = read_table(path, ["video", "caption"])
     table = table[column(table, "caption") != ""]
+    if table.empty:
+        note(f"{path}: holds no captions")
     episodes = _match(path, table, videos)
     times = _time_columns(table)
     used = {
@@ -138,7 +140,13 @@ def read_captions(
     def written(row: Mapping[str, str], end: str, where: str) -> tuple[float, str] | None:
         """The number, and its unit."""
         for name, unit in times.get(end, ()):
-            if (value := seconds(row[column_key(name)], where)) is not None:
+            cell = row[column_key(name)]
+            if unit != "seconds" and re.fullmatch(r"[1-9]\d{0,2},\d{3}", cell):
+                raise WorldloomError(
+                    f"{where}: the comma in {cell!r} could mark thousands or decimals. Write "
+                    f"{name} without it."
+                )
+            if (value := seconds(cell, where)) is not None:
                 return value, unit
         return None
 

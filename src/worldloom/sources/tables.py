@@ -115,9 +115,11 @@ def write_table(table: pd.DataFrame, out: TextIO) -> None:
 
 
 def seconds(text: str, where: str) -> float | None:
-    """From 3.5, 3,5 or 00:00:03.5."""
+    """From 3.5, 3,5 or 00:00:03.5, or with thousands apart: 1,200.5, 1.200,5 or 1 200."""
     if not text:
         return None
+    if re.fullmatch(r"\d{1,3}((,\d{3})+\.\d+|(\.\d{3})+,\d+|( \d{3})+([.,]\d+)?)", text):
+        text = text.replace(re.findall(r"\D", text)[0], "")
     if not re.fullmatch(r"(\d+:){0,2}(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d\d?)?\s*s?", text):
         raise WorldloomError(f"{where}: {text!r} is not a time. Write seconds, or HH:MM:SS.ss")
     parts = text.removesuffix("s").replace(",", ".").split(":")
