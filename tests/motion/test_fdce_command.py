@@ -220,13 +220,15 @@ def test_windows_are_clips_of_one_episode(tmp_path):
     write_video(tmp_path / "gen.mp4", sliding_patch(np.outer(steps.cumsum() - 3, [1, 0])), 10)
     pair = (tmp_path / "true.mp4", tmp_path / "gen.mp4")
     masks = write_images(tmp_path / "masks", [mask_at(20 + 3 * t) for t in range(19)])
-    result = scored(*pair, window=8, mask=masks)
+    result = scored(*pair, window=8, mask=masks, context=["1"])
     assert by_name(result) == {"gen.mp4@0": near(0), "gen.mp4@8": near(2 * 4)}
     assert result["low"] is None
     assert result["warnings"] == ["3 frame(s) after the videos' last whole windows are not scored."]
-    boxed = scored(*pair, window=8, box=BOX)
+    boxed = scored(*pair, window=8, box=BOX, context=["1"])
     assert boxed["fdce"] == near(4)
     assert list(by_name(boxed, "mask").values()) == ["given", "automatic"]
+    # Unless told otherwise, the first window is taken for copies.
+    assert by_name(scored(*pair, window=8, mask=masks)) == {"gen.mp4@8": near(2 * 4)}
 
 
 def test_a_users_tracker_is_used_and_one_that_breaks_the_protocol_is_refused(videos, tmp_path):
@@ -256,12 +258,20 @@ def test_a_users_tracker_is_used_and_one_that_breaks_the_protocol_is_refused(vid
     ("change", "options", "message"),
     [
         (np.s_[:9], {}, "has 12 frames and .* has 9"),
-        (np.s_[:, :64], {}, "is 160x128 and .* is 160x64.*--size 128x160"),
+        (np.s_[:, :64], {}, "only a part of .*--ref-crop 0,0,160,64"),
         (np.s_[:], {"box": "20,30,600,70"}, "160 wide and 128 high"),
         (np.s_[:], {"box": "20,30"}, "write X0,Y0,X1,Y1"),
         (np.s_[:], {"size": "99999x99999"}, "write the height and width"),
         (np.s_[:], {"window": 13}, "the longest video has 12 frames"),
         (np.s_[:], {"window": 1}, "at least 2"),
+        (np.s_[:1], {"offset": ["0"]}, "leaves no frame to score"),
+        (np.s_[:], {"context": ["12"]}, "leaves no frame to score"),
+        (np.s_[:], {"context": ["0"]}, "whole number of frames, from 1"),
+        (np.s_[:], {"offset": ["one"]}, "whole number of frames"),
+        (np.s_[:], {"offset": ["1", "2"]}, "2 times for 1 model"),
+        (np.s_[:], {"pair": ["rate"]}, "write index or time"),
+        (np.s_[:], {"crop": ["middle"]}, "or one of whole, left"),
+        (np.s_[:], {"crop": ["0,0,2,2"]}, "under 16 pixels"),
     ],
 )
 def test_what_cannot_be_scored_is_refused(videos, tmp_path, change, options, message):
@@ -274,6 +284,39 @@ def test_what_cannot_be_scored_is_refused(videos, tmp_path, change, options, mes
 def test_no_output_is_written_over_an_input(videos, flag):
     with pytest.raises(WorldloomError, match="write over"):
         scored(videos / "ref/a.mp4", videos / "gen/a.mp4", **{flag: videos / "gen/a.mp4"})
+
+
+@pytest.mark.parametrize(
+    ("flag", "name"),
+    [("csv", "a.csv"), ("report", "a.html"), ("draw", "a.mp4"), ("save_masks", "a.png")],
+)
+def test_only_the_commands_own_outputs_are_replaced(videos, tmp_path, flag, name):
+    place = tmp_path if flag == "save_masks" else tmp_path / name
+    request = Request(videos / "ref/a.mp4", [videos / "gen/a.mp4"], box=BOX, **{flag: place})
+    request.run(True)
+    request.run(True)
+    if flag == "save_masks":  # corrected by hand, in a program that keeps comments
+        ours = (tmp_path / name).read_bytes()
+        theirs = cv2.imencode(".png", mask_at(30))[1].tobytes()[:-12] + ours[-50:]
+    else:
+        theirs = (videos / "ref/b.mp4").read_bytes() if flag == "draw" else b"model,score\n"
+    (tmp_path / name).write_bytes(theirs)
+    with pytest.raises(WorldloomError, match=f"would write over .*{name}"):
+        request.run(True)
+    assert (tmp_path / name).read_bytes() == theirs
+
+
+def test_intervals_of_two_videos_stay_within_what_a_score_can_be(videos, tmp_path):
+    for side, sources in (("ref", ("ref/a", "ref/b")), ("gen", ("ref/a", "collapsed/a"))):
+        (tmp_path / side).mkdir()
+        for number, source in enumerate(sources):
+            shutil.copy(videos / f"{source}.mp4", tmp_path / f"{side}/{number}.mp4")
+    board = Request(tmp_path / "ref", [tmp_path / "gen"], box=BOX).score()
+    ends = {key: board.mean(board.models[0], key) for key in ("fdce", "lost", "psnr", "ssim")}
+    assert [ends[key].low for key in ends] == [0, 0, 0, -1]
+    assert [ends[key].high for key in ("lost", "psnr", "ssim")] == [1, 60, 1]
+    (difference,) = board.differences()
+    assert difference.low == -board.mean("frozen frame", "fdce").high
 
 
 def test_a_pair_with_no_usable_track_fails_and_is_not_zero(videos, tmp_path):

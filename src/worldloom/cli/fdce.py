@@ -20,8 +20,12 @@ def fdce(
         typer.Argument(metavar="REF", help="The true video, its frames, or a folder of either."),
     ],
     generated: Annotated[
-        list[Path], typer.Argument(metavar="GEN...", help="The same from each model.")
-    ],
+        list[Path] | None,
+        typer.Argument(
+            metavar="[GEN]...",
+            help="The same from each model. Leave it out if REF holds both, as 0_gt and 0_pred.",
+        ),
+    ] = None,
     mask: Annotated[
         Path | None,
         _option("PNG", "The first frame's foreground, or a folder of masks named as the videos."),
@@ -33,6 +37,20 @@ def fdce(
         str | None, _option("HxW", "Score every video at this height and width.")
     ] = None,
     window: Annotated[int | None, _option("N", "Cut each video into clips of N frames.")] = None,
+    offset: Annotated[
+        list[str] | None, _option("N", "GEN lacks the first N frames; if negative, it has more.")
+    ] = None,
+    context: Annotated[
+        list[str] | None, _option("N", "The model was given N frames, which are not scored.")
+    ] = None,
+    crop: Annotated[
+        list[str] | None,
+        _option("PART", "What to score of GEN: left, right, top, bottom, whole or X0,Y0,X1,Y1."),
+    ] = None,
+    ref_crop: Annotated[str | None, _option("PART", "The part of REF to score.")] = None,
+    pair: Annotated[
+        list[str] | None, _option("index|time", "How to pair frames whose rates differ.")
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     csv: Annotated[Path | None, _option("FILE", "Write a row for each model and clip.")] = None,
     report: Annotated[
@@ -52,13 +70,15 @@ def fdce(
 ) -> None:
     """Score how far each GEN's foreground motion is from REF's, in pixels.
 
-    Without --mask or --box, SAM 2 segments what moves.
+    Without --mask or --box, SAM 2 segments what moves. Videos are aligned where that is
+    certain, and refused where it is not. Give --offset, --context, --crop or --pair once for all
+    models, or once for each in order, with auto for one that needs none.
     """
     from worldloom.cli.scoring.request import Request
 
     Request(
         reference.expanduser(),
-        [path.expanduser() for path in generated],
+        [path.expanduser() for path in generated or []],
         mask=_home(mask),
         box=box,
         size=size,
@@ -70,4 +90,9 @@ def fdce(
         report=_home(report),
         draw=_home(draw),
         save_masks=_home(save_masks),
+        offset=offset or (),
+        context=context or (),
+        crop=crop or (),
+        pair=pair or (),
+        ref_crop=ref_crop,
     ).run(as_json)

@@ -23,6 +23,11 @@ class Charged:
     lost: float
 
 
+def predicted(tracks: np.ndarray, given: int) -> np.ndarray:
+    """Tracks (T, N, 2) in the first frame, and in those after the `given` ones."""
+    return np.delete(tracks, np.s_[1:given], 0)
+
+
 def counted_tracks(reference: np.ndarray) -> np.ndarray:
     """(N,) bool: which of the reference's tracks (T, N, 2) a clip is scored on."""
     visible = np.isfinite(reference[..., 0])
@@ -39,20 +44,21 @@ def last_seen(tracks: np.ndarray) -> np.ndarray:
 
 
 def charged_fdce(
-    generated: np.ndarray, reference: np.ndarray, side: int, same_seeds: bool = True
+    generated: np.ndarray, reference: np.ndarray, side: int, same_seeds: bool = True, given: int = 1
 ) -> Charged:
     """Of tracks (T, N, 2) and (T, M, 2) with NaN where hidden, in frames of this shorter `side`.
 
     With the `same_seeds`, a generated track counts where the reference's from that seed does.
+    The first `given` frames are not scored, though displacements are still from the very first.
     """
-    counted = counted_tracks(reference)
-    reference = reference[:, counted]
+    counted = counted_tracks(predicted(reference, given))
+    reference = predicted(reference, given)[:, counted]
     generated = generated[:, counted if same_seeds else np.isfinite(generated[0, :, 0])]
     if not (reference.size and generated.size):
         return Charged(np.nan, np.nan)
-    lost = np.isnan(generated[1:, :, 0])
+    lost = np.isnan(generated[given:, :, 0])
     expected = np.isfinite(reference[1:, :, 0]) if same_seeds else np.ones_like(lost)
     return Charged(
-        chamfer(last_seen(generated), reference, LOST_CHARGE * side * lost),
+        chamfer(predicted(last_seen(generated), given), reference, LOST_CHARGE * side * lost),
         float(lost[expected].mean()),
     )

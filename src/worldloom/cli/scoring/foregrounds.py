@@ -11,10 +11,12 @@ import numpy as np
 
 from worldloom.cli.scoring.episodes import Episode
 from worldloom.cli.scoring.footage import Footage
+from worldloom.cli.scoring.framing import is_blank, signature
 from worldloom.cli.scoring.given_masks import GivenMasks
 from worldloom.motion.flow import scaled_within
 from worldloom.motion.mask_doubts import shape_doubts
 from worldloom.motion.seeds import seed_points
+from worldloom.pipeline.errors import WorldloomError
 
 if TYPE_CHECKING:
     from worldloom.motion.sam2 import Sam2
@@ -27,6 +29,7 @@ NOTHING_MOVES = "is the whole frame, as nothing moves"
 # less than this many grey levels. Compression and an autoencoder's blur stay well under it.
 COARSE_SIDE = 64
 SAME_START = 15
+SAME_SCENE = 0.4  # a correlation of signatures
 
 
 @dataclass(frozen=True)
@@ -70,7 +73,7 @@ def _segmented(frames: Iterator[np.ndarray], length: int, sam: str | None) -> Fo
 
 def reference_foregrounds(episode: Episode, given: GivenMasks, sam: str | None) -> list[Foreground]:
     found = []
-    windows = episode.reference.windows(episode.clip_length, len(episode.starts))
+    windows = episode.reference.windows(episode.starts)
     for start, frames in zip(episode.starts, windows, strict=True):
         if (mask := given.of(episode, start)) is None:
             found.append(_segmented(frames, episode.clip_length, sam))
@@ -79,12 +82,43 @@ def reference_foregrounds(episode: Episode, given: GivenMasks, sam: str | None) 
     return found
 
 
-def _start_alike(first: np.ndarray, other: np.ndarray, mask: np.ndarray) -> bool:
+def _mismatch(first: np.ndarray, other: np.ndarray, mask: np.ndarray) -> float:
     ours, theirs, weights = (
         scaled_within(image.astype(np.float32), COARSE_SIDE, COARSE_SIDE)
         for image in (first, other, mask)
     )
-    return bool(np.average(np.abs(ours - theirs).mean(2), weights=weights) < SAME_START)
+    return float(np.average(np.abs(ours - theirs).mean(2), weights=weights + 1e-9))
+
+
+def _begins_elsewhere(episode: Episode, video: Footage, given: GivenMasks) -> bool:
+    """In another scene, or with a given foreground out of place, where its seeds would miss it."""
+    true, first = next(episode.reference.frames()), next(video.frames())
+    if is_blank(first) or is_blank(true):  # a model that fails outright is charged for it
+        return False
+    if signature(true) @ signature(first) < SAME_SCENE:
+        return True
+    if (mask := given.of(episode, 0)) is None:
+        return False
+    (mean, deviation), (true_mean, true_deviation) = map(cv2.meanStdDev, (first, true))
+    recoloured = (first - mean.T) * (true_deviation / np.maximum(deviation, 1)).T + true_mean.T
+    return min(_mismatch(true, other, mask) for other in (first, recoloured)) > 2 * SAME_START
+
+
+def check_starts(episodes: list[Episode], model: int, given: GivenMasks) -> list[str]:
+    """Refuses a model if most of its videos begin unlike their references, and warns of a few."""
+    unlike = [e for e in episodes if _begins_elsewhere(e, e.generated[model], given)]
+    if not unlike:
+        return []
+    found = (
+        f"{unlike[0].generated[model].path} does not begin as {unlike[0].reference.path} does "
+        f"({len(unlike)} of {len(episodes)} video(s))."
+    )
+    if 2 * len(unlike) > len(episodes):
+        raise WorldloomError(
+            f"{found} See that they belong together, and give --crop or --offset N if they do. "
+            "--offset 0 scores them as they are."
+        )
+    return [f"{found} They are scored as they are."]
 
 
 def own_foregrounds(
@@ -95,14 +129,12 @@ def own_foregrounds(
     found: list[Foreground | None] = [None] * len(shared)
     if all(foreground.source == GIVEN for foreground in shared):
         return found
-    windows = (
-        side.windows(episode.clip_length, len(shared)) for side in (episode.reference, video)
-    )
+    windows = (side.windows(episode.starts) for side in (episode.reference, video))
     for index, (foreground, true, frames) in enumerate(zip(shared, *windows, strict=True)):
         first = next(frames)
         if foreground.source == STILL or (
             foreground.source == AUTOMATIC
-            and not _start_alike(next(true), first, foreground.mask())
+            and _mismatch(next(true), first, foreground.mask()) >= SAME_START
         ):
             own = _segmented(chain([first], frames), episode.clip_length, sam)
             found[index] = own if own.source == AUTOMATIC else None

@@ -1,33 +1,17 @@
 """The foreground as a user states it: `--mask` and `--box`."""
 
-import re
 from pathlib import Path
 
 import cv2
 import numpy as np
 
 from worldloom.cli.scoring.episodes import Episode
-from worldloom.cli.scoring.footage import Size
+from worldloom.cli.scoring.footage import cropped
+from worldloom.cli.scoring.framing import parse_box
+from worldloom.cli.scoring.names import Words, without_role
 from worldloom.motion.masks import resized_masks
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.sources.images import image_folders, in_words, read_image
-
-
-def _box_mask(text: str, size: Size) -> np.ndarray:
-    try:
-        x0, y0, x1, y1 = (round(float(part)) for part in re.split(r"[,;\s]+", text.strip(" ()[]")))
-    except (ValueError, OverflowError):
-        raise WorldloomError(
-            f"--box is {text!r}: write X0,Y0,X1,Y1, such as 40,60,120,200"
-        ) from None
-    if not (0 <= x0 < x1 <= size[1] and 0 <= y0 < y1 <= size[0]):
-        raise WorldloomError(
-            f"--box is {text}: X0,Y0 must be above and left of X1,Y1, in a frame {size[1]} wide "
-            f"and {size[0]} high"
-        )
-    mask = np.zeros(size, bool)
-    mask[y0:y1, x0:x1] = True
-    return mask
 
 
 def read_mask(path: Path) -> np.ndarray:
@@ -55,20 +39,30 @@ class GivenMasks:
                 self.folders[folder.relative_to(path).as_posix()] = images
                 for image in sorted(images, key=lambda image: image.suffix.lower() == ".png"):
                     self.files[image.relative_to(path).with_suffix("").as_posix()] = image
+        self.by_words: dict[Words, list[str]] = {}
+        for name in {*self.files, *self.folders} - {"."}:
+            words = tuple(word for word in without_role(name) if word != "mask")
+            self.by_words.setdefault(words, []).append(name)
+
+    def _named_alike(self, stem: str) -> list[str]:
+        """Such as `0` or `0_mask` for `0_gt`, if only one is."""
+        names = self.by_words.get(without_role(stem), [])
+        return names if len(names) == 1 else []
 
     def _file(self, episode: Episode, start: int) -> Path | None:
         if not (self.path and self.path.is_dir()):
             return None if start else self.path
         names = [episode.name, Path(episode.name).stem, episode.stem]
+        names += self._named_alike(episode.stem)
         wanted = [name + episode.suffix(start) for name in names] + ([] if start else names)
         if found := next((self.files[name] for name in wanted if name in self.files), None):
             return found
-        by_frame = self.folders.get(episode.stem, ())
+        by_frame = self.folders.get(episode.stem) or self.folders.get(names[-1], ())
         own = self.folders.get(".", ())
-        if self.single and (len(own) == episode.length or self.path.name == episode.stem):
+        if self.single and (len(own) == episode.native_length or self.path.name == episode.stem):
             by_frame = by_frame or own
-        if len(by_frame) == episode.length or (by_frame and not start):
-            return by_frame[start]
+        if len(by_frame) == episode.native_length or (by_frame and not start):
+            return by_frame[episode.frame_number(start)]
         if start:
             return None
         raise WorldloomError(
@@ -79,10 +73,11 @@ class GivenMasks:
     def of(self, episode: Episode, start: int) -> np.ndarray | None:
         """The mask (H, W) of the clip from this frame, at the size that it is scored at."""
         if self.box and not start:
-            mask = _box_mask(self.box, episode.native_size)
+            mask = np.zeros(episode.native_size, bool)
+            cropped(mask, parse_box("--box", self.box, episode.native_size))[:] = True
         elif path := self._file(episode, start):
             mask = read_mask(path)
-            if mask.shape not in (episode.native_size, episode.size):
+            if mask.shape not in (episode.native_size, episode.crop.size, episode.size):
                 raise WorldloomError(
                     f"{path}: is {in_words(mask.shape)}, and the video "
                     f"{in_words(episode.native_size)}"
@@ -93,4 +88,10 @@ class GivenMasks:
                 )
         else:
             return None
+        if mask.shape == episode.native_size:
+            mask = cropped(mask, episode.crop)
+            if not (mask.any() or start):
+                raise WorldloomError(
+                    f"{self.path or '--box'}: the foreground lies outside --ref-crop"
+                )
         return resized_masks(mask[None], episode.size)[0]

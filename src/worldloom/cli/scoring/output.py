@@ -1,14 +1,19 @@
 """Scores as text, JSON and CSV."""
 
 import json
+import math
+from collections import Counter
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
+from worldloom.cli.scoring.alignment import TIME
+from worldloom.cli.scoring.episodes import Episode
 from worldloom.cli.scoring.scores import FLOORS, FROZEN, NOISE, Scoreboard
 from worldloom.report.page import Table, percent, with_interval
+from worldloom.sources.images import in_words
 from worldloom.sources.tables import write_table
 from worldloom.stats.bootstrap import Estimate
 
@@ -31,11 +36,55 @@ def _summary(board: Scoreboard, model: str) -> dict[str, Any]:
     }
 
 
+def _treatment(episode: Episode, model: int) -> str:
+    own = episode.alignments[model]
+    steps = []
+    if own.crop.size != own.size:
+        steps.append(f"cropped to {own.crop}")
+    if own.crop.size != episode.size:
+        steps.append(f"resized from {in_words(own.crop.size)} to {in_words(episode.size)}")
+    rate = f", at {own.rate:.4g} times the reference's rate"
+    steps.append(f"paired by {own.pair}" + rate * (own.pair == TIME))
+    if own.offset > 0:
+        steps.append(f"offset {own.offset}, as it lacks the first {own.offset} frame(s)")
+    elif own.offset:
+        steps.append(f"offset {own.offset}, as it has {-own.offset} more frame(s) at the start")
+    else:
+        steps.append("offset 0")
+    steps.append(f"{own.context} context frame(s)")
+    if own.lacking(episode.native_length) <= -math.ceil(own.rate):
+        steps.append("cut at the reference's end")
+    return "; ".join(steps)
+
+
+def alignment_lines(board: Scoreboard) -> list[str]:
+    """How each model's videos were laid on the references, and which frames are scored."""
+    episodes = list({clip.episode.name: clip.episode for clip in board.clips}.values())
+    lines = []
+    for number, model in enumerate(board.models):
+        treatments = Counter(_treatment(episode, number) for episode in episodes)
+        for treatment, count in treatments.most_common():
+            some = f" ({count} of {len(episodes)} videos)" * (len(treatments) > 1)
+            lines.append(f"Alignment of {model}{some}: {treatment}.")
+    crops = sorted({str(e.crop) for e in episodes if e.crop.size != e.native_size})
+    if crops:
+        lines.append(f"The reference is cropped to {' or '.join(crops)}.")
+    if any(episode.frame_number(-1) >= episode.length for episode in episodes):
+        lines.append("Every video is scored at the frame rate of the slowest.")
+    if (first := max(episode.frame_number(episode.context) for episode in episodes)) > 1:
+        lines.append(
+            f"Frames before the reference's frame {first} count as given, and are scored for no "
+            "model. The frozen frame repeats the last of them. --context N sets their number."
+        )
+    return lines
+
+
 def as_json(board: Scoreboard) -> str:
     models = {model: _summary(board, model) for model in board.models}
     shared = {
         "floors": {"frozen": _summary(board, FROZEN), "noise": _summary(board, NOISE)},
         "differences": [asdict(difference) for difference in board.differences()],
+        "alignment": alignment_lines(board),
         "warnings": board.warnings,
     }
     first = models[board.models[0]] if len(models) == 1 else {"models": models}
@@ -111,7 +160,7 @@ def as_text(board: Scoreboard) -> str:
     lines = [_clip_line(rows) for rows in clips[:CLIPS_LISTED]]
     if len(clips) > CLIPS_LISTED:
         lines.append(f"... and {len(clips) - CLIPS_LISTED} more, which --csv and --json list.")
-    blocks = ["\n".join(lines)]
+    blocks = ["\n".join(lines), "\n".join(alignment_lines(board))]
     if board.scored:
         blocks += [
             _aligned(means_table(board)),

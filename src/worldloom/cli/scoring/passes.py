@@ -10,7 +10,9 @@ import numpy as np
 from worldloom.cli.scoring.episodes import Episode
 from worldloom.cli.scoring.footage import Footage
 from worldloom.cli.scoring.foregrounds import Foreground
+from worldloom.cli.scoring.timing import nearest
 from worldloom.cli.scoring.trackers import Tracker
+from worldloom.motion.charged_fdce import last_seen
 from worldloom.stats.image_scores import decibels, frame_ssim, squared_error
 from worldloom.store.video_files import write_video
 
@@ -20,7 +22,7 @@ NOISE_FPS = 24  # what a CRF discards depends on the rate, so one is fixed
 
 @dataclass(frozen=True)
 class Followed:
-    """A clip's `tracks` (T, N, 2), with NaN where hidden, and its scores after the first frame."""
+    """A clip's `tracks` (T, N, 2), with NaN where hidden, and its predicted frames' scores."""
 
     tracks: np.ndarray
     psnr: float
@@ -42,21 +44,32 @@ class _PixelScores:
         return Followed(tracks, psnr, float(np.mean(self.similarities)))
 
 
-def _against_first(frames: Iterator[np.ndarray], scores: _PixelScores) -> Iterator[np.ndarray]:
-    yield (first := next(frames))
-    for frame in frames:
-        scores.add(first, frame)
+def _against_last_given(
+    frames: Iterator[np.ndarray], given: int, scores: _PixelScores
+) -> Iterator[np.ndarray]:
+    for time, frame in enumerate(frames):
+        if time < given:
+            last = frame
+        else:
+            scores.add(last, frame)
         yield frame
 
 
 def _against_truth(
-    frames: Iterable[np.ndarray], truth: Iterable[np.ndarray], scores: _PixelScores
+    frames: Iterable[np.ndarray], truth: Iterable[np.ndarray], given: int, scores: _PixelScores
 ) -> Iterator[np.ndarray]:
     for time, (padded, true) in enumerate(zip(frames, truth, strict=True)):
         frame = padded[: true.shape[0], : true.shape[1]]  # H.264 pads an odd side
-        if time:
+        if time >= given:
             scores.add(frame, true)
         yield frame
+
+
+def _at_times(tracks: np.ndarray, times: np.ndarray) -> np.ndarray:
+    """Tracks through the frames nearest to `times`, carried on to those times themselves."""
+    shown = np.where(nearest(times) < 0, times, nearest(times))
+    speeds = np.gradient(tracks, axis=0) / np.maximum(np.gradient(shown), 0.5)[:, None, None]
+    return (tracks + np.nan_to_num(speeds) * (times - shown)[:, None, None]).astype(np.float32)
 
 
 def reference_pass(
@@ -64,10 +77,10 @@ def reference_pass(
 ) -> list[Followed]:
     """The reference's tracks, with the pixel scores of a frozen frame."""
     found = []
-    windows = episode.reference.windows(episode.clip_length, len(foregrounds))
-    for frames, foreground in zip(windows, foregrounds, strict=True):
+    windows = episode.reference.windows(episode.starts)
+    for start, frames, foreground in zip(episode.starts, windows, foregrounds, strict=True):
         scores = _PixelScores()
-        tracks = tracker(_against_first(frames, scores), foreground)
+        tracks = tracker(_against_last_given(frames, episode.given(start), scores), foreground)
         found.append(scores.beside(tracks.seen(reference=True)))
     return found
 
@@ -80,13 +93,14 @@ def model_pass(
     with_ssim: bool = True,
 ) -> list[Followed]:
     found = []
-    windows = (
-        side.windows(episode.clip_length, len(foregrounds)) for side in (video, episode.reference)
-    )
-    for foreground, frames, truth in zip(foregrounds, *windows, strict=True):
+    windows = (side.windows(episode.starts) for side in (video, episode.reference))
+    for start, foreground, frames, truth in zip(episode.starts, foregrounds, *windows, strict=True):
         scores = _PixelScores(with_ssim)
-        tracks = tracker(_against_truth(frames, truth, scores), foreground)
-        found.append(scores.beside(tracks.seen()))
+        paired = _against_truth(frames, truth, episode.given(start), scores)
+        tracks = tracker(paired, foreground).seen()
+        if times := video.times[start : start + episode.clip_length]:
+            tracks = _at_times(tracks, np.array(times))
+        found.append(scores.beside(tracks))
     return found
 
 
@@ -98,5 +112,7 @@ def noise_pass(episode: Episode, foregrounds: list[Foreground], tracker: Tracker
         return model_pass(episode, copy, foregrounds, tracker, with_ssim=False)
 
 
-def frozen(reference: Followed) -> Followed:
-    return replace(reference, tracks=reference.tracks[:1].repeat(len(reference.tracks), 0))
+def frozen(reference: Followed, given: int) -> Followed:
+    """A video that stops at the last of the `given` frames."""
+    times = np.minimum(np.arange(len(reference.tracks)), given - 1)
+    return replace(reference, tracks=last_seen(reference.tracks)[times])

@@ -7,10 +7,11 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from worldloom.cli.scoring import destinations
 from worldloom.cli.scoring.clips import Clip
 from worldloom.cli.scoring.footage import Footage
 from worldloom.cli.scoring.foregrounds import STILL
-from worldloom.cli.scoring.output import coverage, differences_table, means_table
+from worldloom.cli.scoring.output import alignment_lines, coverage, differences_table, means_table
 from worldloom.cli.scoring.passes import NOISE_CRF
 from worldloom.cli.scoring.scores import FLOORS, FROZEN, Scoreboard
 from worldloom.motion.flow import scaled_within
@@ -18,6 +19,7 @@ from worldloom.motion.masks import resized_masks
 from worldloom.pipeline.progress import progress
 from worldloom.report.page import Figure, Part, Table, write_page
 from worldloom.report.pictures import PANEL_HEIGHT, grid_picture, side_by_side, with_tracks
+from worldloom.store.folders import staged_file
 from worldloom.store.video_files import write_video
 
 CLIPS_PLAYED = 2  # of each model's best, and of its worst
@@ -28,9 +30,9 @@ MASK_COLOUR = (255, 0, 255)
 
 def save_masks(clips: list[Clip], folder: Path) -> None:
     for clip in clips:
-        path = folder / f"{clip.episode.stem}{clip.episode.suffix(clip.start)}.png"
+        path = destinations.mask_path(folder, clip.episode, clip.start)
         path.parent.mkdir(parents=True, exist_ok=True)
-        clip.foreground.png.tofile(path)
+        path.write_bytes(destinations.sealed(clip.foreground.png.tobytes()))
 
 
 def _outlined(frames: Iterable[np.ndarray], mask: np.ndarray) -> Iterator[np.ndarray]:
@@ -49,7 +51,7 @@ def _drawn(clips: list[Clip]) -> Iterator[np.ndarray]:
     """One episode's clips, one after another: the reference, and each model to its right."""
     episode = clips[0].episode
     videos = (episode.reference, *episode.generated)
-    windows = (video.windows(episode.clip_length, len(clips)) for video in videos)
+    windows = (video.windows(episode.starts) for video in videos)
     for clip, *sides in zip(clips, *windows, strict=True):
         true, *others = (
             with_tracks(frames, followed.tracks)
@@ -63,8 +65,8 @@ def draw_tracks(clips: list[Clip], path: Path, single: bool) -> None:
     episodes = [list(group) for _, group in groupby(clips, lambda clip: clip.episode.name)]
     for group in progress(episodes, "drawing", "video"):
         episode = group[0].episode
-        out = path if single and not path.is_dir() else path / f"{episode.name}.mp4"
-        write_video(out, _drawn(group), episode.reference.fps())
+        with staged_file(destinations.drawing_path(path, episode, single)) as out:
+            write_video(out, _drawn(group), episode.reference.fps(), comment=destinations.DRAWN)
 
 
 def _panel(clip: Clip, video: Footage, tracks: np.ndarray, frames: int) -> np.ndarray:
@@ -127,9 +129,10 @@ def write_report(board: Scoreboard, reference: Path, path: Path) -> None:
     text = [
         "FDCE is how far the foreground's motion is from the reference's, in pixels. Lower is "
         "better. A point that is lost in a model's video is charged for.",
-        "The frozen frame repeats the reference's first frame. The noise floor is a copy of the "
+        "The frozen frame repeats the last frame that was given. The noise floor is a copy of the "
         f"reference at CRF {NOISE_CRF}: the measure cannot tell apart what lies below it.",
         coverage(board),
+        *alignment_lines(board),
     ]
     tables = [means_table(board), differences_table(board)] if board.scored else []
     played = [_played(board, n) for n in progress(range(len(board.models)), "report", "model")]
@@ -139,4 +142,4 @@ def write_report(board: Scoreboard, reference: Path, path: Path) -> None:
         _masks(board),
         _by_clip(board),
     ]
-    write_page(path, f"FDCE against {reference}", "", parts)
+    write_page(path, f"{destinations.TITLE} {reference}", "", parts)

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import zipfile
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import fields
@@ -13,7 +12,9 @@ import numpy as np
 
 from worldloom.cli.scoring.episodes import Episode
 from worldloom.cli.scoring.given_masks import GivenMasks
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.imports import module_hashes
+from worldloom.sources.arrays import read_npz
 
 Record = TypeVar("Record")
 # All that makes what is kept is imported by this module.
@@ -33,8 +34,9 @@ class ReferenceCache:
     def key(self, episode: Episode, given: GivenMasks) -> str:
         if not self.folder:
             return ""
-        clips = (episode.reference.checksum(), episode.size, episode.clip_length)
-        digest = hashlib.sha256(f"{self.method} {clips}".encode())
+        video = episode.reference
+        clips = (video.checksum(), video.crop, video.size, video.times, episode.clip_length)
+        digest = hashlib.sha256(f"{self.method} {clips} {episode.context}".encode())
         for start in episode.starts:
             mask = given.of(episode, start)
             digest.update(b"automatic" if mask is None else np.packbits(mask).tobytes())
@@ -44,11 +46,9 @@ class ReferenceCache:
         """None if it is not there, or is damaged."""
         names = [field.name for field in fields(kind)]  # type: ignore[arg-type]
         if self.folder:
-            with (
-                suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile),
-                (self.folder / f"{key}-{part}.npz").open("rb") as file,
-                np.load(file, allow_pickle=False) as arrays,
-            ):
+            with suppress(WorldloomError, OSError, KeyError):
+                keys = [f"{index}/{name}" for index in range(count) for name in names]
+                arrays = read_npz(self.folder / f"{key}-{part}.npz", keys)
                 rows = ([arrays[f"{index}/{name}"] for name in names] for index in range(count))
                 return [kind(*(a if a.ndim else a.item() for a in row)) for row in rows]
         return None

@@ -1,12 +1,15 @@
 """One call of `worldloom fdce`, from its arguments to what it prints and writes."""
 
 import sys
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from worldloom.cli.scoring import output
+from worldloom.cli.scoring import destinations, output
+from worldloom.cli.scoring.alignment import stated_by_model
 from worldloom.cli.scoring.clips import tracked_clips
 from worldloom.cli.scoring.episodes import find_episodes, parse_size
+from worldloom.cli.scoring.foregrounds import check_starts
 from worldloom.cli.scoring.given_masks import GivenMasks
 from worldloom.cli.scoring.reference_cache import ReferenceCache
 from worldloom.cli.scoring.scores import FLOORS, Scoreboard
@@ -29,43 +32,45 @@ class Request:
     report: Path | None = None
     draw: Path | None = None
     save_masks: Path | None = None
+    offset: Sequence[str] = ()
+    context: Sequence[str] = ()
+    crop: Sequence[str] = ()
+    pair: Sequence[str] = ()
+    ref_crop: str | None = None
 
-    def _check_outputs(self) -> None:
-        """Before any work, so that none is lost to a path that cannot be written."""
-        videos = [self.reference, *self.generated]
-        files = {"--csv": self.csv, "--report": self.report}
-        for flag, path in {**files, "--draw": self.draw, "--save-masks": self.save_masks}.items():
-            if path is None:
-                continue
-            for read in filter(None, [*videos, None if flag == "--draw" else self.mask]):
-                among = flag not in files and path.resolve().is_relative_to(read.resolve())
-                if among or path.resolve() == read.resolve():
-                    raise WorldloomError(
-                        f"{flag} is {path}, which would write over or among the videos and masks "
-                        "being read"
-                    )
-            if flag in files and path.is_dir():
-                raise WorldloomError(f"{flag} is {path}, a folder. Name a file.")
-            (path if flag == "--save-masks" else path.parent).mkdir(parents=True, exist_ok=True)
+    def _outputs(self) -> dict[str, Path]:
+        flags = ("--csv", "--report", "--draw", "--save-masks")
+        paths = (self.csv, self.report, self.draw, self.save_masks)
+        return {flag: path for flag, path in zip(flags, paths, strict=True) if path}
 
     def _model_names(self) -> list[str]:
         """Paths as typed, kept apart from the floors' names and from one another."""
         names = list(FLOORS)
-        for path in self.generated:
+        for path in self.generated or [self.reference]:
             names.append(f"{path} ({len(names) - 1})" if str(path) in names else str(path))
         return names[len(FLOORS) :]
 
     def score(self) -> Scoreboard:
         if self.window is not None and self.window < 2:
             raise WorldloomError(f"--window is {self.window}, and must be at least 2 frames")
-        self._check_outputs()
+        videos = [self.reference, *self.generated]
+        destinations.check_places(self._outputs(), videos, self.mask)
         tracker = Tracker(self.tracker)
         size = parse_size(self.size) if self.size else None
-        episodes, warnings = find_episodes([self.reference, *self.generated], size, self.window)
-        given = GivenMasks(self.mask, self.box, episodes[0].reference.path == self.reference)
+        stated = stated_by_model(
+            len(self._model_names()),
+            offset=self.offset, context=self.context, crop=self.crop, pair=self.pair,
+        )  # fmt: skip
+        episodes, warnings = find_episodes(videos, size, self.window, self.ref_crop, stated)
+        single = episodes[0].reference.path == self.reference
+        destinations.prepare(self._outputs(), episodes, single)
+        given = GivenMasks(self.mask, self.box, single)
+        for model, told in enumerate(stated):
+            if told.offset is None:
+                warnings += check_starts(episodes, model, given)
         cache = ReferenceCache(self.cache, self.sam, self.tracker)
         clips = tracked_clips(episodes, given, self.sam, tracker, cache)
-        return Scoreboard(clips, self._model_names(), warnings)
+        return Scoreboard(clips, self._model_names(), warnings, bool(self.mask or self.box))
 
     def _write_pictures(self, board: Scoreboard) -> None:
         from worldloom.cli.scoring import pictures  # Matplotlib takes a while to import

@@ -8,13 +8,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from worldloom.cli.scoring.alignment import INDEX
 from worldloom.cli.scoring.clips import Clip
 from worldloom.cli.scoring.foregrounds import AUTOMATIC, GIVEN, STILL
 from worldloom.cli.scoring.passes import frozen
-from worldloom.motion.charged_fdce import FEWEST_FRAMES, charged_fdce, counted_tracks
+from worldloom.motion.charged_fdce import (
+    FEWEST_FRAMES,
+    LOST_CHARGE,
+    charged_fdce,
+    counted_tracks,
+    predicted,
+)
 from worldloom.motion.fdce import MIN_VISIBLE_SHARE, usable
 from worldloom.stats.bootstrap import Estimate
 from worldloom.stats.claims import MIN_EPISODES, Scores, judge
+from worldloom.stats.image_scores import MAX_PSNR
 
 FROZEN = "frozen frame"
 NOISE = "noise floor"
@@ -37,23 +45,26 @@ def _rows(clip: Clip, models: list[str]) -> Iterator[dict[str, Any]]:
     reference = clip.reference.tracks
     height, width = clip.episode.size
     side = min(height, width)
-    counted = int(counted_tracks(reference).sum())
-    whole = usable(reference).shape[1]
-    motion = charged_fdce(frozen(clip.reference).tracks, reference, side).fdce
+    given = clip.episode.given(clip.start)
+    counted = int(counted_tracks(predicted(reference, given)).sum())
+    whole = usable(predicted(reference, given)).shape[1]
+    still = frozen(clip.reference, given)
+    motion = charged_fdce(still.tracks, reference, side, given=given).fdce
     doubts = [clip.foreground.doubts]
     doubts += [HARDLY_MOVES] * (motion < MIN_MOTION * side and clip.foreground.source != STILL)
-    for model, followed, own in zip(
+    for model, followed, own, alignment in zip(
         [*models, *FLOORS],
-        [*clip.models, frozen(clip.reference), clip.noise],
+        [*clip.models, still, clip.noise],
         [*clip.own, False, False],
+        [*clip.episode.alignments, None, None],
         strict=True,
     ):
-        score = charged_fdce(followed.tracks, reference, side, same_seeds=not own)
+        score = charged_fdce(followed.tracks, reference, side, not own, given)
         yield {
             "model": model,
             "name": clip.name,
             "episode": clip.episode.name,
-            "start": clip.start,
+            "start": clip.episode.frame_number(clip.start),
             "frames": len(reference),
             "height": height,
             "width": width,
@@ -62,11 +73,15 @@ def _rows(clip: Clip, models: list[str]) -> Iterator[dict[str, Any]]:
             "psnr": followed.psnr,
             "ssim": followed.ssim,
             "reference_tracks": whole,
-            "generated_tracks": usable(followed.tracks).shape[1],
+            "generated_tracks": usable(predicted(followed.tracks, given)).shape[1],
             "mask": clip.foreground.source,
             "own_mask": own,
             "mask_doubts": "; ".join(filter(None, doubts)),
             "note": _note(clip, counted, whole),
+            "context": given,
+            "offset": alignment.offset if alignment else 0,
+            "pair": alignment.pair if alignment else INDEX,
+            "crop": str(alignment.crop if alignment else clip.episode.crop),
         }
 
 
@@ -85,11 +100,17 @@ class Difference:
 
 
 class Scoreboard:
-    def __init__(self, clips: list[Clip], models: list[str], warnings: list[str]) -> None:
+    def __init__(
+        self, clips: list[Clip], models: list[str], warnings: list[str], masks_given: bool
+    ) -> None:
+        self.masks_given = masks_given
         self.clips = clips
         self.models = models
         self.table = pd.DataFrame(row for clip in clips for row in _rows(clip, models))
         self.warnings = warnings + self._mask_warnings()
+        # Two points can each cross the frame, in opposite ways.
+        worst = (2 + LOST_CHARGE) * float(np.hypot(self.table.height, self.table.width).max())
+        self.ranges = {"fdce": (0, worst), "lost": (0, 1), "psnr": (0, MAX_PSNR), "ssim": (-1, 1)}
 
     def rows(self, model: str) -> pd.DataFrame:
         """In the order of `clips`."""
@@ -104,7 +125,7 @@ class Scoreboard:
                 f"{len(doubtful)} of {len(rows)} masks are doubtful: that of {first['name']} "
                 f"{first.mask_doubts}. --report shows them."
             )
-        if (rows["mask"] == GIVEN).any() and (later := (rows["mask"] != GIVEN).sum()):
+        if self.masks_given and (later := (rows["mask"] != GIVEN).sum()):
             found.append(
                 f"{later} later window(s) were given no mask, and have an {AUTOMATIC} one."
             )
@@ -119,7 +140,7 @@ class Scoreboard:
     def mean(self, model: str, column: str) -> Estimate | None:
         """Over the clips that are scored."""
         scores = self._scores(model, column)
-        return None if scores.values.empty else scores.estimate()
+        return None if scores.values.empty else scores.estimate().within(*self.ranges[column])
 
     def median(self, model: str) -> float | None:
         return float(np.nanmedian(self.rows(model).fdce)) if self.scored else None
@@ -133,11 +154,15 @@ class Scoreboard:
         for pair in combinations([*self.models, FROZEN] if self.scored else [], 2):
             claim = judge("", "FDCE", "lower", *(self._scores(model, "fdce") for model in pair))  # type: ignore[arg-type]
             note = f"A verdict needs {MIN_EPISODES} episodes." * (claim.n < MIN_EPISODES)
+            # Neither mean is below 0, so neither can lead by more than the other is.
+            means = (self.mean(model, "fdce") for model in pair)
+            ours, theirs = ((mean and mean.high) or 0 for mean in means)
+            bounded = Estimate(claim.difference, claim.low, claim.high).within(-theirs, ours)
             yield Difference(
                 *pair,
-                claim.difference,
-                claim.low,
-                claim.high,
+                bounded.value,
+                bounded.low,
+                bounded.high,
                 claim.n,
                 VERDICTS[claim.verdict],
                 note,
