@@ -56,7 +56,7 @@ class Opened:
     def _callers(self, listing: bool) -> set[str] | None:
         """The packages of the user's code on the stack, or None if there is none."""
         frame: FrameType | None = sys._getframe(2)
-        packages = set()
+        packages: set[str] = set()
         while frame and frame is not self._outermost:
             package = str(frame.f_globals.get("__name__")).partition(".")[0]
             file = frame.f_code.co_filename

@@ -86,7 +86,7 @@ def value_at(params: Mapping[str, Any], key: str) -> Any:
 
 def sources_in(params: Mapping[str, Any]) -> dict[str, str]:
     """By dotted key. A value of the wrong type is left for the params stage to explain."""
-    found = {}
+    found: dict[str, Any] = {}
     for key in ("reason.source", "plan.source", "cdlam.sources"):
         with suppress(WorldloomError):
             value = value_at(params, key)

@@ -144,7 +144,9 @@ def read_json(path: Path) -> Any:
 
 def write_no_curves(curves: Path) -> None:
     """The folder that DVC expects of a training stage, where nothing was trained."""
-    (curves / "plots/metrics").mkdir(parents=True, exist_ok=True)
+    (folder := curves / "plots/metrics").mkdir(parents=True, exist_ok=True)
+    if not any(folder.iterdir()):  # DVC would warn of that
+        (folder / "none.tsv").write_text("step\tloss\n")
 
 
 def why_skipped(folder: Path) -> str | None:
