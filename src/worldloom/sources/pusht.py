@@ -22,6 +22,7 @@ from worldloom.store.pusht import pusher_velocities
 FPS = 10
 BLOCK_FRAMES = 128
 SPLITS = {"train": "train", "val": "test", "validation": "test"}
+MOVES = ["delta x", "delta y"]  # their values alone do not show that actions are relative
 
 
 def _blocks(images: Any, rows: slice, path: Path) -> Iterator[np.ndarray]:
@@ -80,7 +81,9 @@ def read_diffusion_policy(store: Path, options: ReadOptions) -> dict[str, Record
                 rows.stop - rows.start,
                 partial(_blocks, images, rows, store / "data/img"),
             ),
-            actions=Rows(store / "data/action", partial(actions.__getitem__, rows)),
+            actions=Rows(
+                store / "data/action", partial(actions.__getitem__, rows), names=MOVES.copy
+            ),
             states=Rows(store / "data/state", partial(full_states, rows)),
         )
         for number, rows in enumerate(map(slice, [0, *ends[:-1].tolist()], ends.tolist()))
@@ -104,7 +107,9 @@ def read_dino_wm(folder: Path, options: ReadOptions) -> dict[str, Recording]:
         f"episode_{number:03d}": Recording(
             folder / f"obses/episode_{number:03d}.mp4",
             actions=Rows(
-                folder / "rel_actions.pth", partial(actions.__getitem__, np.s_[number, :length])
+                folder / "rel_actions.pth",
+                partial(actions.__getitem__, np.s_[number, :length]),
+                names=MOVES.copy,
             ),
             states=Rows(folder / "states.pth", partial(states.__getitem__, np.s_[number, :length])),
             split=SPLITS.get(folder.name.lower()),
@@ -132,7 +137,7 @@ def read_stable_worldmodel(path: Path, options: ReadOptions) -> dict[str, Record
             StoredFrames(
                 path, FPS, rows.stop - rows.start, partial(_blocks, file["pixels"], rows, path)
             ),
-            actions=Rows(path, partial(actions, rows)),
+            actions=Rows(path, partial(actions, rows), names=MOVES.copy),
             states=Rows(path, partial(_read, file["state"], rows, path)),
         )
         for number, rows in enumerate(
