@@ -4,7 +4,9 @@
 """
 
 import numpy as np
+import pytest
 import torch
+from release import own_systems
 
 import worldloom
 
@@ -17,6 +19,17 @@ PLANNERS = {
     "dino_wm-patches": "patches",
     "dino_wm-slots": "savi-clustering",
     "dino_wm-published": "savi-plain",
+    "action-poses": "poses",
+    "action-box": "colours",
+    "action-discrete": "colours",
+    "action-own": "own_encoder",
+}
+OTHER_TASKS = ("action-box", "action-discrete")  # the rest steer Push-T
+SYSTEMS = {
+    "own_encoder": own_systems.Encoder,
+    "own_predictor": own_systems.Predictor,
+    "reasoner-own": own_systems.Predictor,
+    "action-own": own_systems.ActionPredictor,
 }
 # All of them, so that a new default changes no recorded action.
 PLANNER_OPTIONS = {
@@ -29,9 +42,28 @@ PLANNER_OPTIONS = {
 }  # fmt: skip
 
 
+def load(path):
+    return worldloom.load_model(path, system=SYSTEMS.get(path.name))
+
+
 def _slot_encoder(model, given):
     slots = model.encode(given["scene"])
     return {"encode": slots.numpy(), "segment": model.segment(slots, (20, 28))}
+
+
+def _geometry(model, given):
+    return _slot_encoder(model, given) | {"labels": model.labels(given["scene"])}
+
+
+def _sam2(model, given):
+    """Its other calls need SAM 2's own weights."""
+    return {"segment": model.segment(given["objects"][0], (20, 28))}
+
+
+def _annotated(model, given):
+    with pytest.raises(worldloom.WorldloomError, match="annotations"):
+        model.encode(given["scene"])
+    return {"slots": np.array(model.config.num_slots)}
 
 
 def _colours(model, given):
@@ -42,12 +74,17 @@ def _patches(model, given):
     return {"encode": model.encode(given["scene"]).numpy()}
 
 
+def _slots_for(model, given):
+    """Slots that start with geometry are the wider ones."""
+    return given["slots" if model.config.slot_dim == given["slots"].shape[-1] else "objects"]
+
+
 def _predictor(model, given):
-    slots = torch.from_numpy(given["slots"][:2])
+    slots = torch.from_numpy(_slots_for(model, given)[:2])
     return {
         "call": model(slots[:, : model.config.history]).numpy(),
         "rollout": model.rollout(slots, 5).numpy(),
-        "rollout of an array": model.rollout(slots=given["slots"][0], frames=3).numpy(),
+        "rollout of an array": model.rollout(slots=slots[0].numpy(), frames=3).numpy(),
     }
 
 
@@ -58,10 +95,9 @@ def _action_predictor(model, given):
     return {"slots": slots.numpy(), "proprio": proprio.numpy()}
 
 
-def _aloe(model, given):
-    rows = list(
-        zip(given["slots"], given["questions"].tolist(), given["choices"].tolist(), strict=True)
-    )
+def _answers(model, given):
+    texts = given["questions"].tolist(), given["choices"].tolist()
+    rows = list(zip(_slots_for(model, given), *texts, strict=False))
     return {
         "answer": np.array([model.answer(slots, question) for slots, question, _ in rows]),
         "choice": np.array([model.answer(*row) for row in rows]),
@@ -79,8 +115,12 @@ def _acwm(model, given):
     }
 
 
-def _bridge(model, given):
+def _true_commands(model, given):
     return {"call": model(given["commands"]).numpy()}
+
+
+def _bridge(model, given):
+    return _true_commands(model, given) | {"estimate": model.estimate(given["latents"][0]).numpy()}
 
 
 def _prm(model, given):
@@ -111,17 +151,26 @@ def _prm_decoder(model, given):
 CALLS = {
     "videosaur": _slot_encoder,
     "savi": _slot_encoder,
+    "own_encoder": _slot_encoder,
+    "geometry": _geometry,
+    "sam2": _sam2,
+    "annotated": _annotated,
+    "poses": _colours,
     "colours": _colours,
     "patches": _patches,
     "cjepa": _predictor,
+    "relational": _predictor,
+    "own_predictor": _predictor,
     "slotformer": _predictor,
     "ocvp_seq": _predictor,
     "action": _action_predictor,
     "dino_wm": _action_predictor,
-    "aloe": _aloe,
+    "aloe": _answers,
+    "reasoner": _answers,
     "lam": _lam,
     "acwm": _acwm,
     "bridge": _bridge,
+    "true_commands": _true_commands,
     "prm": _prm,
     "rssm": _rssm,
     "prm_decoder": _prm_decoder,
@@ -134,9 +183,11 @@ def outputs_of(name, model, given):
 
 def planned_actions(checkpoints, name, given):
     """Two blocks of actions, so that the second plan starts from the first."""
-    predictor, encoder = (worldloom.load_model(checkpoints / n) for n in (name, PLANNERS[name]))
+    predictor, encoder = (load(checkpoints / n) for n in (name, PLANNERS[name]))
     *frames, goal = given["scene"]
     planner = worldloom.Planner(
         predictor, encoder, goal, goal_position=(300, 200), seed=1, **PLANNER_OPTIONS
     )
+    if name in OTHER_TASKS:
+        return np.stack([planner.act(frame, proprio=(250, 240, 3, -2)) for frame in frames])
     return np.stack([planner.act(frame, (250, 240), (3, -2)) for frame in frames])

@@ -1,53 +1,72 @@
-"""Write the fixtures of a release, with that release's own code. From the repository's root:
+"""Write the fixtures of the newest release, with its own code. From the repository's root:
 
-    source=$(mktemp -d) && git archive 2fde451 | tar -x -C "$source"
-    PYTHONPATH="$source/src:tests" python tests/release/record.py tests/release/2fde451
+    source=$(mktemp -d) && git archive 5ea24db | tar -x -C "$source"
+    PYTHONPATH="$source/src:tests" python tests/release/record.py tests/release/5ea24db
 
-It takes a few minutes. The fixtures stand for what users hold, so never record them again to make
-a test pass. This is the only file here that may import the release's internal modules.
+Git's history has the script for each earlier release. The fixtures stand for what users hold, so
+never record them again to make a test pass. Only this file imports the release's internal modules.
 """
 
 import json
 import pickle
 import shutil
+import subprocess
 import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import cv2
 import numpy as np
 import torch
-from release.calls import GAME, PLANNERS, outputs_of, planned_actions
-from release.forked import forked_worldloom
-from release.graphs import build, edit_params, read_yaml, stages_of
-from worldloom.graph import GRAPH_ROOT
-from worldloom.models import MODELS
-from worldloom.presets import preset_names
+from release.calls import GAME, PLANNERS, SYSTEMS, load, outputs_of, planned_actions
+from release.graphs import edit_params
 
 import worldloom
-from worldloom.recipes.cdlam.params import CdlamParams
-from worldloom.recipes.plan.params import PlanParams
-from worldloom.recipes.prm.params import PrmParams
-from worldloom.recipes.reason.params import ReasonParams
-from worldloom.store.sequences import SequenceStore
+from worldloom.cdlam.conditions import with_curve
+from worldloom.cdlam.latents import extract_latents
+from worldloom.cjepa.parser import ProgramParser
+from worldloom.pipeline.graph import GRAPH_ROOT
+from worldloom.pipeline.systems import every_model
+from worldloom.recipes.models import FIXED_MODELS
+from worldloom.slots.features import PatchFeatures
+from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.store.video_files import write_video
+from worldloom.training.hardware import Hardware
 
-RECIPES = {"reason": ReasonParams, "plan": PlanParams, "cdlam": CdlamParams, "prm": PrmParams}
-RESULTS = ("results.parquet", "claims.json", "claims_left_out.json", "metrics.json")
+MODELS = {model.model_name: model for model in (*every_model(), *FIXED_MODELS)}
+# Stages hand these to each other, and `load_model` opens them only within another model.
+PARTS = {model.model_name: model for model in (PatchFeatures, ProgramParser)}
 
 SLOTS, SLOT_DIM, LATENT_DIM, SIZE = 4, 8, 4, (16, 24)
+OBJECT_DIM = 12  # of a slot that starts with geometry
+TRAIN = {"steps": 1, "batch_size": 1, "lr": 1e-3}
 WORDS = ["what", "colour", "is", "the", "cube", "sphere", "hits", "leaves"]
 TRANSFORMER = {"layers": 1, "width": 12, "heads": 2, "mlp_dim": 6}
 AS_WIDE_AS_A_SLOT = TRANSFORMER | {"layers": 2, "width": SLOT_DIM, "head_dim": 3}
 BACKBONE = {"model": "facebook/dinov2-small", "image_size": 28, "blocks": 1}
 LAYERS = {"moving": 2, "channels": 2, "transformer": TRANSFORMER}
 PAINTER = {"patch": 4, "transformer": TRANSFORMER}
+FEATURES = {"backbone": BACKBONE, "backbone_width": 384, "coherent_axes": 6}
+PARSER = {
+    "transformer": TRANSFORMER, "train": TRAIN, "words": WORDS, "max_words": 4,
+    "question_sketches": [
+        "objects #0 count", "objects unique query_color", "events objects filter_collision count",
+        "unseen_events belong_to", "all_events objects #0 unique get_counterfact belong_to",
+    ],
+    "choice_sketches": [
+        f"{events} objects #0 unique filter_collision unique" for events in ("events", "all_events")
+    ],
+}  # fmt: skip
+
+
+def own(name, **options):
+    return {"system": f"own_systems:{name}", "options": options}
 
 
 def encoders():
-    """By checkpoint, the kind of model and its config. So are the next three."""
-    features = {"backbone": BACKBONE, "backbone_width": 384, "coherent_axes": 6}
+    """By checkpoint, the kind of model and its config. So are the next four."""
     videosaur = {
         "num_slots": SLOTS, "slot_dim": SLOT_DIM, "clip_frames": 2, "first_iterations": 2,
         "iterations": 1, "mixer_blocks": 0, "decoder_widths": [6], "similarity_weight": 0.1,
@@ -62,9 +81,24 @@ def encoders():
         "iterations": 2, "channels": 4, "encoder_kernels": [3, 3], "encoder_stride": 2,
         "decoder_kernel": 3, "decoder_strides": [1, 2], "kl_weight": 1e-4, "clustering_start": True,
     }  # fmt: skip
+    masks = {
+        "image_size": 32, "crop": 16, "width": 4, "videos": 1, "frames": 8, "frameskip": 1,
+        "appearance_axes": 4, "train": TRAIN,
+    }  # fmt: skip
+    poses = {"poses": masks | {"appearance_axes": 3, "axis_scale": 5}, "kinds": 2}
+    coarse = {"features": FEATURES, "model": videosaur}
+    sam2 = {
+        "num_slots": SLOTS, "sam": {}, "backbone": BACKBONE, "backbone_width": 384,
+        "appearance_axes": 4,
+    }  # fmt: skip
     return {
-        "videosaur-clustering": ("videosaur", {"features": features, "model": videosaur}),
-        "videosaur-plain": ("videosaur", {"features": features, "model": videosaur | published}),
+        "videosaur-clustering": ("videosaur", coarse),
+        "videosaur-plain": ("videosaur", coarse | {"model": videosaur | published}),
+        "geometry": ("refined_videosaur", coarse | {"geometry": masks}),
+        "poses": ("pose_videosaur", coarse | poses),
+        "sam2": ("sam2_objects", sam2),
+        "annotated": ("annotated_slots", {"num_slots": SLOTS}),
+        "own_encoder": ("own_encoder", own("Encoder", bands=SLOTS)),
         "savi-clustering": ("savi", savi),
         "savi-plain": ("savi", savi | {"clustering_start": False}),
         "colours": ("colour_slots", {"num_slots": SLOTS, "axis_scale": 5, "scenery_share": 0.8}),
@@ -84,7 +118,35 @@ def predictors():
     dino_wm = actions | {"tokens": SLOTS}
     # As wide as a slot with its two embeddings, it has no layer before or after the transformer.
     bare = {"transformer": TRANSFORMER | {"width": SLOT_DIM + 20, "head_dim": 3}, "residual": False}
+    relations = {
+        "velocities": True, "pairs": {"width": 6, "reach": 0.4}, "attention": "own",
+        "loss": "smooth_l1", "mirror": "all",
+    }  # fmt: skip
+    others = {"velocities": False, "attention": "all", "loss": "mse", "mirror": "none"}
+    window = {"history": 2, "frameskip": 2, "normalise": True, "num_slots": SLOTS}
+    own_slots = window | own("Predictor", gain=0.1) | {"future": 2, "slot_dim": OBJECT_DIM}
+    own_actions = window | own("ActionPredictor") | {
+        "slot_dim": SLOT_DIM, "egocentric": False, "single_frame_share": 0, "by_place": False
+    }  # fmt: skip
+    steered = {"egocentric": True, "scale_floor": 0.3, "steered_slots": [0, 1]}
+
+    def relational(**changes):
+        config = slots | {"slot_dim": OBJECT_DIM, "relations": relations | changes}
+        return "relational_predictor", config
+
+    def in_task(**controls):
+        controls |= {"action_dim": 2, "proprio_dim": 4}
+        return "cjepa_action_predictor", actions | {"controls": controls}
+
     return {
+        "relational-pairs": relational(),
+        "relational-independent": relational(pairs=None),
+        "relational-attention": relational(**others),
+        "own_predictor": ("own_predictor", own_slots),
+        "action-poses": ("cjepa_action_predictor", actions | steered),
+        "action-box": in_task(bounds=([-30, -20], [30, 20])),
+        "action-discrete": in_task(discrete=True),
+        "action-own": ("own_action_predictor", own_actions),
         "cjepa-residual": ("cjepa_predictor", slots),
         "cjepa-plain": ("cjepa_predictor", slots | plain),
         "slotformer": ("autoregressive_predictor", slots | plain | {"system": "slotformer"}),
@@ -98,6 +160,28 @@ def predictors():
         "dino_wm-patches": ("dino_wm", dino_wm | {"by_place": True}),
         "dino_wm-slots": ("dino_wm", dino_wm | plain),
         "dino_wm-published": ("dino_wm", dino_wm | bare),
+    }
+
+
+def reasoners():
+    def holding(name, parser=PARSER, **changes):
+        kind, config = predictors()[name]
+        config = MODELS[kind].config_type(**config | changes).model_dump()
+        held = {"predictor": {"model": kind, "config": config}, "parser": parser}
+        return "program_reasoner", reasoner | held
+
+    reasoner = {
+        "slot_dim": OBJECT_DIM, "probe_width": 6, "horizon": 2, "diverting_chance": 0.1,
+        "parser": PARSER, "predictor": None,
+    }  # fmt: skip
+    # A random C-JEPA imagines objects in one place, which the probes cannot read.
+    seen = [*PARSER["question_sketches"][:3], "events belong_to", "events belong_to negate"]
+    no_imagining = PARSER | {"question_sketches": seen}
+    return {
+        "reasoner-observed": ("program_reasoner", reasoner),
+        "reasoner-relational": holding("relational-pairs"),
+        "reasoner-cjepa": holding("cjepa-residual", no_imagining, slot_dim=OBJECT_DIM),
+        "reasoner-own": holding("own_predictor"),
     }
 
 
@@ -115,7 +199,16 @@ def video_models():
         "width": 6, "cycle_weight": 3, "read_out_weight": 0.3, "command_dim": 4,
         "latent_dim": LATENT_DIM,
     }  # fmt: skip
+    inpainted = LAYERS | {"moving": 1, "inpaint": True, "sparsity": 2e-4}
+    body = {"decoder": {"layers": inpainted, "painter": None}, "fps": 10}
+    carried = {"holding": inpainted, "carried": 2, "robust_scale": 0.03, "drawn_frames": 2}
     return {
+        "lam-holding": ("lam", lam | body | {"local_flow": True, "holding": True}),
+        "lam-planted": ("lam", lam | layers | {"local_flow": False, "planted": True}),
+        "acwm-holding": ("acwm", acwm | body | {"holding": inpainted}),
+        "acwm-carried": ("acwm", acwm | body | carried),
+        "bridge-context": ("bridge", bridge | {"context": 1, "delay": 1, "fps": 10}),
+        "true_commands": ("true_commands", {"command_dim": 4, "latent_dim": 5, "delay": 1}),
         "lam-layers": ("lam", lam | layers | {"local_flow": True}),
         "lam-painter": ("lam", lam | painter | {"local_flow": False}),
         "lam-both": ("lam", lam | both | {"local_flow": True}),
@@ -145,7 +238,12 @@ def game_models_and_aloe():
         "sees_video": True, "words": WORDS, "answers": ["red", "blue", "yes", "no", "0", "1"],
         "question_length": 4, "choice_length": 2,
     }  # fmt: skip
+    tracks = {
+        "tracks": {"frames": 2, "mirror": "all"}, "word_gating": True, "slot_dim": OBJECT_DIM,
+        "frames": 4, "stride": 1,
+    }  # fmt: skip
     return {
+        "aloe-tracks": ("aloe", aloe | tracks),
         "prm-published": ("prm", prm),
         "prm-remedies": ("prm", prm | {"remedies": remedies}),
         "prm-self_attention": ("prm", prm | {"attention": "self"}),
@@ -180,8 +278,16 @@ def model_inputs():
     def sentences(length):
         return np.array([" ".join(s) for s in rng.choice([*WORDS, "new"], (questions, length))])
 
+    # Present objects that drift near each other, and an empty last slot.
+    objects = 0.3 * normal(16, 1, SLOTS, OBJECT_DIM).repeat(8, 1)
+    objects[..., 0], objects[..., 3] = 1, 0.1
+    drift = 0.03 * normal(16, 1, SLOTS, 2) * np.arange(-4, 4)[:, None, None]
+    objects[..., 1:3] = 0.5 + objects[..., 1:3] / 3 + drift
+    objects[:, :, -1] = 0
+
     ground = texture(rng, SIZE)
     return {
+        "objects": objects,
         "scene": scene(5),
         "frames": np.stack([np.roll(ground, shift, 1) for shift in (0, 1, 3)]),
         "slots": normal(questions, 4, SLOTS, SLOT_DIM),
@@ -198,36 +304,38 @@ def model_inputs():
 
 def randomise(model):
     """Move every number, and by under 1, so that spreads which start at 1 stay positive."""
-    for key, tensor in model.state_dict().items():
+    for key, tensor in model.tensors().items():
         # The patch encoder never fits or reads this identity, whose 590 KB must compress.
         unused = model.model_name == "patch_tokens" and key == "features.basis"
         if tensor.is_floating_point() and not unused:
-            reach = min(0.7, 2 * tensor[0].numel() ** -0.5)
-            tensor += reach * (2 * torch.rand_like(tensor) - 1)
+            reach = min(0.7, 2 * tensor.shape[1:].numel() ** -0.5)
+            moved, exponent = torch.frexp(tensor + reach * (2 * torch.rand_like(tensor) - 1))
+            # Three bits of each number compress well, and none rounds to zero.
+            tensor.data.copy_(torch.ldexp((8 * moved).round() / 8, exponent))
+            # These are lengths: in frame widths, and in pixels.
+            tensor.data.mul_({"step": 0.03, "radius": 4}.get(key.split(".")[-1], 1))
 
 
-def balance_answers(name, aloe, given):
+def balance(name, model, given, layers):
     """Random heads give one answer to everything, which would show no misplaced weight."""
-    logits = {aloe.answer_head: [], aloe.choice_head: []}
-    hooks = [
-        head.register_forward_hook(lambda head, _, output: logits[head].append(output))
-        for head in logits
-    ]
-    outputs_of(name, aloe, given)
-    for hook in hooks:
-        hook.remove()
-    # The descriptive questions come first, and then the choices.
-    for half, (head, outputs) in enumerate(logits.items()):
-        head[-1].bias -= torch.cat(outputs).chunk(2)[half].mean(0)
+    outputs = []
+    for layer in layers:
+        with layer.register_forward_hook(lambda _, __, out: outputs.append(out.flatten(0, -2))):
+            outputs_of(name, model, given)
+        if outputs and len(rows := torch.cat(outputs)):
+            layer.bias -= rows.mean(0)
+        outputs.clear()
 
 
 def random_model(name, kind, config, given):
-    (model_type,) = (model for model in MODELS if model.model_name == kind)
-    torch.manual_seed(sum(name.encode()))
-    model = model_type(model_type.config_type(**config)).eval().requires_grad_(False)
+    model_type = (MODELS | PARTS)[kind]
+    model = model_type.build(model_type.config_type(**config), SYSTEMS.get(name))
+    model.eval().requires_grad_(False)
     # These start in the units of their data.
     if name == "colours":
         model.fit(torch.from_numpy(given["scene"]))
+    elif name == "own_encoder":
+        model.module.fit([SimpleNamespace(frames=given["scene"])])
     elif name in PLANNERS:
         model.fit_normalisers(
             *(torch.from_numpy(given[part]) for part in ("history", "proprio", "action_blocks"))
@@ -235,9 +343,28 @@ def random_model(name, kind, config, given):
     elif name == "prm_decoder":
         model.backgrounds += 0.5
     randomise(model)
-    if kind == "aloe":
-        balance_answers(name, model, given)
+    if name == "geometry":  # most pixels are then objects, and their votes agree enough
+        logits = model.masks(torch.from_numpy(given["scene"]))[:, 0]
+        model.masks.head.bias[:4] -= logits.quantile(0.1) / 4 - 1e-3
+        model.masks.head.weight[4:] /= 16
+    elif kind == "aloe":
+        balance(name, model, given, [model.answer_head[-1], model.choice_head[-1]])
+    elif kind == "program_reasoner":
+        probes = model.probes.states, model.probes.attributes, model.probes.collisions
+        heads = model.parser.question_head, model.parser.choice_head[-1]
+        balance(name, model, given, [*heads, *(probe.layers[-1] for probe in probes)])
     return model
+
+
+def telling_outputs(path, kind, config, given):
+    """Save the first random model whose every output varies, and return those."""
+    for attempt in range(40):
+        torch.manual_seed(sum(path.name.encode()) + attempt)
+        random_model(path.name, kind, config, given).save(path)
+        outputs = outputs_of(path.name, load(path), given)
+        if all(value.size == 1 or len(np.unique(value)) > 1 for value in outputs.values()):
+            return outputs
+    raise AssertionError(f"an output of {path.name} is constant: {outputs}")
 
 
 def pack(archive, root, *paths):
@@ -253,16 +380,23 @@ def pack(archive, root, *paths):
 def record_models(out, work):
     given, folder, kinds = model_inputs(), work / "checkpoints", set()
     arrays = {f"inputs/{name}": value for name, value in given.items()}
-    for group in (encoders, predictors, video_models, game_models_and_aloe):
+    for group in (encoders, predictors, reasoners, video_models, game_models_and_aloe):
         for name, (kind, config) in group().items():
             if name in PLANNERS:
-                config["encoder_id"] = worldloom.load_model(folder / PLANNERS[name]).fingerprint()
-            random_model(name, kind, config, given).save(folder / name)
-            outputs = outputs_of(name, worldloom.load_model(folder / name), given)
+                config["encoder_id"] = load(folder / PLANNERS[name]).fingerprint()
+            elif name == "bridge-context":
+                config["lam"] = load(folder / "lam-holding").fingerprint()
+            outputs = telling_outputs(folder / name, kind, config, given)
             arrays |= {f"outputs/{name}/{call}": value for call, value in outputs.items()}
+            # Predictors name their encoder so, and bridges and latents their LAM.
+            if kind in ("sam2_objects", "refined_videosaur", "lam"):
+                arrays[f"fingerprints/{name}"] = load(folder / name).fingerprint()
             kinds.add(kind)
         pack(out / f"{group.__name__}.zip", work, *(f"checkpoints/{name}" for name in group()))
-    assert kinds == {model.model_name for model in MODELS}
+    assert kinds == set(MODELS)
+    for kind, config in zip(PARTS, (FEATURES, PARSER), strict=True):
+        random_model(kind, kind, config, given).save(work / "parts" / kind)
+    pack(out / "parts.zip", work, "parts")
     arrays |= {f"plans/{name}": planned_actions(folder, name, given) for name in PLANNERS}
     return arrays
 
@@ -280,16 +414,13 @@ def write_sources(folder):
         "kitchen/d,pour the caf\u00e9 au lait,,\n",
         "utf-8",
     )
-    # In its upper half, one video slides 2 pixels a frame and the other 1.
-    ground = texture(rng, (96, 96))
-    for name, speed in (("reference", 2), ("generated", 1)):
-        frames = np.stack([ground] * 6)
-        for time, frame in enumerate(frames):
-            frame[:48] = np.roll(ground[:48], speed * time, 1)
-        write_video(folder / f"{name}.mp4", frames, 10)
 
 
-def record_stores(out, work, run):
+def run(*arguments, cwd):
+    subprocess.run(["worldloom", *arguments], cwd=cwd, check=True)
+
+
+def record_stores(out, work):
     write_sources(work / "sources")
     run("ingest", "sources/videos", "stores/ingested", cwd=work)
 
@@ -310,58 +441,51 @@ def record_stores(out, work, run):
             if episode.actions is not None:
                 arrays[f"{store}/actions/{episode.name}"] = episode.actions
 
-    # Named and as long as the toy preset's videos, so that they can be its published slots.
-    rng, scenes = np.random.default_rng(2), {"train": range(12), "val": range(12, 20)}
+    rng = np.random.default_rng(2)
     slots = {
-        split: {f"{n}_pixels.mp4": rng.integers(-8, 8, (32, 2, 2)) / 4 for n in numbers}
-        for split, numbers in scenes.items()
+        split: {f"{n}_pixels.mp4": rng.integers(-8, 8, (4 + n, 2, 3)) / 4 for n in numbers}
+        for split, numbers in {"train": (0, 1), "val": (2,)}.items()
     }
     (work / "slots.pkl").write_bytes(pickle.dumps(slots))
     run("ingest", "slots.pkl", "stores/slots", cwd=work)
-    store = SequenceStore(work / "stores/slots", "slots")
-    arrays |= {f"slots/{name}": store.sequence(name, "slots")[:] for name in store.names()}
-    pack(out / "stores.zip", work, "sources", "stores")
+
+    lam = load(work / "checkpoints/lam-holding")
+    videos = SequenceStore(work / "stores/decoded", "episodes")
+    extract_latents(lam, videos, work / "stores/latents", Hardware(device="cpu"))
+    for kind in ("slots", "latents"):
+        store = getattr(worldloom, f"open_{kind}")(work / "stores" / kind)
+        arrays |= {f"{kind}/{name}": values[:] for name, values in store.items()}
+
+    # A video's later clips lack some conditions.
+    with write_sequences(work / "stores/rollouts", "rollouts") as writer:
+        writer.details["curve"] = [5]
+        for clip, conditions in (("kitchen/d", with_curve([5])), ("kitchen/d@2", ["own", "zero"])):
+            videos = {key: rng.integers(256, size=(3, 4, 6, 3), dtype="u1") for key in conditions}
+            writer.add({"name": clip}, **videos)
+            arrays |= {f"rollouts/{clip}/{key}": video for key, video in videos.items()}
+    pack(out / "stores.zip", work, "stores")
     return arrays
 
 
-def record_params(out, work, run):
-    folder = work / "params"
-    folder.mkdir()
-    shutil.copyfile(GRAPH_ROOT / "params.yaml", folder / "checkout.yaml")
-    for name in preset_names():
-        shutil.copyfile(GRAPH_ROOT / "params.yaml", work / "params.yaml")
-        run("preset", name, cwd=work)
-        shutil.copyfile(work / "params.yaml", folder / f"{name}.yaml")
-
-    # No preset has all the optional keys, so spell out each one's default.
-    params = read_yaml(folder / "small.yaml")
-    params["cdlam"]["read"] = {"robot": {}}
-    params["cdlam"]["masks"]["prompts"] = {"robot/*": {"box": [1, 2, 30, 40], "points": [[9, 9]]}}
-    for recipe, kind in RECIPES.items():
-        params |= kind(**params).model_dump(mode="json", include={recipe, "mask", "hardware"})
-    (folder / "optional-keys.yaml").write_text(json.dumps(params, indent=1))
-    pack(out / "params.zip", work, "params")
-
-
-def record_project(out, work, run):
+def record_project(out, work):
     """Zipped, it is no live project to the Git and DVC of this repository."""
-    project = work / "project"
-    run("init", project, "--preset", "toy", cwd=work)
-    made = sorted(f"project/{path.name}" for path in project.iterdir() if path.name != ".git")
-    pack(out / "project.zip", work, *made)
-    build(stages_of(project), run)
-    pack(out / "results.zip", project, *(f"reports/{r}/{f}" for r in RECIPES for f in RESULTS))
+    (work / "params").mkdir()
+    for preset, folder in (("small", "small"), ("toy", "project")):
+        run("init", folder, "--preset", preset, cwd=work)
+        shutil.copyfile(work / folder / "params.yaml", work / f"params/{preset}.yaml")
+    pack(out / "params.zip", work, "params")
+    made = sorted(path.name for path in (work / "project").iterdir() if path.name != ".git")
+    pack(out / "project.zip", work, *(f"project/{name}" for name in made))
 
 
 def main(out):
     assert not (GRAPH_ROOT / "tests/release" / out.name).exists(), "this is not the release's code"
     out.mkdir(exist_ok=True)
-    with tempfile.TemporaryDirectory() as scratch, forked_worldloom(Path(scratch)) as run:
+    with tempfile.TemporaryDirectory() as scratch:
         work = Path(scratch)
-        arrays = record_models(out, work) | record_stores(out, work, run)
+        arrays = record_models(out, work) | record_stores(out, work)
         np.savez_compressed(out / "recorded.npz", **arrays)
-        record_params(out, work, run)
-        record_project(out, work, run)
+        record_project(out, work)
 
 
 if __name__ == "__main__":
