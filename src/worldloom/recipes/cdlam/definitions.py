@@ -86,7 +86,7 @@ def _of_videos() -> dict[str, Any]:
         source = SequenceStore(paths.DECODED / robot / "episodes", "episodes")
         found[ROBOT] = content_hash(videos, own, "frames")
         found[COMMANDS] = content_hash(videos, own, "commands")
-        found[ACTIONS] = content_hash(source, source.names("test"), "actions")
+        found[ACTIONS] = content_hash(source, source.names("test"), "actions", "all_actions")
     return found
 
 
