@@ -8,17 +8,23 @@ import torch
 from torch import Tensor
 
 
-def _turned(vectors: Tensor, turn: Tensor) -> Tensor:
-    """Pairs of x and y (B, ..., 2 k), each times the unit complex number `turn` (B,)."""
-    pairs = torch.view_as_complex(vectors.unflatten(-1, (-1, 2)).contiguous())
-    return torch.view_as_real(pairs * turn.view(-1, *[1] * (pairs.ndim - 1))).flatten(-2)
+def _turned(vectors: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
+    """Pairs of x and y (B, ..., 2 k), turned by each row's angle (B,).
+
+    Not as complex numbers, whose conjugates MPS has got wrong in silence (pytorch#184379).
+    """
+    x, y = vectors.unflatten(-1, (-1, 2)).unbind(-1)
+    cos, sin = (part.view(-1, *[1] * (x.ndim - 1)) for part in (cos, sin))
+    return torch.stack([x * cos - y * sin, x * sin + y * cos], -1).flatten(-2)
 
 
 class View:
     def __init__(self, position: Tensor, actions: Tensor, arena: float) -> None:
         """From the agent's `position` (B, 2) in an `arena` so wide, and its `actions` (B, 2 k)."""
-        heading = actions.unflatten(1, (-1, 2)).sum(1)
-        self.turn = torch.exp(-1j * torch.atan2(heading[:, 1], heading[:, 0]))
+        x, y = actions.unflatten(1, (-1, 2)).sum(1).unbind(1)
+        x = x + ((x == 0) & (y == 0))  # an agent that stays still is not turned
+        length = x.hypot(y)
+        self.turn, self.back = (x / length, -y / length), (x / length, y / length)
         self.proprio_origin = torch.nn.functional.pad(position, (0, 2))[:, None]
         self.slot_origin = torch.nn.functional.pad(position / arena - 0.5, (0, 2))[:, None, None]
 
@@ -27,11 +33,12 @@ class View:
     ) -> tuple[Tensor, Tensor, Tensor]:
         """Slots (B, T, N, D), proprioception (B, T, 4) and actions (B, T, 2 k)."""
         slots = torch.cat(
-            [_turned(slots[..., :4] - self.slot_origin, self.turn), slots[..., 4:]], -1
+            [_turned(slots[..., :4] - self.slot_origin, *self.turn), slots[..., 4:]], -1
         )
-        return slots, _turned(proprio - self.proprio_origin, self.turn), _turned(actions, self.turn)
+        proprio = _turned(proprio - self.proprio_origin, *self.turn)
+        return slots, proprio, _turned(actions, *self.turn)
 
     def leave(self, slots: Tensor, proprio: Tensor) -> tuple[Tensor, Tensor]:
-        back = self.turn.conj()
-        slots = torch.cat([_turned(slots[..., :4], back) + self.slot_origin, slots[..., 4:]], -1)
-        return slots, _turned(proprio, back) + self.proprio_origin
+        poses = _turned(slots[..., :4], *self.back) + self.slot_origin
+        proprio = _turned(proprio, *self.back) + self.proprio_origin
+        return torch.cat([poses, slots[..., 4:]], -1), proprio

@@ -70,9 +70,9 @@ class Worker:
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._stop()
+        self.stop()
 
-    def _stop(self) -> None:
+    def stop(self) -> None:
         if self._process:
             self._process.kill()
             self._process.join()
@@ -96,6 +96,6 @@ class Worker:
             self._process.join()
             found = _death(self._process.exitcode)
         if isinstance(found, Exception):
-            self._stop()
+            self.stop()
             raise found
         return found
