@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint pytest bench install
+.PHONY: run test lint pytest bench gpu-test install
 
 # Build everything, or one recipe: make run RECIPE=reason
 run: $(INSTALLED)
@@ -26,6 +26,12 @@ pytest: $(INSTALLED)
 bench: $(INSTALLED)
 	$(BIN)/dvc repro reason_slots plan_goals plan_train@cjepa-0 cdlam_decode@robot
 	$(BIN)/python benchmarks/speed.py $(ONLY)
+
+# Every model on a GPU against the CPU. It installs nothing, and takes .venv's Python if there is one.
+gpu-test: DEVICE ?= auto
+gpu-test: PRECISION ?= auto
+gpu-test:
+	@PYTHONPATH="$(CURDIR)/src" $(PYTHON) -u benchmarks/gpu_test.py --device $(DEVICE) --precision $(PRECISION) --only "$(ONLY)"
 
 install: $(INSTALLED)
 

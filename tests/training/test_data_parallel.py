@@ -32,7 +32,8 @@ def two_processes(tmp_path_factory):
     folder = tmp_path_factory.mktemp("distributed")
     (folder / "params.yaml").write_text("processes: 2")
     script = ROOT / "tests/training/every_model.py"
-    command(sys.executable, script, cwd=folder, env={"PYTHONPATH": f"{ROOT}/src:{ROOT}/tests"})
+    path = f"{ROOT}/src:{ROOT}/tests:{ROOT}/benchmarks"
+    command(sys.executable, script, cwd=folder, env={"PYTHONPATH": path})
     return folder
 
 
