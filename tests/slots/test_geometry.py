@@ -9,6 +9,7 @@ from worldloom.cjepa.mirroring import mirrored, sample_mirrored
 from worldloom.slots import geometry
 from worldloom.slots.geometry import CENTRE, EXTENT, ORIENTATION, mask_geometry
 from worldloom.slots.grading import whole_centres
+from worldloom.slots.refined.appearance import colour_profiles
 
 
 def boxed(centre, sides, degrees, size=100):
@@ -74,3 +75,9 @@ def test_true_centres_are_unknown_where_the_edge_cuts_an_object():
     centres = whole_centres(truth, 3)[0]
     assert centres[0] == pytest.approx([11.5, 3])
     assert np.isnan(centres[1:]).all()
+
+
+def test_frames_without_any_object_have_no_colours():
+    labels = np.ones((2, 8, 8), np.uint8)  # all background
+    frames = np.full((2, 8, 8, 3), 90, np.uint8)
+    assert not colour_profiles(frames, labels, mask_geometry(labels, 2)).any()

@@ -27,7 +27,8 @@ def _harmonics(offsets: np.ndarray) -> np.ndarray:
 
 def group_sums(groups: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
     """The sums (count, C) of values (n, C), by their groups (n,)."""
-    return np.stack([np.bincount(groups, column, count) for column in values.T], 1)
+    # Of no rows, bincount gives integers.
+    return np.stack([np.bincount(groups, column, count) for column in values.T], 1, dtype=float)
 
 
 def mask_geometry(labels: np.ndarray, slots: int, centres: np.ndarray | None = None) -> np.ndarray:

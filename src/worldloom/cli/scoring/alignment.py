@@ -111,7 +111,8 @@ def _predicted_panel(video: Footage, panels: Sequence[Box], true: Survey) -> Box
     for frame, thumbnail in zip(video.frames(), true.thumbnails, strict=False):
         small = [resized(cropped(frame, box), thumbnail.shape[:2]) for box in panels]
         errors += np.square(np.stack(small).astype(np.float32) - thumbnail).mean((1, 2, 3))
-    return panels[errors.argmax()] if len(panels) == 2 and errors.max() > 2 * errors.min() else None
+    is_clear = len(panels) == 2 and errors.max() > 2 * errors.min()
+    return panels[int(errors.argmax())] if is_clear else None
 
 
 def _crop(
