@@ -3,6 +3,7 @@
 stages:
   # Runs every time, and fingerprints the code of each stage, arm and encoder. A stage depends on its
   # files under data/code, so it reruns when code that it uses changes, and not for a comment.
+  # data/code/hardware stands for that block of params, and spares DVC a reading of params.yaml.
   code:
     cmd: PYTHONPATH=src python stages/fingerprints.py
     always_changed: true
@@ -28,47 +29,23 @@ stages:
     deps: [data/code/reason_decode, data/reason/params_checked.json, data/reason/world, "${reason.source}"]
     outs: [data/reason/decoded]
 
-  reason_feature_params:
-    cmd: PYTHONPATH=src python stages/run.py encoders/feature_params reason
-    params: [reason.encoders]
-    deps: [data/code/reason_feature_params, data/reason/params_checked.json]
-    outs: [data/reason/feature_params]
-
-  reason_features:
-    foreach: ${reason.encoders}
-    do:
-      cmd: PYTHONPATH=src python stages/run.py encoders/features reason ${key}
-      params: [seed, hardware]
-      deps: [data/code/reason_features, data/reason/decoded/episodes, "data/reason/feature_params/${key}.json"]
-      outs: ["data/reason/features/${key}"]
-
   reason_encoder:
     foreach: ${reason.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/run.py encoders/fit reason ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoder reason ${key}
       params: [seed, hardware, "reason.encoders.${key}"]
-      deps: [data/code/reason_encoder, "data/code/trainers/reason/encoders/${key}", data/reason/decoded/episodes,
-        "data/reason/features/${key}"]
+      deps: [data/code/reason_encoder, "data/code/trainers/reason/encoders/${key}", data/reason/decoded/episodes]
       outs: ["data/reason/encoders/${key}"]
       plots: ["reports/reason/curves/encoder/${key}/plots/metrics": {x: step}]
 
   reason_slots:
     foreach: ${reason.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/run.py encoders/slots reason ${key}
-      params: [hardware]
-      deps: [data/code/reason_slots, "data/code/models/reason/encoders/${key}", data/reason/decoded/episodes,
-        data/reason/decoded/annotations, "data/reason/encoders/${key}"]
-      outs: ["data/reason/slots/${key}"]
-
-  reason_grade:
-    foreach: ${reason.encoders}
-    do:
-      cmd: PYTHONPATH=src python stages/run.py reason/grade ${key}
-      params: [hardware]
-      deps: [data/code/reason_grade, "data/code/models/reason/encoders/${key}", data/reason/decoded/truth,
-        "data/reason/encoders/${key}", "data/reason/slots/${key}"]
-      outs: ["data/reason/grades/${key}.parquet", "data/reason/objects/${key}"]
+      cmd: PYTHONPATH=src python stages/run.py reason/slots ${key}
+      deps: [data/code/reason_slots, data/code/hardware, "data/code/models/reason/encoders/${key}",
+        data/reason/decoded/episodes, data/reason/decoded/annotations, data/reason/decoded/truth,
+        "data/reason/encoders/${key}"]
+      outs: ["data/reason/slots/${key}", "data/reason/grades/${key}.parquet", "data/reason/objects/${key}"]
 
   reason_published:
     foreach: ${reason.published_slots}
@@ -92,48 +69,38 @@ stages:
   # A path cannot name an arm's encoder. So these files hold digests of that encoder's slots, objects
   # and probes, and later stages depend on those through them.
   reason_arm:
-    foreach: ${reason.arms}
-    do:
-      cmd: PYTHONPATH=src python stages/run.py reason/arm ${key}
-      params: [mask, reason.encoder, reason.predictor, reason.train, "reason.arms.${key}"]
-      deps: [data/code/reason_arm, data/reason/slots, data/reason/grades, data/reason/objects, data/reason/probes]
-      outs: ["data/reason/arms/${key}.json", "data/reason/inputs/${key}"]
+    cmd: PYTHONPATH=src python stages/run.py reason/arm
+    params: [mask, reason.encoder, reason.predictor, reason.train, reason.arms]
+    deps: [data/code/reason_arm, data/reason/slots, data/reason/objects, data/reason/probes]
+    outs: [data/reason/arms]
 
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py reason/train ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/reason_train, "data/code/trainers/reason/arms/${item.arm}", "data/reason/arms/${item.arm}.json"]
+    deps: [data/code/reason_train, data/code/hardware, "data/code/trainers/reason/arms/${item.arm}", "data/reason/arms/${item.arm}.json"]
     outs: ["data/reason/predictors/${item.arm}-${item.seed}"]
     plots: ["reports/reason/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
-
-  reason_rollout:
-    matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py reason/rollout ${item.arm} ${item.seed}
-    params: [hardware, reason.rollout]
-    deps: [data/code/reason_rollout, "data/code/models/reason/arms/${item.arm}", data/reason/decoded/questions,
-      "data/reason/inputs/${item.arm}/objects.json", "data/reason/arms/${item.arm}.json",
-      "data/reason/predictors/${item.arm}-${item.seed}"]
-    outs: ["data/reason/rollouts/${item.arm}-${item.seed}"]
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py reason/vqa ${item.arm} ${item.seed}
-    params: [hardware, reason.vqa]
+    params: [hardware, reason.rollout, reason.vqa]
     deps: [data/code/reason_vqa, "data/code/models/reason/arms/${item.arm}", data/reason/decoded/questions,
-      "data/reason/arms/${item.arm}.json", "data/reason/inputs/${item.arm}/probes.json",
-      "data/reason/predictors/${item.arm}-${item.seed}", "data/reason/rollouts/${item.arm}-${item.seed}/futures"]
-    outs: ["data/reason/vqa/${item.arm}-${item.seed}"]
+      "data/reason/arms/${item.arm}.json", "data/reason/arms/${item.arm}.test.json",
+      "data/reason/predictors/${item.arm}-${item.seed}"]
+    outs: ["data/reason/rollouts/${item.arm}-${item.seed}", "data/reason/vqa/${item.arm}-${item.seed}"]
     plots: ["reports/reason/curves/vqa/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
   reason_vqa_control:
-    matrix: {control: [question_only, no_rollout], seed: "${reason.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py reason/vqa ${item.control} ${item.seed} ${reason.encoder}
-    params: [hardware, reason.vqa]
-    deps: [data/code/reason_vqa_control, data/reason/decoded/questions, "data/reason/slots/${reason.encoder}",
-      "data/reason/grades/${reason.encoder}.parquet", "data/reason/probes/${reason.encoder}"]
-    outs: ["data/reason/vqa/${item.control}-${item.seed}"]
-    plots: ["reports/reason/curves/vqa/${item.control}-${item.seed}/plots/metrics": {x: step}]
+    foreach: ${reason.seeds}
+    do:
+      cmd: PYTHONPATH=src python stages/run.py reason/controls ${item} ${reason.encoder}
+      params: [hardware, reason.vqa]
+      deps: [data/code/reason_vqa_control, data/reason/decoded/questions, "data/reason/slots/${reason.encoder}",
+        "data/reason/probes/${reason.encoder}"]
+      outs: ["data/reason/vqa/question_only-${item}", "data/reason/vqa/no_rollout-${item}"]
+      plots: ["reports/reason/curves/vqa/question_only-${item}/plots/metrics": {x: step},
+        "reports/reason/curves/vqa/no_rollout-${item}/plots/metrics": {x: step}]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/run.py reason/eval
@@ -171,7 +138,7 @@ stages:
     cmd: PYTHONPATH=src python stages/run.py plan/decode
     params: [seed, split, video, plan.source, plan.decode]
     deps: [data/code/plan_decode, data/plan/params_checked.json, data/plan/task.json, data/plan/world, "${plan.source}"]
-    outs: [data/plan/decoded]
+    outs: [data/plan/decoded, data/plan/slots/state]
 
   plan_goals:
     cmd: PYTHONPATH=src python stages/run.py plan/goals
@@ -179,52 +146,22 @@ stages:
     deps: [data/code/plan_goals, data/plan/task.json, data/plan/decoded/truth]
     outs: [data/plan/goals]
 
-  plan_feature_params:
-    cmd: PYTHONPATH=src python stages/run.py encoders/feature_params plan
-    params: [plan.encoders]
-    deps: [data/code/plan_feature_params, data/plan/params_checked.json]
-    outs: [data/plan/feature_params]
-
-  plan_features:
-    foreach: ${plan.encoders}
-    do:
-      cmd: PYTHONPATH=src python stages/run.py encoders/features plan ${key}
-      params: [seed, hardware]
-      deps: [data/code/plan_features, data/plan/decoded, "data/plan/feature_params/${key}.json"]
-      outs: ["data/plan/features/${key}"]
-
   plan_encoder:
     foreach: ${plan.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/run.py encoders/fit plan ${key}
+      cmd: PYTHONPATH=src python stages/run.py encoder plan ${key}
       params: [seed, hardware, "plan.encoders.${key}"]
-      deps: [data/code/plan_encoder, "data/code/trainers/plan/encoders/${key}", data/plan/decoded,
-        "data/plan/features/${key}"]
+      deps: [data/code/plan_encoder, "data/code/trainers/plan/encoders/${key}", data/plan/decoded]
       outs: ["data/plan/encoders/${key}"]
       plots: ["reports/plan/curves/encoder/${key}/plots/metrics": {x: step}]
 
   plan_slots:
     foreach: ${plan.encoders}
     do:
-      cmd: PYTHONPATH=src python stages/run.py encoders/slots plan ${key}
-      params: [hardware]
-      deps: [data/code/plan_slots, "data/code/models/plan/encoders/${key}", data/plan/decoded,
-        "data/plan/encoders/${key}"]
-      outs: ["data/plan/slots/${key}"]
-
-  plan_state:
-    cmd: PYTHONPATH=src python stages/run.py plan/state
-    deps: [data/code/plan_state, data/plan/task.json, data/plan/decoded/truth]
-    outs: [data/plan/slots/state]
-
-  plan_grade:
-    foreach: ${plan.encoders}
-    do:
-      cmd: PYTHONPATH=src python stages/run.py plan/grade ${key}
-      params: [hardware]
-      deps: [data/code/plan_grade, data/plan/task.json, "data/code/models/plan/encoders/${key}", data/plan/decoded,
-        "data/plan/encoders/${key}", "data/plan/slots/${key}"]
-      outs: ["data/plan/grades/${key}.parquet"]
+      cmd: PYTHONPATH=src python stages/run.py plan/slots ${key}
+      deps: [data/code/plan_slots, data/code/hardware, data/plan/task.json, "data/code/models/plan/encoders/${key}",
+        data/plan/decoded, "data/plan/encoders/${key}"]
+      outs: ["data/plan/slots/${key}", "data/plan/grades/${key}.parquet"]
 
   plan_arm:
     cmd: PYTHONPATH=src python stages/run.py plan/arm
@@ -235,8 +172,7 @@ stages:
   plan_train:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py plan/train ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/plan_train, "data/code/trainers/plan/arms/${item.arm}", data/plan/decoded/controls,
+    deps: [data/code/plan_train, data/code/hardware, "data/code/trainers/plan/arms/${item.arm}", data/plan/decoded/controls,
       "data/plan/arms/${item.arm}.json"]
     outs: ["data/plan/predictors/${item.arm}-${item.seed}"]
     plots: ["reports/plan/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
@@ -336,80 +272,42 @@ stages:
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/lam ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/cdlam_lam, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
+    deps: [data/code/cdlam_lam, data/code/hardware, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
       "data/cdlam/pretrained/${item.seed}/lam", "data/cdlam/arms/${item.arm}/lam.json"]
-    outs: ["data/cdlam/lams/${item.arm}-${item.seed}"]
+    outs: ["data/cdlam/lams/${item.arm}-${item.seed}", "data/cdlam/latents/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/lam/${item.arm}-${item.seed}/plots/metrics": {x: step}]
-
-  cdlam_audit:
-    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py cdlam/audit ${item.arm} ${item.seed}
-    params: [hardware, cdlam.audit]
-    deps: [data/code/cdlam_audit, data/cdlam/videos, data/cdlam/verbs, "data/cdlam/lams/${item.arm}-${item.seed}"]
-    outs: ["data/cdlam/audits/${item.arm}-${item.seed}"]
-
-  cdlam_latents:
-    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py cdlam/latents ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/cdlam_latents, data/cdlam/videos, "data/cdlam/lams/${item.arm}-${item.seed}"]
-    outs: ["data/cdlam/latents/${item.arm}-${item.seed}"]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/acwm ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/cdlam_acwm, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
+    deps: [data/code/cdlam_acwm, data/code/hardware, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
       "data/cdlam/pretrained/${item.seed}", "data/cdlam/arms/${item.arm}/pretrain_acwm.json",
       "data/cdlam/arms/${item.arm}/acwm.json"]
     outs: ["data/cdlam/acwms/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/acwm/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
-  cdlam_bridge:
-    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py cdlam/bridge ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/cdlam_bridge, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
-      "data/cdlam/pretrained/${item.seed}/latents", "data/cdlam/arms/${item.arm}/bridge.json"]
-    outs: ["data/cdlam/bridges/${item.arm}-${item.seed}"]
-    plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics": {x: step}]
-
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/adapt ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/cdlam_adapt, data/cdlam/videos, "data/cdlam/acwms/${item.arm}-${item.seed}",
-      "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/adapt.json",
+    deps: [data/code/cdlam_adapt, data/code/hardware, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
+      "data/cdlam/pretrained/${item.seed}/latents", "data/cdlam/acwms/${item.arm}-${item.seed}",
+      "data/cdlam/arms/${item.arm}/bridge.json", "data/cdlam/arms/${item.arm}/adapt.json",
       "data/cdlam/arms/${item.arm}/curve.json"]
-    outs: ["data/cdlam/adapted/${item.arm}-${item.seed}"]
-    plots: ["reports/cdlam/curves/adapt/${item.arm}-${item.seed}/plots/metrics": {x: step}]
+    outs: ["data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}"]
+    plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics": {x: step},
+      "reports/cdlam/curves/adapt/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
-  cdlam_rollout:
+  cdlam_score:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py cdlam/rollout ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/cdlam_rollout, "data/code/models/cdlam/arms/${item.arm}", data/cdlam/videos,
-      "data/cdlam/arms/${item.arm}/system.json", data/cdlam/clips, "data/cdlam/latents/${item.arm}-${item.seed}",
-      "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/bridges/${item.arm}-${item.seed}",
-      "data/cdlam/adapted/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/curve.json"]
-    outs: ["data/cdlam/rollouts/${item.arm}-${item.seed}"]
-
-  cdlam_fdce:
-    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py cdlam/fdce ${item.arm} ${item.seed}
-    params: [hardware, cdlam.eval.lpips]
-    deps: [data/code/cdlam_fdce, data/cdlam/clips, "data/cdlam/rollouts/${item.arm}-${item.seed}"]
-    outs: ["data/cdlam/scores/${item.arm}-${item.seed}"]
-
-  cdlam_policies:
-    matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py cdlam/policies ${item.arm} ${item.seed}
-    params: [seed, hardware, cdlam.sources, cdlam.world, cdlam.eval.frames, cdlam.eval.policy_scenes]
-    deps: [data/code/cdlam_policies, "data/code/models/cdlam/arms/${item.arm}", data/cdlam/videos,
-      "data/cdlam/arms/${item.arm}/system.json", "data/cdlam/bridges/${item.arm}-${item.seed}",
-      "data/cdlam/adapted/${item.arm}-${item.seed}"]
-    outs: ["data/cdlam/policies/${item.arm}-${item.seed}"]
+    cmd: PYTHONPATH=src python stages/run.py cdlam/score ${item.arm} ${item.seed}
+    params: [seed, hardware, cdlam.sources, cdlam.world, cdlam.audit, cdlam.eval.frames, cdlam.eval.lpips,
+      cdlam.eval.policy_scenes]
+    deps: [data/code/cdlam_score, "data/code/models/cdlam/arms/${item.arm}", data/cdlam/videos, data/cdlam/verbs,
+      data/cdlam/clips, "data/cdlam/arms/${item.arm}", "data/cdlam/lams/${item.arm}-${item.seed}",
+      "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/acwms/${item.arm}-${item.seed}",
+      "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}"]
+    outs: ["data/cdlam/audits/${item.arm}-${item.seed}", "data/cdlam/rollouts/${item.arm}-${item.seed}",
+      "data/cdlam/scores/${item.arm}-${item.seed}", "data/cdlam/policies/${item.arm}-${item.seed}"]
 
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/run.py cdlam/eval
@@ -451,8 +349,7 @@ stages:
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py prm/train ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/prm_train, "data/code/trainers/prm/arms/${item.arm}", data/prm/play,
+    deps: [data/code/prm_train, data/code/hardware, "data/code/trainers/prm/arms/${item.arm}", data/prm/play,
       "data/prm/arms/${item.arm}.json"]
     outs: ["data/prm/models/${item.arm}-${item.seed}"]
     plots: ["reports/prm/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
@@ -470,16 +367,8 @@ stages:
     cmd: PYTHONPATH=src python stages/run.py prm/rollout ${item.arm} ${item.seed}
     params: [hardware, prm.eval]
     deps: [data/code/prm_rollout, data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
-      "data/prm/decoders/${item.arm}-${item.seed}"]
-    outs: ["data/prm/rollouts/${item.arm}-${item.seed}"]
-
-  prm_adapt:
-    matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
-    cmd: PYTHONPATH=src python stages/run.py prm/adapt ${item.arm} ${item.seed}
-    params: [hardware]
-    deps: [data/code/prm_adapt, data/prm/play, "data/prm/arms/${item.arm}.adapt.json",
-      "data/prm/models/${item.arm}-${item.seed}"]
-    outs: ["data/prm/adapted/${item.arm}-${item.seed}"]
+      "data/prm/decoders/${item.arm}-${item.seed}", "data/prm/arms/${item.arm}.adapt.json"]
+    outs: ["data/prm/rollouts/${item.arm}-${item.seed}", "data/prm/adapted/${item.arm}-${item.seed}"]
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/run.py prm/eval

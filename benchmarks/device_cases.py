@@ -21,7 +21,8 @@ from worldloom.cjepa.predictor import SlotPredictor
 from worldloom.cjepa.probes import SceneProbes
 from worldloom.motion.sam2_config import Prompt, Sam2Config
 from worldloom.pipeline import presets
-from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.arms import overlaid
+from worldloom.pipeline.params import read_yaml
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
 from worldloom.prm.decoder import Decoder

@@ -18,7 +18,8 @@ from typing import Any
 from dvc.repo import Repo
 from dvc.repo.reproduce import plan_repro
 
-from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.arms import overlaid
+from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.project import write_project
 
 CACHE_MB = 32

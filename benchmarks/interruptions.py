@@ -20,7 +20,8 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.arms import overlaid
+from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.project import write_project
 from worldloom.store.manifests import digest
 

@@ -13,7 +13,8 @@ from tempfile import TemporaryDirectory
 
 from ruamel.yaml import YAML
 
-from worldloom.pipeline.params import overlaid, param
+from worldloom.pipeline.arms import overlaid
+from worldloom.pipeline.params import param
 from worldloom.prm.config import Arm
 from worldloom.prm.few_steps import few_step_errors
 from worldloom.prm.model import Prm

@@ -8,7 +8,8 @@ from functools import cache, partial
 
 from helpers import ROOT, command
 
-from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.arms import overlaid
+from worldloom.pipeline.params import read_yaml
 from worldloom.store.manifests import digest
 
 

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dvc import dvcfile
 from dvc.cli import main
 from dvc.utils import serialize, strictyaml
-
 from worldloom.pipeline.parsed_once import parse_each_text_once
 
 

@@ -6,8 +6,8 @@ from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.config import AcwmPretraining, VideoTraining
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.training import new_acwm, train_acwm
+from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
-from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
@@ -46,4 +46,4 @@ def main(arm: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(main, distributed=[main])

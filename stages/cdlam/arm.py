@@ -1,6 +1,6 @@
 """Resolve each arm, in a file for each stage. DVC reruns only what reads a changed file."""
 
-from worldloom.pipeline.params import PARAMS_FILE, param, read_yaml
+from worldloom.pipeline.params import param, read_params
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import DEFAULTS, resolve_arm
@@ -10,7 +10,7 @@ from worldloom.store.folders import staged, write_json
 def main() -> None:
     with staged(paths.ARMS) as folder:
         for name, overrides in param("cdlam.arms", dict).items():
-            arm = resolve_arm(read_yaml(PARAMS_FILE), name).model_dump()
+            arm = resolve_arm(read_params(), name).model_dump()
             if not overrides.get("pretrain_acwm"):
                 arm["pretrain_acwm"] = None  # it starts from the shared one
             if arm.get("true_commands"):

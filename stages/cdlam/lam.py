@@ -1,19 +1,21 @@
-"""Stage 1: fine-tune the LAM on one arm's objective."""
+"""Stage 1 of one arm: its LAM, and that LAM's latents."""
 
 from worldloom.cdlam.config import Debiasing
 from worldloom.cdlam.debiasing import debias_lam, debiasing_videos
 from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.latents import extract_latents
+from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
-from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.folders import read_json, staged, write_json, write_skipped
+from worldloom.store.folders import read_json, staged, why_skipped, write_json, write_skipped
 from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
 
-def main(arm: str, seed: str) -> None:
+def debias(arm: str, seed: str) -> None:
+    """Stage 1: fine-tune the LAM on one arm's objective."""
     name = f"{arm}-{seed}"
     if not (settings := read_json(paths.ARMS / arm / "lam.json")):
         return write_skipped(paths.LAMS / name, paths.NO_LAM, paths.CURVES / "lam" / name)
@@ -39,5 +41,15 @@ def main(arm: str, seed: str) -> None:
         )
 
 
+def label(arm: str, seed: str) -> None:
+    """Extract every video's latent actions with one frozen LAM."""
+    name = f"{arm}-{seed}"
+    if reason := why_skipped(paths.LAMS / name):
+        return write_skipped(paths.LATENTS / name, reason)
+    lam = Lam.load(paths.LAMS / name)
+    videos = SequenceStore(paths.VIDEOS, "episodes")
+    extract_latents(lam, videos, paths.LATENTS / name, param("hardware", Hardware))
+
+
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(debias, label, distributed=[debias, label])

@@ -20,4 +20,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(main, distributed=[main])

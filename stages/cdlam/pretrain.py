@@ -32,4 +32,4 @@ def main(seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(main, distributed=[main])

@@ -1,6 +1,6 @@
 """Resolve each arm. DVC retrains an arm only if its file changes, and not for its planner."""
 
-from worldloom.pipeline.params import PARAMS_FILE, param, read_yaml
+from worldloom.pipeline.params import param, read_params
 from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.arms import resolve_arm
@@ -19,7 +19,7 @@ def main() -> None:
     controls = controls_of(SequenceStore(paths.CONTROLS, "controls"))
     with staged(paths.ARMS) as folder:
         for name in param("plan.arms", dict):
-            arm, planner = resolve_arm(read_yaml(PARAMS_FILE), name, _layout, controls)
+            arm, planner = resolve_arm(read_params(), name, _layout, controls)
             resolved = {"arm": arm.model_dump(), "slots": digest(paths.SLOTS / arm.encoder)}
             write_json(folder / f"{name}.json", resolved)
             write_json(folder / f"{name}.planner.json", planner.model_dump())

@@ -1,4 +1,4 @@
-"""Read the source: frames, actions and proprioception, and the true state kept apart."""
+"""Read the source, and make the ceiling's slots of its true state."""
 
 from pathlib import Path
 
@@ -14,10 +14,11 @@ from worldloom.sources.layouts import read_source
 from worldloom.sources.splits import SplitConfig
 from worldloom.sources.video import VideoConfig
 from worldloom.store.folders import staged
-from worldloom.store.sequences import SequenceStore
+from worldloom.store.sequences import SequenceStore, write_sequences
 
 
-def main() -> None:
+def decode() -> None:
+    """Read the source: frames, actions and proprioception, and the true state kept apart."""
     source = Path(param("plan.source", str))
     options = param("plan.decode", FramesConfig).model_dump()
     recordings = read_source(source)
@@ -41,5 +42,17 @@ def main() -> None:
             write_variant(configured_task(variant), SequenceStore(truth, "states"), episodes, out)
 
 
+def write_state_slots() -> None:
+    """Write the simulator's state as slots, for the arm that is the encoders' ceiling."""
+    task = configured_task()
+    truth = SequenceStore(paths.TRUTH, "states")
+    with write_sequences(paths.SLOTS / paths.STATE, "slots") as writer:
+        writer.details["encoder_id"] = paths.STATE
+        for name, states in zip(
+            truth.names(), truth.read_many(truth.names(), "states"), strict=True
+        ):
+            writer.add({"name": name}, slots=task.state_slots(states))
+
+
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(decode, write_state_slots, distributed=[decode])

@@ -1,8 +1,8 @@
 """Train the predictor of one arm and seed."""
 
 from worldloom.cjepa.train_action_predictor import train_action_predictor
+from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
-from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.plan import paths
@@ -29,4 +29,4 @@ def main(name: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(main, distributed=[main])

@@ -1,7 +1,7 @@
 """Train a light decoder on one frozen model's latents."""
 
+from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
-from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.prm.config import DecoderTraining
 from worldloom.prm.train_decoder import train_decoder
@@ -25,4 +25,4 @@ def main(arm: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(main, distributed=[main])

@@ -1,18 +1,23 @@
-"""Predict the test episodes open loop with one model, beside its controls."""
+"""Test one model: open loop, and on learning a new game."""
 
+from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.prm.config import OpenLoopConfig
+from worldloom.prm.adaptation import adaptation_errors
+from worldloom.prm.config import Adaptation, OpenLoopConfig
 from worldloom.prm.decoder import Decoder
+from worldloom.prm.model import Prm
 from worldloom.prm.open_loop import write_open_loop
 from worldloom.prm.world_models import load_world_model
 from worldloom.recipes.prm import paths
-from worldloom.store.folders import staged
+from worldloom.store.folders import read_json, staged, write_skipped
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
 
 
-def main(arm: str, seed: str) -> None:
+def roll_out(arm: str, seed: str) -> None:
+    """Predict the test episodes open loop with one model, beside its controls."""
     name = f"{arm}-{seed}"
     play = SequenceStore(paths.PLAY, "episodes")
     hardware = param("hardware", Hardware)
@@ -22,5 +27,17 @@ def main(arm: str, seed: str) -> None:
         write_open_loop(model, decoder, play, param("prm.eval", OpenLoopConfig), folder)
 
 
+def adapt(arm: str, seed: str) -> None:
+    """Teach one arm's model each unseen game from a few episodes, beside a fresh model."""
+    name = f"{arm}-{seed}"
+    out = paths.ADAPTED / name
+    if not (config := read_json(paths.ARMS / f"{arm}.adapt.json")):
+        return write_skipped(out, "This arm has no `adapt` block.")
+    where = Run(param("hardware", Hardware), training_seed(arm, seed), out / "curves")
+    play = SequenceStore(paths.PLAY, "episodes")
+    errors = adaptation_errors(Prm.load(paths.MODELS / name), play, Adaptation(**config), where)
+    errors.to_parquet(out / "errors.parquet", index=False)
+
+
 if __name__ == "__main__":
-    run(main)
+    run(roll_out, adapt)

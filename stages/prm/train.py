@@ -1,7 +1,7 @@
 """Train the world model of one arm and seed."""
 
+from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
-from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.prm import paths
@@ -23,4 +23,4 @@ def main(arm: str, seed: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(main, distributed=[main])

@@ -1,24 +1,44 @@
 """Fit the program reasoner's probes to one encoder's slots, and its parser to the questions."""
 
+from worldloom.cjepa.reasoner import ProgramReasoner
+from worldloom.cjepa.reasoner_config import ProgramsConfig
+from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
 from worldloom.cjepa.vqa_config import VqaConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.recipes.reason.answering import fit_reasoner
-from worldloom.recipes.reason.paths import CURVES, PROBES
+from worldloom.recipes.reason import paths
 from worldloom.store.folders import staged, write_skipped
+from worldloom.store.questions import read_questions, why_unusable
+from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
 
+def fit_reasoner(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReasoner | str:
+    """The probes and the parser for one encoder's slots, or why there can be none."""
+    slots = SequenceStore(paths.SLOTS / encoder, "slots")
+    if unusable := why_unusable(paths.QUESTIONS) or slots.details.get("unusable"):
+        return str(unusable)
+    questions = read_questions(paths.QUESTIONS, "train", "validation", compact=True)
+    annotations = SequenceStore(paths.ANNOTATIONS, "annotations")
+    try:
+        return train_reasoner(slots, annotations, questions, config, run)
+    except NothingToLearnError as error:
+        return (
+            f"The program reasoner cannot run on encoder {encoder}. {error} "
+            "Set reason.vqa.programs to null to use ALOE."
+        )
+
+
 def main(encoder: str) -> None:
     config = param("reason.vqa", VqaConfig).programs
-    where = Run(param("hardware", Hardware), param("seed", int), CURVES / "probes" / encoder)
+    where = Run(param("hardware", Hardware), param("seed", int), paths.CURVES / "probes" / encoder)
     reasoner = fit_reasoner(encoder, config, where) if config else "ALOE needs no probes."
     if isinstance(reasoner, str):
-        with staged(PROBES / encoder) as folder:
+        with staged(paths.PROBES / encoder) as folder:
             write_skipped(folder, reasoner, where.curves)
     else:
-        reasoner.save(PROBES / encoder)
+        reasoner.save(paths.PROBES / encoder)
 
 
 if __name__ == "__main__":

@@ -1,36 +1,52 @@
-"""Answer the held-out questions for one arm or control and seed, by their programs or by ALOE."""
+"""Test one predictor: roll it out, and answer questions with what it foresees."""
 
-from worldloom.cjepa.vqa import run_vqa
+from worldloom.cjepa.config import RolloutConfig
+from worldloom.cjepa.interventions import influences, removal_errors
+from worldloom.cjepa.pixel_errors import pixel_errors
+from worldloom.cjepa.rollout import horizon_errors, write_futures
 from worldloom.cjepa.vqa_config import VqaConfig
 from worldloom.pipeline.params import param
-from worldloom.pipeline.seeds import training_seed
 from worldloom.pipeline.stage import run
-from worldloom.recipes.reason.answering import answer_by_programs
-from worldloom.recipes.reason.paths import ARMS, CONTROLS, CURVES, QUESTIONS, ROLLOUTS, SLOTS, VQA
-from worldloom.store.folders import read_json, write_skipped
+from worldloom.recipes.reason import paths
+from worldloom.recipes.reason.answering import write_answers
+from worldloom.store.checkpoints import load_configured
+from worldloom.store.folders import read_json, staged, write_skipped
+from worldloom.store.questions import read_questions
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
-from worldloom.training.loop import Run
 
 
-def main(name: str, seed: str, encoder: str = "") -> None:
-    """An arm names its own encoder; a control is given one."""
-    config = param("reason.vqa", VqaConfig)
-    out = VQA / f"{name}-{seed}"
-    where = Run(
-        param("hardware", Hardware), training_seed(name, seed), CURVES / f"vqa/{name}-{seed}"
-    )
-    encoder = encoder or read_json(ARMS / f"{name}.json")["arm"]["encoder"]
-    slots = SequenceStore(SLOTS / encoder, "slots")
+def roll_out(name: str, seed: str) -> None:
+    """Measure one predictor's error, and roll the videos that have questions on past their end."""
+    config = param("reason.rollout", RolloutConfig)
+    hardware = param("hardware", Hardware)
+    encoder = read_json(paths.ARMS / f"{name}.json")["arm"]["encoder"]
+    slots = SequenceStore(paths.SLOTS / encoder, "slots")
+    out = paths.ROLLOUTS / f"{name}-{seed}"
     if unusable := slots.details.get("unusable"):
-        return write_skipped(out, unusable, where.curves)
-    if config.programs:
-        return answer_by_programs(name, seed, encoder, config.programs, where, out)
-    futures = None
-    if name not in CONTROLS:
-        futures = SequenceStore(ROLLOUTS / f"{name}-{seed}/futures", "slots")
-    run_vqa(QUESTIONS, slots, futures, config, where, out, sees_video=name != "question_only")
+        write_skipped(out / "futures", unusable)
+        return write_skipped(out, unusable)
+    objects = SequenceStore(paths.OBJECTS / encoder, "objects")
+    predictor = load_configured(paths.PREDICTORS / f"{name}-{seed}", "reason.arms", name)
+    predictor.to(hardware.torch_device())
+    videos = read_questions(paths.QUESTIONS, columns=["episode"], compact=True).episode.unique()
+    asked_about = [video for video in videos if slots.has(video, "slots")]
+    with staged(out) as folder:
+        # In 32 bits: an influence is a small difference between two predictions.
+        influences(predictor, slots, objects).to_parquet(folder / "influences.parquet")
+        with hardware.autocast():
+            removal_errors(predictor, slots, objects, config.frames).to_parquet(
+                folder / "removals.parquet"
+            )
+            pixel_errors(predictor, slots, objects, config).to_parquet(folder / "pixels.parquet")
+            horizon_errors(predictor, slots, config).to_parquet(folder / "errors.parquet")
+            write_futures(predictor, slots, asked_about, config.frames, folder / "futures")
+
+
+def answer(name: str, seed: str) -> None:
+    encoder = read_json(paths.ARMS / f"{name}.json")["arm"]["encoder"]
+    write_answers(name, seed, encoder, param("reason.vqa", VqaConfig), param("hardware", Hardware))
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(roll_out, answer, distributed=[answer])

@@ -15,7 +15,8 @@ from worldloom.cjepa.probes import peak_frames
 from worldloom.cjepa.program_answers import program_answers, usual_answers
 from worldloom.cjepa.train_predictor import train_predictor
 from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
-from worldloom.pipeline.params import overlaid, read_yaml
+from worldloom.pipeline.arms import overlaid
+from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.reason.params import ReasonParams
 from worldloom.slots.annotated_config import AnnotatedConfig

@@ -8,7 +8,7 @@ import worldloom
 from worldloom.cjepa.vqa import QuestionSet, build_aloe, run_vqa
 from worldloom.cjepa.vqa_config import VqaConfig
 from worldloom.cjepa.vqa_scores import KEY, count_right, submission
-from worldloom.pipeline.params import overlaid
+from worldloom.pipeline.arms import overlaid
 from worldloom.store.questions import COLUMNS, OPTIONAL, write_questions
 from worldloom.training.loop import Run
 

@@ -5,8 +5,9 @@ from ruamel.yaml import YAML
 
 from worldloom.cjepa.aloe import Aloe, SavedAloeConfig
 from worldloom.cjepa.relational import new_cjepa
+from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import overlaid, read_yaml, validate
+from worldloom.pipeline.params import read_yaml, validate
 from worldloom.pipeline.presets import apply_preset, preset_names, write_preset
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams

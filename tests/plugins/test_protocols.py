@@ -11,7 +11,8 @@ from plugins import systems
 
 import worldloom
 from worldloom.cjepa.train_predictor import train_predictor
-from worldloom.pipeline.params import overlaid, read_yaml, validate
+from worldloom.pipeline.arms import overlaid
+from worldloom.pipeline.params import read_yaml, validate
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams

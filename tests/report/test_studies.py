@@ -6,9 +6,9 @@ import pytest
 from helpers import command
 from made_up import made_up_claim
 
+from worldloom.pipeline.arms import TWIN, training_seed
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import write_preset
-from worldloom.pipeline.seeds import TWIN, training_seed
 from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan.definitions import DEFINITIONS
 from worldloom.recipes.plan.paths import FLOORS

@@ -9,7 +9,7 @@ from device_cases import TRAININGS, seeded, toy_params, trainings
 from helpers import CPU
 
 from worldloom.pipeline import processes
-from worldloom.pipeline.params import overlaid
+from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.stage import run
 from worldloom.store.checkpoints import write_tensors
 from worldloom.training.config import TrainConfig

@@ -3,7 +3,8 @@
 Each lists files with their hashes. There is one for each stage. Each arm and encoder has two more:
 under `models` for the code that runs its checkpoint, and under `trainers` for all that makes it.
 Beside code they list the files that a user's class opens, models that are loaded from a folder,
-and the parts of a source that DVC passes over.
+and the parts of a source that DVC passes over. `hardware` lists that block of params, since DVC
+parses params.yaml again for every stage that has `params`.
 """
 
 import hashlib
@@ -98,6 +99,7 @@ class Fingerprint:
     chosen_by: Any = None  # the params that name the modules, and their options
     named: list[Any] = field(default_factory=list)  # params that may name files
     sources: list[Path] = field(default_factory=list)
+    listed: Mapping[str, Any] = field(default_factory=dict)  # params, which stand as they are
 
     @property
     def key(self) -> str:
@@ -108,6 +110,7 @@ class Fingerprint:
     def hashes(self) -> Hashes:
         opened = recalled(OPENED).get(self.key, []) if self.own else []
         found = _path_hashes([*map(Path, opened), *_named_files(self.named)])
+        found |= {f"{key} (param)": str(value) for key, value in self.listed.items()}
         for source in self.sources:
             found |= unseen_hashes(source)
         found |= script_hashes(GRAPH_ROOT, self.script) if self.script else {}
@@ -165,13 +168,9 @@ def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[st
     for name in ("prm_params", "prm_data"):
         found[name].modules = found[name].own = games
 
-    for name, key in {
-        "reason_features": "reason.encoders",
-        "plan_features": "plan.encoders",
-        "cdlam_masks": "cdlam.masks",
-        "cdlam_verbs": "cdlam.verbs",
-    }.items():
-        found[name].named += _model_folders(_block(params, key))
+    for part in ("masks", "verbs"):
+        found[f"cdlam_{part}"].named += _model_folders(_block(params, f"cdlam.{part}"))
+    found["hardware"].listed = _block(params, "hardware")
     for key, source in sources_in(params).items():
         recipe = key.partition(".")[0]
         if not Path(source).is_relative_to(WORLDS[recipe]):

@@ -3,6 +3,7 @@
 import ast
 import hashlib
 import json
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -18,6 +19,8 @@ from worldloom.pipeline.syntax import file_hash, parsed, tree_hash
 PACKAGE = "worldloom"
 ASSETS = (".html", ".yaml")  # beside a module and named as it is, such a file counts as part of it
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
+# These start, check and resume a stage. No output depends on them, so no fingerprint lists them.
+PLUMBING = re.compile(r"worldloom\.pipeline(?!\.(arms|links)\b)")
 
 Hashes = dict[str, str]  # by a file's path from the folder that it is imported from
 Summary = tuple[str, list[str]]  # a module's hash, and what it imports
@@ -124,7 +127,7 @@ def module_hashes(names: Iterable[str]) -> Hashes:
     seen: set[str] = set()
     hashes: Hashes = {}
     while pending:
-        if (name := pending.pop()) in seen:
+        if (name := pending.pop()) in seen or PLUMBING.match(name):
             continue
         seen.add(name)
         # worldloom's own __init__ names the whole interface, but loads only what is asked for.

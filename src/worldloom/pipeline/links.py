@@ -55,10 +55,9 @@ def _hash(states: object) -> str:
 
 def _passed_over(source: Path) -> list[tuple[str, int, int]]:
     """Within the project, DVC ignores what .dvcignore names, and any other DVC repository."""
-    from dvc.fs import localfs
-    from dvc.ignore import DvcIgnoreFilter
+    from worldloom.pipeline.dvc_internals import files_seen
 
-    seen = set(DvcIgnoreFilter(localfs, os.getcwd()).find(localfs, os.path.abspath(source)))
+    seen = files_seen(source)
     return [state for state in file_states(source) if os.path.abspath(state[0]) not in seen]
 
 

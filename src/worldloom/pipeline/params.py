@@ -103,7 +103,9 @@ def with_worlds(params: Any) -> Any:
             if name and name[0] not in ("human", "robot"):
                 raise WorldloomError(f"{PARAMS_FILE}: {key}: only human and robot are {BUILT_IN}")
             folder = WORLDS[recipe].joinpath(*name).as_posix()
-            params = overlaid(params, {recipe: {part: {name[0]: folder} if name else folder}})
+            params = deepcopy(params)
+            block = params[recipe][part] if name else params[recipe]
+            block[name[0] if name else part] = folder
     return params
 
 
@@ -126,18 +128,3 @@ def param(key: str, kind: Any) -> Any:
     value = machine_param(key, kind)
     note((key, value))
     return value
-
-
-def overlaid(base: Mapping[str, Any], overlay: Mapping[str, Any]) -> dict[str, Any]:
-    """`base` with `overlay` merged in, block by block."""
-    merged = dict(base)
-    for key, value in overlay.items():
-        both_blocks = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
-        merged[key] = overlaid(merged[key], value) if both_blocks else value
-    return merged
-
-
-def inherited(params: Mapping[str, Any], key: str, defaults: Mapping[str, str]) -> dict[str, Any]:
-    """The arm at `key`, laid over the value at each of the dotted keys in `defaults`."""
-    base = {part: value_at(params, source) for part, source in defaults.items()}
-    return overlaid(base, value_at(params, key))

@@ -14,7 +14,6 @@ from worldloom.pipeline.params import PARAMS_FILE
 from worldloom.pipeline.presets import is_committed, write_preset
 
 IGNORED = ("/built-in", "/data/", "/reports/", "/dvc_plots/", "/.venv/", "__pycache__/")
-VERSION_FILE = Path("worldloom.version")  # marks a project whose graph has no fingerprints
 
 
 def _project_graph() -> str:
@@ -61,18 +60,18 @@ def upgrade_project() -> bool:
     if not is_committed(GRAPH_FILE):
         raise WorldloomError(f"{GRAPH_FILE}: has changes that would be lost. Commit them first.")
     GRAPH_FILE.write_text(_project_graph(), "utf-8")
-    VERSION_FILE.unlink(missing_ok=True)
     return True
 
 
 def run_packaged_stage(script: str, arguments: list[str]) -> None:
-    if VERSION_FILE.is_file():
-        raise WorldloomError(
-            f"this {GRAPH_FILE} does not notice when code changes, so DVC would keep stale "
-            "outputs. Run `worldloom upgrade`."
-        )
-    path = GRAPH_ROOT / "stages" / f"{script}.py"
-    if not path.is_file():
-        raise WorldloomError(f"worldloom {version('worldloom')} has no stage script {script}")
+    """A graph of another release would declare the wrong inputs, so no stage runs under one."""
+    graph = GRAPH_FILE.read_text("utf-8") if GRAPH_FILE.is_file() else ""
+    for named in (script, *re.findall(PROJECT_COMMAND, graph)):
+        if not (GRAPH_ROOT / f"stages/{named}.py").is_file():
+            raise WorldloomError(
+                f"{GRAPH_FILE}: runs {named}, which worldloom {version('worldloom')} does not "
+                "have. Run `worldloom upgrade`, and follow the changelog."
+            )
+    path = GRAPH_ROOT / f"stages/{script}.py"
     sys.argv = [str(path), *arguments]
     runpy.run_path(str(path), run_name="__main__")

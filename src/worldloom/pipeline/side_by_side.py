@@ -1,6 +1,5 @@
 """`dvc repro` on several stages at once. DVC still decides what to rerun, and records it."""
 
-import logging
 import os
 import re
 import sys
@@ -9,8 +8,7 @@ import uuid
 from collections.abc import Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
 from concurrent.futures.process import BrokenProcessPool
-from contextlib import contextmanager, suppress
-from functools import cache
+from contextlib import suppress
 from graphlib import TopologicalSorter
 from multiprocessing import active_children, get_context, parent_process
 from multiprocessing.connection import wait as wait_for_any
@@ -19,20 +17,13 @@ from threading import Thread
 from typing import Any
 
 import psutil
-from dvc.dvcfile import LOCK_FILE
-from dvc.exceptions import DvcException
-from dvc.repo import Repo, lock_repo
-from dvc.repo.reproduce import collect_stages, get_active_graph, plan_repro
-from dvc.stage.serialize import to_lockfile
-from dvc.utils.serialize import modify_yaml
 from joblib import cpu_count
 
-from worldloom.pipeline import resume
+from worldloom.pipeline import dvc_internals, resume
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.fork_server import is_alive
 from worldloom.pipeline.graph import GRAPH_FILE
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
-from worldloom.pipeline.parsed_once import parse_each_text_once
 from worldloom.pipeline.progress import progress
 
 LOGS = resume.ROOT / "logs"
@@ -42,26 +33,6 @@ RUN = "WORLDLOOM_RUN"  # the variable that marks every process of one run
 GRACE_SECONDS = 10  # for a stage to clean up, when it is told to stop
 # Ours, DVC's and Python's warnings. One may follow a progress bar on its line.
 WARNING = r"(?:\b[Ww]arning|WARNING|\w+Warning): .*|^skipped .*"
-
-
-@cache
-def _repo() -> Repo:
-    parse_each_text_once()
-    return Repo(_wait_for_lock=True)
-
-
-@contextmanager
-def _locked() -> Iterator[Repo]:
-    repo = _repo()
-    with lock_repo(repo), repo.scm_context(quiet=True):
-        yield repo
-
-
-@cache
-def _stages() -> dict[str, Any]:
-    """Read once in each process. A stage's record changes only when that stage runs."""
-    with _locked() as repo:
-        return {stage.addressing: stage for stage in repo.index.stages}
 
 
 def _log(stage: str) -> Path:
@@ -103,18 +74,7 @@ def _reproduce(name: str) -> dict[str, Any] | None:
     with _log(name).open("wb") as log:
         for stream in (1, 2):
             os.dup2(log.fileno(), stream)
-    stage = _stages()[name]
-    try:
-        with _locked():
-            if not stage.reproduce():
-                return {}
-            if Path(stage.path) == GRAPH_FILE.absolute():
-                return dict(to_lockfile(stage))
-            stage.dump(update_pipeline=False)  # a user's stage, with a lock file of its own
-            return {}
-    except DvcException:
-        logging.getLogger("dvc").exception("")
-        return None
+    return dvc_internals.reproduce_stage(name)
 
 
 class _Records:
@@ -135,13 +95,9 @@ class _Records:
     def write(self) -> None:
         if not self.entries:
             return
-        with _locked() as repo:
-            began = time.monotonic()
-            with modify_yaml(LOCK_FILE) as lock:
-                lock.setdefault("schema", "2.0")
-                lock.setdefault("stages", {}).update(self.entries)
-            self.due = began + (time.monotonic() - began) / RECORDING_SHARE
-            repo.scm_context.track_file(LOCK_FILE)
+        began = time.monotonic()
+        dvc_internals.write_lock(self.entries)
+        self.due = began + (time.monotonic() - began) / RECORDING_SHARE
         self.entries = {}
 
 
@@ -161,25 +117,6 @@ def _failure(stage: str) -> WorldloomError:
     lines = _log(stage).read_text("utf-8", "replace").strip().splitlines()
     said = "\n".join(lines[-QUOTED_LINES:])
     return WorldloomError(f"{stage} failed. {_log(stage)} ends:\n{said}")
-
-
-def _planned(targets: Sequence[str]) -> dict[Any, list[Any]]:
-    """The targets and all that they depend on, each after the stages that it reads from."""
-    with _locked() as repo:
-        graph = get_active_graph(repo.index.graph)
-        stages = plan_repro(graph, collect_stages(repo, targets or [str(GRAPH_FILE)]))
-        return {stage: list(graph.successors(stage)) for stage in stages}
-
-
-def _outdated(planned: dict[Any, list[Any]], done: Sequence[str]) -> dict[str, list[str]]:
-    """The changed stages and those after them, each with the ones among them that it waits for."""
-    outdated: dict[str, list[str]] = {}
-    with _locked():
-        for stage, needs in planned.items():
-            waits = [need.addressing for need in needs if need.addressing in outdated]
-            if stage.addressing not in done and (waits or stage.changed()):
-                outdated[stage.addressing] = waits
-    return outdated
 
 
 def _run_all(
@@ -227,21 +164,19 @@ def reproduce(targets: Sequence[str], jobs: int) -> int:
     LOGS.mkdir(parents=True, exist_ok=True)
     records = _Records()
     try:
-        planned = _planned(targets)
+        planned = dvc_internals.planned(targets)
         # These fingerprint the code, and so tell DVC what else has changed.
-        first = [s.addressing for s, needs in planned.items() if s.always_changed and not needs]
+        first = [s for s, needs in planned.items() if dvc_internals.always_runs(s) and not needs]
         with ProcessPoolExecutor(jobs, get_context("spawn"), _start_worker, (run,)) as workers:
             try:
                 _run_all({name: [] for name in first}, workers, jobs, records)
-                outdated = _outdated(planned, first)
+                outdated = dvc_internals.outdated(planned, first)
                 _run_all(outdated, workers, jobs, records)
             except (Exception, SystemExit):  # Ctrl-C reaches the stages by itself
                 _stop(run)
                 raise
     except BrokenProcessPool:
         raise WorldloomError("a process was killed between two stages. Run again.") from None
-    except DvcException as error:
-        raise WorldloomError(" ".join(str(error).split())) from None
     finally:
         records.write()
     return len(outdated)

@@ -11,7 +11,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.fingerprints import recalled, remember
 from worldloom.pipeline.graph import GRAPH_FILE
 from worldloom.pipeline.links import file_states
-from worldloom.pipeline.params import BUILT_IN, PARAMS_FILE, WORLDS, read_yaml, sources_in
+from worldloom.pipeline.params import BUILT_IN, PARAMS_FILE, WORLDS, read_yaml
 
 CHECKED = resume.ROOT / "worlds.json"
 NOTE = "A source of this name is simulated. DVC wants every source to be a path, so this is one.\n"
@@ -19,13 +19,10 @@ NOTE = "A source of this name is simulated. DVC wants every source to be a path,
 
 def _unrecorded(recipe: str) -> list[Path]:
     """The world's files that are not as dvc.lock has them."""
-    from dvc.repo import Repo  # takes a second, so only when the folder has changed
+    from worldloom.pipeline.dvc_internals import recorded_files
 
-    with Repo() as repo:
-        (out,) = repo.stage.get_target(f"{recipe}_data").outs
-        if not out.changed_checksum():
-            return []
-        recorded = {WORLDS[recipe].joinpath(*key): md5.value for key, _, md5 in out.get_obj() or ()}
+    if (recorded := recorded_files(f"{recipe}_data")) is None:
+        return []
     files = (Path(name) for name, *_ in file_states(WORLDS[recipe]))
     return [file for file in files if file not in recorded or recorded[file] != _md5(file)]
 
@@ -48,10 +45,7 @@ def note_world(recipe: str) -> None:
 def prepare_worlds() -> None:
     """Before any stage that simulates."""
     graph = read_yaml(GRAPH_FILE)["stages"]
-    if BUILT_IN in graph["code"]["outs"]:
-        Path(BUILT_IN).write_text(NOTE)
-    elif BUILT_IN in sources_in(read_yaml(PARAMS_FILE)).values():
-        raise WorldloomError(f"{GRAPH_FILE}: has no source {BUILT_IN}. Run `worldloom upgrade`.")
+    Path(BUILT_IN).write_text(NOTE)
     for recipe, folder in WORLDS.items():
         if f"{recipe}_data" in graph and _state(recipe) not in (
             None,

@@ -4,7 +4,7 @@ import gc
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -17,6 +17,9 @@ from worldloom.pipeline.params import machine_param
 from worldloom.pipeline.staleness import inputs_unchanged
 
 INTERRUPTED = 130  # a shell's exit code for Ctrl-C
+STEP = "WORLDLOOM_STEP"  # tells the workers which of a stage's steps they share
+
+Step = Callable[..., None]
 
 
 @contextmanager
@@ -40,33 +43,35 @@ def _progress_kept() -> Iterator[None]:
         lock.release()
 
 
-def _work(main: Callable[..., None]) -> None:
+def _work(step: Step) -> None:
     wanted = int(os.environ[processes.WORKER])
     if processes.count() != wanted:
         raise WorldloomError(
             f"processes is {wanted}, but {processes.LAUNCHER} started {processes.count()}"
         )
     processes.join()
-    main(*sys.argv[1:])
+    step(*sys.argv[1:])
     processes.leave()
 
 
-def run(main: Callable[..., None], distributed: bool = False) -> None:
-    """Call `main` with the command's arguments. Bad input ends in one line, not a traceback.
+def run(*steps: Step, distributed: Collection[Step] = ()) -> None:
+    """Call each step with the command's arguments. Bad input ends in one line, not a traceback.
 
-    A `distributed` stage runs in as many processes as the param `processes` says.
+    The `distributed` ones run in as many processes as the param `processes` says.
     """
     exit_on_signals()
     gc.freeze()  # or the collector walks all of torch's modules again, and once more at the exit
     try:
         if processes.is_worker():
             with inputs_unchanged(sys._getframe()):
-                return _work(main)
+                return _work(steps[int(os.environ[STEP])])
         with _progress_kept(), inputs_unchanged(sys._getframe()):
-            if distributed and (count := machine_param("processes", PositiveInt)) > 1:
-                processes.launch(count, sys.argv)
-            else:
-                main(*sys.argv[1:])
+            for number, step in enumerate(steps):
+                if step in distributed and (count := machine_param("processes", PositiveInt)) > 1:
+                    os.environ[STEP] = str(number)
+                    processes.launch(count, sys.argv)
+                else:
+                    step(*sys.argv[1:])
     except (WorldloomError, OSError) as error:
         sys.exit(f"error: {describe(error)}")
     except KeyboardInterrupt:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from worldloom.pipeline import resume
 from worldloom.pipeline.params import machine_param
@@ -35,9 +34,3 @@ class EncoderRun:
 
     def output(self, stage: str) -> Path:
         return Path("data", self.recipe, stage, self.name)
-
-    def feature_params(self) -> Any:
-        """Its `features` block, or None. DVC cannot depend on a key that may be absent."""
-        block = machine_param(f"{self.place}.{self.name}", dict).get("features")
-        resume.note(block)
-        return block

@@ -6,7 +6,7 @@ from itertools import combinations
 
 import pandas as pd
 
-from worldloom.pipeline.seeds import TWIN
+from worldloom.pipeline.arms import TWIN
 from worldloom.recipes.papers import Column
 from worldloom.recipes.scores import scores_of
 from worldloom.report.findings import bar_of

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 import pyarrow.parquet as pq
 
-from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.pipeline.params import read_params
 from worldloom.pipeline.systems import own_parts
 
 
@@ -17,7 +17,7 @@ def main_arm(arms: list[str], usual: str) -> str:
 
 def own_arms(recipe: str) -> list[str]:
     """Those that name a user's system or encoder."""
-    return list(own_parts(read_yaml(PARAMS_FILE), recipe, "arms"))
+    return list(own_parts(read_params(), recipe, "arms"))
 
 
 def read_runs(

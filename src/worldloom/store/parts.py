@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from worldloom.pipeline import processes
+from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import overlaid
 from worldloom.pipeline.progress import Bar, progress
 from worldloom.store.folders import MANIFEST, fresh_progress, read_json, staged
 from worldloom.store.manifests import write_manifest

@@ -7,8 +7,9 @@ from typing import Any
 import pandas as pd
 
 from worldloom.cli.comparison.runs import Run
+from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import overlaid, value_at
+from worldloom.pipeline.params import value_at
 from worldloom.recipes.cdlam import definitions as cdlam
 from worldloom.recipes.plan import definitions as plan
 from worldloom.recipes.prm import definitions as prm

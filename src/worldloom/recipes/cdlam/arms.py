@@ -5,7 +5,8 @@ from pathlib import Path
 from typing import Any
 
 from worldloom.cdlam.arms import Arm, OwnArm
-from worldloom.pipeline.params import inherited, value_at
+from worldloom.pipeline.arms import inherited
+from worldloom.pipeline.params import value_at
 from worldloom.pipeline.systems import configured, system_of
 from worldloom.recipes.cdlam.paths import ARMS
 from worldloom.store.folders import read_json, write_skipped

@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from worldloom.cjepa.arms import ActionArm
+from worldloom.pipeline.arms import inherited
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import PARAMS_FILE, inherited, validate, value_at
+from worldloom.pipeline.params import PARAMS_FILE, validate, value_at
 from worldloom.pipeline.systems import system_of
 from worldloom.planning.config import MAX_SLOTS, PlannerConfig
 from worldloom.recipes.plan.paths import STATE

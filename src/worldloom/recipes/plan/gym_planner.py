@@ -6,9 +6,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from worldloom.cjepa.action_model import ActionModel
+from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.arrays import as_array
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import overlaid, read_yaml, validate
+from worldloom.pipeline.params import read_yaml, validate
 from worldloom.pipeline.presets import DEFAULTS, FOLDER
 from worldloom.planning.cem import Solver
 from worldloom.planning.config import PlannerConfig

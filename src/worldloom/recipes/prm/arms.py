@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import Any
 
-from worldloom.pipeline.params import inherited, value_at
+from worldloom.pipeline.arms import inherited
+from worldloom.pipeline.params import value_at
 from worldloom.pipeline.systems import system_of
 from worldloom.prm.config import Arm
 

@@ -1,48 +1,26 @@
-"""The work of the stages that fit the program reasoner, and answer with it."""
+"""Answering the held-out questions for one arm or control, by their programs or by ALOE."""
 
 from pathlib import Path
 
 from worldloom.cjepa.program_answers import program_answers, usual_answers
 from worldloom.cjepa.reasoner import ProgramReasoner
-from worldloom.cjepa.reasoner_config import ProgramsConfig
-from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
+from worldloom.cjepa.vqa import run_vqa
+from worldloom.cjepa.vqa_config import VqaConfig
 from worldloom.cjepa.vqa_scores import KEY
+from worldloom.pipeline.arms import training_seed
 from worldloom.recipes.reason import paths
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.folders import staged, why_skipped, write_no_curves, write_skipped
 from worldloom.store.questions import read_questions, why_unusable
 from worldloom.store.sequences import SequenceStore
+from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
 
-def fit_reasoner(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReasoner | str:
-    """The probes and the parser for one encoder's slots, or why there can be none."""
-    slots = SequenceStore(paths.SLOTS / encoder, "slots")
-    if unusable := why_unusable(paths.QUESTIONS) or slots.details.get("unusable"):
-        return str(unusable)
-    questions = read_questions(paths.QUESTIONS, "train", "validation", compact=True)
-    annotations = SequenceStore(paths.ANNOTATIONS, "annotations")
-    try:
-        return train_reasoner(slots, annotations, questions, config, run)
-    except NothingToLearnError as error:
-        return (
-            f"The program reasoner cannot run on encoder {encoder}. {error} "
-            "Set reason.vqa.programs to null to use ALOE."
-        )
-
-
-def _fitted(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReasoner | str:
-    folder = paths.PROBES / encoder
-    if not folder.exists():  # a project whose dvc.yaml has no reason_probes stage
-        return fit_reasoner(encoder, config, run)
-    return why_unusable(paths.QUESTIONS) or why_skipped(folder) or ProgramReasoner.load(folder)
-
-
-def answer_by_programs(
-    name: str, seed: str, encoder: str, config: ProgramsConfig, run: Run, out: Path
-) -> None:
+def _answer_by_programs(name: str, seed: str, encoder: str, run: Run, out: Path) -> None:
     """Write an arm's or a control's `model` and `answers.parquet`, or `skipped.json`."""
-    reasoner = _fitted(encoder, config, run)
+    probes = paths.PROBES / encoder
+    reasoner = why_unusable(paths.QUESTIONS) or why_skipped(probes) or ProgramReasoner.load(probes)
     write_no_curves(run.curves)
     with staged(out) as folder:
         if isinstance(reasoner, str):
@@ -62,3 +40,20 @@ def answer_by_programs(
             reasoner.save(folder / "model")
             given = program_answers(reasoner.to(run.hardware.torch_device()), held_out, slots)
         held_out[KEY].assign(given=given).to_parquet(folder / "answers.parquet", index=False)
+
+
+def write_answers(
+    name: str, seed: str, encoder: str, config: VqaConfig, hardware: Hardware
+) -> None:
+    """For the arm or control of that `name`, on the slots of `encoder`."""
+    out = paths.VQA / f"{name}-{seed}"
+    run = Run(hardware, training_seed(name, seed), paths.CURVES / f"vqa/{name}-{seed}")
+    slots = SequenceStore(paths.SLOTS / encoder, "slots")
+    if unusable := slots.details.get("unusable"):
+        return write_skipped(out, unusable, run.curves)
+    if config.programs:
+        return _answer_by_programs(name, seed, encoder, run, out)
+    futures = None
+    if name not in paths.CONTROLS:
+        futures = SequenceStore(paths.ROLLOUTS / f"{name}-{seed}/futures", "slots")
+    run_vqa(paths.QUESTIONS, slots, futures, config, run, out, sees_video=name != "question_only")

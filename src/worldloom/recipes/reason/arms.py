@@ -4,8 +4,9 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from worldloom.cjepa.arms import SlotArm
+from worldloom.pipeline.arms import inherited
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import PARAMS_FILE, inherited, value_at
+from worldloom.pipeline.params import PARAMS_FILE, value_at
 from worldloom.pipeline.systems import system_of
 from worldloom.slots.layout import SlotLayout
 

@@ -1,16 +1,31 @@
-"""Grade one encoder's slots against true masks, before anything trains on them."""
+"""One encoder's slots for every video, and their grades."""
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.recipes.encoders import EncoderRun
 from worldloom.recipes.reason.paths import ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
-from worldloom.slots.annotated_slots import AnnotatedSlots
+from worldloom.slots.annotated_slots import AnnotatedSlots, write_annotated_slots
+from worldloom.slots.extraction import extract_slots
 from worldloom.slots.grade_slots import grade_slots, locate_annotated, no_grades
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
 
 
-def main(encoder: str) -> None:
+def extract(name: str) -> None:
+    """Extract every video's slots with one frozen encoder, or make them from its annotation."""
+    encoder = EncoderRun("reason", name)
+    model = load_configured(encoder.output("encoders"), encoder.place, name)
+    out = encoder.output("slots")
+    if isinstance(model, AnnotatedSlots):
+        annotations = SequenceStore(encoder.episodes.with_name("annotations"), "annotations")
+        return write_annotated_slots(annotations, model.config, out)
+    episodes = SequenceStore(encoder.episodes, "episodes")
+    extract_slots(model, episodes, out, param("hardware", Hardware))
+
+
+def grade(encoder: str) -> None:
+    """Grade one encoder's slots against true masks, before anything trains on them."""
     slots = SequenceStore(SLOTS / encoder, "slots")
     truth = SequenceStore(TRUTH, "masks")
     model = load_configured(ENCODERS / encoder, "reason.encoders", encoder)
@@ -26,4 +41,4 @@ def main(encoder: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run(extract, grade, distributed=[extract])

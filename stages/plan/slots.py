@@ -1,4 +1,4 @@
-"""Probe one encoder's slots for the poses, before anything trains on them."""
+"""One encoder's slots for every episode, and their grades."""
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
@@ -7,12 +7,22 @@ from worldloom.planning.tasks import configured_task
 from worldloom.recipes.encoders import EncoderRun
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.probe import grade_poses
+from worldloom.slots.extraction import extract_slots
 from worldloom.store.checkpoints import load_configured
 from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 
 
-def main(encoder: str) -> None:
+def extract(name: str) -> None:
+    """Extract every video's slots with one frozen encoder, or make them from its annotation."""
+    encoder = EncoderRun("plan", name)
+    model = load_configured(encoder.output("encoders"), encoder.place, name)
+    episodes = SequenceStore(encoder.episodes, "episodes")
+    extract_slots(model, episodes, encoder.output("slots"), param("hardware", Hardware))
+
+
+def grade(encoder: str) -> None:
+    """Probe one encoder's slots for the poses, before anything trains on them."""
     model = load_configured(paths.ENCODERS / encoder, "plan.encoders", encoder)
     poses = grade_poses(
         configured_task(),
@@ -32,4 +42,4 @@ def main(encoder: str) -> None:
 
 
 if __name__ == "__main__":
-    run(main)
+    run(extract, grade, distributed=[extract])
