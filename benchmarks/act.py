@@ -5,11 +5,11 @@ import time
 import numpy as np
 
 import worldloom
+from worldloom.data.store.controls import PUSHER, VELOCITY
+from worldloom.data.store.folders import read_json
 from worldloom.planning.goals import moment_of, read_goals
-from worldloom.planning.pusht.task import PushT
+from worldloom.planning.pusht import PushT
 from worldloom.recipes.plan import paths
-from worldloom.store.folders import read_json
-from worldloom.store.pusht import PUSHER, VELOCITY
 
 EPISODES, STEPS = 20, 50
 

@@ -11,15 +11,27 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from worldloom.baselines.rssm import Rssm
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
-from worldloom.cdlam.objective import LamObjective
+from worldloom.cdlam.loss import LamObjective
 from worldloom.cjepa.action_model import ActionModel
-from worldloom.cjepa.aloe import Aloe
-from worldloom.cjepa.parser import ProgramParser
-from worldloom.cjepa.predictor import SlotPredictor
-from worldloom.cjepa.probes import SceneProbes
-from worldloom.motion.sam2_config import Prompt, Sam2Config
+from worldloom.cjepa.model import SlotPredictor
+from worldloom.encoders.base import SavedEncoder
+from worldloom.encoders.colours import ColourSlots
+from worldloom.encoders.config import ColourSlotsConfig
+from worldloom.encoders.patches import PatchTokens, SavedPatchTokensConfig
+from worldloom.encoders.sam2.encoder import Sam2Objects, SavedSam2ObjectsConfig
+from worldloom.encoders.videosaur import SlotEncoder, SlotEncoderConfig
+from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
+from worldloom.extensions.motion.encoder import (
+    PoseSlots,
+    PoseSlotsConfig,
+    RefinedSlots,
+    RefinedSlotsConfig,
+)
+from worldloom.extensions.reasoner.parser import ProgramParser
+from worldloom.extensions.reasoner.probes import SceneProbes
 from worldloom.pipeline import presets
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_yaml
@@ -27,17 +39,9 @@ from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
 from worldloom.prm.decoder import Decoder
 from worldloom.prm.model import Prm
-from worldloom.prm.rssm import Rssm
 from worldloom.recipes.workloads import RECIPES, workload_of
-from worldloom.slots.colour_config import ColourSlotsConfig
-from worldloom.slots.colour_slots import ColourSlots
-from worldloom.slots.encoder import SavedEncoder
-from worldloom.slots.patch_tokens import PatchTokens, SavedPatchTokensConfig
-from worldloom.slots.refined.encoder import RefinedSlots, RefinedSlotsConfig
-from worldloom.slots.refined.pose_encoder import PoseSlots, PoseSlotsConfig
-from worldloom.slots.sam2_objects.encoder import Sam2Objects, SavedSam2ObjectsConfig
-from worldloom.slots.videosaur.encoder import SlotEncoder, SlotEncoderConfig
 from worldloom.training.workload import Training
+from worldloom.vqa.aloe import Aloe
 
 DINO, DINO_WIDTH = "facebook/dinov2-small", 384
 # One training for each kind of loss.

@@ -13,10 +13,10 @@ import torch
 from device_cases import Case, Choice, cases, outputs, seeded
 from torch import Tensor
 
-from worldloom.nn import kernels
-from worldloom.nn.layers import Block
+from worldloom.training import kernels
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
+from worldloom.training.layers import Block
 from worldloom.training.learner import Learner
 from worldloom.training.workload import Training
 

@@ -17,14 +17,13 @@ import av
 import cv2
 import numpy as np
 
-from worldloom.cli.scoring.footage import Footage
-from worldloom.cli.scoring.given_masks import read_mask
-from worldloom.cli.scoring.request import Request
-from worldloom.cli.scoring.scores import FROZEN, NOISE
-from worldloom.motion.masks import overlap, resized_masks
-from worldloom.motion.seeds import seed_points
-from worldloom.motion.tracker import track
-from worldloom.sources.images import image_folders
+from worldloom.data.sources.images import image_folders
+from worldloom.evaluation.benchmark.footage import Footage
+from worldloom.evaluation.benchmark.foregrounds import read_mask
+from worldloom.evaluation.benchmark.request import Request
+from worldloom.evaluation.benchmark.scores import FROZEN, NOISE
+from worldloom.evaluation.fdce.masks import overlap, resized_masks, seed_points
+from worldloom.evaluation.fdce.tracker import track
 
 SIZE = (240, 426)
 FRAMES = 24

@@ -21,11 +21,11 @@ try:
     from device_cases import cases, preset, write_backbones
     from device_results import TOLERANCE, Difference, check
 
-    from worldloom.cli.checking import measuring
-    from worldloom.cli.checking.measuring import Measured
-    from worldloom.cli.checking.projection import PRELOADED, size
-    from worldloom.cli.checking.worker import CrashError, OutOfMemoryError, Worker
     from worldloom.pipeline.errors import WorldloomError
+    from worldloom.recipes.checking import measuring
+    from worldloom.recipes.checking.measuring import Measured
+    from worldloom.recipes.checking.projection import PRELOADED, size
+    from worldloom.recipes.checking.worker import CrashError, OutOfMemoryError, Worker
     from worldloom.recipes.workloads import RECIPES, workload_of
     from worldloom.training.hardware import Hardware, device_named
 except ModuleNotFoundError as missing:

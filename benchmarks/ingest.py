@@ -12,8 +12,8 @@ from pathlib import Path
 
 import av
 
-from worldloom.sources.ingest import ingest
-from worldloom.sources.recordings import Recording
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.recordings import Recording
 
 Size = tuple[int, int] | None
 

@@ -20,10 +20,10 @@ from pathlib import Path
 
 import numpy as np
 
+from worldloom.data.store.manifests import digest
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.project import write_project
-from worldloom.store.manifests import digest
 
 ENVIRONMENT = {"PYTHONUNBUFFERED": "1", "OMP_NUM_THREADS": "1"}  # the two runs go side by side
 # The files that DVC rewrites in place, and what it says of each when a kill has cut it short.

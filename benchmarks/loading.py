@@ -11,14 +11,14 @@ import tempfile
 import time
 from pathlib import Path
 
+from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.recipes.cdlam import paths as cdlam
 from worldloom.recipes.reason import paths as reason
 from worldloom.recipes.workloads import workload_of
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner, read_logs
-from worldloom.training.loading import batches, worker_count
+from worldloom.training.sampling import batches, worker_count
 from worldloom.training.windows import Episodes, Windows
 from worldloom.training.workload import Training
 

@@ -10,17 +10,16 @@ import zarr
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from worldloom.motion.flow import grey
-from worldloom.motion.foreground import FLOW_SIDES, snapped
-from worldloom.motion.independent_motion import Step, main_mover
-from worldloom.motion.sam2 import Sam2
-from worldloom.nn.layers import Transformer
-from worldloom.nn.pixels import imagenet_pixels
-from worldloom.planning.cem import Objective
+from worldloom.data.store.sequences import ARRAYS, SequenceStore
+from worldloom.encoders.videosaur import relink
+from worldloom.evaluation.fdce.flow import Step, grey, main_mover
+from worldloom.evaluation.fdce.foreground import FLOW_SIDES, snapped
+from worldloom.evaluation.fdce.sam2 import Sam2
 from worldloom.planning.config import CemConfig
 from worldloom.planning.controller import Controller, imagine
-from worldloom.slots.videosaur.relinking import relink
-from worldloom.store.sequences import ARRAYS, SequenceStore
+from worldloom.planning.solvers import Objective
+from worldloom.training.layers import Transformer
+from worldloom.training.pixels import imagenet_pixels
 
 
 class ReleaseBlock(nn.Module):

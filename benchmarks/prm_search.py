@@ -13,16 +13,16 @@ from tempfile import TemporaryDirectory
 
 from ruamel.yaml import YAML
 
+from worldloom.data.store.folders import read_json
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import param
 from worldloom.prm.config import Arm
-from worldloom.prm.few_steps import few_step_errors
 from worldloom.prm.model import Prm
 from worldloom.prm.play import episodes_by_game
 from worldloom.prm.training import train_prm
 from worldloom.recipes.prm import paths
-from worldloom.store.folders import read_json
-from worldloom.store.sequences import SequenceStore
+from worldloom.recipes.prm.adaptation import few_step_errors
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

@@ -16,8 +16,8 @@ from typing import Any
 
 from bs4 import BeautifulSoup, Tag
 
+from worldloom.data.store.folders import read_json
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
-from worldloom.store.folders import read_json
 
 RESULTS = Path(__file__).parents[1] / "docs/results.md"
 BLOCK = re.compile(r"(<!-- (?:(\w+) )?(reports/\S+): (.+?) -->\n).*?(<!-- end -->)", re.S)

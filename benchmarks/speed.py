@@ -19,39 +19,35 @@ import released
 import torch
 
 import worldloom
-from worldloom.cjepa.action_model import SavedActionModelConfig
-from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
-from worldloom.motion.foreground import foreground_masks
-from worldloom.motion.masks import overlap, resized_masks
-from worldloom.motion.sam2 import Sam2
-from worldloom.motion.sam2_config import Sam2Config
+from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
+from worldloom.cjepa.model import Predictor, SavedPredictorConfig
+from worldloom.data.sources.folders import find_videos
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.recordings import Recording
+from worldloom.data.sources.video import in_blocks, video_frames
+from worldloom.data.store.controls import PROPRIO
+from worldloom.data.store.folders import read_json, write_json
+from worldloom.data.store.sequences import Joined, SequenceStore
+from worldloom.data.store.video_files import write_video
+from worldloom.data.worlds.pusht.simulator import Simulator
+from worldloom.encoders.extraction import extract_slots, slots_from_videos
+from worldloom.evaluation.fdce.foreground import foreground_masks
+from worldloom.evaluation.fdce.masks import overlap, resized_masks
+from worldloom.evaluation.fdce.sam2 import Sam2
+from worldloom.evaluation.fdce.sam2_config import Sam2Config
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
-from worldloom.planning.goals import read_goals
-from worldloom.planning.pusht.task import PushT
-from worldloom.planning.trials import run_trials, states_of
+from worldloom.planning.goals import read_goals, run_trials, states_of
+from worldloom.planning.pusht import PushT
 from worldloom.recipes.cdlam import paths as cdlam
 from worldloom.recipes.plan import paths as plan
 from worldloom.recipes.reason import paths as reason
-from worldloom.slots.extraction import extract_slots
-from worldloom.slots.from_videos import slots_from_videos
-from worldloom.sources.folders import find_videos
-from worldloom.sources.ingest import ingest
-from worldloom.sources.recordings import Recording
-from worldloom.sources.video import in_blocks, video_frames
-from worldloom.store.folders import read_json, write_json
-from worldloom.store.pusht import PROPRIO
-from worldloom.store.sequences import Joined, SequenceStore
-from worldloom.store.video_files import write_video
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner
-from worldloom.training.loading import batches
-from worldloom.training.sampling import stacked
+from worldloom.training.sampling import batches, stacked
 from worldloom.training.windows import split_windows
-from worldloom.worlds.pusht.simulator import Simulator
 
 PARAMS = read_yaml(PARAMS_FILE)
 DEFAULT = Hardware(**PARAMS["hardware"] | {"device": "cpu"})

@@ -2,15 +2,15 @@
 
 import shutil
 
+from worldloom.data.store.folders import write_no_curves
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.encoders.base import Fitting
+from worldloom.encoders.config import FeatureConfig
+from worldloom.encoders.features import cache_features
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.encoders import EncoderRun
-from worldloom.slots.encoder import Fitting
-from worldloom.slots.feature_config import FeatureConfig
-from worldloom.slots.features import cache_features
-from worldloom.store.folders import write_no_curves
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 
 

@@ -6,13 +6,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from worldloom.data.store.folders import read_json, staged, write_json
+from worldloom.evaluation.claims import Claims, parse_claims
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.runs import own_arms
 from worldloom.recipes.studies import study_parts
 from worldloom.report.page import write_page
-from worldloom.stats.claims import Claims, parse_claims
-from worldloom.store.folders import read_json, staged, write_json
 
 KEPT = {
     "index.html": "recipe.html",

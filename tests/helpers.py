@@ -10,11 +10,11 @@ import av
 import cv2
 import numpy as np
 
-from worldloom.slots.savi.config import SaviConfig
-from worldloom.slots.savi.encoder import Savi
-from worldloom.sources.video import in_blocks, video_frames
-from worldloom.store.sequences import SequenceStore, write_sequences
-from worldloom.store.video_files import write_video
+from worldloom.data.sources.video import in_blocks, video_frames
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.data.store.video_files import write_video
+from worldloom.encoders.config import SaviConfig
+from worldloom.encoders.savi import Savi
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 from worldloom.training.sampling import Sampler

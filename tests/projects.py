@@ -8,9 +8,9 @@ from functools import cache, partial
 
 from helpers import ROOT, command
 
+from worldloom.data.store.manifests import digest
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_yaml
-from worldloom.store.manifests import digest
 
 
 def dvc(project, *words, check=True, env=None, quick=True):
@@ -97,8 +97,8 @@ def assert_same_in_two_processes(project, script, output, *arguments):
     """Rerun an extraction stage in parts of two items, in one process and then in two."""
     wrapper = project.parent / "in_pairs.py"
     wrapper.write_text(
-        "import runpy, worldloom.pipeline.stage, worldloom.store.parts\n"
-        "worldloom.store.parts.MIN_ITEMS = 2\n"
+        "import runpy, worldloom.pipeline.stage, worldloom.data.store.parts\n"
+        "worldloom.data.store.parts.MIN_ITEMS = 2\n"
         f"main = runpy.run_path({str(ROOT / 'stages' / script)!r})['main']\n"
         "worldloom.pipeline.stage.run(main, distributed=True)\n"
     )

@@ -7,8 +7,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from worldloom.cdlam.stored import open_latents, open_rollouts
-    from worldloom.motion.fdce import fdce
+    from worldloom.data.store.episodes import open_episodes, open_slots
+    from worldloom.evaluation.claims import paired_comparison
+    from worldloom.evaluation.fdce.score import fdce
+    from worldloom.evaluation.latent_actions.conditions import open_latents, open_rollouts
     from worldloom.pipeline.errors import WorldloomError
     from worldloom.pipeline.protocols import (
         ActionPredictor,
@@ -19,8 +21,6 @@ if TYPE_CHECKING:
     )
     from worldloom.recipes.models import load_model
     from worldloom.recipes.plan.gym_planner import Planner
-    from worldloom.stats.paired import paired_comparison
-    from worldloom.store.episodes import open_episodes, open_slots
 
 __all__ = [
     "ActionPredictor",
@@ -48,13 +48,13 @@ _MODULES = {
     "Task": "pipeline.protocols",
     "VideoWorldModel": "pipeline.protocols",
     "WorldloomError": "pipeline.errors",
-    "fdce": "motion.fdce",
+    "fdce": "evaluation.fdce.score",
     "load_model": "recipes.models",
-    "open_episodes": "store.episodes",
-    "open_latents": "cdlam.stored",
-    "open_rollouts": "cdlam.stored",
-    "open_slots": "store.episodes",
-    "paired_comparison": "stats.paired",
+    "open_episodes": "data.store.episodes",
+    "open_latents": "evaluation.latent_actions.conditions",
+    "open_rollouts": "evaluation.latent_actions.conditions",
+    "open_slots": "data.store.episodes",
+    "paired_comparison": "evaluation.claims",
 }
 
 

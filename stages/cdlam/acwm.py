@@ -6,13 +6,13 @@ from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.config import AcwmPretraining, VideoTraining
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.training import new_acwm, train_acwm
+from worldloom.data.store.folders import read_json, why_skipped, write_no_curves
+from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
-from worldloom.store.folders import read_json, why_skipped, write_no_curves
-from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

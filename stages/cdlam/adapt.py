@@ -7,15 +7,9 @@ import pandas as pd
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import TrueCommands, load_bridge
 from worldloom.cdlam.config import BridgeTraining, VideoTraining
-from worldloom.cdlam.few_labels import few_label_scores
 from worldloom.cdlam.train_bridge import explained_variance, fit_true_commands, train_bridge
 from worldloom.cdlam.training import adapt_acwm, with_latent_dim
-from worldloom.pipeline.arms import training_seed
-from worldloom.pipeline.params import param
-from worldloom.pipeline.stage import run
-from worldloom.recipes.cdlam import paths
-from worldloom.recipes.cdlam.arms import skipped_as_own
-from worldloom.store.folders import (
+from worldloom.data.store.folders import (
     read_json,
     staged,
     why_skipped,
@@ -23,7 +17,13 @@ from worldloom.store.folders import (
     write_no_curves,
     write_skipped,
 )
-from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.data.store.sequences import Joined, SequenceStore
+from worldloom.evaluation.latent_actions.few_labels import few_label_scores
+from worldloom.pipeline.arms import training_seed
+from worldloom.pipeline.params import param
+from worldloom.pipeline.stage import run
+from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.arms import skipped_as_own
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

@@ -1,10 +1,10 @@
 """Resolve each arm, in a file for each stage. DVC reruns only what reads a changed file."""
 
+from worldloom.data.store.folders import staged, write_json
 from worldloom.pipeline.params import param, read_params
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import DEFAULTS, resolve_arm
-from worldloom.store.folders import staged, write_json
 
 
 def main() -> None:

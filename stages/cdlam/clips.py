@@ -1,11 +1,11 @@
 """Choose the test clips, track them, and grade the masks and the tracker."""
 
-from worldloom.cdlam.clips import write_clips
-from worldloom.cdlam.conditions import EvalConfig
+from worldloom.data.store.sequences import Joined, SequenceStore
+from worldloom.evaluation.latent_actions.clips import write_clips
+from worldloom.evaluation.latent_actions.conditions import EvalConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.sequences import Joined, SequenceStore
 
 
 def main() -> None:

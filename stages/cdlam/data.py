@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from worldloom.data.store.folders import staged, write_skipped
+from worldloom.data.worlds.tabletop.dataset import TabletopConfig, write_tabletop
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.folders import staged, write_skipped
-from worldloom.worlds.tabletop.dataset import TabletopConfig, write_tabletop
 
 
 def main() -> None:

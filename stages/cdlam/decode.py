@@ -2,19 +2,18 @@
 
 from pathlib import Path
 
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.recordings import ReadOptions
+from worldloom.data.sources.splits import DecodeConfig, SplitConfig, split_recordings
+from worldloom.data.sources.video import VideoConfig
+from worldloom.data.sources.video_folder import write_truth
+from worldloom.data.store.folders import staged
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.resume import note_files
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.sources.decoding import DecodeConfig
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import ReadOptions
-from worldloom.sources.splits import SplitConfig, split_recordings
-from worldloom.sources.truth import write_truth
-from worldloom.sources.video import VideoConfig
-from worldloom.store.folders import staged
-from worldloom.store.sequences import SequenceStore
 
 
 def main(source: str) -> None:

@@ -1,6 +1,8 @@
 """Join every arm's scores, and judge the claims."""
 
-from worldloom.cdlam.lam_config import AuditConfig
+from worldloom.cdlam.config import AuditConfig
+from worldloom.data.store.folders import write_json
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
@@ -9,8 +11,6 @@ from worldloom.recipes.cdlam.definitions import DEFINITIONS, is_paper_data, sett
 from worldloom.recipes.cdlam.results import metrics, results_table, scored_arms
 from worldloom.recipes.papers import quotes
 from worldloom.recipes.runs import main_arm, own_arms
-from worldloom.store.folders import write_json
-from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:

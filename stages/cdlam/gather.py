@@ -1,11 +1,10 @@
 """Join the sources in one store, at the models' frame size."""
 
-from worldloom.cdlam.commands import ActionsConfig
-from worldloom.cdlam.corpus import gather
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.sequences import SequenceStore
+from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
 
 
 def main() -> None:

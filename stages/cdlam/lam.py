@@ -4,12 +4,12 @@ from worldloom.cdlam.config import Debiasing
 from worldloom.cdlam.debiasing import debias_lam, debiasing_videos
 from worldloom.cdlam.lam import Lam
 from worldloom.cdlam.latents import extract_latents
+from worldloom.data.store.folders import read_json, staged, why_skipped, write_json, write_skipped
+from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.folders import read_json, staged, why_skipped, write_json, write_skipped
-from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

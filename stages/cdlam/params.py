@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from worldloom.cdlam.scoring import load_lpips
+from worldloom.evaluation.latent_actions.scoring import load_lpips
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.cdlam.paths import DATA, WORLD

@@ -1,14 +1,13 @@
 """Train the LAM on reconstruction alone, and a world model on it. Every arm starts here."""
 
 from worldloom.cdlam import training
-from worldloom.cdlam.config import AcwmPretraining
-from worldloom.cdlam.lam_config import LamPretraining
+from worldloom.cdlam.config import AcwmPretraining, LamPretraining
 from worldloom.cdlam.latents import extract_latents
+from worldloom.data.store.folders import staged
+from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.folders import staged
-from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

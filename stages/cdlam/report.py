@@ -2,15 +2,14 @@
 
 import pandas as pd
 
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.recipes.cdlam import latent_report, paths, report
+from worldloom.recipes.cdlam import paths, report
 from worldloom.recipes.cdlam.results import has_lam, read_outcomes, scored_arms
-from worldloom.recipes.pages import write_report
+from worldloom.recipes.pages import seen_part, write_report
 from worldloom.recipes.runs import main_arm, own_arms
 from worldloom.report.page import data_part
-from worldloom.report.training_data import seen_part
-from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:
@@ -36,9 +35,9 @@ def main() -> None:
         report.stage_part(results, arms, 3),
         report.breakdown_part(results, arms),
         report.policies_part(results, read_outcomes(arms, seeds), arms),
-        latent_report.actions_part(results, with_lam),
-        latent_report.planted_part(results, main_arm(arms, "cdlam")),
-        latent_report.audit_part(results, with_lam, param("cdlam.audit.shift_pixels", float)),
+        report.actions_part(results, with_lam),
+        report.planted_part(results, main_arm(arms, "cdlam")),
+        report.audit_part(results, with_lam, param("cdlam.audit.shift_pixels", float)),
         seen_part(checkpoints),
         data_part(videos),
     ]

@@ -7,27 +7,21 @@ import numpy as np
 import torch
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.audit import audit
 from worldloom.cdlam.bridge import load_bridge
+from worldloom.cdlam.config import AuditConfig
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.lam_config import AuditConfig
-from worldloom.cdlam.policy_ranking import policy_outcomes
-from worldloom.cdlam.rollouts import Driver, write_rollouts
-from worldloom.cdlam.scoring import load_lpips, write_scores
+from worldloom.data.sources.actions.kinds import MOVES
+from worldloom.data.store.folders import read_json, staged, why_skipped, write_skipped
+from worldloom.data.store.sequences import Joined, SequenceStore
+from worldloom.data.worlds.tabletop.dataset import TabletopConfig
+from worldloom.evaluation.latent_actions.audit import audit
+from worldloom.evaluation.latent_actions.rollouts import Driver, policy_outcomes, write_rollouts
+from worldloom.evaluation.latent_actions.scoring import load_lpips, write_scores
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import is_own, own_model
-from worldloom.sources.actions.kinds import MOVES
-from worldloom.store.folders import (
-    read_json,
-    staged,
-    why_skipped,
-    write_skipped,
-)
-from worldloom.store.sequences import Joined, SequenceStore
 from worldloom.training.hardware import Hardware
-from worldloom.worlds.tabletop.dataset import TabletopConfig
 
 
 def audit_latents(arm: str, seed: str) -> None:

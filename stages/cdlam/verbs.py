@@ -1,11 +1,11 @@
 """Label each frame with the primitive that its caption names."""
 
-from worldloom.cdlam.verb_labels import write_primitives
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.data.verbs import VerbConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.store.sequences import SequenceStore
-from worldloom.verbs.labelling import VerbConfig
+from worldloom.recipes.cdlam.corpus import write_primitives
 
 
 def main() -> None:

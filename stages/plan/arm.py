@@ -1,14 +1,14 @@
 """Resolve each arm. DVC retrains an arm only if its file changes, and not for its planner."""
 
+from worldloom.data.store.controls import controls_of
+from worldloom.data.store.folders import staged, write_json
+from worldloom.data.store.manifests import digest
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.encoders.config import SlotLayout
 from worldloom.pipeline.params import param, read_params
 from worldloom.pipeline.stage import run
 from worldloom.recipes.plan import paths
-from worldloom.recipes.plan.arms import resolve_arm
-from worldloom.slots.layout import SlotLayout
-from worldloom.store.controls import controls_of
-from worldloom.store.folders import staged, write_json
-from worldloom.store.manifests import digest
-from worldloom.store.sequences import SequenceStore
+from worldloom.recipes.plan.params import resolve_arm
 
 
 def _layout(encoder: str) -> SlotLayout:

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
+from worldloom.data.store.folders import staged, write_skipped
+from worldloom.data.worlds.play import PlayConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.planning.tasks import configured_task
 from worldloom.recipes.plan import paths
-from worldloom.store.folders import staged, write_skipped
-from worldloom.worlds.play import PlayConfig
 
 
 def main() -> None:

@@ -2,19 +2,18 @@
 
 from pathlib import Path
 
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.splits import FramesConfig, SplitConfig
+from worldloom.data.sources.video import VideoConfig
+from worldloom.data.store.folders import staged
+from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.pipeline.params import machine_param, param
 from worldloom.pipeline.resume import note_files
 from worldloom.pipeline.stage import run
 from worldloom.planning.tasks import configured_task
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.decoding import split_play, write_controls, write_variant
-from worldloom.sources.decoding import FramesConfig
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.splits import SplitConfig
-from worldloom.sources.video import VideoConfig
-from worldloom.store.folders import staged
-from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def decode() -> None:

@@ -2,15 +2,15 @@
 
 import pandas as pd
 
+from worldloom.data.store.folders import read_json, write_json
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.planning.goals import read_goals
 from worldloom.recipes.papers import quotes
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan import results as scoring
-from worldloom.recipes.plan.definitions import DEFINITIONS, is_paper_data, settings_used
+from worldloom.recipes.plan.results import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.runs import own_arms
-from worldloom.store.folders import read_json, write_json
 
 
 def main() -> None:

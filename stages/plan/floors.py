@@ -1,13 +1,12 @@
 """Try every goal with random actions, and with none."""
 
+from worldloom.data.store.folders import staged
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.planning.goals import read_goals
+from worldloom.planning.goals import floor_policy, read_goals, run_trials
 from worldloom.planning.tasks import configured_task
-from worldloom.planning.trials import floor_policy, run_trials
 from worldloom.recipes.plan import paths
-from worldloom.store.folders import staged
-from worldloom.store.sequences import SequenceStore
 
 UNSEEN = (32, 32)  # these policies look at no frame
 

@@ -1,11 +1,11 @@
 """Draw the starts and goals from test episodes."""
 
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.planning.goals import GoalsConfig, write_goals
 from worldloom.planning.tasks import configured_task
 from worldloom.recipes.plan import paths
-from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
+from worldloom.data.store.folders import write_json
 from worldloom.pipeline.imports import module_hashes
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import task_modules
-from worldloom.planning.task_config import TaskConfig
+from worldloom.planning.config import TaskConfig
 from worldloom.planning.tasks import refusing
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.plan.paths import DATA, TASK, WORLD
 from worldloom.recipes.shared import check_source, checking
-from worldloom.store.folders import write_json
 
 
 def main() -> None:

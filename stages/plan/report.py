@@ -2,20 +2,19 @@
 
 import pandas as pd
 
+from worldloom.data.store.checkpoints import load_configured
+from worldloom.data.store.folders import read_json
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.settings import unlike_tests
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.planning.goals import read_goals
 from worldloom.planning.tasks import configured_task
 from worldloom.recipes.encoders import EncoderRun
-from worldloom.recipes.pages import write_report
+from worldloom.recipes.pages import seen_part, write_report
 from worldloom.recipes.plan import paths, report
 from worldloom.recipes.plan.results import pixel_arm, read_trials
 from worldloom.report.page import data_part
-from worldloom.report.training_data import seen_part
-from worldloom.stats.settings import unlike_tests
-from worldloom.store.checkpoints import load_configured
-from worldloom.store.folders import read_json
-from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:

@@ -1,5 +1,8 @@
 """One encoder's slots for every episode, and their grades."""
 
+from worldloom.data.store.checkpoints import load_configured
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.encoders.extraction import extract_slots
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
@@ -7,9 +10,6 @@ from worldloom.planning.tasks import configured_task
 from worldloom.recipes.encoders import EncoderRun
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.probe import grade_poses
-from worldloom.slots.extraction import extract_slots
-from worldloom.store.checkpoints import load_configured
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 
 

@@ -1,13 +1,13 @@
 """Train the predictor of one arm and seed."""
 
-from worldloom.cjepa.train_action_predictor import train_action_predictor
+from worldloom.cjepa.training import train_action_predictor
+from worldloom.data.store.folders import read_json, write_skipped
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.plan import paths
-from worldloom.store.folders import read_json, write_skipped
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

@@ -2,6 +2,8 @@
 
 import pandas as pd
 
+from worldloom.data.store.checkpoints import load_configured
+from worldloom.data.store.folders import read_json, staged
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
@@ -11,8 +13,6 @@ from worldloom.planning.tasks import configured_task
 from worldloom.recipes.encoders import EncoderRun
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan.acting import Agent, at_effort
-from worldloom.store.checkpoints import load_configured
-from worldloom.store.folders import read_json, staged
 from worldloom.training.hardware import Hardware
 
 

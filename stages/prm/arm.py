@@ -1,10 +1,10 @@
 """Resolve each arm. DVC retrains an arm only if its file changes, and not for its `adapt`."""
 
+from worldloom.data.store.folders import staged, write_json
 from worldloom.pipeline.params import param, read_params
 from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths
-from worldloom.recipes.prm.arms import resolve_arm
-from worldloom.store.folders import staged, write_json
+from worldloom.recipes.prm.params import resolve_arm
 
 
 def main() -> None:

@@ -1,9 +1,9 @@
 """Collect random play."""
 
+from worldloom.data.worlds.games import Games, PlayConfig, write_play
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.prm import paths
-from worldloom.worlds.games import Games, PlayConfig, write_play
 
 
 def main() -> None:

@@ -1,13 +1,13 @@
 """Train a light decoder on one frozen model's latents."""
 
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.open_loop import load_world_model
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.prm.config import DecoderTraining
-from worldloom.prm.train_decoder import train_decoder
-from worldloom.prm.world_models import load_world_model
 from worldloom.recipes.prm import paths
-from worldloom.store.sequences import SequenceStore
+from worldloom.recipes.prm.train_decoder import train_decoder
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

@@ -1,15 +1,21 @@
 """Join every arm's scores, and judge the claims."""
 
+from worldloom.data.store.folders import write_json
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.prm.config import OpenLoopConfig
 from worldloom.recipes.papers import quotes
 from worldloom.recipes.prm import paths
-from worldloom.recipes.prm.definitions import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.prm.new_games import STARTS, NewGames
-from worldloom.recipes.prm.results import OpenLoop, judge_claims, metrics
-from worldloom.store.folders import write_json
-from worldloom.store.sequences import SequenceStore
+from worldloom.recipes.prm.results import (
+    DEFINITIONS,
+    OpenLoop,
+    is_paper_data,
+    judge_claims,
+    metrics,
+    settings_used,
+)
 
 
 def main() -> None:

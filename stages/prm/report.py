@@ -2,11 +2,10 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.recipes.pages import write_report
+from worldloom.recipes.pages import seen_part, write_report
 from worldloom.recipes.prm import paths, report
 from worldloom.recipes.prm.new_games import NewGames
 from worldloom.recipes.prm.results import OpenLoop
-from worldloom.report.training_data import seen_part
 
 
 def main() -> None:

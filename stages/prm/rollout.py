@@ -1,17 +1,16 @@
 """Test one model: open loop, and on learning a new game."""
 
+from worldloom.data.store.folders import read_json, staged, write_skipped
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.open_loop import load_world_model, write_open_loop
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.prm.adaptation import adaptation_errors
 from worldloom.prm.config import Adaptation, OpenLoopConfig
 from worldloom.prm.decoder import Decoder
 from worldloom.prm.model import Prm
-from worldloom.prm.open_loop import write_open_loop
-from worldloom.prm.world_models import load_world_model
 from worldloom.recipes.prm import paths
-from worldloom.store.folders import read_json, staged, write_skipped
-from worldloom.store.sequences import SequenceStore
+from worldloom.recipes.prm.adaptation import adaptation_errors
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

@@ -1,12 +1,12 @@
 """Train the world model of one arm and seed."""
 
+from worldloom.data.store.folders import read_json
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
 from worldloom.recipes.prm import paths
-from worldloom.store.folders import read_json
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 

@@ -1,13 +1,13 @@
 """Resolve each arm, with digests of what it reads from its encoder."""
 
+from worldloom.data.store.folders import staged, write_json
+from worldloom.data.store.manifests import digest
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.encoders.config import SlotLayout
 from worldloom.pipeline.params import param, read_params
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
-from worldloom.recipes.reason.arms import resolve_arm
-from worldloom.slots.layout import SlotLayout
-from worldloom.store.folders import staged, write_json
-from worldloom.store.manifests import digest
-from worldloom.store.sequences import SequenceStore
+from worldloom.recipes.reason.params import resolve_arm
 
 
 def _layout(encoder: str) -> SlotLayout:

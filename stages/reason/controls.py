@@ -1,11 +1,11 @@
 """Answer the held-out questions with no predictor: from the question alone, and the video."""
 
-from worldloom.cjepa.vqa_config import VqaConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.answering import write_answers
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.training.hardware import Hardware
+from worldloom.vqa.config import VqaConfig
 
 
 def main(seed: str, encoder: str) -> None:

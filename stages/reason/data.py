@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
+from worldloom.data.store.folders import staged, write_skipped
+from worldloom.data.worlds.collisions.dataset import WorldConfig, write_world
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import WORLD
-from worldloom.store.folders import staged, write_skipped
-from worldloom.worlds.collisions.dataset import WorldConfig, write_world
 
 
 def main() -> None:

@@ -2,19 +2,18 @@
 
 from pathlib import Path
 
+from worldloom.data.sources.annotations import write_annotations
+from worldloom.data.sources.clevrer import ClevrerSource
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.splits import DecodeConfig, SplitConfig
+from worldloom.data.sources.video import VideoConfig
+from worldloom.data.store.folders import staged
+from worldloom.data.store.questions import write_questions
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.resume import note_files
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason.paths import ANNOTATIONS, EPISODES, QUESTIONS, TRUTH
-from worldloom.sources.annotations import write_annotations
-from worldloom.sources.clevrer import ClevrerSource
-from worldloom.sources.decoding import DecodeConfig
-from worldloom.sources.ingest import ingest
-from worldloom.sources.splits import SplitConfig
-from worldloom.sources.video import VideoConfig
-from worldloom.store.folders import staged
-from worldloom.store.questions import write_questions
-from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:

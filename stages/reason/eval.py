@@ -3,15 +3,15 @@
 import pandas as pd
 
 from worldloom.cjepa.config import RolloutConfig
+from worldloom.data.store.folders import staged, write_json, write_skipped
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.papers import quotes
 from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.claims import judge_claims
-from worldloom.recipes.reason.definitions import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.reason.paths import GRADES, REPORTS
+from worldloom.recipes.reason.results import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.reason.runs import Runs
-from worldloom.store.folders import staged, write_json, write_skipped
 
 
 def main() -> None:

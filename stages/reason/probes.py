@@ -1,17 +1,16 @@
 """Fit the program reasoner's probes to one encoder's slots, and its parser to the questions."""
 
-from worldloom.cjepa.reasoner import ProgramReasoner
-from worldloom.cjepa.reasoner_config import ProgramsConfig
-from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
-from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.data.store.folders import staged, write_skipped
+from worldloom.data.store.questions import read_questions, why_unusable
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.extensions.reasoner.model import ProgramReasoner
+from worldloom.extensions.reasoner.training import NothingToLearnError, train_reasoner
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
-from worldloom.store.folders import staged, write_skipped
-from worldloom.store.questions import read_questions, why_unusable
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
+from worldloom.vqa.config import ProgramsConfig, VqaConfig
 
 
 def fit_reasoner(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReasoner | str:

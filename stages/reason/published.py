@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
+from worldloom.data.sources.slot_pickles import match_slots
+from worldloom.data.store.folders import write_skipped
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.evaluation.slot_grades import no_grades
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
-from worldloom.slots.grade_slots import no_grades
-from worldloom.sources.slot_pickles import match_slots
-from worldloom.store.folders import write_skipped
-from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def main(name: str) -> None:

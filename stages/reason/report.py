@@ -2,17 +2,15 @@
 
 import pandas as pd
 
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.recipes.pages import write_report
+from worldloom.recipes.pages import seen_part, write_report
 from worldloom.recipes.reason import paths, report
-from worldloom.recipes.reason.causal_report import causal_part
-from worldloom.recipes.reason.masks import encoder_with_masks
+from worldloom.recipes.reason.report import causal_part, encoder_with_masks
 from worldloom.recipes.reason.rollout_videos import RolloutVideos
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import data_part
-from worldloom.report.training_data import seen_part
-from worldloom.store.sequences import SequenceStore
 
 
 def main() -> None:

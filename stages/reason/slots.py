@@ -1,14 +1,14 @@
 """One encoder's slots for every video, and their grades."""
 
+from worldloom.data.store.checkpoints import load_configured
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.encoders.annotated import AnnotatedSlots, write_annotated_slots
+from worldloom.encoders.extraction import extract_slots
+from worldloom.evaluation.slot_grades import grade_slots, locate_annotated, no_grades
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.encoders import EncoderRun
 from worldloom.recipes.reason.paths import ENCODERS, GRADES, OBJECTS, SLOTS, TRUTH
-from worldloom.slots.annotated_slots import AnnotatedSlots, write_annotated_slots
-from worldloom.slots.extraction import extract_slots
-from worldloom.slots.grade_slots import grade_slots, locate_annotated, no_grades
-from worldloom.store.checkpoints import load_configured
-from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
 
 

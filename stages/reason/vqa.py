@@ -1,19 +1,18 @@
 """Test one predictor: roll it out, and answer questions with what it foresees."""
 
 from worldloom.cjepa.config import RolloutConfig
-from worldloom.cjepa.interventions import influences, removal_errors
-from worldloom.cjepa.pixel_errors import pixel_errors
-from worldloom.cjepa.rollout import horizon_errors, write_futures
-from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.data.store.checkpoints import load_configured
+from worldloom.data.store.folders import read_json, staged, write_skipped
+from worldloom.data.store.questions import read_questions
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.interventions import influences, removal_errors
+from worldloom.evaluation.slot_rollouts import horizon_errors, pixel_errors, write_futures
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
 from worldloom.recipes.reason.answering import write_answers
-from worldloom.store.checkpoints import load_configured
-from worldloom.store.folders import read_json, staged, write_skipped
-from worldloom.store.questions import read_questions
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
+from worldloom.vqa.config import VqaConfig
 
 
 def roll_out(name: str, seed: str) -> None:

@@ -13,17 +13,16 @@ from ruamel.yaml import YAML
 from scipy.spatial.transform import Rotation
 
 from worldloom import WorldloomError
-from worldloom.cdlam.commands import ActionsConfig
-from worldloom.cdlam.corpus import gather
-from worldloom.cdlam.rollouts import write_rollouts
-from worldloom.cli.inspection import inspect, sheet_path
+from worldloom.data.inspection import inspect, sheet_path
+from worldloom.data.sources.actions.columns import ActionColumns
+from worldloom.data.sources.actions.kinds import commands_from, delayed, wrapped
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.recordings import ReadOptions
+from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.evaluation.latent_actions.rollouts import write_rollouts
 from worldloom.pipeline.params import validate
-from worldloom.sources.actions.columns import ActionColumns
-from worldloom.sources.actions.kinds import commands_from, delayed, wrapped
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import ReadOptions
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
 
 T = np.arange(80)
 REACH = 0.5 + 0.1 * np.sin(T / 9)  # a position

@@ -8,17 +8,17 @@ import torch
 from helpers import fit_on
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig, pixel_error
-from worldloom.cdlam.carrying import carried_motions
 from worldloom.cdlam.config import LayersConfig
-from worldloom.cdlam.holding import Holding, holding_steps
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.part_errors import part_error, part_tracks, still_error
-from worldloom.cdlam.warping import filled
-from worldloom.nn.pixels import to_pixels
+from worldloom.data.worlds.tabletop.dataset import random_colours
+from worldloom.data.worlds.tabletop.rendering import Nuisance, render
+from worldloom.data.worlds.tabletop.skills import Script
+from worldloom.evaluation.latent_actions.clips import part_error, part_tracks, still_error
+from worldloom.extensions.layered.decoder import carried_motions
+from worldloom.extensions.layered.holding import Holding, holding_steps
+from worldloom.extensions.layered.warping import filled
 from worldloom.training.config import TrainConfig
-from worldloom.worlds.tabletop.dataset import random_colours
-from worldloom.worlds.tabletop.rendering import Nuisance, render
-from worldloom.worlds.tabletop.skills import Script
+from worldloom.training.pixels import to_pixels
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
 LAYERS = {"moving": 1, "channels": 8, "transformer": SMALL, "inpaint": True, "sparsity": 2e-4}

@@ -16,9 +16,9 @@ from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
 from worldloom.cli import app
-from worldloom.cli.generation import commanded_latents
-from worldloom.store.manifests import digest
-from worldloom.store.video_files import write_video
+from worldloom.data.store.manifests import digest
+from worldloom.data.store.video_files import write_video
+from worldloom.recipes.cdlam.generation import commanded_latents
 
 SMALL = {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}
 SHAPE = {"size": (16, 16), "latent_dim": 3, "fps": 10}
@@ -61,7 +61,7 @@ def lam(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize(("fps", "frames"), [(10, 1), (10, 5), (30, 2), (30, 9), (30, 23)])
 def test_each_frames_latent_spans_one_of_the_models_steps(lam, tmp_path, monkeypatch, fps, frames):
-    monkeypatch.setattr("worldloom.cli.labelling.episodes.STEPS_AT_ONCE", 2)
+    monkeypatch.setattr("worldloom.recipes.cdlam.labelling.episodes.STEPS_AT_ONCE", 2)
     numbered_video(tmp_path / "in/a.mp4", frames, fps=fps)
     video = next(decode(tmp_path / "in/a.mp4"))
     run("label", "in", "out.parquet", "--model", "lam", "--bridge", "bridge")
@@ -245,7 +245,7 @@ def test_an_episode_has_a_rate_and_a_model_warns_of_another(lam, tmp_path):
 def test_generate_drives_the_model_at_its_own_rate(lam, tmp_path, monkeypatch):
     written = []
     monkeypatch.setattr(
-        "worldloom.store.video_files.write_video",
+        "worldloom.data.store.video_files.write_video",
         lambda path, video, fps, **rest: (
             write_video(path, video, fps, **rest),
             written.append((video, fps)),

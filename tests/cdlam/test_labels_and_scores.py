@@ -7,22 +7,19 @@ import pytest
 import torch
 from helpers import sliding_patch, store_of
 
-from worldloom.cdlam.audit import participation_ratio, shifted, verb_cosines
-from worldloom.cdlam.clip_choice import moving_starts
-from worldloom.cdlam.clips import follow
-from worldloom.cdlam.commands import ActionsConfig
-from worldloom.cdlam.config import SamplerConfig
-from worldloom.cdlam.corpus import gather
-from worldloom.cdlam.mask_config import MaskingConfig
-from worldloom.cdlam.mask_labels import frames_to_mask
-from worldloom.cdlam.moving_windows import MovingWindows
-from worldloom.cdlam.rollouts import write_rollouts
-from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs
-from worldloom.cdlam.scoring import write_scores
-from worldloom.motion.seeds import seed_points
+from worldloom.cdlam.config import MaskingConfig, SamplerConfig
+from worldloom.cdlam.debiasing import SEQUENCES, BalancedPairs
+from worldloom.cdlam.training import MovingWindows
+from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.evaluation.fdce.masks import seed_points
+from worldloom.evaluation.latent_actions.audit import participation_ratio, shifted, verb_cosines
+from worldloom.evaluation.latent_actions.clips import follow, moving_starts
+from worldloom.evaluation.latent_actions.rollouts import write_rollouts
+from worldloom.evaluation.latent_actions.scoring import write_scores
 from worldloom.recipes.cdlam.claims import judge_claims
+from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
+from worldloom.recipes.cdlam.masks import frames_to_mask
 from worldloom.recipes.cdlam.results import with_constant_marks
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.windows import Episodes
 
 

@@ -3,7 +3,7 @@ import math
 import pytest
 import torch
 
-from worldloom.cdlam import losses
+from worldloom.cdlam import loss as losses
 from worldloom.cdlam.acwm import velocity_error
 from worldloom.cdlam.config import ContrastSchedule
 

@@ -8,14 +8,14 @@ from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.config import BridgeTraining, ObjectiveConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.local_flow import local_flow
-from worldloom.cdlam.objective import LamObjective
+from worldloom.cdlam.loss import LamObjective
 from worldloom.cdlam.train_bridge import explained_variance, train_bridge
-from worldloom.nn.pixels import to_pixels
+from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.extensions.layered.warping import local_flow
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
+from worldloom.training.pixels import to_pixels
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
 LAYERS = {"layers": {"moving": 1, "channels": 8, "transformer": SMALL}, "painter": None}

@@ -9,13 +9,12 @@ import pandas as pd
 import pytest
 import torch
 
-from worldloom.cdlam.audit import embodiment_probe
-from worldloom.cdlam.clustered_primitives import Clusters
-from worldloom.cdlam.debiasing import debiasing_videos
-from worldloom.cdlam.policy_ranking import policy_outcomes
+from worldloom.cdlam.debiasing import Clusters, debiasing_videos
+from worldloom.data.worlds.tabletop.dataset import stage_scene
+from worldloom.data.worlds.tabletop.rendering import Nuisance
+from worldloom.evaluation.latent_actions.audit import embodiment_probe
+from worldloom.evaluation.latent_actions.rollouts import policy_outcomes
 from worldloom.recipes.cdlam.results import scene_correlations
-from worldloom.worlds.tabletop.policies import stage_scene
-from worldloom.worlds.tabletop.rendering import Nuisance
 
 NUISANCE = Nuisance(shake=1, lighting=1, distractor=1, texture=1)
 WORLD = SimpleNamespace(nuisance_of=lambda _: NUISANCE, size=128)

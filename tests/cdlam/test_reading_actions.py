@@ -5,11 +5,11 @@ import pytest
 import torch
 from helpers import sliding_patch
 
-from worldloom.cdlam.action_reader import explained_shares, fit_reader, in_context
-from worldloom.cdlam.commands import best_delay, delayed
-from worldloom.cdlam.few_labels import few_label_scores
-from worldloom.cdlam.planted_bias import PlantedBias, nuisance
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.cdlam.bridge import explained_shares, fit_reader, in_context
+from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.evaluation.latent_actions.few_labels import few_label_scores
+from worldloom.extensions.planted_bias import PlantedBias, nuisance
+from worldloom.recipes.cdlam.corpus import best_delay, delayed
 
 
 def test_a_steps_context_by_hand():

@@ -6,12 +6,12 @@ import pytest
 import torch
 from helpers import fit_on, small_savi
 
-from worldloom.cjepa.arms import AutoregressiveArm, ImageLoss
-from worldloom.cjepa.autoregressive import new_autoregressive, sinusoids
-from worldloom.cjepa.train_predictor import WithImageLoss
-from worldloom.nn.pixels import to_frames
-from worldloom.slots.layout import SlotLayout
+from worldloom.baselines.slotformer import new_autoregressive, sinusoids
+from worldloom.cjepa.config import AutoregressiveArm, ImageLoss
+from worldloom.cjepa.training import WithImageLoss
+from worldloom.encoders.config import SlotLayout
 from worldloom.training.config import TrainConfig
+from worldloom.training.pixels import to_frames
 
 TRAIN = TrainConfig(steps=60, batch_size=4, lr=1e-2, validations=1)
 pytestmark = pytest.mark.parametrize("system", ["slotformer", "ocvp_seq"])

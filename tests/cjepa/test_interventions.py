@@ -6,12 +6,12 @@ import pytest
 import torch
 from helpers import store_of
 
-from worldloom.cjepa.interventions import influences, removal_errors
-from worldloom.cjepa.predictor import SavedPredictorConfig, SlotPredictor
+from worldloom.cjepa.model import SavedPredictorConfig, SlotPredictor
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.evaluation.interventions import influences, removal_errors
+from worldloom.evaluation.measures import auroc, rank_correlation
 from worldloom.recipes.reason.claims import judge_claims
 from worldloom.recipes.reason.results import results_table
-from worldloom.stats.ranks import auroc, rank_correlation
-from worldloom.store.sequences import SequenceStore, write_sequences
 
 CONFIG = SavedPredictorConfig(
     history=2, future=2, frameskip=1, normalise=False, residual=False, slot_dim=2,

@@ -2,12 +2,12 @@ import pandas as pd
 import pytest
 from helpers import CPU
 
-from worldloom.cjepa.parser import ProgramParser
-from worldloom.cjepa.parser_config import ParserConfig
-from worldloom.cjepa.train_parser import train_parser
+from worldloom.data.sources.clevrer import read_scenes
+from worldloom.extensions.reasoner.parser import ProgramParser
+from worldloom.extensions.reasoner.training import train_parser
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.question_files import read_scenes
 from worldloom.training.loop import Run
+from worldloom.vqa.config import ParserConfig
 
 CONFIG = ParserConfig(
     transformer={"layers": 2, "width": 32, "heads": 4, "mlp_dim": 64},

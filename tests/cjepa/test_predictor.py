@@ -6,9 +6,9 @@ from helpers import CPU, store_of
 import worldloom
 from worldloom.cjepa.config import RolloutConfig
 from worldloom.cjepa.masking import sample_masks
-from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
-from worldloom.cjepa.rollout import horizon_errors
-from worldloom.cjepa.train_predictor import train_predictor
+from worldloom.cjepa.model import Predictor, SavedPredictorConfig
+from worldloom.cjepa.training import train_predictor
+from worldloom.evaluation.slot_rollouts import horizon_errors
 from worldloom.pipeline.systems import system_named
 from worldloom.training.loop import Run
 

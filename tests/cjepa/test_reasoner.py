@@ -10,23 +10,26 @@ import torch
 from helpers import CPU, ROOT
 
 import worldloom
-from worldloom.cjepa.alignment import fit_camera, followed_objects
-from worldloom.cjepa.probes import peak_frames
-from worldloom.cjepa.program_answers import program_answers, usual_answers
-from worldloom.cjepa.train_predictor import train_predictor
-from worldloom.cjepa.train_reasoner import NothingToLearnError, train_reasoner
+from worldloom.cjepa.training import train_predictor
+from worldloom.data.sources.annotations import read_annotation
+from worldloom.data.sources.clevrer import ClevrerSource
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.data.worlds.collisions.dataset import write_world
+from worldloom.encoders.annotated import write_annotated_slots
+from worldloom.encoders.config import AnnotatedConfig, SlotLayout
+from worldloom.extensions.reasoner.model import program_answers, usual_answers
+from worldloom.extensions.reasoner.probes import peak_frames
+from worldloom.extensions.reasoner.training import (
+    NothingToLearnError,
+    fit_camera,
+    followed_objects,
+    train_reasoner,
+)
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.reason.params import ReasonParams
-from worldloom.slots.annotated_config import AnnotatedConfig
-from worldloom.slots.annotated_slots import write_annotated_slots
-from worldloom.slots.layout import SlotLayout
-from worldloom.sources.annotations import read_annotation
-from worldloom.sources.clevrer import ClevrerSource
-from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.loop import Run
-from worldloom.worlds.collisions.dataset import write_world
 
 BRIEF = {"steps": 300, "validations": 1, "validation_batches": 1}
 CHANGES = {

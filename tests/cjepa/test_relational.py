@@ -4,9 +4,9 @@ import torch
 
 import worldloom
 from worldloom.cjepa.config import RolloutConfig
-from worldloom.cjepa.pixel_errors import pixel_errors
-from worldloom.cjepa.relational import RelationalPredictor, SavedRelationalConfig
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.evaluation.slot_rollouts import pixel_errors
+from worldloom.extensions.relational import RelationalPredictor, SavedRelationalConfig
 
 RELATIONS = {
     "velocities": True, "pairs": {"width": 16, "reach": 0.4}, "attention": "own",

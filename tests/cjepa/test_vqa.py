@@ -5,12 +5,12 @@ import torch
 from helpers import CPU, store_of
 
 import worldloom
-from worldloom.cjepa.vqa import QuestionSet, build_aloe, run_vqa
-from worldloom.cjepa.vqa_config import VqaConfig
-from worldloom.cjepa.vqa_scores import KEY, count_right, submission
+from worldloom.data.store.questions import COLUMNS, OPTIONAL, write_questions
 from worldloom.pipeline.arms import overlaid
-from worldloom.store.questions import COLUMNS, OPTIONAL, write_questions
 from worldloom.training.loop import Run
+from worldloom.vqa.config import VqaConfig
+from worldloom.vqa.scores import KEY, count_right, submission
+from worldloom.vqa.training import QuestionSet, build_aloe, run_vqa
 
 CONFIG = VqaConfig(
     model={

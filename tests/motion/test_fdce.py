@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import worldloom
-from worldloom.motion.charged_fdce import charged_fdce, counted_tracks
+from worldloom.evaluation.fdce.score import charged_fdce, counted_tracks
 from worldloom.pipeline.errors import WorldloomError
 
 

@@ -8,13 +8,13 @@ import pytest
 from helpers import command, sliding_patch
 from PIL import Image
 
-from worldloom.cli.scoring.alignment import Stated
-from worldloom.cli.scoring.episodes import find_episodes
-from worldloom.cli.scoring.names import partners, true_and_generated
-from worldloom.cli.scoring.output import as_json, as_text
-from worldloom.cli.scoring.request import Request
+from worldloom.data.store.video_files import write_video
+from worldloom.evaluation.benchmark.alignment import Stated
+from worldloom.evaluation.benchmark.episodes import find_episodes
+from worldloom.evaluation.benchmark.names import partners, true_and_generated
+from worldloom.evaluation.benchmark.output import as_json, as_text
+from worldloom.evaluation.benchmark.request import Request
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.video_files import write_video
 
 BOX = "20,30,60,70"
 TIMES = np.arange(12)

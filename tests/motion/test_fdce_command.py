@@ -7,12 +7,12 @@ import numpy as np
 import pytest
 from helpers import ROOT, command, decode, sliding_patch
 
-from worldloom.cli.scoring import clips, foregrounds
-from worldloom.cli.scoring.output import as_json
-from worldloom.cli.scoring.request import Request
+from worldloom.data.store.video_files import write_video
+from worldloom.evaluation.benchmark import foregrounds, tracking
+from worldloom.evaluation.benchmark.output import as_json
+from worldloom.evaluation.benchmark.request import Request
+from worldloom.evaluation.measures import psnr, ssim
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.stats.image_scores import psnr, ssim
-from worldloom.store.video_files import write_video
 
 BOX = "20,30,60,70"
 LAG = np.mean(np.arange(1, 12))  # of a patch that is one pixel a frame slower
@@ -112,8 +112,8 @@ def test_twenty_videos_give_a_verdict_and_processes_the_same_figures(videos, tmp
     result = scored(*sides, box=BOX)
     first = result["differences"][0]
     assert (first["difference"], first["verdict"], first["episodes"]) == (near(1.5), "worse", 20)
-    monkeypatch.setattr(clips, "PROCESSES_FROM", 0)
-    monkeypatch.setattr(clips, "HELD_BYTES", 0)
+    monkeypatch.setattr(tracking, "PROCESSES_FROM", 0)
+    monkeypatch.setattr(tracking, "HELD_BYTES", 0)
     assert scored(*sides, box=BOX) == result
 
 
@@ -149,7 +149,7 @@ def test_saved_masks_give_the_same_scores_and_the_cache_saves_the_references_wor
     assert scored(*pair, mask=tmp_path / "masks")["fdce"] == first["fdce"]
     with monkeypatch.context() as patch:
         patch.setattr(foregrounds, "_segmented", None)
-        patch.setattr(clips, "KEPT", dict.fromkeys(clips.KEPT))
+        patch.setattr(tracking, "KEPT", dict.fromkeys(tracking.KEPT))
         assert scored(*pair, cache=tmp_path / "cache") == first
     for kept in (tmp_path / "cache").iterdir():
         kept.write_bytes(kept.read_bytes()[:200])

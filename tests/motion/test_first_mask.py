@@ -3,13 +3,20 @@ import numpy as np
 import pytest
 from helpers import CPU, sliding_patch
 
-from worldloom.cli.scoring.footage import find_footage
-from worldloom.cli.scoring.given_masks import read_mask
-from worldloom.motion.first_mask import first_mask
-from worldloom.motion.mask_doubts import FAINT, SHADOW, SLIVER, TOO_LARGE, is_shadow, shape_doubts
-from worldloom.motion.masks import overlap
-from worldloom.motion.sam2 import Sam2
-from worldloom.motion.sam2_config import Sam2Config
+from worldloom.evaluation.benchmark.footage import find_footage
+from worldloom.evaluation.benchmark.foregrounds import read_mask
+from worldloom.evaluation.fdce.first_mask import (
+    FAINT,
+    SHADOW,
+    SLIVER,
+    TOO_LARGE,
+    first_mask,
+    is_shadow,
+    shape_doubts,
+)
+from worldloom.evaluation.fdce.masks import overlap
+from worldloom.evaluation.fdce.sam2 import Sam2
+from worldloom.evaluation.fdce.sam2_config import Sam2Config
 
 TIME = np.arange(24)[:, None]
 PATCH = np.zeros((128, 160), bool)

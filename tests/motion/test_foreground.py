@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from helpers import CPU, sliding_patch
 
-from worldloom.motion.foreground import foreground_masks
-from worldloom.motion.masks import overlap, spread_points
-from worldloom.motion.sam2 import Sam2
-from worldloom.motion.sam2_config import Prompt, Sam2Config
+from worldloom.evaluation.fdce.foreground import foreground_masks
+from worldloom.evaluation.fdce.masks import overlap, spread_points
+from worldloom.evaluation.fdce.sam2 import Sam2
+from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
 
 TIME = np.arange(12)[:, None]
 SHAKE = 2 * (TIME % 2) * [1, -1]

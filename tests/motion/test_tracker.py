@@ -3,8 +3,8 @@ import numpy as np
 import pytest
 from helpers import sliding_patch
 
-from worldloom.motion.seeds import seed_points
-from worldloom.motion.tracker import track
+from worldloom.evaluation.fdce.masks import seed_points
+from worldloom.evaluation.fdce.tracker import track
 
 TIME = np.arange(49)[:, None]
 

@@ -2,9 +2,9 @@ import pytest
 import torch
 import torch.nn.functional as F
 
-from worldloom.nn import kernels
-from worldloom.nn.kernels import attention, linear, median
-from worldloom.nn.pixels import patch_means
+from worldloom.training import kernels
+from worldloom.training.kernels import attention, linear, median
+from worldloom.training.pixels import patch_means
 
 
 @pytest.mark.parametrize("keys", [5, 32, 40])

@@ -7,19 +7,19 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.cjepa.arms import CjepaArm
-from worldloom.cjepa.train_predictor import train_predictor
+from worldloom.cjepa.config import CjepaArm
+from worldloom.cjepa.training import train_predictor
+from worldloom.data.store.parts import write_in_parts
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline import processes
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.store.parts import write_in_parts
-from worldloom.store.sequences import SequenceStore
-from worldloom.training import snapshots
+from worldloom.training import loop
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner
 from worldloom.training.loop import Run
 
-snapshots.MIN_SECONDS = snapshots.WORK_PER_SAVING = 0  # after every step
+loop.MIN_SECONDS = loop.WORK_PER_SAVING = 0  # after every step
 FAULT, AT = os.environ.get("FAULT", "none nowhere").split()
 
 

@@ -10,12 +10,12 @@ import pytest
 from helpers import CPU, command, numbered_video
 from projects import set_params
 
-from worldloom.cli.checking import projection
-from worldloom.cli.checking.measuring import Measured, measure_training, memory_quota
-from worldloom.cli.checking.worker import CrashError, OutOfMemoryError, Worker
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import preset_names, write_preset
+from worldloom.recipes.checking import projection
+from worldloom.recipes.checking.measuring import Measured, measure_training, memory_quota
+from worldloom.recipes.checking.worker import CrashError, OutOfMemoryError, Worker
 from worldloom.recipes.workloads import RECIPES, workload_of
 
 
@@ -39,7 +39,7 @@ def test_it_steps_each_model_and_names_the_one_that_will_not_fit(tmp_path):
 
 
 def test_accumulation_lowers_the_projected_memory(tmp_path, monkeypatch):
-    monkeypatch.setattr("worldloom.cli.checking.measuring._peak_memory", lambda device: 0)
+    monkeypatch.setattr("worldloom.recipes.checking.measuring._peak_memory", lambda device: 0)
 
     def memory(processes=1, **train):
         params = params_of(tmp_path, "toy", plan={"train": {"batch_size": 10**8} | train})

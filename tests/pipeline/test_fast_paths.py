@@ -7,20 +7,19 @@ import torch
 import transformers
 from helpers import CPU, ROOT, sliding_patch
 
-from worldloom.cjepa.action_model import SavedActionModelConfig
-from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.predictor import Predictor, SavedPredictorConfig
-from worldloom.motion.foreground import foreground_masks
-from worldloom.motion.masks import overlap
-from worldloom.motion.sam2 import Sam2
-from worldloom.motion.sam2_config import Sam2Config
+from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
+from worldloom.cjepa.model import Predictor, SavedPredictorConfig
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.encoders.extraction import extract_slots
+from worldloom.encoders.videosaur import SlotEncoder, SlotEncoderConfig
+from worldloom.evaluation.fdce.foreground import foreground_masks
+from worldloom.evaluation.fdce.masks import overlap
+from worldloom.evaluation.fdce.sam2 import Sam2
+from worldloom.evaluation.fdce.sam2_config import Sam2Config
 from worldloom.pipeline.params import read_yaml
 from worldloom.planning import controller
-from worldloom.planning.cem import Cem
 from worldloom.planning.config import CemConfig
-from worldloom.slots.extraction import extract_slots
-from worldloom.slots.videosaur.encoder import SlotEncoder, SlotEncoderConfig
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.planning.solvers import Cem
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner

@@ -8,7 +8,7 @@ import pytest
 from helpers import ROOT, command
 from projects import set_params
 
-from worldloom.pipeline.syntax import file_hash, tree_hash
+from worldloom.pipeline.imports import file_hash, tree_hash
 
 # Each line has a construct whose tree differs between Python versions.
 SAMPLE = """
@@ -112,11 +112,11 @@ def test_a_reports_code_and_template_reach_only_pages(changed_by):
 
 
 def test_an_encoders_code_reaches_only_that_encoder(changed_by):
-    assert changed_by("EDITED = 1", "src/worldloom/slots/colour_slots.py") == {
+    assert changed_by("EDITED = 1", "src/worldloom/encoders/colours.py") == {
         "models/plan/encoders/colours",
         "trainers/plan/encoders/colours",
     }
-    assert changed_by("EDITED = 1", "src/worldloom/slots/refined/collages.py") == {
+    assert changed_by("EDITED = 1", "src/worldloom/extensions/motion/collages.py") == {
         "trainers/reason/encoders/videosaur",
         "trainers/plan/encoders/videosaur",
     }
@@ -131,6 +131,6 @@ def test_what_a_users_system_imports_or_names_reaches_only_its_arm(changed_by, f
 
 
 def test_code_that_nothing_imports_and_a_new_system_change_nothing(changed_by):
-    files = "../elsewhere/lab/unused.py", "src/worldloom/cli/ingest.py"
+    files = "../elsewhere/lab/unused.py", "src/worldloom/cli/data.py"
     assert changed_by("EDITED = 1", *files) == set()
     assert changed_by("  new: {settings: a:B}", "src/worldloom/pipeline/built_in.yaml") == set()

@@ -8,9 +8,8 @@ import torch
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.objective import LamObjective
-from worldloom.cjepa.action_model import SavedActionModelConfig
-from worldloom.cjepa.action_predictor import ActionPredictor
+from worldloom.cdlam.loss import LamObjective
+from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import write_preset
 from worldloom.prm.model import Prm, SavedPrmConfig

@@ -3,8 +3,8 @@ import torch
 from helpers import ROOT, command
 from ruamel.yaml import YAML
 
-from worldloom.cjepa.aloe import Aloe, SavedAloeConfig
-from worldloom.cjepa.relational import new_cjepa
+from worldloom.encoders.videosaur import VideoSaur
+from worldloom.extensions.relational import new_cjepa
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml, validate
@@ -13,7 +13,7 @@ from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams
 from worldloom.recipes.reason.params import ReasonParams
-from worldloom.slots.videosaur.model import VideoSaur
+from worldloom.vqa.aloe import Aloe, SavedAloeConfig
 
 SMALL = "src/worldloom/pipeline/presets/small.yaml"
 

@@ -8,7 +8,7 @@ import pytest
 from helpers import command
 from projects import dvc, ran, read, run_example, set_params, toy_project
 
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.data.store.sequences import SequenceStore, write_sequences
 
 
 @pytest.fixture(scope="module")

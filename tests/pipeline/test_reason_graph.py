@@ -133,7 +133,7 @@ def test_an_ablation_reruns_only_the_masked_predictor_and_what_follows(project):
 
 
 def test_editing_a_module_reruns_the_stages_that_import_it(project):
-    with (project / "src/worldloom/slots/grading.py").open("a") as module:
+    with (project / "src/worldloom/evaluation/slot_grades.py").open("a") as module:
         module.write("EDITED = True\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
         "reason_grade@videosaur",

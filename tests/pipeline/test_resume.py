@@ -9,7 +9,7 @@ import pytest
 from helpers import ROOT, command, store_of
 
 import worldloom
-from worldloom.store.manifests import digest
+from worldloom.data.store.manifests import digest
 
 ARM = {
     "encoder": "any",

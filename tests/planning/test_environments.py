@@ -13,15 +13,13 @@ from gymnasium.spaces import Box, Dict, Discrete, Sequence, Text, Tuple
 from gymnasium.wrappers import TimeLimit
 
 import worldloom
-from worldloom.planning.config import PlannerConfig
+from worldloom.data.store.controls import Controls, action_in
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.data.worlds.play import PlayConfig
+from worldloom.planning.config import PlannerConfig, TaskConfig
 from worldloom.planning.controller import RecedingHorizon, plans_at_once
-from worldloom.planning.goals import GoalsConfig, read_goals, write_goals
-from worldloom.planning.task_config import TaskConfig
+from worldloom.planning.goals import GoalsConfig, floor_policy, read_goals, write_goals
 from worldloom.planning.tasks import make_task, refusing
-from worldloom.planning.trials import floor_policy
-from worldloom.store.controls import Controls, action_in
-from worldloom.store.sequences import SequenceStore, write_sequences
-from worldloom.worlds.play import PlayConfig
 
 INF = np.inf
 LARGEST = np.finfo(np.float32).max

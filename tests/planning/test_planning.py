@@ -9,18 +9,15 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import worldloom
-from worldloom.cjepa.action_model import SavedActionModelConfig
-from worldloom.cjepa.action_predictor import ActionPredictor
-from worldloom.cjepa.dino_wm import DinoWm, SavedDinoWmConfig
-from worldloom.cjepa.steering import steered_slots
-from worldloom.cjepa.train_action_predictor import SEQUENCES, ActionWindows
+from worldloom.baselines.dino_wm import DinoWm, SavedDinoWmConfig
+from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
+from worldloom.cjepa.training import SEQUENCES, ActionWindows, steered_slots
+from worldloom.data.store.controls import UNSTATED
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.planning.cem import Cem
 from worldloom.planning.config import CemConfig, PlannerConfig
 from worldloom.planning.controller import Controller
-from worldloom.planning.costs import GoalCost
-from worldloom.planning.matching import least_assignment, matched_error
-from worldloom.store.controls import UNSTATED
+from worldloom.planning.costs import GoalCost, least_assignment, matched_error
+from worldloom.planning.solvers import Cem
 from worldloom.training.config import TrainConfig
 from worldloom.training.windows import Episodes
 

@@ -8,13 +8,12 @@ from gymnasium.spaces import Box, Discrete, MultiBinary
 from helpers import ROOT
 
 import worldloom
-from worldloom.planning.config import CemConfig, MppiConfig
-from worldloom.planning.mppi import Mppi, path_weights
+from worldloom.data.sources.video import video_frames
+from worldloom.data.worlds.play import PlayConfig
+from worldloom.planning.config import CemConfig, MppiConfig, TaskConfig
+from worldloom.planning.solvers import Mppi, path_weights
 from worldloom.planning.task import Moment, seed_of
-from worldloom.planning.task_config import TaskConfig
 from worldloom.planning.tasks import make_task, refusing
-from worldloom.sources.video import video_frames
-from worldloom.worlds.play import PlayConfig
 
 PLAY = PlayConfig(episodes=3, frames=6, steps_per_frame=2, size=48, moving_clips=0)
 

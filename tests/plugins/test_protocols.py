@@ -10,7 +10,10 @@ from helpers import CPU, ROOT, store_of
 from plugins import systems
 
 import worldloom
-from worldloom.cjepa.train_predictor import train_predictor
+from worldloom.cjepa.training import train_predictor
+from worldloom.data.store.manifests import write_manifest
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.encoders.base import Fitting
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_yaml, validate
 from worldloom.pipeline.systems import system_named
@@ -18,9 +21,6 @@ from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams
 from worldloom.recipes.reason.params import ReasonParams
-from worldloom.slots.encoder import Fitting
-from worldloom.store.manifests import write_manifest
-from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.loop import Run
 
 SMALL = read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml")

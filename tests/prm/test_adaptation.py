@@ -1,9 +1,9 @@
 import pandas as pd
 import pytest
 
+from worldloom.evaluation.claims import Claims
 from worldloom.recipes.prm.new_games import NewGames
 from worldloom.recipes.prm.report import new_games_part
-from worldloom.stats.claims import Claims
 
 # The model's error and that under shuffled actions, as shares of copying's.
 ERRORS = {

@@ -4,19 +4,19 @@ import torch
 from helpers import CPU, fit_on
 
 import worldloom
+from worldloom.baselines.rssm import Rssm, SavedRssmConfig
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.evaluation.horizons import effective_rank, health
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import FOLDER
-from worldloom.prm.adaptation import adaptation_errors
-from worldloom.prm.collapse import effective_rank, health
 from worldloom.prm.config import Adaptation, Arm
 from worldloom.prm.decoder import Decoder, DecoderConfig
-from worldloom.prm.losses import cosine_error, vicreg_terms
+from worldloom.prm.loss import cosine_error, vicreg_terms
 from worldloom.prm.model import Prm, SavedPrmConfig
-from worldloom.prm.nearest_frames import nearest_frames
-from worldloom.prm.rssm import Rssm, SavedRssmConfig
 from worldloom.prm.training import train_prm
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.recipes.prm.adaptation import adaptation_errors
+from worldloom.recipes.prm.report import nearest_frames
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
 

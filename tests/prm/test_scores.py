@@ -4,11 +4,16 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from worldloom.prm.horizons import error_bound, flattening_step, growth_constants, useful_horizon
-from worldloom.prm.open_loop import pixel_scores
+from worldloom.data.store.folders import write_json
+from worldloom.evaluation.horizons import (
+    error_bound,
+    flattening_step,
+    growth_constants,
+    useful_horizon,
+)
+from worldloom.evaluation.intervals import Estimate
+from worldloom.evaluation.open_loop import pixel_scores
 from worldloom.recipes.prm.results import OpenLoop, judge_claims
-from worldloom.stats.bootstrap import Estimate
-from worldloom.store.folders import write_json
 
 
 def test_the_useful_horizon_stops_at_the_first_step_in_doubt():

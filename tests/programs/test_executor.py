@@ -6,16 +6,21 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from worldloom.programs.executor import answer, run
-from worldloom.programs.grammar import (
+from worldloom.data.programs.executor import answer, run
+from worldloom.data.programs.scene import (
     ALIASES,
     ARITY,
+    ATTRIBUTES,
+    COLORS,
+    MATERIALS,
+    SHAPES,
+    Event,
     IllPosedError,
+    Scene,
     needs_counterfactual,
     needs_rollout,
 )
-from worldloom.programs.scene import ATTRIBUTES, COLORS, MATERIALS, SHAPES, Event, Scene
-from worldloom.sources.question_files import read_scenes
+from worldloom.data.sources.clevrer import read_scenes
 
 RED, BLUE, GREEN, GRAY, CYAN = range(5)
 

@@ -1,4 +1,4 @@
-from worldloom.programs.sketches import filled, pattern_of, sketches_of
+from worldloom.extensions.reasoner.parser import filled, pattern_of, sketches_of
 
 
 def test_mentions_leave_the_words_however_they_are_written():

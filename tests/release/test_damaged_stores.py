@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import worldloom
-from worldloom.store.sequences import write_sequences
+from worldloom.data.store.sequences import write_sequences
 
 
 def episodes_in(path):

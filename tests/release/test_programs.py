@@ -16,8 +16,8 @@ from release.forked import forked_worldloom
 from release.graphs import build, edit_params, read_yaml, stages_of
 
 import worldloom
-from worldloom.cli.comparison.settings import DEFINITIONS
-from worldloom.stats.settings import settings_of
+from worldloom.evaluation.comparison.settings import DEFINITIONS
+from worldloom.evaluation.settings import settings_of
 
 RECIPES = ("reason", "plan", "cdlam", "prm")
 

@@ -7,12 +7,12 @@ import pandas as pd
 import pytest
 from made_up import made_up_claim
 
-from worldloom.cli.comparison.changes import compare_runs
-from worldloom.cli.comparison.output import as_json, as_text, summary
-from worldloom.cli.comparison.replay import Build
-from worldloom.cli.comparison.runs import Run
+from worldloom.evaluation.comparison.changes import compare_runs
+from worldloom.evaluation.comparison.output import as_json, as_text, summary
+from worldloom.evaluation.comparison.replay import Build
+from worldloom.evaluation.comparison.runs import Run
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.recipes.reason import definitions as reason
+from worldloom.recipes.reason import results as reason
 
 LEAD = "counterfactual_per_question"
 EPISODES = np.arange(40)

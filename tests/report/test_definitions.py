@@ -7,25 +7,25 @@ import pandas as pd
 import pytest
 from helpers import ROOT
 
-from worldloom.cdlam import audit
-from worldloom.cli.comparison.differences import RECIPES
-from worldloom.cli.comparison.settings import DEFINITIONS
+from worldloom.data.store.folders import write_json
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.evaluation.comparison.differences import RECIPES
+from worldloom.evaluation.comparison.settings import DEFINITIONS
+from worldloom.evaluation.latent_actions import audit
+from worldloom.evaluation.open_loop import pixel_scores
+from worldloom.evaluation.settings import differing, settings_of
 from worldloom.pipeline.params import read_yaml, value_at
 from worldloom.prm.config import OpenLoopConfig
-from worldloom.prm.open_loop import pixel_scores
 from worldloom.recipes.cdlam import definitions as cdlam
-from worldloom.recipes.cdlam.latent_report import AUDIT_ROWS, MEASURES
+from worldloom.recipes.cdlam.report import AUDIT_ROWS, MEASURES
 from worldloom.recipes.papers import read_papers
-from worldloom.recipes.plan import definitions as plan
+from worldloom.recipes.plan import results as plan
 from worldloom.recipes.plan.paths import TASK
-from worldloom.recipes.prm import definitions as prm
+from worldloom.recipes.prm import results as prm
 from worldloom.recipes.prm.results import OpenLoop
-from worldloom.recipes.reason import definitions as reason
+from worldloom.recipes.reason import results as reason
 from worldloom.recipes.reason.paths import EPISODES, WORLD
 from worldloom.recipes.reason.results import COUNTS, PREDICTION
-from worldloom.stats.settings import differing, settings_of
-from worldloom.store.folders import write_json
-from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 @pytest.fixture(autouse=True)

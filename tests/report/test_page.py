@@ -5,12 +5,12 @@ import pytest
 from helpers import command
 from made_up import made_up_claim
 
+from worldloom.data.store.folders import write_json
+from worldloom.evaluation.claims import Claims, Scores
+from worldloom.evaluation.intervals import Estimate
 from worldloom.recipes.pages import read_findings, write_index, write_report
 from worldloom.recipes.papers import quotes
 from worldloom.report.page import Figure, Part, Table, percent, score_cell, write_page
-from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import Claims, Scores
-from worldloom.store.folders import write_json
 
 HOSTILE = '"><script>alert(1)</script>{{ 7 * 7 }}'
 

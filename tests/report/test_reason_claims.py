@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from worldloom.cjepa.vqa_scores import KEY, constant_outputs, count_chance, count_right
 from worldloom.recipes.pages import read_findings
 from worldloom.recipes.reason.claims import judge_claims
 from worldloom.recipes.reason.results import results_table
+from worldloom.vqa.scores import KEY, constant_outputs, count_chance, count_right
 
 EPISODES, SEEDS = 52, (0, 1, 2)
 TYPES = ("explanatory", "predictive", "counterfactual")

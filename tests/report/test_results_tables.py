@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 from results_tables import with_tables, with_verdicts
 
+from worldloom.data.store.folders import write_json
 from worldloom.report.page import Bar, Part, Remark, Table, write_page
-from worldloom.store.folders import write_json
 
 DOCUMENT = """Before.
 <!-- reports/a/index.html: Floors -->

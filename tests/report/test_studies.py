@@ -6,16 +6,16 @@ import pytest
 from helpers import command
 from made_up import made_up_claim
 
+from worldloom.data.store.folders import read_json, write_json
+from worldloom.evaluation.claims import Claims, parse_claims
 from worldloom.pipeline.arms import TWIN, training_seed
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import write_preset
 from worldloom.recipes.papers import read_papers
-from worldloom.recipes.plan.definitions import DEFINITIONS
 from worldloom.recipes.plan.paths import FLOORS
+from worldloom.recipes.plan.results import DEFINITIONS
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.studies import curve_parts, study_parts
-from worldloom.stats.claims import Claims, parse_claims
-from worldloom.store.folders import read_json, write_json
 
 
 @pytest.mark.parametrize("name", read_papers().studies)

@@ -2,9 +2,9 @@ import pytest
 import torch
 import transformers
 
+from worldloom.encoders.config import BackboneConfig
+from worldloom.encoders.features import Dinov2
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.slots.dinov2 import Dinov2
-from worldloom.slots.feature_config import BackboneConfig
 
 
 @pytest.mark.parametrize("swiglu", [False, True])

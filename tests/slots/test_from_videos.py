@@ -8,7 +8,7 @@ from typer.testing import CliRunner
 import worldloom
 from worldloom import WorldloomError
 from worldloom.cli import app
-from worldloom.slots import from_videos
+from worldloom.encoders import extraction
 
 
 def run(*words):
@@ -51,7 +51,7 @@ def test_a_bad_video_is_named_and_leaves_no_store_unless_skipped(folder):
 
 
 def test_a_video_too_large_to_hold_is_refused(monkeypatch):
-    monkeypatch.setattr(from_videos, "MAX_VIDEO_BYTES", 10_000)
+    monkeypatch.setattr(extraction, "MAX_VIDEO_BYTES", 10_000)
     with pytest.raises(WorldloomError, match=r"a\.mp4.*--size"):
         run("slots", "videos", "out", "--model", "encoder")
 

@@ -5,11 +5,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from worldloom.cjepa.mirroring import mirrored, sample_mirrored
-from worldloom.slots import geometry
-from worldloom.slots.geometry import CENTRE, EXTENT, ORIENTATION, mask_geometry
-from worldloom.slots.grading import whole_centres
-from worldloom.slots.refined.appearance import colour_profiles
+from worldloom.encoders import geometry
+from worldloom.encoders.geometry import CENTRE, EXTENT, ORIENTATION, mask_geometry
+from worldloom.encoders.mirroring import mirrored, sample_mirrored
+from worldloom.evaluation.slot_grades import whole_centres
+from worldloom.extensions.motion.encoder import colour_profiles
 
 
 def boxed(centre, sides, degrees, size=100):

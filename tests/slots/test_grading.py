@@ -1,8 +1,8 @@
 import numpy as np
 import pytest
 
-from worldloom.slots import grading
-from worldloom.stats.linear_probe import LinearProbe
+from worldloom.evaluation import slot_grades
+from worldloom.evaluation.probes import LinearProbe
 
 
 def two_objects(frames=4):
@@ -13,34 +13,38 @@ def two_objects(frames=4):
 
 def test_ari_against_a_hand_worked_table():
     # Pairs: 2 together in both, 6 in rows, 3 in columns, 15 in all: (2 - 1.2) / (4.5 - 1.2).
-    assert grading.adjusted_rand_index(np.array([[2, 1, 0], [0, 1, 2]])) == pytest.approx(8 / 33)
+    assert slot_grades.adjusted_rand_index(np.array([[2, 1, 0], [0, 1, 2]])) == pytest.approx(
+        8 / 33
+    )
 
 
 def test_the_background_and_the_slots_numbering_do_not_count():
     truth = two_objects()
     assigned = np.random.default_rng(0).integers(5, size=truth.shape)
     assigned[truth == 1], assigned[truth == 2] = 4, 0
-    counts = grading.overlaps(truth, assigned, 5)
-    assert (grading.video_fg_ari(counts), grading.identity_swaps(counts)) == (1, 0)
+    counts = slot_grades.overlaps(truth, assigned, 5)
+    assert (slot_grades.video_fg_ari(counts), slot_grades.identity_swaps(counts)) == (1, 0)
 
 
 def test_a_swap_costs_although_each_frame_is_perfect():
     truth = two_objects()
-    counts = grading.overlaps(truth, np.concatenate([truth[:2], 3 - truth[2:]]), 4)
-    assert all(grading.adjusted_rand_index(frame) == 1 for frame in counts)
-    assert grading.video_fg_ari(counts) < 0
-    assert grading.identity_swaps(counts) == 1
+    counts = slot_grades.overlaps(truth, np.concatenate([truth[:2], 3 - truth[2:]]), 4)
+    assert all(slot_grades.adjusted_rand_index(frame) == 1 for frame in counts)
+    assert slot_grades.video_fg_ari(counts) < 0
+    assert slot_grades.identity_swaps(counts) == 1
 
 
 def test_one_slot_for_everything_scores_zero():
     truth = two_objects()
-    assert grading.video_fg_ari(grading.overlaps(truth, 0 * truth, 3)) == 0
+    assert slot_grades.video_fg_ari(slot_grades.overlaps(truth, 0 * truth, 3)) == 0
 
 
 def test_the_probe_is_given_each_objects_own_slot():
     truth = two_objects(1)
     slots = np.arange(3.0).reshape(1, 3, 1)
-    inputs, centres = grading.probe_pairs(slots, truth, grading.overlaps(truth, 2 - truth, 3))
+    inputs, centres = slot_grades.probe_pairs(
+        slots, truth, slot_grades.overlaps(truth, 2 - truth, 3)
+    )
     assert inputs.tolist() == [[1], [0]]
     assert centres.tolist() == [[0, 0.5], [3, 0.5]]
 

@@ -2,11 +2,10 @@ import cv2
 import numpy as np
 import pytest
 
-from worldloom.motion.masks import overlap
-from worldloom.slots.sam2_objects.config import DiscoveryConfig, TrackingConfig
-from worldloom.slots.sam2_objects.regions import Region, Track
-from worldloom.slots.sam2_objects.track_merging import with_parts_merged
-from worldloom.slots.sam2_objects.tracking import track_objects
+from worldloom.encoders.sam2.config import DiscoveryConfig, TrackingConfig
+from worldloom.encoders.sam2.discovery import Region, Track
+from worldloom.encoders.sam2.tracking import track_objects, with_parts_merged
+from worldloom.evaluation.fdce.masks import overlap
 
 SIZE = (64, 96)
 ROWS, COLUMNS = np.indices(SIZE)

@@ -4,10 +4,10 @@ import numpy as np
 import torch
 from helpers import CPU
 
-from worldloom.slots.poses import mask_poses
-from worldloom.slots.refined.kind_collages import KindCollages
-from worldloom.slots.refined.kinds import by_kind, moving_regions, object_count
-from worldloom.slots.refined.pose_encoder import KindNetwork, is_directed
+from worldloom.encoders.poses import mask_poses
+from worldloom.extensions.motion.collages import KindCollages
+from worldloom.extensions.motion.encoder import KindNetwork, is_directed
+from worldloom.extensions.motion.moving_objects import by_kind, moving_regions, object_count
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
 

@@ -3,16 +3,25 @@ import pytest
 import torch
 from helpers import CPU, store_of
 
+from worldloom.data.worlds.collisions.physics import (
+    Body,
+    render,
+    sample_scene,
+    simulate,
+    textured_floor,
+)
+from worldloom.extensions.motion.config import GeometryConfig
+from worldloom.extensions.motion.encoder import SteadyAxes
+from worldloom.extensions.motion.mask_network import (
+    MAX_OBJECTS,
+    MaskNetwork,
+    assign_slots,
+    instances,
+)
+from worldloom.extensions.motion.moving_objects import background_plate, motion_labels
+from worldloom.extensions.motion.training import train_masks
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.slots.refined.appearance import SteadyAxes
-from worldloom.slots.refined.config import GeometryConfig
-from worldloom.slots.refined.mask_network import MAX_OBJECTS, MaskNetwork, instances
-from worldloom.slots.refined.moving_objects import background_plate, motion_labels
-from worldloom.slots.refined.slot_assignment import assign_slots
-from worldloom.slots.refined.training import train_masks
 from worldloom.training.loop import Run
-from worldloom.worlds.collisions.physics import Body, sample_scene, simulate
-from worldloom.worlds.collisions.rendering import render, textured_floor
 
 SIZE = 64
 CONFIG = GeometryConfig(

@@ -3,14 +3,14 @@ import pytest
 import torch
 from helpers import CPU, sliding_patch, store_of
 
-from worldloom.motion.masks import overlap
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.encoders.base import Fitting
+from worldloom.encoders.extraction import extract_slots
+from worldloom.encoders.geometry import APPEARANCE, CENTRE, GEOMETRY, is_present
+from worldloom.encoders.sam2.config import Sam2ObjectsConfig, Sam2Settings
+from worldloom.encoders.sam2.encoder import Sam2Objects, fit_sam2_objects
+from worldloom.evaluation.fdce.masks import overlap
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.slots.encoder import Fitting
-from worldloom.slots.extraction import extract_slots
-from worldloom.slots.geometry import APPEARANCE, CENTRE, GEOMETRY, is_present
-from worldloom.slots.sam2_objects.config import Sam2ObjectsConfig, Sam2Settings
-from worldloom.slots.sam2_objects.encoder import Sam2Objects, fit_sam2_objects
-from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.training.hardware import Hardware
 
 CONFIG = Sam2ObjectsConfig(

@@ -6,8 +6,8 @@ import torch
 from helpers import fit_on, small_savi
 
 import worldloom
-from worldloom.slots import grading
-from worldloom.slots.savi.encoder import variance_kl
+from worldloom.encoders.savi import variance_kl
+from worldloom.evaluation import slot_grades
 from worldloom.training.config import TrainConfig
 
 AS_PUBLISHED = {"clustering_start": False, "encoder_kernels": [5, 5], "decoder_strides": [2, 2, 1]}
@@ -51,7 +51,7 @@ def test_it_learns_to_give_each_square_a_slot(tmp_path):
     assert (
         np.mean(
             [
-                grading.video_fg_ari(grading.overlaps(*pair, 3))
+                slot_grades.video_fg_ari(slot_grades.overlaps(*pair, 3))
                 for pair in zip(labels, found, strict=True)
             ]
         )

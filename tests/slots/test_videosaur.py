@@ -5,13 +5,11 @@ import pytest
 import torch
 from helpers import ROOT, fit_on
 
+from worldloom.encoders.config import DuplicateConfig, VideoSaurConfig
+from worldloom.encoders.features import coherent_basis, next_frame_affinity
+from worldloom.encoders.videosaur import VideoSaur, distinct_slots, relink, similarity_targets
+from worldloom.evaluation import slot_grades
 from worldloom.pipeline.params import read_yaml
-from worldloom.slots import grading
-from worldloom.slots.features import coherent_basis, next_frame_affinity
-from worldloom.slots.videosaur.config import DuplicateConfig, VideoSaurConfig
-from worldloom.slots.videosaur.duplicate_slots import distinct_slots
-from worldloom.slots.videosaur.model import VideoSaur, similarity_targets
-from worldloom.slots.videosaur.relinking import relink
 from worldloom.training.config import TrainConfig
 
 SMALL = read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml")["reason"]["encoders"][
@@ -91,7 +89,9 @@ def test_it_learns_to_separate_objects(tmp_path):
     slots = model(features, torch.randn(20, 4, 32))
     assigned = model.decoder.masks(slots.flatten(0, 1)).argmax(1).view_as(labels)
     pairs = zip(labels.numpy(), assigned.numpy(), strict=True)
-    assert np.mean([grading.video_fg_ari(grading.overlaps(*pair, 4)) for pair in pairs]) > 0.8
+    assert (
+        np.mean([slot_grades.video_fg_ari(slot_grades.overlaps(*pair, 4)) for pair in pairs]) > 0.8
+    )
 
 
 def test_it_learns_as_published(tmp_path):

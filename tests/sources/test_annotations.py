@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 from pycocotools import mask as coco
 
-from worldloom.sources.annotations import write_annotations
-from worldloom.sources.clevrer import ClevrerSource
-from worldloom.store.sequences import SequenceStore, write_sequences
+from worldloom.data.sources.annotations import write_annotations
+from worldloom.data.sources.clevrer import ClevrerSource
+from worldloom.data.store.sequences import SequenceStore, write_sequences
 
 SPLITS = ["train", "validation", "test"]
 GRAY = {"color": " Grey", "material": "RUBBER", "shape": "cube"}

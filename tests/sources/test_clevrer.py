@@ -4,11 +4,11 @@ from collections import Counter
 import pyarrow.parquet as pq
 import pytest
 
+from worldloom.data.sources.clevrer import ClevrerSource
+from worldloom.data.sources.splits import SplitConfig, split_episodes
+from worldloom.data.store import questions
+from worldloom.data.store.manifests import write_manifest
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.clevrer import ClevrerSource
-from worldloom.sources.splits import SplitConfig, split_episodes
-from worldloom.store import questions
-from worldloom.store.manifests import write_manifest
 
 SHARES = SplitConfig(validation=0.1, test=0.2)
 

@@ -10,11 +10,11 @@ from helpers import encoded_video, frame_numbers
 from lerobot_sets import save, write_info
 
 import worldloom
-from worldloom.cli.inspection import inspect
+from worldloom.data.inspection import inspect
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.recordings import ReadOptions
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import ReadOptions
 
 # Two of one length, so that counting alone cannot tell them apart. Their videos are not swapped:
 # nothing in a set says which is which.

@@ -9,14 +9,14 @@ import pytest
 from helpers import encoded_video, frame_numbers, numbered_video
 
 import worldloom
+from worldloom.data.sources.actions.columns import ActionColumns
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.recordings import ReadOptions
+from worldloom.data.sources.slot_pickles import convert_slots, match_slots
+from worldloom.data.sources.splits import SplitConfig, split_recordings
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.actions.columns import ActionColumns
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import ReadOptions
-from worldloom.sources.slot_pickles import convert_slots, match_slots
-from worldloom.sources.splits import SplitConfig, split_recordings
-from worldloom.store.sequences import SequenceStore
 
 
 def ingested(folder, **options):

@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pytest
 
-from worldloom.sources.events import read_events
+from worldloom.data.sources.annotations import read_events
 
 OBJECTS = [("red", "metal", "cube"), ("blue", "rubber", "sphere")]
 

@@ -2,8 +2,8 @@ import pytest
 from helpers import command, frame_numbers, numbered_video
 
 import worldloom
-from worldloom.sources.ingest import ingest
-from worldloom.sources.video_folder import read_video_folder
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.video_folder import read_video_folder
 
 
 @pytest.fixture

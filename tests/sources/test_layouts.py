@@ -12,11 +12,11 @@ import pytest
 from helpers import frame_numbers, numbered_video
 
 import worldloom
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.recordings import ReadOptions
+from worldloom.data.sources.splits import SplitConfig, split_recordings
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import ReadOptions
-from worldloom.sources.splits import SplitConfig, split_recordings
 
 
 def ingested(source, out, skip_bad=False, **options):

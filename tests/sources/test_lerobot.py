@@ -8,11 +8,11 @@ from helpers import command, frame_numbers
 from lerobot_sets import EPISODES, TASKS, rows_of, save, v2, v2_images, v3
 
 import worldloom
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.recordings import ReadOptions
+from worldloom.data.store.manifests import digest
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import ReadOptions
-from worldloom.store.manifests import digest
 
 
 def ingested(source, out, **options):

@@ -8,13 +8,13 @@ import pytest
 from helpers import frame_numbers
 from lerobot_sets import EPISODES, TASKS, v2, v3
 
+from worldloom.data.sources.arrays import read_npy, read_npz
+from worldloom.data.sources.caption_tables import read_captions
+from worldloom.data.sources.clevrer import read_scenes
+from worldloom.data.sources.frames import FrameReader
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.store.folders import read_json
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.arrays import read_npy, read_npz
-from worldloom.sources.caption_tables import read_captions
-from worldloom.sources.frames import FrameReader
-from worldloom.sources.layouts import read_source
-from worldloom.sources.question_files import read_scenes
-from worldloom.store.folders import read_json
 
 
 def nested(depth):

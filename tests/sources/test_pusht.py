@@ -12,10 +12,10 @@ import zarr
 from helpers import frame_numbers, numbered_video
 
 import worldloom
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.store.controls import pusher_velocities
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.store.pusht import pusher_velocities
 
 LENGTHS = [12, 7]
 TIMES = np.concatenate([np.arange(length) for length in LENGTHS])

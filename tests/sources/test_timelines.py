@@ -8,16 +8,15 @@ import pytest
 from helpers import frame_numbers
 from PIL import Image
 
+from worldloom.data.sources.folders import find_videos
+from worldloom.data.sources.frames import FrameReader, frame_count, frame_rate
+from worldloom.data.sources.images import image_folders
+from worldloom.data.sources.ingest import checked_against_frames, ingest, moves_between_frames
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.sources.recordings import Recording, VideoSpan
+from worldloom.data.sources.video_folder import write_truth
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.alignment import checked_against_frames, moves_between_frames
-from worldloom.sources.folders import find_videos
-from worldloom.sources.frames import FrameReader, frame_count, frame_rate
-from worldloom.sources.images import image_folders
-from worldloom.sources.ingest import ingest
-from worldloom.sources.layouts import read_source
-from worldloom.sources.recordings import Recording, VideoSpan
-from worldloom.sources.truth import write_truth
-from worldloom.store.sequences import SequenceStore
 
 SLOWING = [0, 0.1, 0.2, 0.3, 0.6, 0.9, 1.0]
 SLOWING_SHOWN = [0, 1, 2, 3, 3, 3, 4, 4, 4, 5, 6]

@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 from helpers import decode, encoded_video, frame_numbers, numbered_video
 
+from worldloom.data.sources import video, video_headers
+from worldloom.data.store.video_files import write_video
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import MAX_SIDE
-from worldloom.sources import video, video_headers
-from worldloom.store.video_files import write_video
 
 
 def frames_of(path, **options):

@@ -5,12 +5,12 @@ import pytest
 from helpers import command, frame_numbers, numbered_video
 
 import worldloom
+from worldloom.data.sources.ingest import ingest
+from worldloom.data.sources.recordings import Segment
+from worldloom.data.sources.tables import column, read_table
+from worldloom.data.sources.video_folder import read_video_folder
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.sources.ingest import ingest
-from worldloom.sources.recordings import Segment
-from worldloom.sources.tables import column, read_table
-from worldloom.sources.video_folder import read_video_folder
-from worldloom.store.sequences import SequenceStore
 
 CAPTION = "stir the café, gently"
 

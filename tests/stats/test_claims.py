@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from worldloom.stats.bootstrap import estimate
-from worldloom.stats.claims import Claims, Scores, judge
-from worldloom.store.folders import read_json
+from worldloom.data.store.folders import read_json
+from worldloom.evaluation.claims import Claims, Scores, judge
+from worldloom.evaluation.intervals import estimate
 
 TRIALS = 400
 

@@ -2,7 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from worldloom.stats.constant import barely_varies, constant_doubt, is_constant
+from worldloom.evaluation.measures import barely_varies, constant_doubt, is_constant
 
 
 @pytest.mark.parametrize(

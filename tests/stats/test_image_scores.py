@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from worldloom.stats.image_scores import psnr, ssim
+from worldloom.evaluation.measures import psnr, ssim
 
 
 def test_psnr_and_ssim_by_hand():

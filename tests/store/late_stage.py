@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
+from worldloom.data.store import parts
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline import processes
 from worldloom.pipeline.stage import run
-from worldloom.store import parts
-from worldloom.store.sequences import SequenceStore
 
 JOINED = Path("second process has joined")
 plain_join = parts._join

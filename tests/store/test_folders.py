@@ -5,14 +5,14 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from worldloom.data.store.folders import require_apart, staged, staged_file
+from worldloom.data.store.manifests import replacing_store
+from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.folders import require_apart, staged, staged_file
-from worldloom.store.manifests import replacing_store
-from worldloom.store.sequences import SequenceStore, write_sequences
 
 WRITER = """
 import sys, pathlib
-from worldloom.store.folders import staged
+from worldloom.data.store.folders import staged
 with staged(pathlib.Path(sys.argv[1])) as folder:
     (folder / "theirs").touch()
     print(flush=True)

@@ -7,9 +7,9 @@ from helpers import store_of
 from hypothesis import given
 from hypothesis import strategies as st
 
+from worldloom.data.store import sequences
+from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store import sequences, shards
-from worldloom.store.sequences import SequenceStore, write_sequences
 
 ARRAYS = [np.arange(rows * 6, dtype=np.float32).reshape(rows, 3, 2) + rows for rows in (3, 11, 7)]
 
@@ -34,8 +34,8 @@ def test_a_sequence_iterates_and_ends(lazy):
 
 
 def test_many_shapes_survive_many_shards(tmp_path, monkeypatch):
-    monkeypatch.setattr(shards, "CHUNK_BYTES", 16)
-    monkeypatch.setattr(shards, "CHUNKS_PER_SHARD", 4)
+    monkeypatch.setattr(sequences, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(sequences, "CHUNKS_PER_SHARD", 4)
     monkeypatch.setattr(sequences, "OPEN_ARRAYS", 6)
     rng = np.random.default_rng(0)
     arrays = [
@@ -49,10 +49,10 @@ def test_many_shapes_survive_many_shards(tmp_path, monkeypatch):
 @pytest.mark.parametrize("dtype", ["u1", "?", "<f2", "<f4", ">i8"])
 @pytest.mark.parametrize("shape", [(0, 3), (1,), (32, 2), (131, 3, 2)])
 def test_zarr_reads_appended_rows_as_an_ordinary_array(tmp_path, monkeypatch, dtype, shape):
-    monkeypatch.setattr(shards, "CHUNK_BYTES", 16)
-    monkeypatch.setattr(shards, "CHUNKS_PER_SHARD", 4)
+    monkeypatch.setattr(sequences, "CHUNK_BYTES", 16)
+    monkeypatch.setattr(sequences, "CHUNKS_PER_SHARD", 4)
     rows = np.random.default_rng(0).integers(3, size=shape).astype(dtype)
-    appender = shards.Appender(tmp_path, "a/b", rows)
+    appender = sequences.Appender(tmp_path, "a/b", rows)
     for block in np.array_split(rows, 5):
         appender.append(block)
     appender.close()

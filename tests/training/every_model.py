@@ -8,14 +8,13 @@ import torch
 from device_cases import TRAININGS, seeded, toy_params, trainings
 from helpers import CPU
 
+from worldloom.data.store.checkpoints import write_tensors
 from worldloom.pipeline import processes
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.stage import run
-from worldloom.store.checkpoints import write_tensors
 from worldloom.training.config import TrainConfig
 from worldloom.training.learner import Learner, read_logs
-from worldloom.training.loading import batches
-from worldloom.training.sampling import Rows
+from worldloom.training.sampling import Rows, batches
 
 ROWS = 7  # which two processes cannot split evenly
 NAMES = [*TRAININGS, "reason/mine"]

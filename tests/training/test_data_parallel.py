@@ -12,8 +12,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from training.every_model import NAMES, cases, jobs, model_of, step_of
 
-from worldloom.nn import kernels
 from worldloom.pipeline.processes import backend
+from worldloom.training import kernels
 
 plain_step = cache(step_of)
 

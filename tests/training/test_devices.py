@@ -15,10 +15,9 @@ from device_cases import TRAININGS
 from device_results import Difference, differences, relative_error
 from helpers import CPU, ROOT, command
 
-from worldloom.cjepa.egocentric import View
-from worldloom.cli.checking.measuring import Measured
-from worldloom.nn import kernels
-from worldloom.training import muon
+from worldloom.cjepa.action_model import View
+from worldloom.recipes.checking.measuring import Measured
+from worldloom.training import kernels, optimisers
 from worldloom.training.hardware import Hardware
 
 
@@ -74,8 +73,10 @@ def test_a_kernel_that_is_a_little_wrong_is_a_mismatch(monkeypatch):
 
 
 def test_an_optimiser_that_goes_wrong_is_a_mismatch(monkeypatch):
-    right = muon.orthogonalised
-    monkeypatch.setattr(muon, "orthogonalised", lambda x: right(x) * (1 if kernels.ENABLED else 2))
+    right = optimisers.orthogonalised
+    monkeypatch.setattr(
+        optimisers, "orthogonalised", lambda x: right(x) * (1 if kernels.ENABLED else 2)
+    )
     found = differences("cdlam/cdlam, bridge", CPU)
     assert gpu_test.verdict(found) == (False, "MISMATCH in update, in fp32")
 

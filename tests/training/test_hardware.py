@@ -10,7 +10,7 @@ from worldloom.pipeline import processes, resume
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training import hardware
 from worldloom.training.hardware import Hardware, device_named, has_kernels
-from worldloom.training.loading import worker_count
+from worldloom.training.sampling import worker_count
 
 CUDA_13 = ["sm_75", "sm_80", "sm_86", "sm_90", "sm_100", "sm_120"]
 

@@ -6,16 +6,14 @@ import pytest
 import torch
 from helpers import CPU, fit_on
 
-from worldloom.nn.config import TransformerConfig
-from worldloom.nn.layers import Transformer
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training import loop
-from worldloom.training.config import TrainConfig
+from worldloom.training.config import TrainConfig, TransformerConfig
 from worldloom.training.hardware import Hardware
+from worldloom.training.layers import Transformer
 from worldloom.training.learner import Learner
 from worldloom.training.loop import Run
-from worldloom.training.muon import orthogonalised
-from worldloom.training.optimisers import Optimisers
+from worldloom.training.optimisers import Optimisers, orthogonalised
 from worldloom.training.sampling import Rows
 
 

@@ -3,12 +3,11 @@ import pytest
 import torch
 from helpers import CPU, store_of
 
+from worldloom.data.store.sequences import Joined
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.sequences import Joined
 from worldloom.training.config import TrainConfig
-from worldloom.training.loading import batches
 from worldloom.training.loop import Run
-from worldloom.training.sampling import in_passes
+from worldloom.training.sampling import batches, in_passes
 from worldloom.training.windows import Episodes, Windows, split_windows
 
 EPISODES, FRAMES = 320, 32  # of 1 kB, which makes ten times a cache of 1 MB

@@ -5,9 +5,8 @@ import pandas as pd
 import pytest
 from helpers import command
 
-from worldloom.verbs.labelling import ANCHORS, VerbConfig, label_captions
-from worldloom.verbs.primitives import PRIMITIVES
-from worldloom.worlds.tabletop.skills import CAPTIONS
+from worldloom.data.verbs import ANCHORS, PRIMITIVES, VerbConfig, label_captions
+from worldloom.data.worlds.tabletop.skills import CAPTIONS
 
 EXPECTED = {
     "Turn the tap off": "turn_off",

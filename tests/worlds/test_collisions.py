@@ -6,14 +6,12 @@ import pandas as pd
 import pytest
 from helpers import decode
 
-from worldloom.programs.executor import IllPosedError, answer, run
-from worldloom.sources.clevrer import ClevrerSource, read_masks
-from worldloom.store.manifests import digest
-from worldloom.worlds.collisions.dataset import WorldConfig, write_world
-from worldloom.worlds.collisions.physics import Body, sample_scene, simulate
-from worldloom.worlds.collisions.programs import true_scene
-from worldloom.worlds.collisions.questions import Questioner
-from worldloom.worlds.collisions.rendering import RGB
+from worldloom.data.programs.executor import IllPosedError, answer, run
+from worldloom.data.sources.clevrer import ClevrerSource, read_masks
+from worldloom.data.store.manifests import digest
+from worldloom.data.worlds.collisions.dataset import WorldConfig, true_scene, write_world
+from worldloom.data.worlds.collisions.physics import RGB, Body, sample_scene, simulate
+from worldloom.data.worlds.collisions.questions import Questioner
 
 
 def config(train):

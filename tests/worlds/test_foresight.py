@@ -1,11 +1,10 @@
 import numpy as np
 import pandas as pd
 
+from worldloom.data.worlds.pusht.simulator import Simulator, futures
 from worldloom.planning.config import PlannerConfig
-from worldloom.planning.pusht.task import PushT
+from worldloom.planning.pusht import PushT
 from worldloom.recipes.plan.acting import Agent
-from worldloom.worlds.pusht.foresight import futures
-from worldloom.worlds.pusht.simulator import Simulator
 
 START = np.array([250.0, 150, 250, 200, 0.3, 10, 0])
 

@@ -5,12 +5,12 @@ import numpy as np
 import pytest
 
 import worldloom
+from worldloom.data.store.manifests import digest
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.data.worlds import games
+from worldloom.data.worlds.games import Games, PlayConfig, write_play
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.prm.training import GameWindows
-from worldloom.store.manifests import digest
-from worldloom.store.sequences import SequenceStore
-from worldloom.worlds import games
-from worldloom.worlds.games import Games, PlayConfig, write_play
 
 CONFIG = PlayConfig(
     episodes={"train": 3, "validation": 1, "test": 1, "decoder": 1},

@@ -4,19 +4,17 @@ import pandas as pd
 import pytest
 import torch
 
-from worldloom.planning.goals import GoalsConfig, read_goals, write_goals
-from worldloom.planning.pusht.state import state_slots
-from worldloom.planning.pusht.task import PushT
-from worldloom.planning.trials import run_trials
-from worldloom.slots.colour_config import ColourSlotsConfig
-from worldloom.slots.colour_slots import ColourSlots
-from worldloom.slots.poses import mask_poses
-from worldloom.stats.wilson import wilson
-from worldloom.store.pusht import pusher_velocities, reached, turn_between
-from worldloom.store.sequences import SequenceStore, write_sequences
-from worldloom.worlds.pusht.clutter import Clutter
-from worldloom.worlds.pusht.collector import play
-from worldloom.worlds.pusht.simulator import Simulator
+from worldloom.data.store.controls import pusher_velocities, reached, turn_between
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.data.worlds.pusht.clutter import Clutter
+from worldloom.data.worlds.pusht.dataset import play
+from worldloom.data.worlds.pusht.simulator import Simulator
+from worldloom.encoders.colours import ColourSlots
+from worldloom.encoders.config import ColourSlotsConfig
+from worldloom.encoders.poses import mask_poses
+from worldloom.evaluation.intervals import wilson
+from worldloom.planning.goals import GoalsConfig, read_goals, run_trials, write_goals
+from worldloom.planning.pusht import PushT, state_slots
 
 
 @pytest.fixture(scope="module")

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
 
-from worldloom.motion.tracker import track
-from worldloom.sources.video_folder import read_video_folder
-from worldloom.store.manifests import digest
-from worldloom.worlds.tabletop.dataset import TabletopConfig, write_tabletop
-from worldloom.worlds.tabletop.rendering import Nuisance, render
-from worldloom.worlds.tabletop.skills import CAPTIONS, Script
+from worldloom.data.sources.video_folder import read_video_folder
+from worldloom.data.store.manifests import digest
+from worldloom.data.worlds.tabletop.dataset import TabletopConfig, write_tabletop
+from worldloom.data.worlds.tabletop.rendering import Nuisance, render
+from worldloom.data.worlds.tabletop.skills import CAPTIONS, Script
+from worldloom.evaluation.fdce.tracker import track
 
 NONE = {"shake": 0, "lighting": 0, "distractor": 0, "texture": 1}
 

@@ -8,13 +8,13 @@ from torch import Tensor
 
 from worldloom.cdlam.config import AcwmConfig, LayersConfig
 from worldloom.cdlam.decoder import Decoder
-from worldloom.cdlam.holding import Holding
-from worldloom.cdlam.inputs import model_pixels
-from worldloom.cdlam.motion_layers import Warp
-from worldloom.nn.pixels import to_frames, to_pixels
-from worldloom.nn.whole_batch import normal, uniform
+from worldloom.cdlam.lam import model_pixels
+from worldloom.data.store.checkpoints import SavedModel
+from worldloom.extensions.layered.decoder import Warp
+from worldloom.extensions.layered.holding import Holding
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.checkpoints import SavedModel
+from worldloom.training.pixels import to_frames, to_pixels
+from worldloom.training.whole_batch import normal, uniform
 
 # The velocity is found by dividing by the noise level, so training stays above this one.
 MIN_LEVEL = 0.05
@@ -48,7 +48,6 @@ def velocity_error(predicted: Tensor, velocity: Tensor, motion_weight: float) ->
 class Acwm(SavedModel):
     model_name = "acwm"
     config_type = SavedAcwmConfig
-    renamed = (("painter", "video_transformer"),)
 
     def __init__(self, config: SavedAcwmConfig) -> None:
         super().__init__()

@@ -1,10 +1,11 @@
-"""The settings of CD-LAM's three stages."""
+"""The settings of CD-LAM's models and its three stages."""
 
 import math
 from typing import Annotated, Literal, Self
 
 from pydantic import (
     Field,
+    JsonValue,
     NonNegativeFloat,
     NonNegativeInt,
     PositiveFloat,
@@ -12,11 +13,13 @@ from pydantic import (
     model_validator,
 )
 
-from worldloom.nn.config import TransformerConfig
+from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
 from worldloom.pipeline.params import Section
-from worldloom.training.config import TrainConfig
+from worldloom.training.config import TrainConfig, TransformerConfig
 
 CELL = 8  # pixels a side of a token
+
+FLOW_CELL = 4  # pixels a side
 
 
 class ContrastSchedule(Section):
@@ -161,3 +164,60 @@ class BridgeTraining(Section):
     pairs_per_video: PositiveInt
     few_labels: list[Annotated[int, Field(ge=2)]] = Field(default_factory=list)  # episodes
     train: VideoTraining
+
+
+class LamConfig(Section):
+    latent_dim: PositiveInt
+    patch: int = Field(gt=0, multiple_of=FLOW_CELL)
+    local_flow: bool
+    encoder: TransformerConfig
+    decoder: DecoderConfig
+    holding: bool = False  # z's last value is then 1 for a grasp and -1 for a release
+
+    @property
+    def learned_dim(self) -> int:
+        return self.latent_dim - self.holding
+
+    @model_validator(mode="after")
+    def _can_read_holding(self) -> Self:
+        if self.holding and not (self.decoder.layers and self.learned_dim):
+            raise ValueError("holding needs decoder.layers, and a latent_dim above 1")
+        return self
+
+
+class LamPretraining(Section):
+    model: LamConfig
+    kl_weight: float
+    motion_prior: float = Field(default=0, ge=0, le=1)  # the share of the steps that it lasts
+    train: VideoTraining
+
+
+class AuditConfig(Section):
+    pairs_per_video: PositiveInt
+    shift_pixels: PositiveFloat
+
+
+class Arm(Section):
+    system: str = "cdlam"
+    true_commands: bool = False  # a ceiling: Stage 3 alone, with the commands in place of latents
+    lam: Debiasing
+    acwm: VideoTraining
+    bridge: BridgeTraining
+    adapt: VideoTraining
+    pretrain_acwm: AcwmPretraining
+    curve: list[NonNegativeInt]
+
+
+class OwnArm(Section):
+    """A user's world model, which was trained elsewhere."""
+
+    system: str
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+class MaskingConfig(Section):
+    sam: Sam2Config
+    keyframe_every: int = Field(ge=1, le=64)
+    budget: PositiveInt | None
+    frames_per_video: int | None = Field(ge=2)
+    prompts: dict[str, Prompt]

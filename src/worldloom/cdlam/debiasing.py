@@ -1,21 +1,98 @@
-"""Stage 1: fine-tuning a pretrained LAM on the debiasing objective."""
+"""Stage 1: fine-tuning a pretrained LAM, on batches in which all primitives are as common."""
 
 import math
+from collections import defaultdict
+from collections.abc import Iterable
 
 import numpy as np
 import torch
+import torch.nn.functional as F
+from scipy.cluster.vq import kmeans, vq
 
-from worldloom.cdlam.clustered_primitives import Clusters
-from worldloom.cdlam.config import Debiasing
+from worldloom.cdlam.config import Debiasing, SamplerConfig
 from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.objective import LamObjective
-from worldloom.cdlam.planted_bias import PlantedBias, nuisance
-from worldloom.cdlam.sampler import SEQUENCES, BalancedPairs
-from worldloom.cdlam.training import spread_pairs, trainable
+from worldloom.cdlam.loss import LamObjective
+from worldloom.cdlam.training import MovingWindows, spread_pairs, trainable
+from worldloom.data.store.sequences import Joined
+from worldloom.data.verbs import UNLABELLED
+from worldloom.extensions.planted_bias import PlantedBias, nuisance
 from worldloom.pipeline.progress import progress
-from worldloom.store.sequences import Joined
 from worldloom.training.loop import Run
+from worldloom.training.sampling import Arrays, step_rng
 from worldloom.training.windows import Episodes
+
+FITTING_VIDEOS = 256
+
+SEQUENCES = ["frames", "masks"]  # the masks may stop before the frames do
+
+
+class Clusters:
+    """k-means on the unit latents of a frozen `lam`, over the masked frames of these videos."""
+
+    def __init__(self, lam: Lam, data: Joined, names: list[str], count: int, seed: int) -> None:
+        self.lam = lam
+        self.data = data
+        rng = np.random.default_rng(seed)
+        fitting = rng.permutation(names)[:FITTING_VIDEOS]
+        directions = np.concatenate([self._directions(name) for name in fitting])
+        self.centres = kmeans(directions, min(count, len(directions)), seed=rng)[0]
+
+    def _directions(self, name: str) -> np.ndarray:
+        frames = self.data.sequence(name, "frames")[: len(self.data.sequence(name, "masks"))]
+        return F.normalize(self.lam.encode(frames), dim=1).cpu().numpy()
+
+    def labels(self, name: str) -> np.ndarray:
+        """The cluster of each step between a video's masked frames."""
+        return vq(self._directions(name), self.centres)[0].astype(np.int8)
+
+
+class BalancedPairs(MovingWindows):
+    """Two frames, the second's mask, the primitive that leads to it, and the episode's number."""
+
+    def __init__(
+        self,
+        data: Episodes,
+        primitives: Iterable[np.ndarray],
+        config: SamplerConfig,
+        motions: Iterable[np.ndarray] = (),
+        by_motion: float = 0,
+    ) -> None:
+        """`primitives` has each episode's, by frame."""
+        super().__init__(data, SEQUENCES, 2, motions, by_motion)
+        self.config = config
+        lengths = data.lengths("masks")
+        self.primitives = [own[: n - 1] for own, n in zip(primitives, lengths, strict=True)]
+        showing = defaultdict(list)
+        for episode, own in enumerate(self.primitives):
+            for verb in np.unique(own[own != UNLABELLED]).tolist():
+                showing[verb].append(episode)
+        # A primitive needs two episodes to make a positive pair.
+        self.showing = {verb: np.array(own) for verb, own in showing.items() if len(own) > 1}
+
+    def choose(self, seed: int, step: int, size: int) -> np.ndarray:
+        config = self.config
+        rng = step_rng(seed, step)
+        group = config.videos_per_verb * config.pairs_per_video
+        groups = int(config.labelled_share * size) // group if self.showing else 0
+        labelled = [
+            (episode, start)
+            for verb in np.resize(rng.permutation(list(self.showing)), groups)
+            for episode in rng.permutation(self.showing[verb])[: config.videos_per_verb]
+            for start in rng.choice(
+                np.flatnonzero(self.primitives[episode] == verb), config.pairs_per_video
+            )
+        ]
+        return np.array([*labelled, *super().choose(seed, step, size)[len(labelled) :]])
+
+    def load(self, chosen: np.ndarray) -> Arrays:
+        episodes = chosen[:, 0].copy()
+        rows = chosen[:, 1:] + self.offsets
+        return (
+            self.data.take("frames", episodes, rows),
+            self.data.take("masks", episodes, rows[:, 1:])[:, 0],
+            np.array([self.primitives[episode][start] for episode, start in chosen], np.int64),
+            episodes,
+        )
 
 
 def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:

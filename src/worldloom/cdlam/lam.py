@@ -1,5 +1,6 @@
 """The latent action model: two adjacent frames to z, and the first frame and z to the second."""
 
+import warnings
 from collections.abc import Iterator
 
 import numpy as np
@@ -7,16 +8,39 @@ import torch
 from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
+from worldloom.cdlam.config import FLOW_CELL, LamConfig
 from worldloom.cdlam.decoder import Decoder
-from worldloom.cdlam.holding import Holding
-from worldloom.cdlam.inputs import model_pixels, warn_of_rate
-from worldloom.cdlam.lam_config import FLOW_CELL, LamConfig
-from worldloom.cdlam.local_flow import local_flow
-from worldloom.cdlam.planted_bias import PlantedBias
-from worldloom.nn.layers import Transformer
-from worldloom.store.checkpoints import SavedModel
+from worldloom.data.sources.timelines import rates_differ
+from worldloom.data.sources.video import resized
+from worldloom.data.store.checkpoints import SavedModel
+from worldloom.extensions.layered.holding import Holding
+from worldloom.extensions.layered.warping import local_flow
+from worldloom.extensions.planted_bias import PlantedBias
+from worldloom.training.layers import Transformer
+from worldloom.training.pixels import checked_frames, to_pixels
 
 PAIRS_AT_ONCE = 64
+
+
+def warn_of_rate(given: float | None, trained: float | None) -> None:
+    if rates_differ(given, trained):
+        warnings.warn(
+            f"these frames are {given:.3g} a second, and the model was trained at {trained:.3g}: "
+            "its latents will be of another scale. `worldloom ingest --fps` keeps fewer frames.",
+            stacklevel=3,
+        )
+
+
+def model_pixels(frames: np.ndarray | Tensor, size: tuple[int, int], ndim: int) -> Tensor:
+    """Frames (..., h, w, 3) uint8 of any size, with `ndim` dimensions or more, as pixels
+    (..., 3, H, W). They are resized as the training frames were."""
+    found = checked_frames(frames, None, ndim)
+    if found.shape[-3:-1] != size:
+        flat = [
+            resized(frame, size) for frame in found.reshape(-1, *found.shape[-3:]).cpu().numpy()
+        ]
+        found = torch.from_numpy(np.array(flat, np.uint8)).view(*found.shape[:-3], *size, 3)
+    return to_pixels(found)
 
 
 class SavedLamConfig(LamConfig):
@@ -29,7 +53,6 @@ class SavedLamConfig(LamConfig):
 class Lam(SavedModel):
     model_name = "lam"
     config_type = SavedLamConfig
-    renamed = (("painter", "video_transformer"),)
 
     def __init__(self, config: SavedLamConfig) -> None:
         super().__init__()

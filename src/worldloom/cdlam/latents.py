@@ -11,12 +11,12 @@ import torch
 from torch import Tensor
 
 from worldloom.cdlam.lam import Lam
-from worldloom.nn.batching import across_videos
-from worldloom.nn.pixels import to_pixels
+from worldloom.data.store.parts import write_in_parts
+from worldloom.data.store.sequences import SequenceStore, SequenceWriter
 from worldloom.pipeline.progress import Bar
-from worldloom.store.parts import write_in_parts
-from worldloom.store.sequences import SequenceStore, SequenceWriter
+from worldloom.training.batching import across_videos
 from worldloom.training.hardware import Hardware
+from worldloom.training.pixels import to_pixels
 
 FRAMES_AT_ONCE = 256
 

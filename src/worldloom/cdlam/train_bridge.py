@@ -6,10 +6,17 @@ from typing import Any
 import numpy as np
 import torch
 
-from worldloom.cdlam.action_reader import explained_shares, fit_reader, mean_share
-from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig, TrueCommands, TrueCommandsConfig
+from worldloom.cdlam.bridge import (
+    Bridge,
+    SavedBridgeConfig,
+    TrueCommands,
+    TrueCommandsConfig,
+    explained_shares,
+    fit_reader,
+    mean_share,
+)
 from worldloom.cdlam.config import BridgeTraining
-from worldloom.store.sequences import Joined
+from worldloom.data.store.sequences import Joined
 from worldloom.training.loop import Run
 from worldloom.training.sampling import Rows
 

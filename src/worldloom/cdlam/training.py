@@ -1,6 +1,6 @@
 """Pretraining the LAM, and training the ACWM at each stage."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TypeVar
 
 import numpy as np
@@ -8,18 +8,64 @@ import torch
 from torch import Tensor, nn
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
-from worldloom.cdlam.config import AcwmConfig, AcwmPretraining, ObjectiveConfig, VideoTraining
+from worldloom.cdlam.config import (
+    AcwmConfig,
+    AcwmPretraining,
+    LamPretraining,
+    ObjectiveConfig,
+    VideoTraining,
+)
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.lam_config import LamPretraining
-from worldloom.cdlam.moving_windows import moving_windows
-from worldloom.cdlam.objective import LamObjective
-from worldloom.nn.pixels import to_pixels
-from worldloom.store.sequences import Joined, SequenceStore
+from worldloom.cdlam.loss import LamObjective
+from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
+from worldloom.training.pixels import to_pixels
+from worldloom.training.sampling import step_rng
+from worldloom.training.windows import Episodes, Windows, split_episodes
 
 Model = TypeVar("Model", Lam, Acwm)
 # What is fitted in closed form reads this many training videos at most, and pairs of each.
 FITTING_VIDEOS, FITTING_PAIRS = 256, 8
+
+
+class MovingWindows(Windows):
+    """A `share` of each batch is sampled by its mean motion, and the rest as any windows are."""
+
+    def __init__(
+        self,
+        data: Episodes,
+        sequences: Sequence[str],
+        frames: int,
+        motions: Iterable[np.ndarray] = (),
+        share: float = 0,
+    ) -> None:
+        """`motions` has each episode's, by step."""
+        super().__init__(data, sequences, frames)
+        self.share = share
+        if share:
+            steps = np.ones(frames - 1)
+            weights = [
+                np.convolve(motion, steps, "valid")[:count]
+                for motion, count in zip(motions, np.diff(self.firsts), strict=True)
+            ]
+            self.cumulative = np.cumsum(np.concatenate(weights) + 1e-9)
+
+    def choose(self, seed: int, step: int, size: int) -> np.ndarray:
+        chosen = super().choose(seed, step, size)
+        if count := round(self.share * size):
+            picks = step_rng(seed, step).spawn(1)[0].random(count) * self.cumulative[-1]
+            chosen[-count:] = self.located(np.searchsorted(self.cumulative, picks))
+        return chosen
+
+
+def moving_windows(
+    data: Joined, sequences: Sequence[str], frames: int, share: float, cache_mb: int
+) -> list[MovingWindows]:
+    """For training, and for validation."""
+    return [
+        MovingWindows(split, sequences, frames, data.read_many(split.names, "motion"), share)
+        for split in split_episodes(data, sequences, cache_mb)
+    ]
 
 
 def trainable(model: Model) -> Model:

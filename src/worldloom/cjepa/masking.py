@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldloom.cjepa.config import MaskConfig
-from worldloom.nn.whole_batch import uniform
+from worldloom.training.whole_batch import uniform
 
 CPU = torch.device("cpu")
 

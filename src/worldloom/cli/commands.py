@@ -2,22 +2,7 @@
 
 import typer
 
-from worldloom.cli import (
-    check,
-    compare,
-    fdce,
-    generate,
-    ingest,
-    init,
-    inspect,
-    label,
-    preset,
-    run,
-    slots,
-    stage,
-    upgrade,
-    verbs,
-)
+from worldloom.cli import data, fdce, models, project
 
 app = typer.Typer(
     help="From video to trained and evaluated world models.",
@@ -26,17 +11,17 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-app.command()(init.init)
-app.command()(upgrade.upgrade)
-app.command()(preset.preset)
-app.command()(check.check)
-app.command()(run.run)
-app.command()(ingest.ingest)
-app.command()(inspect.inspect)
+app.command()(project.init)
+app.command()(project.upgrade)
+app.command()(project.preset)
+app.command()(project.check)
+app.command()(project.run)
+app.command()(data.ingest)
+app.command()(data.inspect)
 app.command()(fdce.fdce)
-app.command()(slots.slots)
-app.command()(label.label)
-app.command()(generate.generate)
-app.command()(verbs.verbs)
-app.command()(compare.compare)
-app.command(hidden=True)(stage.stage)
+app.command()(models.slots)
+app.command()(models.label)
+app.command()(models.generate)
+app.command()(data.verbs)
+app.command()(project.compare)
+app.command(hidden=True)(project.stage)

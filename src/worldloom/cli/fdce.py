@@ -74,7 +74,7 @@ def fdce(
     certain, and refused where it is not. Give --offset, --context, --crop or --pair once for all
     models, or once for each in order, with auto for one that needs none.
     """
-    from worldloom.cli.scoring.request import Request
+    from worldloom.evaluation.benchmark.request import Request
 
     Request(
         reference.expanduser(),

@@ -9,86 +9,86 @@
 
 reason.arms:
   cjepa:
-    settings: cjepa.arms:CjepaArm
-    make: cjepa.relational:new_cjepa
-    models: [cjepa.predictor:Predictor, cjepa.relational:RelationalPredictor]
+    settings: cjepa.config:CjepaArm
+    make: extensions.relational:new_cjepa
+    models: [cjepa.model:Predictor, extensions.relational:RelationalPredictor]
   slotformer: &autoregressive
-    settings: cjepa.arms:AutoregressiveArm
-    make: cjepa.autoregressive:new_autoregressive
-    models: [cjepa.autoregressive:Autoregressive]
+    settings: cjepa.config:AutoregressiveArm
+    make: baselines.slotformer:new_autoregressive
+    models: [baselines.slotformer:Autoregressive]
   ocvp_seq: *autoregressive
   own:
-    settings: cjepa.arms:OwnSlotArm
-    make: cjepa.own_predictor:new_predictor
-    models: [cjepa.own_predictor:OwnPredictor]
-    check: cjepa.own_predictor:check_predictor
+    settings: cjepa.config:OwnSlotArm
+    make: recipes.own_predictors:new_predictor
+    models: [recipes.own_predictors:OwnPredictor]
+    check: recipes.own_predictors:check_predictor
 
 reason.encoders:  # a block with no `system` is of the one whose name is among its keys
   videosaur: &videosaur
-    settings: slots.videosaur.config:VideoSaurSettings
-    make: slots.refined.training:fit_videosaur
-    models: [slots.videosaur.encoder:SlotEncoder, slots.refined.encoder:RefinedSlots, slots.refined.pose_encoder:PoseSlots]
-    workload: slots.workload:videosaur_work
+    settings: encoders.config:VideoSaurSettings
+    make: extensions.motion.training:fit_videosaur
+    models: [encoders.videosaur:SlotEncoder, extensions.motion.encoder:RefinedSlots, extensions.motion.encoder:PoseSlots]
+    workload: encoders.workload:videosaur_work
   savi: &savi
-    settings: slots.savi.config:SaviSettings
-    make: slots.savi.training:fit_savi
-    models: [slots.savi.encoder:Savi]
-    workload: slots.workload:savi_work
+    settings: encoders.config:SaviSettings
+    make: encoders.training:fit_savi
+    models: [encoders.savi:Savi]
+    workload: encoders.workload:savi_work
     traits: [decoder]
   sam2: &sam2
-    settings: slots.sam2_objects.config:Sam2Settings
-    make: slots.sam2_objects.encoder:fit_sam2_objects
-    models: [slots.sam2_objects.encoder:Sam2Objects]
-    workload: slots.workload:sam2_work
+    settings: encoders.sam2.config:Sam2Settings
+    make: encoders.sam2.encoder:fit_sam2_objects
+    models: [encoders.sam2.encoder:Sam2Objects]
+    workload: encoders.workload:sam2_work
   annotations:
-    settings: slots.annotated_config:AnnotatedSettings
-    make: slots.annotated_slots:new_annotated_slots
-    models: [slots.annotated_slots:AnnotatedSlots]
+    settings: encoders.config:AnnotatedSettings
+    make: encoders.annotated:new_annotated_slots
+    models: [encoders.annotated:AnnotatedSlots]
   own: &own_encoder
-    settings: slots.own_encoder:OwnEncoderSettings
-    make: slots.own_encoder:fit_encoder
-    models: [slots.own_encoder:OwnEncoder]
+    settings: encoders.own:OwnEncoderSettings
+    make: encoders.own:fit_encoder
+    models: [encoders.own:OwnEncoder]
 
 plan.arms:
   cjepa:
-    settings: cjepa.arms:CjepaActionArm
-    make: cjepa.action_predictor:new_action_predictor
-    models: [cjepa.action_predictor:ActionPredictor]
+    settings: cjepa.config:CjepaActionArm
+    make: cjepa.action_model:new_action_predictor
+    models: [cjepa.action_model:ActionPredictor]
   dino_wm:
-    settings: cjepa.arms:DinoWmArm
-    make: cjepa.dino_wm:new_dino_wm
-    models: [cjepa.dino_wm:DinoWm]
+    settings: cjepa.config:DinoWmArm
+    make: baselines.dino_wm:new_dino_wm
+    models: [baselines.dino_wm:DinoWm]
   simulator:
-    settings: cjepa.arms:SimulatorArm
+    settings: cjepa.config:SimulatorArm
   own:
-    settings: cjepa.arms:OwnActionArm
-    make: cjepa.own_action_predictor:new_action_predictor
-    models: [cjepa.own_action_predictor:OwnActionPredictor]
-    check: cjepa.own_action_predictor:check_action_predictor
+    settings: cjepa.config:OwnActionArm
+    make: recipes.own_predictors:new_action_predictor
+    models: [recipes.own_predictors:OwnActionPredictor]
+    check: recipes.own_predictors:check_action_predictor
 
 plan.encoders:
   videosaur: *videosaur
   savi: *savi
   sam2: *sam2
   colours:
-    settings: slots.colour_config:ColourSettings
-    make: slots.colour_slots:fit_colour_slots
-    models: [slots.colour_slots:ColourSlots]
+    settings: encoders.config:ColourSettings
+    make: encoders.colours:fit_colour_slots
+    models: [encoders.colours:ColourSlots]
     traits: [poses]
   patches:
-    settings: slots.patch_config:PatchSettings
-    make: slots.patch_tokens:fit_patch_tokens
-    models: [slots.patch_tokens:PatchTokens]
-    workload: slots.workload:patches_work
+    settings: encoders.config:PatchSettings
+    make: encoders.patches:fit_patch_tokens
+    models: [encoders.patches:PatchTokens]
+    workload: encoders.workload:patches_work
   own: *own_encoder
 
 cdlam.arms:
   cdlam:
-    settings: cdlam.arms:Arm
+    settings: cdlam.config:Arm
   own:
-    settings: cdlam.arms:OwnArm
-    make: cdlam.own_model:OwnVideoModel
-    check: cdlam.own_model:check_video_model
+    settings: cdlam.config:OwnArm
+    make: recipes.cdlam.own_model:OwnVideoModel
+    check: recipes.cdlam.own_model:check_video_model
 
 prm.arms:
   prm:
@@ -99,5 +99,5 @@ prm.arms:
   rssm:
     settings: prm.config:Arm
     make: prm.training:train_rssm
-    models: [prm.rssm:RssmPerGame]
+    models: [baselines.rssm:RssmPerGame]
     workload: prm.workload:rssm_work

@@ -21,10 +21,9 @@ from typing import Any
 from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT, script_of
-from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes
+from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes, stored_hash
 from worldloom.pipeline.links import unseen_hashes
 from worldloom.pipeline.params import NAME, WORLDS, sources_in, value_at
-from worldloom.pipeline.syntax import stored_hash
 from worldloom.pipeline.systems import places, system_of, task_modules
 
 KNOWN_FILES = resume.ROOT / "files.json"

@@ -1,4 +1,7 @@
-"""The files of code that a script or module uses, found without running any of it."""
+"""The code that a script or module uses, and its hashes, found without running any of it.
+
+`ast.dump` would differ between Python versions, and so make a pulled cache miss.
+"""
 
 import ast
 import hashlib
@@ -10,11 +13,13 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from importlib.util import find_spec, resolve_name
+from itertools import groupby
 from pathlib import Path
 
-from worldloom.pipeline import syntax
 from worldloom.pipeline.plugins import search_project_first
-from worldloom.pipeline.syntax import file_hash, parsed, tree_hash
+
+UNTOLD = ("ctx", "kind", "type_comment", "type_ignores")
+MAX_TEXT_BYTES = 2**20
 
 PACKAGE = "worldloom"
 ASSETS = (".html", ".yaml")  # beside a module and named as it is, such a file counts as part of it
@@ -27,6 +32,65 @@ Summary = tuple[str, list[str]]  # a module's hash, and what it imports
 
 _recalled: dict[str, Summary] = {}
 _used: dict[str, Summary] = {}
+
+
+def _does_nothing(node: object) -> bool:
+    return isinstance(node, ast.Pass) or (
+        isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant)
+    )
+
+
+def _text_parts(node: ast.JoinedStr) -> list[object]:
+    """Versions differ in where they cut an f-string's plain text."""
+    parts: list[object] = []
+    for plain, group in groupby(node.values, lambda part: isinstance(part, ast.Constant)):
+        run = list(group)
+        parts += ["".join(map(ast.literal_eval, run))] if plain else run
+    return [part for part in parts if part != ""]
+
+
+def _spelt(node: object) -> str:
+    if isinstance(node, list):
+        return f"[{','.join(_spelt(item) for item in node if not _does_nothing(item))}]"
+    if isinstance(node, ast.JoinedStr):
+        return f"JoinedStr{_spelt(_text_parts(node))}"
+    if not isinstance(node, ast.AST):
+        return ascii(node)
+    # A newer version adds fields, which are empty in code that an older one can read.
+    fields = ((name, _spelt(value)) for name, value in ast.iter_fields(node) if name not in UNTOLD)
+    told = sorted(f"{name}={text}" for name, text in fields if text not in ("None", "[]"))
+    return f"{type(node).__name__}({','.join(told)})"
+
+
+def tree_hash(tree: ast.Module) -> str:
+    return hashlib.sha256(_spelt(tree).encode()).hexdigest()[:16]
+
+
+def parsed(source: bytes) -> ast.Module:
+    """A file that does not parse stands as one long constant. Its import will give the error."""
+    try:
+        return ast.parse(source)
+    except (SyntaxError, ValueError):
+        return as_constant(source)
+
+
+def as_constant(content: bytes) -> ast.Module:
+    return ast.Module([ast.Return(ast.Constant(content.replace(b"\r\n", b"\n")))], [])
+
+
+def file_hash(name: str, content: bytes) -> str:
+    """Of a module, or of a file that one reads. The line endings of text do not count."""
+    if len(content) > MAX_TEXT_BYTES:
+        return hashlib.sha256(content).hexdigest()[:16]
+    return tree_hash(parsed(content) if name.endswith(".py") else as_constant(content))
+
+
+def stored_hash(path: Path) -> str:
+    """As `file_hash`, without holding a large file in memory."""
+    with path.open("rb") as file:
+        if path.stat().st_size > MAX_TEXT_BYTES:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+        return file_hash(path.name, file.read())
 
 
 @dataclass(frozen=True)
@@ -59,7 +123,7 @@ def _imported(tree: ast.Module, package: str) -> Iterator[str]:
 
 @cache
 def _own_code() -> bytes:
-    return hashlib.sha256(Path(__file__).read_bytes() + Path(syntax.__file__).read_bytes()).digest()
+    return hashlib.sha256(Path(__file__).read_bytes() + Path(__file__).read_bytes()).digest()
 
 
 def _summary(name: str, source: bytes) -> Summary:

@@ -13,8 +13,7 @@ from typing import Any
 
 from worldloom.pipeline import resume
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT
-from worldloom.pipeline.imports import LIBRARY_FOLDERS
-from worldloom.pipeline.syntax import parsed
+from worldloom.pipeline.imports import LIBRARY_FOLDERS, parsed
 
 LISTINGS = ("os.listdir", "os.scandir")
 EVENTS = frozenset(["open", "import", "ctypes.dlopen", "subprocess.Popen", "os.rename", *LISTINGS])

@@ -1,18 +1,22 @@
-"""The settings of the planner and its solver."""
+"""The settings of the task, the planner and its solver."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
 from pydantic import (
     Field,
+    JsonValue,
     NonNegativeFloat,
+    NonNegativeInt,
     PositiveFloat,
     PositiveInt,
     model_validator,
 )
 
-from worldloom.pipeline.params import Section
+from worldloom.pipeline.params import Name, Section
 
 MAX_SLOTS = 12  # matching them to the goal's takes time that doubles with each
+
+BUILT_IN = "pusht"
 
 
 class CemConfig(Section):
@@ -57,3 +61,25 @@ class PlannerConfig(Section):
         if self.execute > self.horizon:
             raise ValueError(f"execute is {self.execute}, above the horizon of {self.horizon}")
         return self
+
+
+class SuccessConfig(Section):
+    """A goal is met within a `tolerance`, in these `values` of the observation or of its `key`."""
+
+    tolerance: PositiveFloat
+    values: list[NonNegativeInt] | None = Field(default=None, min_length=1)
+    key: str | None = None
+
+
+class TaskConfig(Section):
+    """A variant is the same task under other options, which change only how it looks."""
+
+    task: str = BUILT_IN
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+    success: SuccessConfig | None = None
+    proprio: list[NonNegativeInt] = Field(default_factory=list)  # values of the observation
+    variants: dict[Name, dict[str, JsonValue]] = Field(default_factory=dict)
+
+    @staticmethod
+    def keys_in(plan: dict[str, Any]) -> dict[str, Any]:
+        return {key: value for key, value in plan.items() if key in TaskConfig.model_fields}

@@ -2,21 +2,20 @@
 
 import time
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldloom.nn.kernels import keep_freed_memory
+from worldloom.data.store.controls import Controls
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.planning.cem import Cem, Objective, Solver
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.costs import GoalCost, OwnCost
-from worldloom.planning.dynamics import Dynamics
-from worldloom.planning.mppi import Mppi
-from worldloom.store.controls import Controls
+from worldloom.planning.solvers import Cem, Mppi, Objective, Solver
+from worldloom.training.kernels import keep_freed_memory
+from worldloom.training.layers import Normaliser
 
 # Observations (episodes, T, ...) to slots (episodes, T, N, D) that keep their order through T.
 Perceive = Callable[[Any], np.ndarray | Tensor]
@@ -26,6 +25,20 @@ GPU_FACTOR = 128  # a GPU takes this many times as much, which is 1 GB
 # CUDA's attention kernels launch a block for each sequence and head, along axes of this length.
 MAX_ATTENTIONS = 65_535
 USUAL_HEADS = 16  # a guess, for a user's predictor
+
+
+class Dynamics(Protocol):
+    """Its `config` has `history`, `frameskip`, `controls`, `encoder_id` and `by_place`."""
+
+    config: Any
+    proprio_normaliser: Normaliser
+
+    @property
+    def widest(self) -> int:
+        """The values that a token takes in its widest layer."""
+
+    def __call__(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """The next slots (B, 1, N, D) and proprioception (B, 1, P), from a history."""
 
 
 def plans_at_once(predictor: Dynamics, slots: Tensor) -> int:

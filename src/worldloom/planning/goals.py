@@ -1,5 +1,6 @@
-"""The starts and goals that every arm is tried on."""
+"""The starts and goals that every arm is tried on, and running a policy towards them."""
 
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 from pathlib import Path
 from typing import Any
@@ -8,12 +9,18 @@ import numpy as np
 import pandas as pd
 from pydantic import PositiveInt
 
+from worldloom.data.store.controls import Controls
+from worldloom.data.store.folders import staged
+from worldloom.data.store.manifests import read_manifest, write_manifest
+from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
-from worldloom.planning.task import Moment, Task, seed_of
-from worldloom.store.folders import staged
-from worldloom.store.manifests import read_manifest, write_manifest
-from worldloom.store.sequences import SequenceStore
+from worldloom.pipeline.progress import progress
+from worldloom.planning.task import Env, Moment, Task, seed_of
+
+# From every goal's running episode to its next actions (episodes, n, A).
+Policy = Callable[[Sequence[Env]], np.ndarray]
+FLOOR_EPISODES = 200  # that random actions are drawn from
 
 
 class GoalsConfig(Section):
@@ -92,3 +99,41 @@ def read_goals(path: Path) -> tuple[pd.DataFrame, int]:
     """The goals, and how many were left out as already met."""
     already_met = read_manifest(path, "goals")["already_met"]
     return pd.read_parquet(path / "goals.parquet"), already_met
+
+
+def states_of(envs: Sequence[Env]) -> np.ndarray:
+    return np.stack([env.state() for env in envs])
+
+
+def run_trials(
+    task: Task, envs: Sequence[Env], policy: Policy, goals: pd.DataFrame, budget: int, label: str
+) -> pd.DataFrame:
+    """A row a goal: each kind of success at any step and at the last, and the `actions` taken."""
+    for env, goal in zip(envs, goals.itertuples(), strict=True):
+        env.restore(moment_of(goal))
+    states, taken = [], []
+    pending = list[np.ndarray]()
+    for _ in progress(range(budget), label, "step"):
+        pending = pending or list(policy(envs).swapaxes(0, 1))
+        taken.append(pending.pop(0))
+        for env, action in zip(envs, taken[-1], strict=True):
+            env.step(action)
+        states.append(states_of(envs))
+    table = pd.DataFrame({"goal": goals.index})
+    for kind, met in task.successes(
+        np.stack(states, 1), np.stack(list(goals.goal))[:, None]
+    ).items():
+        table[f"{kind}_any"] = met.any(1)
+        table[f"{kind}_last"] = met[:, -1]
+    return table.assign(actions=[list(own) for own in np.stack(taken, 1).astype(np.float32)])
+
+
+def floor_policy(name: str, controls: Controls, played: SequenceStore, seed: int) -> Policy:
+    """Actions drawn at random from those of training episodes, or else the one nearest to 0."""
+    rng = np.random.default_rng(seed)
+    episodes = played.read_many(played.names("train")[:FLOOR_EPISODES], "actions")
+    actions = np.concatenate(list(episodes)).reshape(-1, 1, controls.action_dim)
+    if name != "random":
+        actions = np.clip(np.zeros_like(actions[:1]), *(controls.bounds or (0, 0)))
+        actions[..., np.clip(-controls.start, 0, controls.action_dim - 1)] += controls.discrete
+    return lambda envs: rng.choice(actions, len(envs))

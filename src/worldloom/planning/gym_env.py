@@ -20,10 +20,10 @@ from gymnasium.spaces import (
     flatten,
 )
 
+from worldloom.data.worlds.games import Console
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.plugins import search_project_first
-from worldloom.planning.task_config import SuccessConfig
-from worldloom.worlds.atari import Console
+from worldloom.planning.config import SuccessConfig
 
 UNLIMITED = -1  # takes off the time limit that an id is registered with
 MAX_STATE_DIM = 4096

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.store.controls import Controls
-from worldloom.store.sequences import SequenceStore
-from worldloom.worlds.play import PlayConfig
+from worldloom.data.store.controls import Controls
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.data.worlds.play import PlayConfig
 
 
 def seed_of(episode: str) -> int:

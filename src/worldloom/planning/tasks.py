@@ -7,14 +7,14 @@ from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 
+from worldloom.data.worlds.play import run_headless
 from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import PARAMS_FILE, machine_param, validate
 from worldloom.pipeline.plugins import OwnClass
 from worldloom.pipeline.systems import OWN_NAME, task_modules
+from worldloom.planning.config import BUILT_IN, TaskConfig
 from worldloom.planning.task import Task
-from worldloom.planning.task_config import BUILT_IN, TaskConfig
-from worldloom.worlds.headless import run_headless
 
 PROTOCOL = (
     "A task is made as Name(**options). It has an action_space, reset(seed), step(action), "
@@ -54,7 +54,7 @@ def make_task(config: TaskConfig, variant: str | None = None) -> Task:
         elif not config.success:
             raise WorldloomError("needs plan.success, such as {tolerance: 0.1, values: [0, 1]}")
         if config.task == BUILT_IN:
-            from worldloom.planning.pusht.task import PushT
+            from worldloom.planning.pusht import PushT
 
             return PushT(**options)  # type: ignore[arg-type]
         from worldloom.planning.own_task import OwnTask

@@ -4,9 +4,8 @@ from typing import Literal
 
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 
-from worldloom.nn.config import TransformerConfig
 from worldloom.pipeline.params import Section
-from worldloom.training.config import TrainConfig
+from worldloom.training.config import TrainConfig, TransformerConfig
 
 Attention = Literal["action_query", "self"]
 

@@ -1,14 +1,36 @@
-"""A light decoder of frozen latents. Pixels are the one space in which all arms can be compared."""
+"""A light decoder of frozen latents. Pixels are the one space that all models share."""
 
 import numpy as np
 import torch
+import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
+from worldloom.data.store.checkpoints import SavedModel
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
-from worldloom.prm.pixel_decoder import RENAMED, PixelDecoder
-from worldloom.store.checkpoints import SavedModel
+
+CELL = 8  # pixels a side that one cell of the grid renders
+
+
+class PixelDecoder(nn.Module):
+    def __init__(self, inputs: int, channels: int, size: tuple[int, int]) -> None:
+        super().__init__()
+        self.size, grid = size, [-(-side // CELL) for side in size]
+        self.layers = nn.Sequential(
+            nn.Linear(inputs, 4 * channels), nn.GELU(),
+            nn.Linear(4 * channels, channels * grid[0] * grid[1]),
+            nn.Unflatten(1, (*grid, channels)),
+            nn.LayerNorm(channels), nn.GELU(), nn.Linear(channels, 2 * channels), nn.GELU(),
+        )  # fmt: skip
+        self.head = nn.Linear(2 * channels, 3 * CELL**2)
+        for weight in self.head.parameters():
+            nn.init.zeros_(weight)
+
+    def forward(self, vectors: Tensor) -> Tensor:
+        """(B, inputs) to (B, H, W, 3)."""
+        pixels = F.pixel_shuffle(self.head(self.layers(vectors)).movedim(-1, 1), CELL)
+        return pixels[..., : self.size[0], : self.size[1]].movedim(1, -1).float()
 
 
 class DecoderConfig(Section):
@@ -23,7 +45,6 @@ class Decoder(SavedModel):
 
     model_name = "prm_decoder"
     config_type = DecoderConfig
-    renamed = RENAMED
     backgrounds: Tensor
     means: Tensor
     scales: Tensor

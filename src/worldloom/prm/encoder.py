@@ -7,8 +7,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.nn.layers import mlp
 from worldloom.prm.config import EncoderConfig
+from worldloom.training.layers import mlp
 
 GROUPS = 4
 KEYPOINT_GAIN = 4  # sharp and strong from the start, beside the last stage's many features

@@ -3,7 +3,7 @@
 import numpy as np
 import torch
 
-from worldloom.store.sequences import SequenceStore
+from worldloom.data.store.sequences import SequenceStore
 
 
 def episodes_by_game(play: SequenceStore, *splits: str) -> dict[str, list[str]]:

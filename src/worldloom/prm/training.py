@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import torch
 
-from worldloom.nn.batching import at_once
+from worldloom.baselines.rssm import RssmPerGame, SavedRssmConfig
+from worldloom.data.store.folders import SCRATCH
+from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.pipeline.progress import progress
 from worldloom.prm.config import Arm, PrmConfig
 from worldloom.prm.model import Prm, RolloutObjective, SavedPrmConfig
 from worldloom.prm.play import episodes_by_game, mean_frame
-from worldloom.prm.rssm import RssmPerGame, SavedRssmConfig
-from worldloom.store.folders import SCRATCH
-from worldloom.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.training.batching import at_once
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run

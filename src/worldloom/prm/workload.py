@@ -6,10 +6,10 @@ from functools import partial
 import torch
 from torch import nn
 
+from worldloom.baselines.rssm import Rssm, SavedRssmConfig
 from worldloom.prm.config import Arm, DecoderTraining
 from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.model import Prm, RolloutObjective, SavedPrmConfig
-from worldloom.prm.rssm import Rssm, SavedRssmConfig
 from worldloom.training.config import TrainConfig
 from worldloom.training.workload import MadeUp, Training, Workload, made_up_frames
 

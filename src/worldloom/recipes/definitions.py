@@ -14,8 +14,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from worldloom.stats.settings import SETTINGS, Settings
-from worldloom.store.sequences import SequenceStore
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.settings import SETTINGS, Settings
 
 PAPER_DATA = "paper_data"  # in `attrs`: whether the data is the paper's, or our stand-in for it
 RATE = "frames a second"

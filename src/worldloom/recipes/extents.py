@@ -7,16 +7,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from worldloom.data.sources.frames import frame_count, frame_rate
+from worldloom.data.sources.recordings import Recording
+from worldloom.encoders.config import EncoderSettings, SlotLayout
+from worldloom.encoders.workload import backbone_width
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.systems import system_named
-from worldloom.slots.layout import EncoderSettings, SlotLayout
-from worldloom.slots.workload import backbone_width
-from worldloom.sources.frames import frame_count, frame_rate
-from worldloom.sources.recordings import Recording
-from worldloom.training.workload import (
-    Extent,
-    Workload,
-)
+from worldloom.training.workload import Extent, Workload
 
 SAMPLED_VIDEOS = 32
 

@@ -7,12 +7,12 @@ from typing import Any
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge, TrueCommands
 from worldloom.cdlam.lam import Lam
-from worldloom.cjepa.aloe import Aloe
-from worldloom.cjepa.reasoner import ProgramReasoner
+from worldloom.data.store.checkpoints import load_one_of
+from worldloom.extensions.reasoner.model import ProgramReasoner
 from worldloom.pipeline.systems import every_model
 from worldloom.prm.decoder import Decoder
-from worldloom.recipes.boundary import with_checks
-from worldloom.store.checkpoints import load_one_of
+from worldloom.training.arguments import check_forward
+from worldloom.vqa.aloe import Aloe
 
 # Those that no `system` chooses.
 FIXED_MODELS = Aloe, ProgramReasoner, Lam, Acwm, Bridge, TrueCommands, Decoder
@@ -25,4 +25,6 @@ def load_model(path: str | PathLike[str], system: type | None = None) -> Any:
     causes an import, so one of your own class needs that class as `system`.
     """
     model = load_one_of(Path(path).expanduser(), *every_model(), *FIXED_MODELS, system=system)
-    return with_checks(model)
+    if model.forward_checks:
+        model.register_forward_pre_hook(check_forward, with_kwargs=True)
+    return model

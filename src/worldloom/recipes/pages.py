@@ -1,4 +1,4 @@
-"""The order of a report: what was found, the best pictures, the claims, and then the details."""
+"""The order of a report, and the parts that all recipes' reports share."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -6,9 +6,11 @@ from pathlib import Path
 
 from bs4 import BeautifulSoup, SoupStrainer
 
+from worldloom.data.store.folders import MANIFEST
+from worldloom.data.store.manifests import read_manifest
 from worldloom.recipes.papers import read_papers
 from worldloom.report.findings import Findings
-from worldloom.report.page import Figure, Part, write_page
+from worldloom.report.page import Figure, Part, Table, write_page
 
 BEST = 2  # pictures
 
@@ -63,3 +65,16 @@ def write_index(
     claims = (replace(p, warnings=[]) for p in read_findings(folder / n for n in recipes).parts())
     opening = Part("", [] if broken else [lead], warnings=[lead] if broken else [], links=links)
     write_page(folder / "index.html", "worldloom", preset, [opening, *summaries, *claims])
+
+
+def seen_part(checkpoints: Mapping[str, Path]) -> Part:
+    """By label. A folder that holds no checkpoint, or one that was not trained, gets no row."""
+    rows = [
+        [f"{label} {part}".strip(), count["seen"], count["of"], count["unit"]]
+        for label, folder in checkpoints.items()
+        if (folder / MANIFEST).is_file()
+        for part, count in read_manifest(folder, "checkpoint").get("seen", {}).items()
+    ]
+    text = ["With the first seed: of all that each model could draw on, how many its batches held."]
+    tables = [Table(["model", "seen", "of", ""], rows)] if rows else []
+    return Part("Training data", text if rows else ["No model recorded its batches."], tables)

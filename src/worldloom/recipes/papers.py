@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 from pydantic import Field
 
+from worldloom.evaluation.claims import Better, Claim
 from worldloom.pipeline.params import Section, read_yaml
 from worldloom.recipes.definitions import PAPER_DATA
-from worldloom.stats.claims import Better, Claim
 
 PAPERS = Path(__file__).with_name("papers.yaml")
 

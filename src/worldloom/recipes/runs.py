@@ -1,11 +1,14 @@
-"""The outputs of a recipe's arms and seeds."""
+"""The outputs of a recipe's arms and seeds, and their named scores."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 import pyarrow.parquet as pq
 
+from worldloom.evaluation.claims import Scores
+from worldloom.evaluation.settings import settings_of
 from worldloom.pipeline.params import read_params
 from worldloom.pipeline.systems import own_parts
 
@@ -31,3 +34,19 @@ def read_runs(
         return pd.DataFrame(table.to_pandas(use_threads=False)).assign(arm=arm, seed=seed)
 
     return pd.concat((read(arm, seed) for arm in arms for seed in seeds), ignore_index=True)
+
+
+def scores_of(results: pd.DataFrame, arm: str, score: str) -> Scores:
+    """By episode and seed. They are empty where the arm has no such score."""
+    return replace(_values(results, arm, score), settings=settings_of(results, arm, score))
+
+
+def _values(results: pd.DataFrame, arm: str, score: str) -> Scores:
+    if f"{score}_right" in results:
+        return Scores.of(results, arm, f"{score}_right", per=f"{score}_total")
+    if score not in results:
+        return Scores.of(results.head(0), arm, score)
+    # A row may hold a list by step, and an episode several rows.
+    rows = results[["arm", "seed", "episode", score]].explode(score).astype({score: float})
+    totals = rows.groupby(["arm", "seed", "episode"])[score].agg(["sum", "count"]).reset_index()
+    return Scores.of(totals, arm, "sum", per="count")

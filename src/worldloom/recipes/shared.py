@@ -14,6 +14,9 @@ from pydantic import (
     model_validator,
 )
 
+from worldloom.data.sources.splits import SplitConfig
+from worldloom.data.sources.video import VideoConfig
+from worldloom.data.store.folders import write_json
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import (
     PARAMS_FILE,
@@ -24,9 +27,6 @@ from worldloom.pipeline.params import (
     validate,
     with_worlds,
 )
-from worldloom.sources.splits import SplitConfig
-from worldloom.sources.video import VideoConfig
-from worldloom.store.folders import write_json
 from worldloom.training.hardware import Hardware
 
 

@@ -1,31 +1,77 @@
-"""A study's page: its tables from `papers.yaml`, with our figures beside the paper's."""
+"""A study's page: its tables from `papers.yaml`, and one arm against itself under other seeds."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import combinations
 
 import pandas as pd
 
-from worldloom.recipes.noise import noise_parts
-from worldloom.recipes.papers import Column, Row, StudyTable, may_quote, read_papers
-from worldloom.recipes.scores import scores_of
-from worldloom.report.findings import Findings, bar_of, floor_warnings
-from worldloom.report.page import Figure, Part, Table, in_range, percent, with_interval
-from worldloom.report.pictures import line_chart
-from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import (
+from worldloom.evaluation.claims import (
     ONE_SEED,
     TRAINING_SEEDS,
+    Better,
     Claim,
     Claims,
+    Scores,
     floor_doubt,
     more_seeds_command,
 )
-from worldloom.stats.constant import constant_doubt
-from worldloom.stats.settings import unlike_tests
+from worldloom.evaluation.intervals import Estimate
+from worldloom.evaluation.measures import constant_doubt
+from worldloom.evaluation.settings import unlike_tests
+from worldloom.pipeline.arms import TWIN
+from worldloom.recipes.papers import Column, Row, StudyTable, may_quote, read_papers
+from worldloom.recipes.runs import scores_of
+from worldloom.report.findings import Findings, bar_of, floor_warnings
+from worldloom.report.page import Figure, Part, Table, in_range, percent, with_interval
+from worldloom.report.pictures import line_chart
 
 VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
 NOT_QUOTED = "These results are not from the paper's task or data, so its figures are left out."
+
+
+def one_seed_verdicts(arm: Scores, twin: Scores, better: Better) -> tuple[int, int]:
+    """Of all pairs of single runs: how many get a verdict from their episodes, and their number."""
+    runs = [
+        replace(scores, values=scores.values[[seed]].set_axis([0], axis=1))
+        for scores in (arm, twin)
+        for seed in scores.values
+    ]
+    claims = Claims()
+    for number, pair in enumerate(combinations(runs, 2)):
+        claims.add(str(number), "", better, *pair)
+    return sum(claim.verdict != "inconclusive" for claim in claims.judged), len(claims.judged)
+
+
+def noise_parts(
+    results: pd.DataFrame, columns: Mapping[str, Column], comparisons: int
+) -> list[Part]:
+    """For each twin in the results, a row for each score. It is judged as the study's rows are."""
+    rows = []
+    arms = list(results.arm.unique())
+    for twin in (arm for arm in arms if arm.endswith(TWIN) and arm.removesuffix(TWIN) in arms):
+        for name, column in columns.items():
+            again, first = (
+                scores_of(results, arm, name) for arm in (twin, twin.removesuffix(TWIN))
+            )
+            claims = Claims(comparisons=comparisons)
+            claims.add(name, column.title, column.better or "lower", again, first, TRAINING_SEEDS)
+            for claim in claims.judged:
+                difference = Estimate(claim.difference, claim.low, claim.high)
+                rows.append([
+                    f"{first.name}: {column.title}",
+                    with_interval(difference, f"+{column.format}", 100 if column.percent else 1),
+                    bar_of(claim),
+                    claim.verdict,
+                    "{} of {}".format(*one_seed_verdicts(first, again, claim.better)),
+                ])  # fmt: skip
+    header = ["", "difference", "worse | better", "verdict", "pairs of single runs with a verdict"]
+    text = [
+        "The same arm, trained again under other seeds. A verdict here comes from noise alone. The "
+        "last column shows how often two single runs would get one, from their episodes."
+    ]
+    return [Part("Noise", text, [Table(header, rows)])] if rows else []
 
 
 def _cell(results: pd.DataFrame, arm: str, name: str, column: Column) -> str:

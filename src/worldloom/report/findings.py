@@ -4,10 +4,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from worldloom.data.store.folders import read_json
+from worldloom.evaluation.claims import ONE_SEED, Claim, Side, is_share, parse_claims
+from worldloom.evaluation.intervals import Estimate
 from worldloom.report.page import Bar, Part, Remark, Table, with_interval
-from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import ONE_SEED, Claim, Side, is_share, parse_claims
-from worldloom.store.folders import read_json
 
 HEADER = ["claim", "ours", "control", "difference", "worse | better", "verdict"]
 NAMED = 4  # claims in one sentence

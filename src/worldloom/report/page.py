@@ -9,9 +9,9 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import Scores
-from worldloom.store.sequences import SequenceStore
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.claims import Scores
+from worldloom.evaluation.intervals import Estimate
 
 TOY_WARNING = "This is the toy preset. It shows that every stage runs; its numbers mean nothing."
 # What a score can be, by the last word of its column.

@@ -10,8 +10,8 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from worldloom.stats.bootstrap import Estimate
-from worldloom.store.video_files import write_video
+from worldloom.data.store.video_files import write_video
+from worldloom.evaluation.intervals import Estimate
 
 PANEL_HEIGHT = 192
 TRAIL_FRAMES = 24

@@ -1,1 +1,1 @@
-"""The one training loop, and what feeds it."""
+"""The one training loop, and the layers that the models share."""

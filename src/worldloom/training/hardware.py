@@ -161,7 +161,7 @@ class Hardware(Section):
         """`auto` takes 16 bits only where the hardware has them: emulation is slower."""
         import torch
 
-        from worldloom.nn.kernels import cpu_has_bf16
+        from worldloom.training.kernels import cpu_has_bf16
 
         device = self.torch_device().type
         if self.precision == "fp16" and device == "cpu":

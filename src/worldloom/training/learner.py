@@ -1,26 +1,53 @@
-"""One training step: over several processes, in several pieces, in mixed precision."""
+"""One training step: over several processes, in several pieces, and in 16 bits."""
 
 import warnings
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.utils.checkpoint import checkpoint
 
-from worldloom.nn.kernels import flush_denormals, keep_freed_memory
-from worldloom.nn.whole_batch import Piece, as_piece
 from worldloom.pipeline import processes
-from worldloom.training.blocks import unwrap, wrap_blocks
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
-from worldloom.training.loading import Batch, cut, own_rows
+from worldloom.training.kernels import flush_denormals, keep_freed_memory
 from worldloom.training.optimisers import Optimisers
+from worldloom.training.sampling import Batch, cut, own_rows
+from worldloom.training.whole_batch import Piece, as_piece
 
 Logs = dict[str, Tensor]  # scalars on the device, each this process's part of the batch's mean
 Gather = Callable[[Tensor], Tensor]
 PIECE_STRIDE = 2**40 + 15  # between the seeds of pieces' dropout
+
+
+def _blocks(module: nn.Module) -> list[nn.Module]:
+    """The members of its outermost `ModuleList`s, and the modules that call themselves blocks."""
+    if isinstance(module, nn.ModuleList):
+        return list(module)
+    if getattr(module, "is_block", False):
+        return [module]
+    return [block for child in module.children() for block in _blocks(child)]
+
+
+def wrap_blocks(model: nn.Module, config: TrainConfig) -> list[nn.Module]:
+    """Returns those that it changed. Their weights keep their names."""
+    if not (config.checkpointing or config.compile):
+        return []
+    blocks = list(dict.fromkeys(_blocks(model) or model.children()))
+    for block in blocks:
+        forward = torch.compile(block.forward) if config.compile else block.forward
+        recomputed = partial(checkpoint, forward, use_reentrant=False)
+        vars(block)["forward"] = recomputed if config.checkpointing else forward
+    return blocks
+
+
+def unwrap(blocks: list[nn.Module]) -> None:
+    for block in blocks:
+        del vars(block)["forward"]
 
 
 class _Objective(nn.Module):

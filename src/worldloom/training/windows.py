@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from worldloom.nn.pixels import resized_video
+from worldloom.data.store.sequences import Joined, LazySequence
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.store.sequences import Joined, LazySequence
+from worldloom.training.pixels import resized_video
 from worldloom.training.sampling import Arrays, Sampler, in_passes
 
 

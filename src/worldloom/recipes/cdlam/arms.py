@@ -4,12 +4,12 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from worldloom.cdlam.arms import Arm, OwnArm
+from worldloom.cdlam.config import Arm, OwnArm
+from worldloom.data.store.folders import read_json, write_skipped
 from worldloom.pipeline.arms import inherited
 from worldloom.pipeline.params import value_at
 from worldloom.pipeline.systems import configured, system_of
 from worldloom.recipes.cdlam.paths import ARMS
-from worldloom.store.folders import read_json, write_skipped
 
 DEFAULTS = {
     "lam": "cdlam.lam",

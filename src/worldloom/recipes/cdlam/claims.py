@@ -5,10 +5,10 @@ from dataclasses import dataclass, field, replace
 
 import pandas as pd
 
+from worldloom.evaluation.claims import TRAINING_SEEDS, Better, Claims, Kind, Scores
+from worldloom.evaluation.measures import constant_doubt
 from worldloom.recipes.cdlam.paths import NO_COMMANDS, NO_POLICIES, NO_STAGE_3
 from worldloom.recipes.cdlam.results import headline, is_collapsed
-from worldloom.stats.claims import TRAINING_SEEDS, Better, Claims, Kind, Scores
-from worldloom.stats.constant import constant_doubt
 
 PLANTED = "planted"  # the arm with a known defect
 OBJECT_SHARE = 0.5  # of a frozen frame's error

@@ -6,9 +6,13 @@ from typing import Any
 
 import pandas as pd
 
-from worldloom.cdlam.conditions import CONDITIONS
-from worldloom.cdlam.lam_config import AuditConfig
-from worldloom.cdlam.part_errors import PARTS
+from worldloom.cdlam.config import AuditConfig
+from worldloom.data.store.folders import read_json
+from worldloom.data.store.manifests import digest
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.latent_actions.clips import PARTS
+from worldloom.evaluation.latent_actions.conditions import CONDITIONS
+from worldloom.evaluation.settings import Settings
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.results import GRADES, has_lam, label_columns, read_outcomes
 from worldloom.recipes.definitions import (
@@ -19,10 +23,6 @@ from worldloom.recipes.definitions import (
     table_hash,
     value_hash,
 )
-from worldloom.stats.settings import Settings
-from worldloom.store.folders import read_json
-from worldloom.store.manifests import digest
-from worldloom.store.sequences import SequenceStore
 
 SIZE, FRAMES, SCENES = "cdlam.frame_size", "cdlam.eval.frames", "cdlam.eval.policy_scenes"
 PAIRS, SHIFT = "cdlam.audit.pairs_per_video", "cdlam.audit.shift_pixels"

@@ -5,21 +5,28 @@ from typing import Any, Self
 
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
-from worldloom.cdlam.arms import Arm, OwnArm
-from worldloom.cdlam.commands import ActionsConfig
-from worldloom.cdlam.conditions import EvalConfig
-from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, Debiasing, VideoTraining
-from worldloom.cdlam.lam_config import AuditConfig, LamPretraining
-from worldloom.cdlam.mask_config import MaskingConfig
+from worldloom.cdlam.config import (
+    AcwmPretraining,
+    Arm,
+    AuditConfig,
+    BridgeTraining,
+    Debiasing,
+    LamPretraining,
+    MaskingConfig,
+    OwnArm,
+    VideoTraining,
+)
+from worldloom.data.sources.recordings import ReadOptions
+from worldloom.data.sources.splits import DecodeConfig
+from worldloom.data.verbs import VerbConfig
+from worldloom.data.worlds.tabletop.dataset import COMMAND_DIM, TabletopConfig
+from worldloom.evaluation.latent_actions.conditions import EvalConfig
 from worldloom.pipeline.params import Name, Section, Side
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.cdlam.arms import resolve_arm
+from worldloom.recipes.cdlam.corpus import ActionsConfig
 from worldloom.recipes.cdlam.paths import WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
-from worldloom.sources.decoding import DecodeConfig
-from worldloom.sources.recordings import ReadOptions
-from worldloom.verbs.labelling import VerbConfig
-from worldloom.worlds.tabletop.dataset import COMMAND_DIM, TabletopConfig
 
 
 class Pretraining(Section):

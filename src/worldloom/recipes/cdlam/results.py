@@ -5,7 +5,11 @@ from collections.abc import Sequence
 
 import pandas as pd
 
-from worldloom.cdlam.part_errors import PARTS
+from worldloom.data.store.folders import read_json, why_skipped
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.claims import Scores
+from worldloom.evaluation.latent_actions.clips import PARTS
+from worldloom.evaluation.measures import nearly_all, rank_correlation
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.cdlam.paths import (
     ADAPTED,
@@ -17,11 +21,6 @@ from worldloom.recipes.cdlam.paths import (
     SCORES,
 )
 from worldloom.recipes.runs import read_runs
-from worldloom.stats.claims import Scores
-from worldloom.stats.constant import nearly_all
-from worldloom.stats.ranks import rank_correlation
-from worldloom.store.folders import read_json, why_skipped
-from worldloom.store.sequences import SequenceStore
 
 KEY = ["arm", "seed", "episode"]
 GRADES = ["mask_iou", "tracker_error", "object_search_error"]

@@ -11,17 +11,17 @@ import torch
 from torch import nn
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.arms import Arm
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
-from worldloom.cdlam.config import AcwmConfig, ObjectiveConfig
+from worldloom.cdlam.config import AcwmConfig, Arm, ObjectiveConfig
 from worldloom.cdlam.lam import PAIRS_AT_ONCE, Lam, SavedLamConfig
-from worldloom.cdlam.objective import LamObjective
+from worldloom.cdlam.loss import LamObjective
 from worldloom.cdlam.training import acwm_config
-from worldloom.motion.workload import sam_pass
+from worldloom.data.sources.layouts import read_source
+from worldloom.data.worlds.tabletop.dataset import COMMAND_DIM
+from worldloom.evaluation.fdce.workload import sam_pass
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.cdlam.paths import WORLD
 from worldloom.recipes.extents import of_recordings, of_world
-from worldloom.sources.layouts import read_source
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.workload import (
@@ -32,7 +32,6 @@ from worldloom.training.workload import (
     Workload,
     made_up_frames,
 )
-from worldloom.worlds.tabletop.dataset import COMMAND_DIM
 
 PAIRS_ON_A_CPU = 4  # enough to time a LAM of the paper's size there
 

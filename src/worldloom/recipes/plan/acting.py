@@ -1,4 +1,4 @@
-"""Trying one arm's planner on the goals, at each search effort."""
+"""Trying one arm's planner on the goals at each search effort, by its model or the simulator."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -6,16 +6,46 @@ from math import ceil, sqrt
 
 import numpy as np
 import pandas as pd
+import torch
+from joblib import Parallel, delayed
+from torch import Tensor
 
 from worldloom.cjepa.action_model import ActionModel
-from worldloom.planning.ceiling import TrueController
+from worldloom.encoders.base import SavedEncoder
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller, RecedingHorizon
-from worldloom.planning.goals import moment_of
+from worldloom.planning.costs import GoalCost
+from worldloom.planning.goals import moment_of, run_trials, states_of
+from worldloom.planning.solvers import Objective
 from worldloom.planning.task import Env, Task
-from worldloom.planning.trials import run_trials, states_of
 from worldloom.recipes.plan.paths import STATE
-from worldloom.slots.encoder import SavedEncoder
+
+
+class TrueController(RecedingHorizon):
+    """Its observations and goals are states (episodes, S)."""
+
+    def __init__(
+        self, task: Task, config: PlannerConfig, frameskip: int, goals: np.ndarray, seed: int
+    ) -> None:
+        super().__init__(config, task.controls, 1, frameskip, len(goals), torch.device("cpu"), seed)
+        self.task = task
+        self.goals = goals
+
+    def objective(self) -> Objective:
+        task = self.task
+        futures = task.futures()
+        slots = self._tensor(task.state_slots(self.goals))
+        goal_proprio = self._tensor(task.proprio(self.goals))
+        std = goal_proprio.std(0, correction=0) + 1
+
+        def costs(plans: Tensor, active: Tensor) -> Tensor:
+            starts = self.seen[-1][0][active.numpy()]
+            actions = self._blocks(plans).unflatten(-1, (self.steps, -1)).numpy()
+            states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), starts, actions)))
+            cost = GoalCost(slots[active], goal_proprio[active], std, self.config, False)
+            return cost(self._tensor(task.state_slots(states)), self._tensor(task.proprio(states)))
+
+        return costs
 
 
 def at_effort(config: PlannerConfig, effort: float) -> PlannerConfig:

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import numpy as np
 
+from worldloom.data.sources.recordings import Recording
+from worldloom.data.sources.splits import SplitConfig, split_recordings
+from worldloom.data.sources.video import in_blocks
+from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.planning.task import Task, seed_of
-from worldloom.sources.recordings import Recording
-from worldloom.sources.splits import SplitConfig, split_recordings
-from worldloom.sources.video import in_blocks
-from worldloom.store.sequences import SequenceStore, write_sequences
 
 
 def split_play(

@@ -6,11 +6,11 @@ from itertools import chain
 import numpy as np
 import pandas as pd
 
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.encoders.base import SavedEncoder
+from worldloom.evaluation.probes import LinearProbe
 from worldloom.pipeline.progress import progress
 from worldloom.planning.task import Task
-from worldloom.slots.encoder import SavedEncoder
-from worldloom.stats.linear_probe import LinearProbe
-from worldloom.store.sequences import SequenceStore
 
 MAX_VIDEOS, FRAMES = 100, 16  # of a split, and of a video
 MAX_VALUES = 2048  # that a probe reads, of all of a frame's tokens

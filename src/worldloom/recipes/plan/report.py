@@ -6,6 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.encoders.base import SavedEncoder
+from worldloom.evaluation.intervals import Estimate, estimate, wilson
 from worldloom.planning.goals import moment_of
 from worldloom.planning.task import Task
 from worldloom.recipes.plan.results import (
@@ -16,10 +19,6 @@ from worldloom.recipes.plan.results import (
 )
 from worldloom.report.page import Figure, Part, Table, in_range, percent, with_interval
 from worldloom.report.pictures import PANEL_HEIGHT, line_chart, side_by_side, tinted
-from worldloom.slots.encoder import SavedEncoder
-from worldloom.stats.bootstrap import Estimate, estimate
-from worldloom.stats.wilson import wilson
-from worldloom.store.sequences import SequenceStore
 
 MAX_VIDEO_FRAMES = 100
 

@@ -3,11 +3,11 @@
 from functools import partial
 from pathlib import Path
 
+from worldloom.data.sources.layouts import read_source
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.extents import encoding_work, of_recordings, of_world, sized
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.plan.paths import WORLD
-from worldloom.sources.layouts import read_source
 from worldloom.training.workload import MadeUp, Training, Workload
 
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from worldloom.prm.horizons import FLOOR_STEP
+from worldloom.evaluation.claims import TRAINING_SEEDS, Claims, Scores, judge
+from worldloom.evaluation.horizons import FLOOR_STEP
 from worldloom.recipes.runs import read_runs
-from worldloom.stats.claims import TRAINING_SEEDS, Claims, Scores, judge
 
 STARTS = ("pretrained", "fresh")
 METRIC = f"cosine error at step {FLOOR_STEP} over copying's"

@@ -1,15 +1,25 @@
-"""The `prm` section of params.yaml, and the checks that span its parts."""
+"""The `prm` section of params.yaml, its arms, and the checks that span its parts."""
 
+from collections.abc import Mapping
 from typing import Any, Self
 
 from pydantic import Field, model_validator
 
-from worldloom.pipeline.params import Name, Section
+from worldloom.data.worlds.games import Games, PlayConfig
+from worldloom.pipeline.arms import inherited
+from worldloom.pipeline.params import Name, Section, value_at
+from worldloom.pipeline.systems import system_of
 from worldloom.prm.config import Arm, DecoderTraining, OpenLoopConfig, PrmConfig, RssmConfig
-from worldloom.recipes.prm.arms import resolve_arm
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.training.config import TrainConfig
-from worldloom.worlds.games import Games, PlayConfig
+
+DEFAULTS = {"model": "prm.model", "rssm": "prm.rssm", "train": "prm.train", "refit": "prm.refit"}
+
+
+def resolve_arm(params: Mapping[str, Any], name: str) -> Arm:
+    system = system_of("prm.arms", name, value_at(params, f"prm.arms.{name}"))
+    arm: Arm = system.settings(inherited(params, system.key, DEFAULTS))
+    return arm
 
 
 class PrmSection(Section):

@@ -1,19 +1,23 @@
 """The parts of the `prm` report."""
 
 import numpy as np
+import torch
+import torch.nn.functional as F
 
-from worldloom.prm.horizons import FLOOR_STEP, error_bound
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.claims import Scores
+from worldloom.evaluation.horizons import FLOOR_STEP, error_bound
+from worldloom.evaluation.intervals import Estimate
+from worldloom.evaluation.open_loop import load_world_model
 from worldloom.prm.model import Prm
-from worldloom.prm.nearest_frames import nearest_frames
-from worldloom.prm.world_models import load_world_model
+from worldloom.prm.play import episodes_by_game
 from worldloom.recipes.prm.new_games import METRIC, STARTS, NewGames
 from worldloom.recipes.prm.paths import MODELS, PLAY, ROLLOUTS
 from worldloom.recipes.prm.results import PIXEL_STEP, OpenLoop
 from worldloom.report.page import Figure, Part, Table, in_range, with_interval
 from worldloom.report.pictures import grid_picture, line_chart
-from worldloom.stats.bootstrap import Estimate
-from worldloom.stats.claims import Scores
-from worldloom.store.sequences import SequenceStore
+
+MAX_FRAMES = 2400  # that are searched
 
 CONDITIONS = {"model": "model", "copy": "copy first frame", "shuffled": "shuffled actions"}
 SUMMARY = {
@@ -23,6 +27,15 @@ SUMMARY = {
     "epsilon": "ε", "lipschitz": "L",
 }  # fmt: skip
 STRIP_STEPS = (1, 2, 3, 5, 8, 15, 24, 32)
+
+
+def nearest_frames(prm: Prm, play: SequenceStore, game: str, latents: np.ndarray) -> np.ndarray:
+    """Frames (T, H, W, 3) for latents (T, D), by cosine. None is from a test episode."""
+    names = episodes_by_game(play, "train", "decoder")[game][:MAX_FRAMES]
+    videos = [play.sequence(name, "frames")[: MAX_FRAMES // len(names)] for name in names]
+    known = F.normalize(torch.cat([prm.encode(video) for video in videos]), dim=1)
+    nearest = (known.new_tensor(latents) @ known.T).argmax(1)
+    return np.concatenate(videos)[nearest.cpu().numpy()]
 
 
 def _label(found: OpenLoop, arm: str, group: str = "known") -> str:

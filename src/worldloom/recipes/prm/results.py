@@ -1,4 +1,4 @@
-"""Gathering every arm's open-loop scores into curves, the claims and the headline metrics."""
+"""Every arm's open-loop scores as curves, each score's test, the claims and the figures."""
 
 import json
 from collections.abc import Callable
@@ -13,11 +13,22 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from worldloom.prm.horizons import FLOOR_STEP, flattening_step, growth_constants, useful_horizon
+from worldloom.data.store.folders import read_json
+from worldloom.data.store.manifests import digest
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.claims import TRAINING_SEEDS, Better, Claims, Scores
+from worldloom.evaluation.horizons import (
+    FLOOR_STEP,
+    flattening_step,
+    growth_constants,
+    useful_horizon,
+)
+from worldloom.evaluation.intervals import Estimate, estimate
+from worldloom.evaluation.settings import Settings
+from worldloom.prm.config import OpenLoopConfig
+from worldloom.recipes.definitions import Definitions, content_hash, value_hash
+from worldloom.recipes.prm.paths import MODELS
 from worldloom.recipes.runs import main_arm, read_runs
-from worldloom.stats.bootstrap import Estimate, estimate
-from worldloom.stats.claims import TRAINING_SEEDS, Better, Claims, Scores
-from worldloom.store.folders import read_json
 
 PIXEL_STEP = 5
 RSSM_MARGIN = 1.1  # an error up to this many times the RSSM's counts as matching it
@@ -31,6 +42,21 @@ NEEDS = {
     "matches_rssm": [*FLOORS, RSSM_FLOOR],
 }
 BETWEEN_ARMS = ("stop_gradient_prevents_collapse", "action_query_helps", "matches_rssm")
+
+STEPS, STARTS, SIZE = "prm.eval.steps", "prm.eval.starts", "prm.play.size"
+GAMES = {f"prm.games.{group}": group for group in ("known", "unseen")}
+COUNT, PLAY, LATENTS = "prm.play.episodes.test", "test play", "latent space"
+CLIPS = STEPS, STARTS, SIZE, *GAMES, COUNT, PLAY
+CONDITION = "(model|copy|shuffled|frozen)"
+
+DEFINITIONS = Definitions(
+    {
+        f"{CONDITION}_(changed_)?(l1|l2|psnr|ssim)": CLIPS,
+        f"{CONDITION}_(cosine|mse|distance|one_step|inherited)": (*CLIPS, LATENTS),
+        "spread": CLIPS,  # of unit latents, so it means the same in every space
+    },
+    facts="game|group",
+)
 
 
 class OpenLoop:
@@ -227,3 +253,28 @@ def metrics(found: OpenLoop) -> dict[str, object]:
         return {**found.summary(arm, "known"), **unseen}
 
     return of(found.main) | {"arms": {arm: of(arm) for arm in found.arms if arm != found.main}}
+
+
+def settings_used(
+    play: SequenceStore, config: OpenLoopConfig, arms: list[str], seeds: list[int]
+) -> dict[str, Settings]:
+    """By arm. One that has models for only some games is paired with another on those."""
+    tested = [record for record in play.records if record["split"] == "test"]
+    shared = {
+        STEPS: config.steps,
+        STARTS: config.starts,
+        SIZE: play.details["size"],
+        COUNT: sum(record["game"] == tested[0]["game"] for record in tested),
+        PLAY: content_hash(play, play.names("test"), "frames", "actions"),
+    }
+    for name, group in GAMES.items():
+        shared[name] = sorted({record["game"] for record in tested if record["group"] == group})
+    return {
+        arm: shared | {LATENTS: value_hash(digest(MODELS / f"{arm}-{min(seeds)}"))} for arm in arms
+    }
+
+
+def is_paper_data(play: SequenceStore) -> bool:
+    """Whether every game is an Atari game, by an id of the ALE's."""
+    games = {record["game"].rpartition(":")[2] for record in play.records}
+    return all(game.startswith("ALE/") or game.endswith("NoFrameskip-v4") for game in games)

@@ -2,19 +2,18 @@
 
 from pathlib import Path
 
-from worldloom.cjepa.program_answers import program_answers, usual_answers
-from worldloom.cjepa.reasoner import ProgramReasoner
-from worldloom.cjepa.vqa import run_vqa
-from worldloom.cjepa.vqa_config import VqaConfig
-from worldloom.cjepa.vqa_scores import KEY
+from worldloom.data.store.checkpoints import load_configured
+from worldloom.data.store.folders import staged, why_skipped, write_no_curves, write_skipped
+from worldloom.data.store.questions import read_questions, why_unusable
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.extensions.reasoner.model import ProgramReasoner, program_answers, usual_answers
 from worldloom.pipeline.arms import training_seed
 from worldloom.recipes.reason import paths
-from worldloom.store.checkpoints import load_configured
-from worldloom.store.folders import staged, why_skipped, write_no_curves, write_skipped
-from worldloom.store.questions import read_questions, why_unusable
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
+from worldloom.vqa.config import VqaConfig
+from worldloom.vqa.scores import KEY
+from worldloom.vqa.training import run_vqa
 
 
 def _answer_by_programs(name: str, seed: str, encoder: str, run: Run, out: Path) -> None:

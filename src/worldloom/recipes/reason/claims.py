@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from worldloom.evaluation.claims import TRAINING_SEEDS, Claims, Kind, Scores
+from worldloom.evaluation.measures import constant_doubt
 from worldloom.recipes.reason.results import accuracy
-from worldloom.stats.claims import TRAINING_SEEDS, Claims, Kind, Scores
-from worldloom.stats.constant import constant_doubt
 
 # A model that only slows every object down also beats constant velocity after a hit, by a little.
 HIT_ERROR_SHARE = 0.55

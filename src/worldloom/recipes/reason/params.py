@@ -1,26 +1,61 @@
-"""The `reason` section of params.yaml, and the checks that span its parts."""
+"""The `reason` section of params.yaml, its arms, and the checks that span its parts."""
 
+from collections.abc import Callable, Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.arms import SlotArm
-from worldloom.cjepa.config import MaskConfig, RolloutConfig, SlotPredictorConfig
-from worldloom.cjepa.vqa_config import VqaConfig
-from worldloom.pipeline.params import Name, Section
+from worldloom.cjepa.config import MaskConfig, RolloutConfig, SlotArm, SlotPredictorConfig
+from worldloom.data.sources.splits import DecodeConfig
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.data.worlds.collisions.dataset import WorldConfig
+from worldloom.encoders.config import EncoderSettings, SlotLayout
+from worldloom.pipeline.arms import inherited
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import PARAMS_FILE, Name, Section, value_at
 from worldloom.pipeline.systems import system_named, system_of
-from worldloom.recipes.reason.arms import resolve_arm
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
-from worldloom.slots.layout import EncoderSettings, SlotLayout
-from worldloom.sources.decoding import DecodeConfig
-from worldloom.store.sequences import SequenceStore
 from worldloom.training.config import TrainConfig
-from worldloom.worlds.collisions.dataset import WorldConfig
+from worldloom.vqa.config import VqaConfig
+
+DEFAULTS = {
+    "encoder": "reason.encoder",
+    "mask": "mask",
+    "predictor": "reason.predictor",
+    "train": "reason.train",
+}
 
 RESERVED_ARMS = (*CONTROLS, "copy")
+
+
+def resolve_arm(
+    params: Mapping[str, Any], name: str, layout_of: Callable[[str], SlotLayout]
+) -> SlotArm:
+    """`layout_of` takes an encoder's name. Only slots with geometry inherit `relations`."""
+    overrides = value_at(params, f"reason.arms.{name}")
+    system = system_of("reason.arms", name, overrides)
+    arm: SlotArm = system.settings(inherited(params, system.key, DEFAULTS))
+    layout = layout_of(arm.encoder)
+    arm.require_slots(name, layout.num_slots)
+    if getattr(arm.predictor, "relations", None) and not layout.has_geometry:
+        if "relations" in overrides.get("predictor", {}):
+            raise WorldloomError(
+                f"{PARAMS_FILE}: arm {name} sets predictor.relations, and the slots of encoder "
+                f"{arm.encoder} have no geometry. Give the arm another encoder, or remove it."
+            )
+        predictor = arm.predictor.model_copy(update={"relations": None})
+        arm = arm.model_copy(update={"predictor": predictor})
+    block = value_at(params, "reason.encoders").get(arm.encoder)
+    traits = system_of("reason.encoders", arm.encoder, block).traits if block else ()
+    if arm.image_loss and "decoder" not in traits:
+        raise WorldloomError(
+            f"{PARAMS_FILE}: arm {name}: image_loss needs SAVi's decoder, and {arm.encoder} "
+            "has none"
+        )
+    return arm
 
 
 class ReasonSection(Section):

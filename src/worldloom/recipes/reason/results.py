@@ -1,21 +1,33 @@
-"""Gathering every arm's scores into one table, and the headline metrics."""
+"""Every arm's scores in one table, each score's test, and the headline figures."""
 
+import re
 from dataclasses import replace
 from itertools import product
 from pathlib import Path
 
 import pandas as pd
 
-from worldloom.cjepa import vqa_scores
-from worldloom.cjepa.vqa_scores import CHOICE_TYPES, MEASURES
-from worldloom.recipes.reason.paths import CONTROLS, QUESTIONS, VQA
+from worldloom.cjepa.config import RolloutConfig
+from worldloom.data.store.folders import read_json
+from worldloom.data.store.questions import read_questions
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.claims import Scores
+from worldloom.evaluation.measures import auroc, barely_varies
+from worldloom.evaluation.settings import Settings, settings_of
+from worldloom.recipes.definitions import (
+    RATE,
+    Definitions,
+    content_hash,
+    rate_of,
+    sequences_in,
+    table_hash,
+    value_hash,
+)
+from worldloom.recipes.reason.paths import ARMS, CONTROLS, EPISODES, QUESTIONS, TRUTH, VQA, WORLD
 from worldloom.recipes.reason.runs import Runs
 from worldloom.recipes.runs import main_arm, read_runs
-from worldloom.stats.claims import Scores
-from worldloom.stats.constant import barely_varies
-from worldloom.stats.ranks import auroc
-from worldloom.stats.settings import settings_of
-from worldloom.store.questions import read_questions
+from worldloom.vqa import scores as vqa_scores
+from worldloom.vqa.scores import CHOICE_TYPES, MEASURES
 
 PREDICTION = [
     "future_error",
@@ -37,6 +49,26 @@ FLAGS = [f"constant_{outputs}" for outputs in OUTPUTS]
 SAME_PREDICTION = 1e-6
 
 Counts = dict[tuple[str, int], pd.DataFrame]
+
+FRAMES, STARTS = "reason.rollout.frames", "reason.rollout.starts"
+SPAN = "reason.predictor.history x frameskip"  # no rollout starts before this frame
+WINDOW = tuple(f"reason.predictor.{key}" for key in ("history", "future", "frameskip"))
+SLOTS = "slots"  # the unit of an error in slots, and the target of one against their own tracks
+SIZE, CONTENT, TRUE = "reason.decode.size", "test videos", "true masks and events"
+VIDEOS = SIZE, RATE, CONTENT
+ASKED = {kind: f"{kind} questions" for kind in ("descriptive", *CHOICE_TYPES)}
+CLEVRER_SIZE = [320, 480]
+
+DEFINITIONS = Definitions({
+    "(future|copy)_error": (FRAMES, STARTS, SPAN, *VIDEOS, SLOTS),
+    "track_error(_constant_velocity)?": (FRAMES, STARTS, SPAN, *VIDEOS, SLOTS),
+    "pixel_error(_constant_velocity)?": (FRAMES, STARTS, SPAN, *VIDEOS, TRUE),
+    "hit_error(_constant_velocity)?": (SPAN, *VIDEOS, TRUE),
+    "(un)?edited_error": (FRAMES, SPAN, *VIDEOS, TRUE),
+    "(influence|distance)_auroc": (*WINDOW, *VIDEOS, TRUE),
+    **{f"{kind}(_per_option|_per_question)?": (*VIDEOS, own) for kind, own in ASKED.items()},
+    "overall": (*VIDEOS, *ASKED.values()),
+})  # fmt: skip
 
 
 def grade_answers(runs: Runs, submissions: Path) -> Counts:
@@ -127,3 +159,42 @@ def metrics(results: pd.DataFrame, grades: pd.DataFrame, arms: list[str]) -> dic
         "arms": {arm: found for arm, found in others.items() if found},
     }
     return slots | of(main) | groups
+
+
+def _questions() -> dict[str, str]:
+    """Their programs count too: a question that comes without one is harder."""
+    asked = read_questions(QUESTIONS, "test", compact=True)
+    return {name: table_hash(asked[asked.question_type == kind]) for kind, name in ASKED.items()}
+
+
+def settings_used(runs: Runs, rollout: RolloutConfig) -> dict[str, Settings]:
+    """By arm or control."""
+    videos, truth = SequenceStore(EPISODES, "episodes"), SequenceStore(TRUTH, "masks")
+    tested = videos.names("test")
+    shared = {
+        SIZE: videos.sequence(tested[0], "frames").shape[1:3],
+        RATE: rate_of(videos),
+        CONTENT: content_hash(videos, tested, "frames"),
+        TRUE: content_hash(truth, tested, *sequences_in(truth)),
+        **_questions(),
+    }
+    horizons = runs.rollouts("errors", columns=["horizon"]).groupby("arm").horizon.max()
+    used: dict[str, Settings] = dict.fromkeys(CONTROLS, shared)
+    for name, arm in runs.arms.items():
+        window = arm["predictor"]
+        used[name] = shared | {
+            FRAMES: int(horizons[name]),
+            STARTS: rollout.starts,
+            SPAN: window["history"] * window["frameskip"],
+            SLOTS: value_hash(read_json(ARMS / f"{name}.json")["slots"]),
+            **{key: window[key.rpartition(".")[2]] for key in WINDOW},
+        }
+    return used
+
+
+def is_paper_data(source: str) -> bool:
+    """The built-in world, or CLEVRER, which is known by its videos' names and size."""
+    return Path(source) == WORLD or all(
+        re.search(r"(^|/)video_\d{5}$", video["name"]) and video["native_size"] == CLEVRER_SIZE
+        for video in SequenceStore(EPISODES, "episodes").records
+    )

@@ -3,16 +3,16 @@
 import cv2
 import numpy as np
 
-from worldloom.cjepa.interventions import first_collisions, graded_videos
-from worldloom.cjepa.pixel_errors import positions_of
-from worldloom.cjepa.predictor import SlotPredictor
+from worldloom.cjepa.model import SlotPredictor
+from worldloom.data.store.checkpoints import load_configured
+from worldloom.data.store.sequences import SequenceStore
+from worldloom.encoders.base import SavedEncoder
+from worldloom.evaluation.interventions import first_collisions, graded_videos
+from worldloom.evaluation.slot_rollouts import positions_of
 from worldloom.recipes.reason import paths
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import Figure
 from worldloom.report.pictures import side_by_side
-from worldloom.slots.encoder import SavedEncoder
-from worldloom.store.checkpoints import load_configured
-from worldloom.store.sequences import SequenceStore
 
 FRAMES = 8
 FPS = 4

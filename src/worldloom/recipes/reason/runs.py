@@ -5,11 +5,11 @@ from typing import Any
 
 import pandas as pd
 
+from worldloom.data.store.folders import read_json, why_skipped
+from worldloom.data.store.manifests import read_manifest
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.reason.paths import ARMS, CONTROLS, ROLLOUTS, VQA
 from worldloom.recipes.runs import main_arm, own_arms, read_runs
-from worldloom.store.folders import read_json, why_skipped
-from worldloom.store.manifests import read_manifest
 
 
 @dataclass(frozen=True)

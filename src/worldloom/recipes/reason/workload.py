@@ -7,31 +7,21 @@ from pathlib import Path
 import torch
 from torch import nn
 
-from worldloom.cjepa.aloe import Aloe, SavedAloeConfig
-from worldloom.cjepa.arms import SlotArm
-from worldloom.cjepa.parser import ProgramParser
-from worldloom.cjepa.parser_config import SavedParserConfig
-from worldloom.cjepa.probe_inputs import PAIR_INPUTS, STATE_INPUTS
-from worldloom.cjepa.probes import CLASSES, SceneProbes
-from worldloom.cjepa.reasoner_config import ProgramsConfig
-from worldloom.cjepa.train_predictor import WithImageLoss
-from worldloom.cjepa.vqa_config import VqaConfig
+from worldloom.cjepa.config import SlotArm
+from worldloom.cjepa.training import WithImageLoss
+from worldloom.data.sources.clevrer import ClevrerSource
+from worldloom.data.sources.recordings import Recording
+from worldloom.encoders.config import SaviConfig, SlotLayout
+from worldloom.encoders.savi import Savi
+from worldloom.extensions.reasoner.parser import ProgramParser
+from worldloom.extensions.reasoner.probes import CLASSES, PAIR_INPUTS, STATE_INPUTS, SceneProbes
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.extents import encoding_work, of_recordings, of_world
 from worldloom.recipes.reason.params import ReasonParams
 from worldloom.recipes.reason.paths import CONTROLS, WORLD
-from worldloom.slots.layout import SlotLayout
-from worldloom.slots.savi.config import SaviConfig
-from worldloom.slots.savi.encoder import Savi
-from worldloom.sources.clevrer import ClevrerSource
-from worldloom.sources.recordings import Recording
-from worldloom.training.workload import (
-    Extent,
-    MadeUp,
-    Training,
-    Workload,
-    made_up_frames,
-)
+from worldloom.training.workload import Extent, MadeUp, Training, Workload, made_up_frames
+from worldloom.vqa.aloe import Aloe, SavedAloeConfig
+from worldloom.vqa.config import ProgramsConfig, SavedParserConfig, VqaConfig
 
 # About as in CLEVRER's questions.
 WORDS = [f"word{number}" for number in range(80)]

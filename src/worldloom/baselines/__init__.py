@@ -1,0 +1,1 @@
+"""The world models that the papers compare theirs with."""

@@ -1,0 +1,84 @@
+"""DINO-WM (Zhou et al., 2025): a frame-causal transformer on patches, or as OC-DINO-WM on slots."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from worldloom.cjepa.action_model import ActionModel, SavedActionModelConfig, trained_on
+from worldloom.cjepa.config import ActionArm
+from worldloom.data.store.controls import Controls
+from worldloom.encoders.config import SlotLayout
+from worldloom.training.layers import Transformer
+
+EMBEDDING_DIM = 10  # of the proprioception, and of the actions
+
+
+class SavedDinoWmConfig(SavedActionModelConfig):
+    tokens: PositiveInt  # a frame
+
+
+class DinoWm(ActionModel):
+    """Proprioception and actions are appended to every token's channels.
+
+    As published, the transformer is as wide as such a token, and has no layer before or after it.
+    """
+
+    model_name = "dino_wm"
+    config_type = SavedDinoWmConfig
+
+    def __init__(self, config: SavedDinoWmConfig) -> None:
+        super().__init__(config)
+        width, joined = config.transformer.width, config.slot_dim + 2 * EMBEDDING_DIM
+        self.embed_proprio = nn.Linear(self.proprio_dim, EMBEDDING_DIM)
+        self.embed_action = nn.Linear(self.block_dim, EMBEDDING_DIM)
+        self.embed = nn.Identity() if width == joined else nn.Linear(joined, width)
+        self.positions = nn.Parameter(torch.randn(config.history, config.tokens, width))
+        self.transformer = Transformer(config.transformer)
+        self.head = (
+            nn.Identity() if width == joined and not config.residual else nn.Linear(width, joined)
+        )
+        if config.residual:
+            for weight in self.head.parameters():
+                nn.init.zeros_(weight)
+
+    def _joined(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> Tensor:
+        with torch.autocast(slots.device.type, enabled=False):
+            given = torch.cat([self.embed_proprio(proprio), self.embed_action(actions)], 2)
+        return torch.cat([slots, given[:, :, None].expand(-1, -1, slots.shape[2], -1)], 3)
+
+    def _successors(self, tokens: Tensor, first: int = 0) -> Tensor:
+        """What follows each frame of (B, history, N, C) from `first` on, less its actions."""
+        count = tokens.shape[2]
+        frame = torch.arange(tokens.shape[1], device=tokens.device).repeat_interleave(count)
+        states = self.transformer(
+            (self.embed(tokens) + self.positions).flatten(1, 2),
+            frame[:, None] >= frame,
+            slice(first * count, None),
+        )
+        with torch.autocast(tokens.device.type, enabled=False):
+            outputs = self.head(states.float()).unflatten(1, (-1, count))
+        return (outputs + tokens[:, first:] if self.config.residual else outputs)[
+            ..., :-EMBEDDING_DIM
+        ]
+
+    def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
+        """One MSE over the visual and proprioceptive channels of every frame after the first."""
+        tokens = self._joined(slots, proprio, actions)
+        targets = tokens[:, 1:, :, :-EMBEDDING_DIM].detach()
+        return {"future": F.mse_loss(self._successors(tokens[:, :-1]), targets)}
+
+    def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        found = self._successors(self._joined(slots, proprio, actions), self.config.history - 1)
+        visual, embedded = found.split([self.config.slot_dim, EMBEDDING_DIM], 3)
+        with torch.autocast(slots.device.type, enabled=False):
+            # The values whose embedding is nearest to the tokens' mean, by the normal equations.
+            weight = self.embed_proprio.weight
+            inverse = torch.linalg.solve_ex(weight.T @ weight, weight.T).result
+            return visual, (embedded.mean((1, 2)) - self.embed_proprio.bias) @ inverse.T
+
+
+def new_dino_wm(arm: ActionArm, layout: SlotLayout, encoder_id: str, controls: Controls) -> DinoWm:
+    shape = trained_on(arm, layout, encoder_id, controls)
+    shape["tokens"] = layout.num_slots
+    return DinoWm(SavedDinoWmConfig(**shape, mask=arm.mask))

@@ -1,0 +1,121 @@
+"""The recurrent state-space model of PlaNet and Dreamer, one for each game."""
+
+import torch
+import torch.nn.functional as F
+from pydantic import PositiveInt
+from torch import Tensor, nn
+from torch.distributions import Normal, kl_divergence
+
+from worldloom.data.store.checkpoints import SavedModel
+from worldloom.prm.config import EncoderConfig, RssmConfig
+from worldloom.prm.decoder import PixelDecoder
+from worldloom.prm.encoder import ImageEncoder
+from worldloom.training.layers import mlp
+from worldloom.training.whole_batch import gathered, normal
+
+MIN_STD = 0.1
+
+
+class SavedRssmConfig(RssmConfig):
+    encoder: EncoderConfig
+    size: tuple[PositiveInt, PositiveInt]
+    actions: PositiveInt
+    games: list[str]
+
+
+def _normal(outputs: Tensor) -> Normal:
+    mean, spread = outputs.float().chunk(2, -1)
+    return Normal(mean, F.softplus(spread) + MIN_STD, validate_args=False)
+
+
+class Rssm(nn.Module):
+    """A state is the deterministic part, then the stochastic. Outside training that is its mean."""
+
+    background: Tensor
+
+    def __init__(self, config: SavedRssmConfig) -> None:
+        super().__init__()
+        self.config = config
+        width = config.deterministic_dim
+        noise = config.stochastic_dim
+        self.register_buffer("background", torch.zeros(*config.size, 3))
+        self.encoder = ImageEncoder(config.encoder, config.size, width)
+        self.embed_action = nn.Embedding(config.actions, width)
+        self.embed_state = nn.Linear(noise, width)
+        self.cell = nn.GRUCell(width, width)
+        self.prior = mlp(width, width, 2 * noise)
+        self.posterior = mlp(2 * width, width, 2 * noise)
+        self.pixel_decoder = PixelDecoder(width + noise, config.channels, config.size)
+
+    def _advance(self, state: Tensor, action: Tensor) -> Tensor:
+        memory, stochastic = state.split(
+            [self.config.deterministic_dim, self.config.stochastic_dim], 1
+        )
+        return self.cell(F.elu(self.embed_state(stochastic) + self.embed_action(action)), memory)
+
+    def _filter(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
+        """States (B, T, D), and the outputs that define each one's posterior."""
+        seen = self.encoder(frames)
+        states = list[Tensor]()
+        beliefs = []
+        with torch.autocast(frames.device.type, enabled=False):
+            for step, embedding in enumerate(seen.unbind(1)):
+                memory = self._advance(states[-1], actions[:, step - 1]) if step else 0 * embedding
+                beliefs.append(self.posterior(torch.cat([memory, embedding], 1)))
+                belief = _normal(beliefs[-1])
+                sample = belief.mean
+                if self.training:
+                    sample = sample + belief.stddev * normal(sample.shape, sample.device)
+                states.append(torch.cat([memory, sample], 1))
+        return torch.stack(states, 1), torch.stack(beliefs, 1)
+
+    def observe(self, frames: Tensor, actions: Tensor) -> Tensor:
+        return self._filter(frames, actions)[0]
+
+    def forward(self, states: Tensor, actions: Tensor) -> Tensor:
+        """The prior's state (B, T, D) after each of the states (B, T, D) and actions (B, T)."""
+        with torch.autocast(states.device.type, enabled=False):
+            memory = self._advance(states.flatten(0, 1), actions.flatten())
+            return torch.cat([memory, _normal(self.prior(memory)).mean], 1).view_as(states)
+
+    def imagine(self, first: Tensor, actions: Tensor) -> Tensor:
+        states = [first[:, None]]
+        for action in actions.split(1, 1):
+            states.append(self(states[-1], action))
+        return torch.cat(states[1:], 1)
+
+    def loss(
+        self, frames: Tensor, actions: Tensor, games: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """A frame's summed squared error over two, plus the balanced KL above its free nats."""
+        states, posterior = self._filter(frames, actions)
+        prior = self.prior(states[..., : self.config.deterministic_dim])
+
+        def kl(first: Tensor, second: Tensor) -> Tensor:
+            by_row = kl_divergence(_normal(first), _normal(second)).sum(-1).mean(1)
+            return gathered(by_row).mean().clamp(min=self.config.free_nats)
+
+        errors = (
+            self.background + self.pixel_decoder(states.flatten(0, 1)) - frames.flatten(0, 1) / 255
+        )
+        balance = self.config.kl_balance
+        terms = {
+            "reconstruction": errors.square().sum((1, 2, 3)).mean() / 2,
+            "kl": balance * kl(posterior.detach(), prior)
+            + (1 - balance) * kl(posterior, prior.detach()),
+        }
+        return terms["reconstruction"] + self.config.kl_weight * terms["kl"], terms
+
+
+class RssmPerGame(SavedModel):
+    model_name = "rssm"
+    config_type = SavedRssmConfig
+
+    def __init__(self, config: SavedRssmConfig) -> None:
+        super().__init__()
+        self.config: SavedRssmConfig = config
+        self.models = nn.ModuleList(Rssm(config) for _ in config.games)
+
+    def for_game(self, game: str) -> Rssm | None:
+        found = self.models[self.config.games.index(game)] if game in self.config.games else None
+        return found if isinstance(found, Rssm) else None

@@ -1,0 +1,107 @@
+"""SlotFormer and OCVP-Seq: baselines that predict one frame, and slide a window over their own."""
+
+import math
+from typing import Literal
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from worldloom.cjepa.config import AutoregressiveArm
+from worldloom.cjepa.model import SavedPredictorConfig, SlotPredictor
+from worldloom.encoders.config import SlotLayout
+from worldloom.training.layers import Block, Transformer
+
+
+class SavedAutoregressiveConfig(SavedPredictorConfig):
+    system: Literal["slotformer", "ocvp_seq"]
+
+
+def sinusoids(steps: int, width: int) -> Tensor:
+    """The temporal embedding (steps, width) of Vaswani et al."""
+    rates = torch.exp(-math.log(10_000) * torch.arange(0, width, 2) / width)
+    phases = torch.arange(steps)[:, None] * rates
+    return torch.stack([phases.sin(), phases.cos()], 2).flatten(1)[:, :width]
+
+
+class _AllTokens(nn.Module):
+    """SlotFormer: every slot of every frame sees every other."""
+
+    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+        super().__init__()
+        self.transformer = Transformer(config.transformer)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return self.transformer(tokens.flatten(1, 2), outputs=slice(-tokens.shape[2], None))
+
+
+class _SlotsThenFrames(nn.Module):
+    """OCVP-Seq: each layer attends across one frame's slots, then across one slot's frames."""
+
+    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+        super().__init__()
+        self.across_slots, self.across_frames = (
+            nn.ModuleList(Block(config.transformer) for _ in range(config.transformer.layers))
+            for _ in range(2)
+        )
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        batch = len(tokens)
+        for among, along in zip(self.across_slots, self.across_frames, strict=True):
+            tokens = among(tokens.flatten(0, 1)).unflatten(0, (batch, -1)).transpose(1, 2)
+            needed = slice(-1 if along is self.across_frames[-1] else None, None)
+            tokens = (
+                along(tokens.flatten(0, 1), outputs=needed)
+                .unflatten(0, (batch, -1))
+                .transpose(1, 2)
+            )
+        return tokens[:, -1]
+
+
+MIXERS = {"slotformer": _AllTokens, "ocvp_seq": _SlotsThenFrames}
+
+
+class Autoregressive(SlotPredictor):
+    model_name = "autoregressive_predictor"
+    config_type = SavedAutoregressiveConfig
+
+    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+        super().__init__(config)
+        width = config.transformer.width
+        self.embed = nn.Linear(config.slot_dim, width)
+        self.head = nn.Linear(width, config.slot_dim)
+        self.temporal_embedding = nn.Buffer(sinusoids(config.history, width)[:, None])
+        self.mix = MIXERS[config.system](config)
+        if config.residual:
+            for weight in self.head.parameters():
+                nn.init.zeros_(weight)
+
+    def _run_free(self, history: Tensor) -> Tensor:
+        """Normalised slots (B, history, N, D) to (B, future, N, D). Gradients cross every step."""
+        config = self.config
+        frames = list(history.unbind(1))
+        for _ in range(config.future):
+            tokens = self.embed(torch.stack(frames[-config.history :], 1)) + self.temporal_embedding
+            output = self.head(
+                self.mix(F.dropout(tokens, config.transformer.dropout, self.training))
+            )
+            frames.append(frames[-1] + output if config.residual else output.float())
+        return torch.stack(frames[config.history :], 1)
+
+    def forward(self, history: Tensor, masked: Tensor | None = None) -> Tensor:
+        """These have no mask token, so a `masked` slot is given its first frame's value."""
+        if masked is not None:
+            history = torch.where(masked[..., None], history[:, :1], history)
+        return self.normaliser.restore(self._run_free(self.normaliser(history)))
+
+    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        window = self.normaliser(window)
+        past = self.config.history
+        future = self._run_free(window[:, :past])
+        return future, {"future": F.mse_loss(future, window[:, past:])}
+
+
+def new_autoregressive(arm: AutoregressiveArm, layout: SlotLayout) -> Autoregressive:
+    shape = arm.predictor.model_dump() | arm.model_dump(include={"system", "mask"})
+    shape["slot_dim"] = layout.slot_dim
+    return Autoregressive(SavedAutoregressiveConfig(**shape))

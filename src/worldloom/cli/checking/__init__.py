@@ -1,1 +1,0 @@
-"""`worldloom check`: stepping each model once, and projecting the whole run from that."""

@@ -1,1 +1,0 @@
-"""`worldloom compare`: what changed between two runs, and whether it helped."""

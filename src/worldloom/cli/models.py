@@ -1,0 +1,165 @@
+"""The commands that run a trained model on a user's data."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from worldloom.cli.arguments import (
+    Camera,
+    Device,
+    Fps,
+    Size,
+    SkipBad,
+    Source,
+    SourceFps,
+    checked_fps,
+    parsed_size,
+)
+from worldloom.pipeline.errors import WorldloomError
+
+USUAL_FPS = 10  # for a checkpoint that does not say
+
+
+def slots(
+    source: Source,
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The store to write.")],
+    model: Annotated[Path, typer.Option(metavar="ENCODER", help="An encoder's checkpoint.")],
+    size: Size = None,
+    fps: Fps = None,
+    camera: Camera = None,
+    source_fps: SourceFps = None,
+    skip_bad: SkipBad = False,
+    device: Device = "auto",
+) -> None:
+    """Write each video's object slots, from a trained encoder."""
+    from worldloom.data.sources.layouts import read_source
+    from worldloom.data.sources.recordings import ReadOptions
+    from worldloom.data.store.checkpoints import load_one_of
+    from worldloom.data.store.folders import MANIFEST
+    from worldloom.data.store.manifests import replacing_store
+    from worldloom.data.store.sequences import SequenceStore
+    from worldloom.encoders.base import SavedEncoder
+    from worldloom.encoders.extraction import extract_slots, slots_from_videos
+    from worldloom.pipeline.systems import every_model
+    from worldloom.training.hardware import Hardware, device_named
+
+    source, out, model = (path.expanduser() for path in (source, out, model))
+    shape, fps = parsed_size(size), checked_fps(fps)
+    with replacing_store(out, "slots", source, model) as folder:
+        hardware = Hardware.model_validate({"device": device_named(device).type})
+        encoder = load_one_of(model, *every_model())
+        if not isinstance(encoder, SavedEncoder):
+            raise WorldloomError(f"{model}: is not an encoder")
+        if not (source / MANIFEST).is_file():
+            videos = read_source(source, ReadOptions(camera=camera, source_fps=source_fps))
+            slots_from_videos(
+                encoder, videos, folder, hardware, size=shape, max_fps=fps, skip_bad=skip_bad
+            )
+        elif shape or fps:
+            raise WorldloomError(
+                f"{source}: is decoded already. Give --size and --fps to `ingest`."
+            )
+        else:
+            extract_slots(encoder, SequenceStore(source, "episodes"), folder, hardware)
+    print(f"Wrote the slots of {len(SequenceStore(out, 'slots').records)} video(s) to {out}.")
+
+
+def label(
+    source: Source,
+    out: Annotated[
+        Path,
+        typer.Argument(
+            metavar="OUT", help="A .parquet file or a new folder, which for LeRobot is a data set."
+        ),
+    ],
+    model: Annotated[Path, typer.Option(metavar="LAM", help="A LAM's checkpoint.")],
+    bridge: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="That LAM's bridge, to estimate actions too.")
+    ] = None,
+    camera: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Default: the one that the LAM trained on.")
+    ] = None,
+    source_fps: SourceFps = None,
+    skip_bad: SkipBad = False,
+    device: Device = "auto",
+) -> None:
+    """Write each frame's latent action, at the rate and size that the model was trained on."""
+    from worldloom.data.sources.recordings import ReadOptions
+    from worldloom.recipes.cdlam.labelling.episodes import Labeller
+    from worldloom.recipes.cdlam.labelling.output import write_labels
+
+    labeller = Labeller(model.expanduser(), bridge and bridge.expanduser(), device)
+    options = ReadOptions(camera=camera, source_fps=source_fps)
+    write_labels(source.expanduser(), out.expanduser(), labeller, options, skip_bad)
+
+
+def generate(
+    frame: Annotated[
+        Path, typer.Argument(metavar="FRAME", help="An image, or a video whose frame is taken.")
+    ],
+    out: Annotated[Path, typer.Argument(metavar="OUT", help="The .mp4 to write.")],
+    model: Annotated[Path, typer.Option(metavar="ACWM", help="A world model's checkpoint.")],
+    latents: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="(T, Z) as .npy, or what `worldloom label` wrote."),
+    ] = None,
+    commands: Annotated[
+        Path | None, typer.Option(metavar="FILE", help="(T, A) as .npy: each a change.")
+    ] = None,
+    bridge: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="The bridge that reads the commands.")
+    ] = None,
+    absolute: Annotated[
+        bool, typer.Option("--absolute", help="The rows are targets: take their changes.")
+    ] = False,
+    episode: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of a table's episodes.")
+    ] = None,
+    start: Annotated[
+        int, typer.Option(min=0, metavar="N", help="The video's frame, and the file's row.")
+    ] = 0,
+    steps: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Default: to the end of the file.")
+    ] = None,
+    fps: Annotated[
+        float | None,
+        typer.Option(min=0, metavar="RATE", help="Of the .npy's rows. Default: the model's."),
+    ] = None,
+    seed: int = 0,
+    device: Device = "auto",
+) -> None:
+    """Make a video from a frame and latent actions, or a robot's commands."""
+    import numpy as np
+
+    from worldloom.cdlam.acwm import Acwm
+    from worldloom.data.sources.video import resized
+    from worldloom.data.store.folders import require_apart, staged_file
+    from worldloom.data.store.video_files import write_video
+    from worldloom.recipes.cdlam import generation
+    from worldloom.training.hardware import device_named
+
+    frame = frame.expanduser()
+    out = out.expanduser()
+    if out.suffix.lower() != ".mp4":
+        raise WorldloomError(f"{out}: name an .mp4 file")
+    require_apart(out, frame, *(path and path.expanduser() for path in (model, bridge, commands)))
+    generation.require_replaceable(out)
+    acwm = Acwm.load(model.expanduser()).to(device_named(device))
+    if latents and not (commands or bridge or absolute):
+        path = latents.expanduser()
+        rows, rate = generation.read_latents(path, episode, fps)
+        stride = generation.row_stride(rate, frame, acwm.config)
+        driving = generation.rows_from(path, rows, acwm.config.latent_dim, start)[::stride]
+    elif commands and bridge and not (latents or episode):
+        stride = generation.row_stride(fps, frame, acwm.config)
+        driving = generation.commanded_latents(
+            commands.expanduser(), bridge.expanduser(), acwm.config, absolute, start, stride
+        )
+    else:
+        raise WorldloomError("give either --latents, or --commands with --bridge")
+    first = resized(generation.read_frame(frame, start), acwm.config.size)
+    video = np.concatenate([first[None], acwm.rollout(first, driving[:steps], seed)])
+    with staged_file(out) as path:
+        write_video(path, video, acwm.config.fps or USUAL_FPS, comment=generation.MARK)
+    print(f"Wrote the first frame and {len(video) - 1} more to {out}.")

@@ -1,0 +1,1 @@
+"""CLEVRER's question programs."""

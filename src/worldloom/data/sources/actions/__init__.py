@@ -1,0 +1,1 @@
+"""The kind of each column of a robot's actions."""

@@ -1,0 +1,1 @@
+"""What stages write: Zarr, Parquet and checkpoints."""

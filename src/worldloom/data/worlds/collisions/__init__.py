@@ -1,0 +1,1 @@
+"""Colliding objects, with CLEVRER's kinds of question."""

@@ -1,0 +1,1 @@
+"""Push-T, played by a script."""

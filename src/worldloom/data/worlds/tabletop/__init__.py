@@ -1,0 +1,1 @@
+"""A hand or a robot that handles things on a table."""

@@ -1,0 +1,1 @@
+"""Objects that SAM 2 finds and follows."""

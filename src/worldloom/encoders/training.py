@@ -1,0 +1,41 @@
+"""Training VideoSAUR on cached features, and SAVi on clips of pixels."""
+
+from pathlib import Path
+
+import torch
+
+from worldloom.data.store.sequences import Joined, SequenceStore
+from worldloom.encoders.base import Fitting
+from worldloom.encoders.config import SaviSettings, VideoSaurSettings
+from worldloom.encoders.features import PatchFeatures
+from worldloom.encoders.savi import Savi
+from worldloom.encoders.videosaur import SlotEncoder, SlotEncoderConfig
+from worldloom.training.loop import Run
+from worldloom.training.windows import split_windows
+
+
+def train_encoder(cache: Path, config: VideoSaurSettings, run: Run) -> SlotEncoder:
+    """Train on the clips that `cache_features` wrote."""
+    clips = Joined(SequenceStore(cache / "clips", "features"))
+    features = PatchFeatures.load(cache / "model")
+    torch.manual_seed(run.seed)
+    encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=config.model))
+    encoder.features = features
+    sequences = ["features", "affinity"]
+    windows = split_windows(clips, sequences, config.model.clip_frames, 1, run.hardware.cache_mb)
+    windows[0].unit = "cached clips"
+    run.train(encoder.videosaur, windows, config.train)
+    return encoder.eval()
+
+
+def fit_savi(settings: SaviSettings, job: Fitting) -> Savi:
+    run = Run(job.hardware, job.seed, job.curves, job.seen)
+    torch.manual_seed(run.seed)
+    savi = Savi(settings.savi)
+    config = settings.savi
+    cache_mb = run.hardware.cache_mb
+    clips = split_windows(
+        Joined(job.episodes), ["frames"], config.clip_frames, 1, cache_mb, config.image_size
+    )
+    run.train(savi, clips, settings.train)
+    return savi

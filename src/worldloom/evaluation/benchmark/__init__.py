@@ -1,0 +1,1 @@
+"""Scoring any models' videos against a reference, for `worldloom fdce`."""

@@ -1,0 +1,132 @@
+"""A comparison, for a terminal or as JSON."""
+
+import json
+import math
+import textwrap
+from dataclasses import asdict
+from itertools import groupby
+from typing import Any
+
+from worldloom.evaluation.comparison.changes import Comparison
+from worldloom.evaluation.comparison.differences import (
+    TEST_CHANGED,
+    ChangedSetting,
+    Difference,
+    Differences,
+)
+from worldloom.evaluation.settings import shown, with_values
+
+WIDTH = 100
+MOST_FILES = 5
+
+
+def _figures(row: Difference) -> list[str]:
+    """A, B, their difference and its bounds, with three digits or more of the larger score."""
+    size = max(abs(row.a), abs(row.b)) or 1
+    places = min(8, max(3 if size < 10 else 1, 2 - math.floor(math.log10(size))))
+    signed = ("" if x is None else f"{x:+.{places}f}" for x in (row.difference, row.low, row.high))
+    return [f"{row.a:.{places}f}", f"{row.b:.{places}f}", *signed]
+
+
+def _with_values(changes: list[ChangedSetting]) -> str:
+    return "; ".join(with_values({c.setting: {"A": c.a, "B": c.b}}, "in") for c in changes)
+
+
+def _sentence(found: Differences) -> str:
+    row = found.lead
+    changes = [own for own in found.test_changes if not row or row.arm in own.arms]
+    # With the lead score where it was, the other scores' new test is all that there is to tell.
+    if changes and (row is None or (row.a == row.b and TEST_CHANGED not in row.doubt)):
+        stayed = f"; {row.arm}'s {row.score} stayed at {_figures(row)[0]}" if row else ""
+        return f"There is no verdict, as {TEST_CHANGED} ({_with_values(changes)}){stayed}."
+    if row is None:
+        return (
+            "There is no verdict, as no arm that changed has the lead score in both runs."
+            if found.rows or not found.unchanged
+            else "The change left the scores of every arm that both runs have as they were."
+        )
+    a, b, difference, low, high = _figures(row)
+    went = f"{row.arm}'s {row.score} went from {a} to {b}"
+    if row.doubt:
+        return f"There is no verdict, as {row.doubt}; {went}."
+    if row.verdict == "inconclusive":
+        gain, loss = (high, low) if row.better == "higher" else (low, high)
+        return (
+            f"It is not clear whether the change helped: {went}, which leaves open a gain of up to "
+            f"{gain[1:]} or a loss of up to {loss[1:]}."
+        )
+    effect = "helped" if row.verdict == "B is better" else "hurt"
+    return f"The change {effect}: {went} ({difference}, 95% interval {low} to {high})."
+
+
+def summary(found: Comparison) -> str:
+    """A sentence for each recipe whose results changed."""
+    named = len(found.recipes) > 1
+    sentences = [f"{name}: " * named + _sentence(own) for name, own in found.recipes.items()]
+    return "\n".join(sentences) or "The results are the same in both runs."
+
+
+def _value(values: dict[str, Any], side: str) -> str:
+    return shown(values[side]) if side in values else "(absent)"
+
+
+def _changes(found: Comparison) -> list[str]:
+    lines = [
+        f"{key}: {_value(values, 'a')} -> {_value(values, 'b')}"
+        for key, values in found.params.items()
+    ]
+    if found.files:
+        more = len(found.files) - MOST_FILES
+        files = ", ".join(found.files[:MOST_FILES]) + f" and {more} more" * (more > 0)
+        lines.append(f"code or data: {files}")
+    return [f"Changed {line}" for line in lines] or ["No param, code or data changed."]
+
+
+def _table(recipe: str, rows: list[Difference]) -> list[str]:
+    """Each arm heads its own rows, which keeps the table narrow."""
+    cells = []
+    for arm, own in groupby(rows, lambda row: row.arm):
+        cells.append([f"{recipe}: {arm}", "A", "B", "B - A", "95% interval", "n", "verdict"])
+        for row in own:
+            *values, low, high = _figures(row)
+            interval = f"[{low}, {high}]" if low else ""
+            cells.append([f"  {row.score}", *values, interval, str(row.episodes), row.verdict])
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    return [
+        "  ".join([name.ljust(widths[0]), *map(str.rjust, figures, widths[1:]), verdict])
+        for name, *figures, verdict in cells
+    ]
+
+
+def _notes(found: Differences) -> list[str]:
+    paired = [row for row in found.rows if TEST_CHANGED not in row.doubt]
+    by_scores: dict[str, list[ChangedSetting]] = {}
+    for own in found.test_changes:
+        by_scores.setdefault(f"{', '.join(own.scores)} of {', '.join(own.arms)}", []).append(own)
+    notes = [
+        f"No verdict on {scores}, as {TEST_CHANGED} ({_with_values(changes)})."
+        for scores, changes in by_scores.items()
+    ]
+    notes += [f"No verdict where {row.doubt}." for row in paired if row.doubt]
+    if paired:
+        seeds = min(row.seeds for row in paired)
+        notes.insert(0, f"Each difference is paired over n test episodes and {seeds} seed(s).")
+    if found.unchanged:
+        notes.append(f"Unchanged: {', '.join(found.unchanged)}.")
+    return [*dict.fromkeys(notes), *found.notes]
+
+
+def _wrapped(lines: list[str]) -> list[str]:
+    return [textwrap.fill(line, WIDTH, break_on_hyphens=False) for line in lines]
+
+
+def as_text(found: Comparison) -> str:
+    blocks = [_wrapped([*_changes(found), *summary(found).splitlines()])]
+    for recipe, own in found.recipes.items():
+        blocks += [_table(recipe, own.rows), _wrapped(_notes(own))]
+    blocks.append(_wrapped([f"A is {found.a}. B is {found.b}.", *found.notes]))
+    return "\n\n".join("\n".join(block) for block in blocks if block)
+
+
+def as_json(found: Comparison) -> str:
+    return json.dumps({"summary": summary(found)} | asdict(found), indent=2, default=str)

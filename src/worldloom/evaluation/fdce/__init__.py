@@ -1,0 +1,1 @@
+"""FDCE, with the masks and tracks that it is made of."""

@@ -1,0 +1,1 @@
+"""Tests of latent actions, and of the videos that they drive."""

@@ -1,0 +1,1 @@
+"""Our own methods, which no paper describes."""

@@ -1,0 +1,36 @@
+"""A known defect, for the measures to detect: latents that are mixed with the nuisance."""
+
+import torch
+from torch import Tensor, nn
+
+from worldloom.extensions.layered.warping import local_flow
+from worldloom.training.layers import Normaliser
+
+NUISANCES = 5
+
+
+def nuisance(first: Tensor, second: Tensor) -> Tensor:
+    """(B, 5) for pixels (B, 3, H, W): the camera's motion, and the scene's mean colour."""
+    camera = local_flow(first, second).flatten(2).quantile(0.5, 2)
+    return torch.cat([camera, first.mean((2, 3))], 1)
+
+
+class PlantedBias(nn.Module):
+    mixing: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.nuisances = Normaliser(NUISANCES)
+        self.register_buffer("mixing", torch.zeros(NUISANCES, width))
+
+    def fit(self, nuisances: Tensor, latents: Tensor, strength: float) -> None:
+        """Mix along the latents' own main directions, where no read-out can pass it by, with about
+        `strength` times their spread. `nuisances` (n, 5) and `latents` (n, Z) are of n pairs."""
+        self.nuisances.fit([nuisances.numpy()])
+        variances, directions = torch.linalg.eigh(latents.T.cov())
+        spreads = (directions * variances.clamp(min=0).sqrt()).T[-NUISANCES:]
+        rotation = torch.linalg.qr(torch.randn(NUISANCES, len(spreads))).Q
+        self.mixing.copy_(strength * rotation @ spreads)
+
+    def forward(self, first: Tensor, second: Tensor) -> Tensor:
+        return self.nuisances(nuisance(first, second).float()) @ self.mixing

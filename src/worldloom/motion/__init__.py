@@ -1,1 +1,0 @@
-"""Masks, optical flow, point tracks and FDCE."""

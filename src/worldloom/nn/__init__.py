@@ -1,1 +1,0 @@
-"""The layers that the models share, and the CPU's fast paths."""

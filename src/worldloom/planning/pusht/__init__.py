@@ -1,1 +1,0 @@
-"""Push-T as a task."""

@@ -1,1 +1,0 @@
-"""CLEVRER's question programs, and the scenes that they run on."""

@@ -1,0 +1,229 @@
+"""Several sources as one store at the models' size, with commands and primitives."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+from pydantic import Field, NonNegativeInt, field_validator
+
+from worldloom.data.sources.actions.columns import ActionColumns, Base
+from worldloom.data.sources.actions.kinds import (
+    MOVES,
+    ROTATIONS,
+    Kind,
+    commands_from,
+    delayed,
+    listed,
+    still,
+)
+from worldloom.data.sources.timelines import rates_differ
+from worldloom.data.sources.video import resized
+from worldloom.data.store.sequences import LazySequence, SequenceStore, write_sequences
+from worldloom.data.verbs import PRIMITIVES, UNLABELLED, VerbConfig, label_captions
+from worldloom.evaluation.latent_actions.few_labels import flow_summary
+from worldloom.evaluation.probes import LinearProbe
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import Name, Section
+from worldloom.pipeline.progress import progress
+
+MAX_DELAY = 8  # steps
+DELAY_VIDEOS, DELAY_FRAMES = 32, 512  # at most, to measure it on
+
+BLOCK_FRAMES = 256
+CHANGED = 20  # grey levels, which compression alone seldom reaches
+
+
+class ActionsConfig(Section):
+    source: Name | None
+    kind: Base
+    columns: dict[Kind, list[NonNegativeInt]] = Field(default_factory=dict)
+    check: bool = True
+    delay: NonNegativeInt | Literal["auto"] = 0  # steps from a command to its motion
+
+    @field_validator("columns")
+    @classmethod
+    def _one_kind_each(cls, columns: dict[str, list[int]]) -> dict[str, list[int]]:
+        named = [column for own in columns.values() for column in own]
+        if twice := [column for column in named if named.count(column) > 1]:
+            raise ValueError(f"names column {twice[0]} twice")
+        for kind, own in columns.items():
+            if len(own) % (size := ROTATIONS.get(kind, 1)):
+                raise ValueError(f"each {kind} takes {size} columns, and {own} has {len(own)}")
+        return columns
+
+
+def _actions(store: SequenceStore, name: str) -> np.ndarray:
+    """(T, A), at the recorded rate."""
+    return store.sequence(name, "all_actions" if store.has(name, "all_actions") else "actions")[:]
+
+
+def column_kinds(source: str, store: SequenceStore, config: ActionsConfig) -> tuple[str, ...]:
+    """The kind of each column of a source's actions. Values that do not fit it are refused."""
+    names = {tuple(row.get("action_names") or ()) for row in store.records}
+    episodes = [_actions(store, name) for name in store.names()]
+    found = ActionColumns(
+        episodes, names.pop() if len(names) == 1 else (), config.kind, config.columns
+    )
+    if found.doubts and config.check:
+        raise WorldloomError(f"source {source}: of its actions, {found.advice()}")
+    print(f"The actions of {source} are read as {listed(found.kinds)}.")
+    return found.kinds
+
+
+def recorded_commands(
+    store: SequenceStore, record: Mapping[str, Any], kinds: Sequence[str]
+) -> np.ndarray:
+    """(T - 1, A): what is commanded from each of an episode's stored frames to the next."""
+    name = record["name"]
+    actions = _actions(store, name)
+    if store.has(name, "all_moves"):  # a repeated frame repeats its target, but not its move
+        moves = store.sequence(name, "all_moves")[:]
+        actions = np.where([kind in MOVES for kind in kinds], moves, actions)
+    try:
+        return commands_from(actions, kinds, record.get("stride", 1))
+    except WorldloomError as error:
+        raise WorldloomError(f"episode {name}: {error}") from None
+
+
+def best_delay(commands: list[np.ndarray], flows: list[np.ndarray]) -> int:
+    """The delay at which episodes' commands (T, A) best explain their flow (T, D), linearly."""
+    scale = np.concatenate(commands).std(0) + 1e-8
+    targets = np.concatenate(flows)
+    errors = []
+    for delay in range(MAX_DELAY + 1):
+        inputs = np.concatenate([delayed(own, delay) for own in commands]) / scale
+        probe = LinearProbe(inputs.shape[1], targets.shape[1])
+        probe.add(inputs, targets)
+        errors.append(np.square(probe.predict(inputs) - targets).mean())
+    return int(np.argmin(errors))
+
+
+def command_delay(store: SequenceStore, config: ActionsConfig, kinds: Sequence[str]) -> int:
+    if config.delay != "auto":
+        return config.delay
+    records = [row for row in store.records if row["split"] == "train"][:DELAY_VIDEOS]
+    flows = [
+        flow_summary(store.sequence(row["name"], "frames")[:DELAY_FRAMES])
+        for row in progress(records, "measuring the delay", "video")
+    ]
+    commands = [recorded_commands(store, row, kinds)[: DELAY_FRAMES - 1] for row in records]
+    # A state's value shows in no motion, and its change does.
+    changes = [own - still(delayed(own, 1, kinds), kinds) for own in commands]
+    delay = best_delay(changes, flows)
+    print(f"The video follows the commands by {delay} step(s).")
+    return delay
+
+
+def _robot(sources: Mapping[str, SequenceStore], wanted: str | None) -> str | None:
+    """The source that Stage 3 trains on."""
+    shapes = {
+        source: {
+            row["name"]: (row.get("actions.array") or "").rpartition("/")[2]
+            for row in store.records
+        }
+        for source, store in sources.items()
+    }
+    robots = [source for source, found in shapes.items() if any(found.values())]
+    if wanted and wanted not in robots:
+        raise WorldloomError(f"cdlam.actions.source is {wanted}, which has no actions")
+    if not wanted and len(robots) > 1:
+        raise WorldloomError(
+            f"{' and '.join(robots)} have actions: name one in cdlam.actions.source"
+        )
+    robot = wanted or next(iter(robots), None)
+    examples = {shape: name for name, shape in shapes.get(robot or "", {}).items()}
+    if len(examples) > 1:
+        found = (f"{name} has {shape or 'no'}" for shape, name in examples.items())
+        raise WorldloomError(
+            f"source {robot}: its videos' actions differ: {', '.join(found)} values"
+        )
+    return robot
+
+
+def changed_pixels(frames: np.ndarray) -> np.ndarray:
+    """(T - 1, H, W) bool, for frames (T, H, W, 3) uint8."""
+    red, green, blue = np.moveaxis(np.abs(np.diff(frames.astype(np.int16), axis=0)) > CHANGED, 3, 0)
+    return red | green | blue
+
+
+def _resized(
+    frames: LazySequence, size: tuple[int, int], motion: list[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """Blocks of frames. It adds to `motion` the share of the pixels that each step changes."""
+    last = np.empty((0, *size, 3), np.uint8)
+    for block in frames.blocks(BLOCK_FRAMES):
+        block = np.stack([resized(frame, size) for frame in block])
+        motion.append(changed_pixels(np.concatenate([last, block])).mean((1, 2), np.float32))
+        last = block[-1:]
+        yield block
+
+
+def _frame_rate(sources: Mapping[str, SequenceStore]) -> float:
+    """The median video's. A latent is a step between frames, so other rates are worth a word."""
+    rates = sorted(row["fps"] for store in sources.values() for row in store.records)
+    fps = float(rates[len(rates) // 2])
+    if others := sum(rates_differ(rate, fps) for rate in rates):
+        print(
+            f"{others} of {len(rates)} videos are not near {fps:.3g} frames a second, at which the "
+            "models will be said to work. Lower cdlam.decode.max_fps to bring them together."
+        )
+    return fps
+
+
+def gather(
+    sources: Mapping[str, SequenceStore], out: Path, size: tuple[int, int], actions: ActionsConfig
+) -> None:
+    """Store every episode as `<source>/<name>`, with its `motion`, and the robot's `commands`.
+
+    Row t of those leads from frame t to the next, and the last row is still.
+    """
+    robot = _robot(sources, actions.source)
+    kinds = column_kinds(robot, sources[robot], actions) if robot else ()
+    delay = command_delay(sources[robot], actions, kinds) if robot else 0
+    cameras = {
+        source: sorted({row["cameras"][0] for row in store.records if row.get("cameras")})
+        for source, store in sources.items()
+    }
+    with write_sequences(out, "episodes") as writer:
+        skipped = {
+            f"{s}/{name}": why
+            for s, store in sources.items()
+            for name, why in store.details["skipped"].items()
+        }
+        writer.details.update(
+            size=size, fps=_frame_rate(sources), robot=robot, delay=delay, skipped=skipped
+        )
+        writer.details.update(kinds=kinds, cameras=cameras)
+        for source, store in sources.items():
+            for row in progress(store.records, f"gathering {source}", "video"):
+                motion: list[np.ndarray] = []
+                record = {key: row[key] for key in ("split", "fps", "caption", "segments")}
+                writer.add(
+                    record | {"name": f"{source}/{row['name']}", "source": source},
+                    frames=_resized(store.sequence(row["name"], "frames"), size, motion),
+                )
+                writer.extend_last({}, motion=np.pad(np.concatenate(motion), (0, 1)))
+                if source == robot:
+                    commands = delayed(recorded_commands(store, row, kinds), delay, kinds)
+                    writer.extend_last({}, commands=np.r_[commands, still(commands[-1:], kinds)])
+
+
+def write_primitives(videos: SequenceStore, out: Path, config: VerbConfig) -> None:
+    """Store `primitives` (T,): for the step from each frame, an index or UNLABELLED."""
+    labels = label_captions(
+        (s["caption"] for row in videos.records for s in row["segments"]), config
+    )
+    counts = np.zeros(len(PRIMITIVES) + 1, int)
+    with write_sequences(out, "primitives") as writer:
+        for row in videos.records:
+            primitives = np.full(len(videos.sequence(row["name"], "frames")), UNLABELLED, np.int8)
+            for segment in row["segments"]:
+                if primitive := labels[segment["caption"]].primitive:
+                    primitives[segment["start"] : segment["stop"]] = PRIMITIVES.index(primitive)
+            np.add.at(counts, primitives[:-1], 1)
+            writer.add({"name": row["name"]}, primitives=primitives)
+        writer.details["pairs"] = dict(
+            zip((*PRIMITIVES, "unlabelled"), counts.tolist(), strict=True)
+        )
+    print(f"{counts[:-1].sum() / counts.sum():.0%} of frame pairs have a primitive")

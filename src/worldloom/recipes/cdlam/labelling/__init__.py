@@ -1,0 +1,1 @@
+"""Latent actions for a user's data, for `worldloom label`."""

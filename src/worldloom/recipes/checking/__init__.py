@@ -1,0 +1,1 @@
+"""Projecting a run's time, memory and disk, for `worldloom check`."""

@@ -1,1 +1,0 @@
-"""Encoders from pixels to object slots, and their grades."""

@@ -1,1 +1,0 @@
-"""VideoSAUR under masks at pixel resolution, whose slots have geometry."""

@@ -1,1 +1,0 @@
-"""SAM 2's objects as slots, with no training."""

@@ -1,1 +1,0 @@
-"""SAVi, the encoder of C-JEPA's baselines."""

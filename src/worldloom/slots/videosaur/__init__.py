@@ -1,1 +1,0 @@
-"""VideoSAUR on DINOv2's features, the encoder of C-JEPA's paper."""

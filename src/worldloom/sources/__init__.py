@@ -1,1 +1,0 @@
-"""Readers of videos and data sets."""

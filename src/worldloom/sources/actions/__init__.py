@@ -1,1 +1,0 @@
-"""What each column of a robot's actions means, and the commands that follow from that."""

@@ -1,1 +1,0 @@
-"""Zarr arrays, Parquet tables and checkpoints on disk."""

@@ -1,1 +1,0 @@
-"""From captions to CD-LAM's primitives."""

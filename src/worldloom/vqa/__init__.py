@@ -1,0 +1,1 @@
+"""Question answering from slots, by ALOE."""

@@ -1,0 +1,185 @@
+"""Training ALOE on a question table, and answering the held-out questions."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from worldloom.data.store.folders import staged, write_skipped
+from worldloom.data.store.questions import DESCRIPTIVE_CHOICE, read_questions, why_unusable
+from worldloom.data.store.sequences import Joined, LazySequence, SequenceStore
+from worldloom.encoders.geometry import typical_step
+from worldloom.pipeline.progress import progress
+from worldloom.training.loop import Run
+from worldloom.training.sampling import Arrays, Sampler, in_passes, stacked, step_rng
+from worldloom.training.windows import Episodes
+from worldloom.vqa.aloe import Aloe, SavedAloeConfig, words_of
+from worldloom.vqa.config import AloeConfig, VqaConfig
+
+ANSWER_BATCH = 256
+
+
+def build_aloe(
+    config: AloeConfig, questions: pd.DataFrame, slot_shape: tuple[int, ...], sees_video: bool
+) -> Aloe:
+    """An untrained model that knows the words and answers of the training questions."""
+    training = questions[questions.split == "train"]
+    texts = {*training.question.unique(), *training.choice.unique()}
+    is_choice = questions.choice_id != DESCRIPTIVE_CHOICE
+
+    def longest(column: pd.Series) -> int:
+        return max((len(words_of(text)) for text in column.unique()), default=0)
+
+    choice_length = longest(questions.choice)
+    saved = SavedAloeConfig(
+        **config.model_dump(),
+        num_slots=slot_shape[0],
+        slot_dim=slot_shape[1],
+        sees_video=sees_video,
+        words=sorted({word for text in texts for word in words_of(text)}),
+        answers=sorted(set(training.answer[training.choice_id == DESCRIPTIVE_CHOICE])) or [""],
+        question_length=max(
+            longest(questions.question[is_choice]), longest(questions.question) - choice_length
+        ),
+        choice_length=choice_length,
+    )
+    return Aloe(saved)
+
+
+class QuestionSet(Sampler):
+    """Rows of the question table as ALOE's inputs.
+
+    A predictive question's window moves later by the length of the rollout in `futures`. The other
+    types, and all of them without `futures`, see observed slots only.
+    """
+
+    def __init__(
+        self,
+        model: Aloe,
+        table: pd.DataFrame,
+        slots: SequenceStore,
+        futures: SequenceStore | None,
+        cache_mb: int = 0,
+        shuffle_slots: bool = False,
+    ) -> None:
+        self.model = model
+        self.shuffle_slots = shuffle_slots
+        self.episode_of, found = pd.factorize(table.episode)
+        names = list(found)
+        self.slots = Episodes(Joined(slots), names, ["slots"], cache_mb)
+        self.futures = futures and Episodes(Joined(futures), names, ["slots"], cache_mb)
+        self.episodes = len(names)
+        self.in_memory = self.slots.in_memory
+        by_text = table[["question", "choice"]].groupby(["question", "choice"], sort=False)
+        self.text_of = by_text.ngroup().to_numpy()
+        texts = by_text.head(1).itertuples(index=False)
+        self.texts = np.stack([model.encode(*text) for text in texts])
+        self.is_choice = (table.choice_id != DESCRIPTIVE_CHOICE).to_numpy()
+        self.is_predictive = (table.question_type == "predictive").to_numpy()
+        answer_index = pd.Index(model.config.answers).get_indexer(table.answer)
+        self.targets = np.where(self.is_choice, table.answer == "correct", answer_index)
+
+    def _videos(self, episode: int) -> tuple[Any, Any]:
+        """Its observed slots, and those predicted."""
+        video = self.slots.sequence("slots", episode)
+        return video, self.futures.sequence("slots", episode) if self.futures else video[:0]
+
+    def _item(
+        self,
+        row: int,
+        video: np.ndarray | LazySequence,
+        future: np.ndarray | LazySequence,
+        phase: float,
+    ) -> list[np.ndarray]:
+        frames = self.model.window(len(video), phase)
+        if self.is_predictive[row]:
+            video = np.concatenate([video, future])
+            frames = frames + len(future)
+        return [
+            video[frames],
+            self.texts[self.text_of[row]],
+            self.is_choice[row],
+            self.targets[row],
+        ]
+
+    def choose(self, seed: int, step: int, size: int) -> np.ndarray:
+        """Each question's episode and row, and a seed for its window and the order of its slots."""
+        rows = in_passes(len(self.targets), seed, step, size)
+        seeds = step_rng(seed, step).integers(2**63, size=size)
+        return np.stack([self.episode_of[rows], rows, seeds], 1)
+
+    def load(self, chosen: np.ndarray) -> Arrays:
+        items = []
+        for episode, row, seed in chosen.tolist():
+            rng = np.random.default_rng(seed)
+            items.append(item := self._item(row, *self._videos(episode), rng.random()))
+            if self.shuffle_slots:
+                item[0] = item[0][:, rng.permutation(item[0].shape[1])]
+        return stacked(items)
+
+    def answers(self) -> np.ndarray:
+        """The model's answer to each row, from the middle window."""
+        answers = np.empty(len(self.targets), object)
+        for start in progress(range(0, len(answers), ANSWER_BATCH), "answering", "batch"):
+            episodes = self.episode_of[start : start + ANSWER_BATCH].tolist()
+            videos = {e: [part[:] for part in self._videos(e)] for e in set(episodes)}
+            items = (
+                self._item(row, videos[e][0], videos[e][1], 0.5)
+                for row, e in enumerate(episodes, start)
+            )
+            slots, text, is_choice, _ = map(torch.from_numpy, stacked(items))
+            given = self.model.answer_encoded(slots, text, is_choice.tolist())
+            answers[start : start + ANSWER_BATCH] = given
+        return answers
+
+
+def run_vqa(
+    questions_path: Path,
+    slots: SequenceStore,
+    futures: SequenceStore | None,
+    config: VqaConfig,
+    run: Run,
+    out: Path,
+    sees_video: bool = True,
+) -> None:
+    """Write `model` and `answers.parquet` under `out`, or `skipped.json` with the reason."""
+    questions = read_questions(questions_path, compact=True)
+    unusable = why_unusable(questions_path)
+    questions = questions[questions.episode.isin(slots.names())]  # published slots may lack a video
+    with staged(out) as folder:
+        if unusable:
+            print(f"No question answering: {unusable}")
+            write_skipped(folder, unusable, run.curves)
+            return
+
+        torch.manual_seed(run.seed)
+        slot_shape = slots.sequence(slots.names()[0], "slots").shape[1:]
+        model = build_aloe(config.model, questions, slot_shape, sees_video)
+        if config.model.normalise:
+            model.normaliser.fit(slots.read_many(slots.names("train"), "slots"))
+        if model.tracks:
+            training = slots.read_many(slots.names("train"), "slots")
+            model.tracks.step.fill_(typical_step(training, config.model.stride))
+        samplers = (
+            QuestionSet(
+                model,
+                questions[questions.split == split],
+                slots,
+                futures,
+                cache_mb,
+                config.shuffle_slots,
+            )
+            for split, cache_mb in (("train", run.hardware.cache_mb), ("validation", 0))
+        )
+        run.train(model, samplers, config.train)
+        model.save(folder / "model", run.seen)
+
+        held_out = questions[questions.split.isin(["test", "unanswered"])]
+        with run.hardware.autocast():
+            given = QuestionSet(
+                model.to(run.hardware.torch_device()), held_out, slots, futures
+            ).answers()
+        answers = held_out[["scene_index", "question_id", "choice_id"]].assign(given=given)
+        answers.to_parquet(folder / "answers.parquet", index=False)

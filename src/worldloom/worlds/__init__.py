@@ -1,1 +1,0 @@
-"""Simulators that write data sets in the formats that users bring."""

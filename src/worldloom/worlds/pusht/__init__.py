@@ -1,1 +1,0 @@
-"""Push-T: a disc pushes a T-shaped block, in gym-pusht."""

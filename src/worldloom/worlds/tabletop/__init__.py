@@ -1,1 +1,0 @@
-"""A tabletop seen from above, where a hand or a gripper handles objects."""
