@@ -3,7 +3,7 @@ export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
-.PHONY: run test lint pytest bench gpu-test install
+.PHONY: run test quick lint pytest bench gpu-test install
 
 # Build everything, or one recipe: make run RECIPE=reason
 run: $(INSTALLED)

@@ -93,14 +93,14 @@ def study_block(name, recipe):
     return read_yaml(ROOT / f"src/worldloom/pipeline/presets/study-{name}.yaml")[recipe]
 
 
-def assert_same_in_two_processes(project, script, output, *arguments):
+def assert_same_in_two_processes(project, script, step, output, *arguments):
     """Rerun an extraction stage in parts of two items, in one process and then in two."""
     wrapper = project.parent / "in_pairs.py"
     wrapper.write_text(
         "import runpy, worldloom.pipeline.stage, worldloom.data.store.parts\n"
         "worldloom.data.store.parts.MIN_ITEMS = 2\n"
-        f"main = runpy.run_path({str(ROOT / 'stages' / script)!r})['main']\n"
-        "worldloom.pipeline.stage.run(main, distributed=True)\n"
+        f"main = runpy.run_path({str(ROOT / 'stages' / script)!r})[{step!r}]\n"
+        "worldloom.pipeline.stage.run(main, distributed=[main])\n"
     )
     params, kept = (
         (project / "params.yaml").read_text(),

@@ -3,11 +3,22 @@
 import json
 import sys
 from contextlib import suppress
+from copy import deepcopy
+from functools import lru_cache
 
 from dvc import dvcfile
 from dvc.cli import main
 from dvc.utils import serialize, strictyaml
-from worldloom.pipeline.parsed_once import parse_each_text_once
+from dvc.utils.serialize import _yaml
+
+
+def parse_each_text_once():
+    """DVC parses params.yaml again for each stage."""
+    parse = _yaml.parse_yaml
+    remembered = lru_cache(8)(parse)
+    _yaml.parse_yaml = lambda text, path, typ="safe": (
+        deepcopy(remembered(text, path)) if typ == "safe" else parse(text, path, typ)
+    )
 
 
 def keep_the_lock_as_json():

@@ -51,4 +51,4 @@ def main():
 
 
 if __name__ == "__main__":
-    run(main, distributed=True)
+    run(main, distributed=[main])

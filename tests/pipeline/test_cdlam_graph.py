@@ -73,7 +73,7 @@ def test_the_toy_arms_cover_a_curve_and_a_deeper_world_model(built):
 
 
 def test_two_processes_make_the_same_masks(built):
-    assert_same_in_two_processes(built, "cdlam/masks.py", "data/cdlam/masks")
+    assert_same_in_two_processes(built, "cdlam/masks.py", "main", "data/cdlam/masks")
 
 
 def test_a_world_model_from_elsewhere_and_the_ceiling_are_scored_without_latents(built):

@@ -14,18 +14,31 @@ from worldloom.pipeline.systems import places, system_named
 
 STAGES = {name: s.get("do", s) for name, s in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
 FINGERPRINTED = [name for name in STAGES if name != "code"]
+HARDWARE = "data/code/hardware"
 LOOP = "worldloom/training/loop.py"
 
 # A package imports only from lower layers, and from itself.
 LAYERS = [
     {"pipeline"},
-    {"store", "nn"},
-    {"training", "stats", "programs"},
-    {"sources", "verbs", "report"},
-    {"motion", "worlds"},
-    {"slots", "planning"},
-    {"cjepa", "cdlam", "prm"},
+    {"data.store"},
+    {"training", "data.programs", "evaluation"},  # the last: statistics, and plain measures
+    {"data.sources", "data.verbs", "report"},
+    {"data.worlds", "data.inspection", "evaluation.fdce"},
+    {"encoders", "planning", "evaluation.benchmark"},
+    {"cjepa", "cdlam", "prm", "vqa"},
+    {"baselines", "extensions"},
+    {
+        f"evaluation.{tests_of_models}"
+        for tests_of_models in [
+            "slot_grades",
+            "slot_rollouts",
+            "interventions",
+            "open_loop",
+            "latent_actions",
+        ]
+    },
     {"recipes"},
+    {"evaluation.comparison"},
     {"cli", "__init__"},
 ]
 
@@ -43,7 +56,7 @@ def test_the_graph_is_short_and_each_stage_depends_on_its_fingerprint():
 def test_a_stage_that_runs_a_chosen_system_depends_on_its_code():
     for name in FINGERPRINTED:
         script = (ROOT / script_of(STAGES[name]["cmd"])).read_text()
-        if re.search(r"configured\(|own_model\(|answer_by_programs\(|RolloutVideos\(", script):
+        if re.search(r"configured\(|own_model\(|write_answers\(|RolloutVideos\(", script):
             deps = " ".join(STAGES[name]["deps"])
             assert re.search(r"data/code/(models|trainers)/", deps) or name.endswith("_control")
 
@@ -51,7 +64,7 @@ def test_a_stage_that_runs_a_chosen_system_depends_on_its_code():
 def test_no_report_and_no_model_depends_on_the_training_loop():
     assert LOOP in code_of("reason_train")
     for name in FINGERPRINTED:
-        if re.search(r"(report|eval|study|rollout|trials|slots|grade)$", name):
+        if re.search(r"(report|eval|study|trials|slots|score)$", name):
             assert LOOP not in code_of(name), name
     for place, choices in places().items():
         for name in choices:
@@ -60,7 +73,7 @@ def test_no_report_and_no_model_depends_on_the_training_loop():
 
 
 def test_stages_without_a_model_do_not_import_torch():
-    kinds = "data|decode|gather|goals|floors|state|clips|fdce|eval|arm|feature_params"
+    kinds = "data|decode|gather|goals|floors|clips|eval|arm"
     for name in STAGES:
         if re.fullmatch(rf"code|study|report|[a-z]+_({kinds})", name):
             files = code_of(name)
@@ -85,13 +98,33 @@ def test_each_stage_declares_the_params_that_it_reads(name):
     read = {pattern(ast.unparse(c.args[0])) for c in calls if ast.unparse(c.func) == "param"}
     if name.endswith("_arm"):
         read |= set(import_module(f"worldloom.recipes.{recipe}.arms").DEFAULTS.values())
-        read |= {"reason.arms.*"} if recipe == "reason" else set()
-    assert read == {pattern(key) for key in STAGES[name].get("params", [])}
+    declared = {pattern(key) for key in STAGES[name].get("params", [])}
+    assert read == declared | {"hardware" for dep in STAGES[name]["deps"] if dep == HARDWARE}
 
 
 def test_nothing_imports_upward():
     level = {package: index for index, layer in enumerate(LAYERS) for package in layer}
+
+    def package_of(parts):
+        return next(name for name in (".".join(parts[:2]), parts[0]) if name in level)
+
     for path in (ROOT / "src/worldloom").rglob("*.py"):
-        own = path.relative_to(ROOT / "src/worldloom").parts[0].removesuffix(".py")
-        for other in re.findall(r"^\s*(?:from|import) worldloom\.(\w+)", path.read_text(), re.M):
-            assert other == own or level[other] < level[own], f"{path} imports {other}"
+        if (parts := path.relative_to(ROOT / "src/worldloom").with_suffix("").parts)[1:] == (
+            "__init__",
+        ) and parts[0] == "data":
+            continue
+        own = package_of(parts)
+        for module, name in re.findall(
+            r"^\s*from worldloom\.(\S+) import \(?\s*(\w+)", path.read_text(), re.M
+        ):
+            other = package_of([*module.split("."), name])
+            siblings = own.startswith("evaluation") and other.startswith("evaluation")
+            assert other == own or level[other] < level[own] + siblings, f"{path} imports {other}"
+
+
+def test_dvcs_modules_are_used_in_one_file():
+    files = [*(ROOT / "src").rglob("*.py"), *(ROOT / "stages").rglob("*.py")]
+    users = [
+        f.name for f in files if re.search(r"^\s*(from|import) dvc(_\w+)?\b", f.read_text(), re.M)
+    ]
+    assert users == ["dvc_internals.py"]

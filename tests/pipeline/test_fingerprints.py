@@ -1,6 +1,7 @@
 """Which fingerprints an edit changes, in a copy of the checkout. DVC is not needed to tell."""
 
 import ast
+import re
 import shutil
 import sys
 
@@ -128,6 +129,28 @@ def test_what_a_users_system_imports_or_names_reaches_only_its_arm(changed_by, f
         "models/reason/arms/mine",
         "trainers/reason/arms/mine",
     }
+
+
+def test_the_code_that_starts_and_resumes_stages_is_in_no_fingerprint(changed_by):
+    plumbing = "params", "errors", "resume", "plugins", "stage", "systems"
+    assert changed_by("EDITED = 1", *(f"src/worldloom/pipeline/{n}.py" for n in plumbing)) == set()
+    assert "reason_train" in changed_by("EDITED = 1", "src/worldloom/pipeline/arms.py")
+
+
+@pytest.mark.parametrize(
+    ("paper", "reached", "spared"),
+    [
+        ("cjepa", "trainers/plan/arms/cjepa", "cdlam|prm|encoder|slots"),
+        ("cdlam", "cdlam_lam", "reason|plan|prm|pretrain"),
+        ("prm", "trainers/prm/arms/prm", "reason|plan|cdlam"),
+    ],
+)
+def test_a_papers_loss_reaches_what_trains_by_it_and_no_other_recipe(
+    changed_by, paper, reached, spared
+):
+    changed = changed_by("EDITED = 1", f"src/worldloom/{paper}/loss.py")
+    assert reached in changed
+    assert not [name for name in changed if re.search(spared, name)]
 
 
 def test_code_that_nothing_imports_and_a_new_system_change_nothing(changed_by):

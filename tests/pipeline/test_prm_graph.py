@@ -56,7 +56,7 @@ def test_the_rssm_is_compared_on_known_games_and_a_model_learns_the_unseen_one(b
     arms = {"rssm": {"system": "rssm"}, "prm_stable": {"adapt": adapt}}
     set_params(built, {"studies": {"mine": "prm"}, "prm": {"arms": arms}})
     stages = ran(dvc(built, "repro", "study"))
-    assert {stage for stage in stages if "prm_stable" in stage} == {"prm_adapt@prm_stable-0"}
+    assert {stage for stage in stages if "prm_stable" in stage} == {"prm_rollout@prm_stable-0"}
     claims = {claim["id"]: claim for claim in read(built / "reports/studies/mine/claims.json")}
     assert "prm.rssm_beats_copy" in claims["prm.matches_rssm"]["needs"]
     assert claims["prm.pretraining_helps"]["n"] == 2

@@ -21,6 +21,7 @@ from projects import (
 )
 
 import worldloom
+from worldloom.pipeline.params import read_yaml
 
 CHECKOUT = [
     "src",
@@ -119,9 +120,8 @@ def ablate_as_the_readme_says(project):
 
 
 def test_an_ablation_reruns_only_the_masked_predictor_and_what_follows(project):
-    arms = "cjepa", "oc_jepa", "state", "independent"
-    checks = {"reason_params", *(f"reason_arm@{arm}" for arm in arms)}
-    arm = {f"reason_{stage}@cjepa-0" for stage in ("train", "rollout", "vqa")}
+    checks = {"reason_params", "reason_arm"}
+    arm = {"reason_train@cjepa-0", "reason_vqa@cjepa-0"}
     assert ablate_as_the_readme_says(project) == checks | arm | {"reason_eval", "reason_report"}
     assert (
         worldloom.load_model(project / "data/reason/predictors/cjepa-0").config.mask.num_slots == 2
@@ -136,8 +136,8 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
     with (project / "src/worldloom/evaluation/slot_grades.py").open("a") as module:
         module.write("EDITED = True\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
-        "reason_grade@videosaur",
-        "reason_grade@state",
+        "reason_slots@motion",
+        "reason_slots@state",
         "reason_report",
     }
 
@@ -162,16 +162,25 @@ def test_training_again_gives_the_same_weights(project):
 
 
 @pytest.mark.parametrize(
-    ("script", "output"),
+    ("script", "step", "output", "arguments"),
     [
-        ("reason/decode", "decoded"),
-        ("encoders/features", "features/videosaur"),
-        ("encoders/slots", "slots/videosaur"),
+        ("reason/decode", "main", "decoded", ()),
+        ("reason/slots", "extract", "slots/motion", ("motion",)),
     ],
 )
-def test_two_processes_extract_the_same_arrays(built, script, output):
-    arguments = ("reason", "videosaur") if "/" in output else ()
-    assert_same_in_two_processes(built, f"{script}.py", f"data/reason/{output}", *arguments)
+def test_two_processes_extract_the_same_arrays(built, script, step, output, arguments):
+    assert_same_in_two_processes(built, f"{script}.py", step, f"data/reason/{output}", *arguments)
+
+
+def test_a_stage_of_several_steps_shares_them_between_two_processes(project):
+    """The features are extracted by both, then trained on by both, and then deleted."""
+    plain = read_yaml(project / "params.yaml")["reason"]["encoders"]["motion"]
+    plain = {key: plain[key] for key in ("features", "model", "train")}
+    set_params(project, {"processes": 2, "reason": {"encoders": {"plain": plain}}})
+    command(sys.executable, "stages/encoder.py", "reason", "plain", cwd=project)
+    encoder = worldloom.load_model(project / "data/reason/encoders/plain")
+    assert encoder.encode(np.zeros((3, 56, 56, 3), np.uint8)).shape == (3, 7, 16)
+    assert not (project / "data/reason/features/plain").exists()
 
 
 def test_savi_and_the_baseline_predictors_run_as_arms(project):
@@ -182,7 +191,7 @@ def test_savi_and_the_baseline_predictors_run_as_arms(project):
         "ocvp_seq_no_images": study["arms"]["ocvp_seq_savi_no_images"],
     }
     set_params(project, {"reason": {"encoders": study["encoders"], "arms": arms}})
-    dvc(project, "repro", "reason_rollout@slotformer-0", "reason_train@ocvp_seq_no_images-0")
+    dvc(project, "repro", "reason_vqa@slotformer-0", "reason_train@ocvp_seq_no_images-0")
     assert (
         project / "reports/reason/curves/train/slotformer-0/plots/metrics/train/image.tsv"
     ).is_file()
@@ -196,7 +205,7 @@ def test_savi_and_the_baseline_predictors_run_as_arms(project):
 
 
 def test_a_reseeded_arm_trains_other_weights_and_answers_with_them(project):
-    set_params(project, {"reason": {"arms": {"cjepa_reseeded": {}}}})
+    set_params(project, {"reason": {"arms": {"cjepa_reseeded": {"system": "relational"}}}})
     dvc(project, "repro", "reason_vqa@cjepa_reseeded-0")
     for model in ("predictors/{}-0", "vqa/{}-0/model"):
         first, again = (
@@ -231,7 +240,6 @@ def test_an_installed_project_runs_on_published_slots_of_videos_without_question
     (fresh.parent / "slots.pkl").write_bytes(pickle.dumps({"train": slots}))
     command("worldloom", "ingest", "slots.pkl", "slots", cwd=fresh.parent)
     published = {"published_slots": {"theirs": str(fresh.parent / "slots")}, "encoder": "theirs"}
-    published["predictor"] = {"relations": None}
     set_params(fresh, {"reason": {"encoders": None, "arms": None}})
     state = {"state": {"features": None, "annotations": {"num_slots": 7}}}
     arms = {"cjepa": {}, "state": {"encoder": "state"}}
@@ -271,8 +279,5 @@ def test_bad_input_gets_one_message_and_leaves_no_output(fresh, fault):
     assert done.returncode != 0
     assert done.stdout.count(message) == 1
     assert "Traceback" not in done.stdout
-    assert {path.name for path in fresh.glob("data/reason/*")} <= {
-        "params_checked.json",
-        "feature_params",
-    }
+    assert {path.name for path in fresh.glob("data/reason/*")} <= {"params_checked.json", "world"}
     assert not (fresh / "reports").exists()

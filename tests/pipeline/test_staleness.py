@@ -93,7 +93,7 @@ def test_an_older_dvc_is_refused(project, monkeypatch):
 def fingerprinted():
     imports.forget()
     prints = fingerprints(read_yaml(Path("dvc.yaml")), read_yaml(Path("params.yaml")))
-    used = "reason/arms/(mine|cjepa)|reason_train|prm_d|cdlam_(masks|decode)|plan_trials"
+    used = "reason/arms/(mine|cjepa)|reason_train|hardware|prm_d|cdlam_(masks|decode)|plan_trials"
     prints = {name: found for name, found in prints.items() if re.search(used, name)}
     write_fingerprints(prints)
     return {name: Path("data/code", name).read_text() for name in prints}
@@ -125,6 +125,14 @@ def test_a_stage_fails_if_a_param_of_its_own_changes_while_it_runs(project, stag
     stage("prm_decoder@prm-0", setting({"eval": {"steps": 5}}), "prm", "0")
     with pytest.raises(WorldloomError, match=r"^prm\.decoder in params\.yaml changed while"):
         stage("prm_decoder@prm-0", setting({"decoder": {"train": {"steps": 99}}}), "prm", "0")
+
+    with pytest.raises(WorldloomError, match=r"^cache_mb \(param\) changed while"):
+        stage(
+            "reason_train@cjepa-0",
+            lambda: set_params(project, {"hardware": {"cache_mb": 5}}),
+            "cjepa",
+            "0",
+        )
 
     def edited_and_undone():
         setting({"decoder": {"channels": 7}})()

@@ -11,7 +11,7 @@ from projects import add_examples, dvc, installed_wheel, ran, read, set_params
 
 from worldloom.pipeline.params import read_yaml
 
-RERUN = {f"reason_{stage}@mine-0" for stage in ("train", "rollout", "vqa")}
+RERUN = {f"reason_{stage}@mine-0" for stage in ("train", "vqa")}
 ENDS = {"reason_eval", "reason_report"}
 
 

@@ -22,17 +22,17 @@ import numpy as np
 import torch
 from release.calls import GAME, PLANNERS, SYSTEMS, load, outputs_of, planned_actions
 from release.graphs import edit_params
-
-import worldloom
 from worldloom.cdlam.conditions import with_curve
-from worldloom.cdlam.latents import extract_latents
 from worldloom.cjepa.parser import ProgramParser
-from worldloom.pipeline.graph import GRAPH_ROOT
-from worldloom.pipeline.systems import every_model
-from worldloom.recipes.models import FIXED_MODELS
 from worldloom.slots.features import PatchFeatures
 from worldloom.store.sequences import SequenceStore, write_sequences
 from worldloom.store.video_files import write_video
+
+import worldloom
+from worldloom.cdlam.latents import extract_latents
+from worldloom.pipeline.graph import GRAPH_ROOT
+from worldloom.pipeline.systems import every_model
+from worldloom.recipes.models import FIXED_MODELS
 from worldloom.training.hardware import Hardware
 
 MODELS = {model.model_name: model for model in (*every_model(), *FIXED_MODELS)}

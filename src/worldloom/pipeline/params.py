@@ -29,6 +29,15 @@ Seed = Annotated[int, Field(ge=0, lt=10**13)]
 MAX_SIDE = 8192
 Side = Annotated[int, Field(gt=0, le=MAX_SIDE)]  # of a frame, in pixels
 
+# Keys of earlier releases, each with what takes its place.
+RETIRED = {
+    "relations": "give each arm `system: relational`, and these settings as its `options`",
+    "geometry": "give this encoder `system: motion`",
+    "poses": "give this encoder `system: motion`",
+    "remedies": "give the arm `system: prm_stable`, and these settings as its `options`",
+    "refit": "give the arm `system: prm_stable`, and `refit` among its `options`",
+}
+
 T = TypeVar("T")
 
 
@@ -69,6 +78,8 @@ def validate(kind: type[T], value: Any, key: str = "") -> T:
 def _describe(problem: Mapping[str, Any], key: str) -> str:
     path = ".".join(str(part) for part in (key, *problem["loc"]) if part != "")
     if problem["type"] == "extra_forbidden":
+        if instead := RETIRED.get(str(problem["loc"][-1])):
+            return f"{path} is no longer a key here: {instead}. See To upgrade in CHANGELOG.md"
         return f"unknown key {path}"
     if problem["type"] == "missing":
         return f"missing key {path}"

@@ -1,6 +1,6 @@
 """Opening what earlier releases stored. tests/release holds their files.
 
-Each migration of a checkpoint looks for what it changes, so one that is up to date passes unchanged.
+Each migration of a checkpoint looks for what it changes, so a current one passes unchanged.
 """
 
 from collections.abc import Callable, Mapping
