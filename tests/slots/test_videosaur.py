@@ -13,7 +13,7 @@ from worldloom.pipeline.params import read_yaml
 from worldloom.training.config import TrainConfig
 
 SMALL = read_yaml(ROOT / "src/worldloom/pipeline/presets/small.yaml")["reason"]["encoders"][
-    "videosaur"
+    "motion"
 ]
 AS_PUBLISHED = {
     "clustering_start": False,

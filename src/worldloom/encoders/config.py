@@ -16,7 +16,6 @@ from pydantic import (
 from worldloom.data.programs.scene import ATTRIBUTES
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.encoders.geometry import GEOMETRY
-from worldloom.extensions.motion.config import POSE, GeometryConfig, PosesConfig
 from worldloom.pipeline.params import Name, Section
 from worldloom.training.config import TrainConfig
 
@@ -181,28 +180,16 @@ class VideoSaurSettings(EncoderSettings):
     features: FeatureConfig
     model: VideoSaurConfig
     train: TrainConfig
-    geometry: GeometryConfig | None = None
-    poses: PosesConfig | None = None
 
     @model_validator(mode="after")
     def _clips_fit(self) -> Self:
         if self.model.clip_frames > self.features.frames:
             raise ValueError("model.clip_frames is above features.frames")
-        if self.geometry and self.poses:
-            raise ValueError("takes geometry or poses, and not both")
         return self
-
-    def layout(self, size: tuple[int, int]) -> SlotLayout:
-        if self.poses:
-            return SlotLayout(self.model.num_slots, POSE + self.poses.appearance_axes)
-        if self.geometry:
-            slot_dim = GEOMETRY + self.geometry.appearance_axes
-            return SlotLayout(self.model.num_slots, slot_dim, has_geometry=True)
-        return SlotLayout(self.model.num_slots, self.model.slot_dim)
 
     @property
     def clip_span(self) -> int:
-        span = (self.model.clip_frames - 1) * self.features.frameskip + 1
-        # Motion is told from three frames at least.
-        masks = self.geometry or self.poses
-        return max(span, 2 * masks.frameskip + 1) if masks else span
+        return (self.model.clip_frames - 1) * self.features.frameskip + 1
+
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        return SlotLayout(self.model.num_slots, self.model.slot_dim)

@@ -1,7 +1,5 @@
 """Training VideoSAUR on cached features, and SAVi on clips of pixels."""
 
-from pathlib import Path
-
 import torch
 
 from worldloom.data.store.sequences import Joined, SequenceStore
@@ -14,17 +12,18 @@ from worldloom.training.loop import Run
 from worldloom.training.windows import split_windows
 
 
-def train_encoder(cache: Path, config: VideoSaurSettings, run: Run) -> SlotEncoder:
+def fit_videosaur(settings: VideoSaurSettings, job: Fitting) -> SlotEncoder:
     """Train on the clips that `cache_features` wrote."""
-    clips = Joined(SequenceStore(cache / "clips", "features"))
-    features = PatchFeatures.load(cache / "model")
+    run = Run(job.hardware, job.seed, job.curves, job.seen)
+    clips = Joined(SequenceStore(job.features / "clips", "features"))
+    features = PatchFeatures.load(job.features / "model")
     torch.manual_seed(run.seed)
-    encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=config.model))
+    encoder = SlotEncoder(SlotEncoderConfig(features=features.config, model=settings.model))
     encoder.features = features
     sequences = ["features", "affinity"]
-    windows = split_windows(clips, sequences, config.model.clip_frames, 1, run.hardware.cache_mb)
+    windows = split_windows(clips, sequences, settings.model.clip_frames, 1, run.hardware.cache_mb)
     windows[0].unit = "cached clips"
-    run.train(encoder.videosaur, windows, config.train)
+    run.train(encoder.videosaur, windows, settings.train)
     return encoder.eval()
 
 

@@ -13,8 +13,6 @@ from worldloom.encoders.sam2.config import Sam2Settings
 from worldloom.encoders.savi import Savi
 from worldloom.encoders.videosaur import VideoSaur
 from worldloom.evaluation.fdce.workload import sam_pass
-from worldloom.extensions.motion.encoder import KindNetwork
-from worldloom.extensions.motion.mask_network import MaskNetwork
 from worldloom.training.batching import at_once
 from worldloom.training.hardware import Hardware
 from worldloom.training.pretrained import load_pretrained
@@ -53,22 +51,11 @@ def videosaur_work(
     dim = features.coherent_axes or backbone_width(features.backbone)
     cached = features.videos * features.frames
     clip = [MadeUp((settings.model.clip_frames, grid**2, n), torch.half) for n in (dim, grid**2)]
-    work = Workload(
+    return Workload(
         [Training(name, settings.train, partial(VideoSaur, settings.model, grid, dim), clip)],
         [_dinov2(name, features.backbone, size, cached + data.frames)],
         {f"{name}, features": 2 * cached * grid**2 * (dim + grid**2)},
     )
-    if geometry := settings.geometry:
-        crop = geometry.crop, geometry.crop
-        inputs = [made_up_frames(*crop), MadeUp(crop, torch.int8, 2), MadeUp((*crop, 2))]
-        network = partial(MaskNetwork, geometry.width)
-        work.trainings.append(Training(f"{name}, masks", geometry.train, network, inputs))
-    if poses := settings.poses:
-        crop = poses.crop, poses.crop
-        inputs = [made_up_frames(*crop), MadeUp(crop, torch.uint8, 2)]
-        kinds = partial(KindNetwork, poses.width, settings.model.num_slots)
-        work.trainings.append(Training(f"{name}, masks", poses.train, kinds, inputs))
-    return work
 
 
 def savi_work(settings: SaviSettings, name: str, data: Extent, size: tuple[int, int]) -> Workload:

@@ -1,9 +1,11 @@
-"""The settings of the mask network."""
+"""The `motion` encoder's block of params."""
 
 from typing import Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
+from worldloom.encoders.config import SlotLayout, VideoSaurSettings
+from worldloom.encoders.geometry import GEOMETRY
 from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig
 
@@ -31,3 +33,35 @@ class GeometryConfig(Section):
 
 class PosesConfig(GeometryConfig):
     axis_scale: PositiveFloat  # lengthens a slot's axis, which sets what a turn costs a planner
+
+
+class MotionSettings(VideoSaurSettings):
+    """`features`, `model` and `train` are of the VideoSAUR that gives each mask its appearance."""
+
+    geometry: GeometryConfig | None = None
+    poses: PosesConfig | None = None
+
+    @model_validator(mode="after")
+    def _one_kind_of_masks(self) -> Self:
+        if self.geometry and self.poses:
+            raise ValueError("takes geometry or poses, and not both")
+        if not (self.geometry or self.poses):
+            raise ValueError(
+                "needs geometry or poses. For slots without them use system: videosaur"
+            )
+        return self
+
+    @property
+    def masks(self) -> GeometryConfig:
+        masks = self.geometry or self.poses
+        assert masks
+        return masks
+
+    @property
+    def clip_span(self) -> int:
+        # Motion is told from three frames at least.
+        return max(super().clip_span, 2 * self.masks.frameskip + 1)
+
+    def layout(self, size: tuple[int, int]) -> SlotLayout:
+        slot_dim = (POSE if self.poses else GEOMETRY) + self.masks.appearance_axes
+        return SlotLayout(self.model.num_slots, slot_dim, has_geometry=not self.poses)

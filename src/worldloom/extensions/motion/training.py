@@ -6,14 +6,13 @@ import numpy as np
 import torch
 
 from worldloom.data.store.sequences import SequenceStore
-from worldloom.encoders.base import Fitting, SavedEncoder
-from worldloom.encoders.config import VideoSaurSettings
+from worldloom.encoders.base import Fitting
 from worldloom.encoders.geometry import GEOMETRY, is_present
 from worldloom.encoders.poses import AXIS
-from worldloom.encoders.training import train_encoder
+from worldloom.encoders.training import fit_videosaur
 from worldloom.encoders.videosaur import SlotEncoder
 from worldloom.extensions.motion.collages import Collages, KindCollages
-from worldloom.extensions.motion.config import GeometryConfig, PosesConfig
+from worldloom.extensions.motion.config import GeometryConfig, MotionSettings, PosesConfig
 from worldloom.extensions.motion.encoder import (
     PoseSlots,
     PoseSlotsConfig,
@@ -75,8 +74,8 @@ def train_masks(
         found = "most of the picture moves" if moving > MAX_MOVING_SHARE else "no object moves"
         raise WorldloomError(
             f"{episodes.path}: {found} in the training videos, and an encoder's `geometry` learns "
-            "from objects that move before a fixed camera. Use the few-videos preset, or set "
-            "geometry and predictor.relations to null."
+            "from objects that move before a fixed camera. Use the few-videos preset, or an "
+            "encoder with system: videosaur."
         )
     network.radius.fill_(np.sqrt(np.median(areas) / np.pi))
     run.train(network, splits.values(), config.train, "masks")
@@ -136,16 +135,14 @@ def fit_poses(
     return encoder
 
 
-def fit_videosaur(settings: VideoSaurSettings, job: Fitting) -> SavedEncoder:
-    """Train VideoSAUR, and with `geometry` or `poses` refine it."""
+def fit_motion(settings: MotionSettings, job: Fitting) -> RefinedSlots | PoseSlots:
+    """Train the VideoSAUR that gives appearance, and then the masks."""
+    coarse = fit_videosaur(settings, job)
     run = Run(job.hardware, job.seed, job.curves, job.seen)
-    coarse = train_encoder(job.features, settings, run)
     if settings.poses:
         return fit_poses(coarse, job.episodes, settings.poses, run)
-    if not settings.geometry:
-        return coarse
-    encoder = RefinedSlots(RefinedSlotsConfig(**dict(coarse.config), geometry=settings.geometry))
+    encoder = RefinedSlots(RefinedSlotsConfig(**dict(coarse.config), geometry=settings.masks))
     encoder.coarse = coarse
-    train_masks(encoder.masks, job.episodes, settings.geometry, run)
+    train_masks(encoder.masks, job.episodes, settings.masks, run)
     fit_appearance(encoder.eval(), job.episodes, run)
     return encoder
