@@ -46,9 +46,9 @@ from worldloom.vqa.aloe import Aloe
 DINO, DINO_WIDTH = "facebook/dinov2-small", 384
 # One training for each kind of loss.
 TRAININGS = [
-    "reason/encoder videosaur", "reason/encoder videosaur, masks", "reason/encoder savi",
+    "reason/encoder motion", "reason/encoder motion, masks", "reason/encoder savi",
     "reason/cjepa", "reason/published", "reason/tubes", "reason/ocvp_seq", "reason/slotformer_savi",
-    "reason/on videosaur, probes", "reason/on videosaur, parser", "aloe/on videosaur, ALOE",
+    "reason/on motion, probes", "reason/on motion, parser", "aloe/on motion, ALOE",
     "plan/cjepa", "plan/oc_jepa", "plan/oc_dino_wm",
     "cdlam/pretrained LAM", "cdlam/pretrained ACWM", "cdlam/cdlam, Stage 1", "cdlam/cdlam, bridge",
     "cdlam/release, Stage 1", "cdlam/release, Stage 2",
@@ -135,8 +135,8 @@ def seeded(make: Callable[[], nn.Module]) -> nn.Module:
     return model
 
 
-def _videosaur(recipe: str, kind: type[SavedEncoder], config: Any, **more: Any) -> nn.Module:
-    given = toy_params()[recipe]["encoders"]["videosaur"]
+def _encoder(recipe: str, kind: type[SavedEncoder], config: Any, **more: Any) -> nn.Module:
+    given = toy_params()[recipe]["encoders"]["motion"]
     features = {key: given["features"][key] for key in ("backbone", "coherent_axes")}
     given = given | more | {"features": features | {"backbone_width": DINO_WIDTH}}
     encoder = kind(config(**{key: given[key] for key in config.model_fields}))
@@ -159,9 +159,9 @@ def cases() -> dict[str, Case]:
     dino["backbone_width"] = DINO_WIDTH
     sam2 = SavedSam2ObjectsConfig(num_slots=3, sam=Sam2Config(image_size=128), **dino)
     frozen: dict[str, Callable[[], nn.Module]] = {
-        "videosaur": partial(_videosaur, "reason", SlotEncoder, SlotEncoderConfig),
-        "geometry": partial(_videosaur, "reason", RefinedSlots, RefinedSlotsConfig),
-        "poses": partial(_videosaur, "plan", PoseSlots, PoseSlotsConfig, kinds=2),
+        "videosaur": partial(_encoder, "reason", SlotEncoder, SlotEncoderConfig),
+        "geometry": partial(_encoder, "reason", RefinedSlots, RefinedSlotsConfig),
+        "poses": partial(_encoder, "plan", PoseSlots, PoseSlotsConfig, kinds=2),
         "colours": _colours,
         "patches": partial(PatchTokens, SavedPatchTokensConfig(axes=16, **dino)),
         "sam2": partial(Sam2Objects, sam2),

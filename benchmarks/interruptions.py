@@ -42,7 +42,7 @@ TARGETS = [
 LONGER = {
     "reason": {
         "world": {"videos": {"train": 100}},
-        "encoders": {"videosaur": {"features": {"videos": 100}, "train": {"steps": 400}}},
+        "encoders": {"motion": {"features": {"videos": 100}, "train": {"steps": 400}}},
         "train": {"steps": 1000},
         "vqa": {"programs": {"probes": {"train": {"steps": 1000}}}},
     },

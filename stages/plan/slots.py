@@ -31,7 +31,7 @@ def grade(encoder: str) -> None:
         SequenceStore(paths.SLOTS / encoder, "slots"),
         SequenceStore(paths.TRUTH, "states"),
     )
-    poses["learned"] = configured("plan.encoders", encoder).name == "videosaur"
+    poses["learned"] = configured("plan.encoders", encoder).name in ("motion", "videosaur")
     paths.GRADES.mkdir(parents=True, exist_ok=True)
     poses.to_parquet(paths.GRADES / f"{encoder}.parquet", index=False)
     print(

@@ -58,7 +58,7 @@ def test_time_and_disk_by_hand(tmp_path, monkeypatch):
     plan = {"train": train, "seeds": [0, 1]}
     params = params_of(tmp_path, "toy", plan=plan, reason={"source": str(tmp_path / "videos")})
     params["plan"]["encoder"] = "colours"  # which trains nothing
-    del params["plan"]["encoders"]["videosaur"]
+    del params["plan"]["encoders"]["motion"]
     found = projection.Projection(CPU, 1, 1e9)
     list(found.lines("plan", workload_of("plan", params)))
     assert found.seconds == pytest.approx(3 * 2 * 100 * 0.5)  # arms, seeds, steps

@@ -92,7 +92,7 @@ def test_slots(tmp_path, hardware, tolerance):
     transformers.Dinov2Model(shape).save_pretrained(tmp_path)
     backbone = {"model": str(tmp_path), "image_size": 56, "blocks": 2}
     # Dropping and relinking slots are choices, which rounding can tip.
-    model = SMALL["reason"]["encoders"]["videosaur"]["model"] | {
+    model = SMALL["reason"]["encoders"]["motion"]["model"] | {
         "drop_duplicates": None,
         "relink_cosine": None,
     }

@@ -118,8 +118,8 @@ def test_an_encoders_code_reaches_only_that_encoder(changed_by):
         "trainers/plan/encoders/colours",
     }
     assert changed_by("EDITED = 1", "src/worldloom/extensions/motion/collages.py") == {
-        "trainers/reason/encoders/videosaur",
-        "trainers/plan/encoders/videosaur",
+        "trainers/reason/encoders/motion",
+        "trainers/plan/encoders/motion",
     }
 
 

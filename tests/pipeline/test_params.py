@@ -92,12 +92,12 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
         ({"reason": {"train": {"lr": -1}}}, "reason.train.lr is -1"),
         ({"reason": {"arms": {"a": {"image_loss": {"weight": 1}}}}}, "image_loss needs SAVi"),
         (
-            {"reason": {"encoders": {"videosaur": {"model": {"slots": 1}}}}},
-            "unknown key reason.encoders.videosaur.model.slots",
+            {"reason": {"encoders": {"motion": {"model": {"slots": 1}}}}},
+            "unknown key reason.encoders.motion.model.slots",
         ),
         (
-            {"reason": {"encoders": {"videosaur": {"geometry": None}}}},
-            "the slots of encoder videosaur have no geometry",
+            {"reason": {"encoders": {"motion": {"geometry": None}}}},
+            "needs geometry or poses. For slots without them use system: videosaur",
         ),
         ({"reason": {"vqa": {"model": {"frames": 40}}}}, "a multiple of tracks.frames"),
         (
@@ -163,14 +163,15 @@ def test_a_preset_that_fills_an_empty_block_lists_only_the_new_keys(tmp_path):
 
 def test_plan_refuses_an_encoder_that_needs_whole_videos():
     params = read_yaml(ROOT / SMALL)
-    refined = {"encoders": {"refined": params["reason"]["encoders"]["videosaur"]}}
+    refined = {"encoders": {"refined": params["reason"]["encoders"]["motion"]}}
     with pytest.raises(WorldloomError, match="encoder refined tracks objects through whole"):
         validate(PlanParams, overlaid(params, {"plan": refined | {"encoder": "refined"}}))
 
 
 def test_an_arm_inherits_only_the_settings_that_its_slots_allow():
     params = read_yaml(ROOT / SMALL)
-    plain = params["reason"]["encoders"]["videosaur"] | {"geometry": None}
+    plain = params["reason"]["encoders"]["motion"] | {"system": "videosaur"}
+    del plain["geometry"]
     added = {"encoders": {"plain": plain}, "arms": {"a": {"encoder": "plain"}}}
     params = overlaid(params, {"reason": added, "plan": added})
     reason = validate(ReasonParams, params)

@@ -83,8 +83,9 @@ def test_dino_wm_the_true_simulator_and_the_cluttered_variant_run_as_arms(built)
 
 
 def test_videosaur_can_be_the_encoder_and_a_mismatch_is_refused(built):
-    videosaur = read_yaml(built / "params.yaml")["reason"]["encoders"]["videosaur"]
-    videosaur["geometry"] = None
+    videosaur = read_yaml(built / "params.yaml")["reason"]["encoders"]["motion"]
+    videosaur["system"] = "videosaur"
+    del videosaur["geometry"]
     arm = {"encoder": "plain", "predictor": {"egocentric": False}}
     set_params(built, {"plan": {"encoders": {"plain": videosaur}, "arms": {"learned": arm}}})
     dvc(built, "repro", "plan_trials@learned-0")

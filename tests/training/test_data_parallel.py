@@ -72,7 +72,7 @@ def test_compiled_blocks_give_the_plain_gradient(monkeypatch):
     assert graphs
 
 
-@pytest.mark.parametrize("name", ["reason/cjepa", "aloe/on videosaur, ALOE", "prm/prm_stable"])
+@pytest.mark.parametrize("name", ["reason/cjepa", "aloe/on motion, ALOE", "prm/prm_stable"])
 def test_the_routes_that_a_gpu_takes_give_the_cpus_gradient(name, monkeypatch):
     expected = plain_step(name, 7)
     monkeypatch.setattr(kernels, "ENABLED", False)

@@ -26,9 +26,14 @@ reason.arms:
 reason.encoders:  # a block with no `system` is of the one whose name is among its keys
   videosaur: &videosaur
     settings: encoders.config:VideoSaurSettings
-    make: extensions.motion.training:fit_videosaur
-    models: [encoders.videosaur:SlotEncoder, extensions.motion.encoder:RefinedSlots, extensions.motion.encoder:PoseSlots]
+    make: encoders.training:fit_videosaur
+    models: [encoders.videosaur:SlotEncoder]
     workload: encoders.workload:videosaur_work
+  motion: &motion
+    settings: extensions.motion.config:MotionSettings
+    make: extensions.motion.training:fit_motion
+    models: [extensions.motion.encoder:RefinedSlots, extensions.motion.encoder:PoseSlots]
+    workload: extensions.motion.workload:motion_work
   savi: &savi
     settings: encoders.config:SaviSettings
     make: encoders.training:fit_savi
@@ -68,6 +73,7 @@ plan.arms:
 
 plan.encoders:
   videosaur: *videosaur
+  motion: *motion
   savi: *savi
   sam2: *sam2
   colours:

@@ -5,7 +5,7 @@ reason:
     size: [320, 480]
   encoder: sam2
   encoders:
-    videosaur: null
+    motion: null
     state: null
     sam2:
       features: null

@@ -17,27 +17,33 @@ reason:
     size: [196, 196]
     max_fps: null
     min_frames: 44
+  encoder: videosaur
   encoders:
+    motion: null
     videosaur:
+      system: videosaur
       features:
-        backbone: {image_size: 196, blocks: 12}
+        backbone: {model: facebook/dinov2-small, image_size: 196, blocks: 12}
         coherent_axes: null
         affinity: keys
         videos: 9000
         frames: 16
         frameskip: 2
+        flip: true
       model:
+        num_slots: 7
         slot_dim: 128
         clip_frames: 6
+        first_iterations: 3
         iterations: 2
         mixer_blocks: 3
         decoder_widths: [1024, 1024, 1024]
         similarity_weight: 0.3
+        temperature: 0.15
         clustering_start: false
         drop_duplicates: null
         relink_cosine: null
       train: {steps: 100000, batch_size: 32, lr: 1.0e-4, warmup: 0.02, decay: exponential, final_lr_share: 0.5, clip: 0.05, validations: 50}
-      geometry: null
     state: null
   predictor:
     history: 6
@@ -75,7 +81,9 @@ plan:
     min_frames: 26
   encoder: videosaur
   encoders:
+    motion: null
     videosaur:
+      system: videosaur
       features:
         backbone: {model: facebook/dinov2-small, image_size: 196, blocks: 12}
         coherent_axes: null
@@ -98,7 +106,6 @@ plan:
         drop_duplicates: null
         relink_cosine: null
       train: {steps: 100000, batch_size: 64, lr: 2.0e-4, warmup: 0.02, decay: exponential, final_lr_share: 0.5, clip: 0.05, validations: 50}
-      poses: null
     colours: null
   arms:
     colours: null

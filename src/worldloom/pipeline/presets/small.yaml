@@ -61,9 +61,10 @@ reason:
     skip_bad: false  # true lists unusable videos in the report and goes on
 
   published_slots: {}  # slot stores by name, to use as encoders; see docs/paper.md
-  encoder: videosaur  # the one used by the controls, and by arms that name none
+  encoder: motion  # the one used by the controls, and by arms that name none
   encoders:
-    videosaur:
+    motion:  # ours: masks learned from motion, with VideoSAUR's slots as their appearance
+      system: motion  # or videosaur, the published network, which takes no geometry
       features:
         backbone:
           model: facebook/dinov2-small  # a Hugging Face name, or a folder
@@ -89,7 +90,7 @@ reason:
         drop_duplicates: {similarity: 0.7, distance: 0.2}  # empty slots that share an object; or null
         relink_cosine: 0.6  # match slots to earlier frames' when extracting; or null
       train: {steps: 400, batch_size: 16, lr: 3.0e-3}
-      geometry:  # each slot says where its object is; needs a fixed camera; null gives plain slots
+      geometry:  # each slot says where its object is; needs a fixed camera
         image_size: 112  # at which the mask network works
         crop: 56  # a training picture
         width: 32
@@ -176,9 +177,10 @@ plan:
     min_frames: 16
     skip_bad: false
 
-  encoder: videosaur  # for arms that name none
+  encoder: motion  # for arms that name none
   encoders:  # each has a colours block or a patches block, or is as in reason.encoders
-    videosaur:
+    motion:
+      system: motion
       features:
         backbone: {model: facebook/dinov2-small, image_size: 70, blocks: 1}
         coherent_axes: 24

@@ -6,7 +6,8 @@ plan:
   variants:
     cluttered: {cluttered: true}
   encoders:
-    videosaur_cluttered:
+    motion_cluttered:
+      system: motion
       variant: cluttered
       features:
         backbone: {model: facebook/dinov2-small, image_size: 70, blocks: 1}
@@ -54,7 +55,7 @@ plan:
   arms:
     cjepa_reseeded: {}  # the same again, under other seeds
     cluttered:
-      encoder: videosaur_cluttered
+      encoder: motion_cluttered
       predictor: {steered_slots: auto}  # or the planner chases the distractor
     cluttered_colours:
       encoder: colours_cluttered

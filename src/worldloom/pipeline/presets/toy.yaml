@@ -8,7 +8,7 @@ reason:
   decode:
     size: [56, 56]
   encoders:
-    videosaur:
+    motion:
       features:
         backbone: {image_size: 56}
         videos: 12
@@ -83,7 +83,7 @@ plan:
     colours: null
   world: {episodes: 8, frames: 16, moving_clips: 1}
   encoders:
-    videosaur:
+    motion:
       features: {videos: 4}
       train: {steps: 4, batch_size: 4, validations: 1, validation_batches: 1}
       poses:
