@@ -25,7 +25,8 @@ PACKAGE = "worldloom"
 ASSETS = (".html", ".yaml")  # beside a module and named as it is, such a file counts as part of it
 LIBRARY_FOLDERS = {"site-packages", "dist-packages"}
 # These start, check and resume a stage. No output depends on them, so no fingerprint lists them.
-PLUMBING = re.compile(r"worldloom\.pipeline(?!\.(arms|links)\b)")
+# Nor does it list the migrations, which leave what today's code stores as it is.
+PLUMBING = re.compile(r"worldloom\.(pipeline(?!\.(arms|links)\b)|data\.store\.migrations)")
 
 Hashes = dict[str, str]  # by a file's path from the folder that it is imported from
 Summary = tuple[str, list[str]]  # a module's hash, and what it imports

@@ -1,7 +1,7 @@
-"""A task's actions, proprioception and states, as they are stored and as models see them.
+"""A task's actions and proprioception, as they are stored and as models see them; Push-T's states.
 
-A state (7,) is the pusher's x and y, the block's x, y and angle, then the pusher's velocity.
-An action is the pusher's target less its position.
+In Push-T, a state (7,) is the pusher's x and y, the block's x, y and angle, then the pusher's
+velocity. An action is the pusher's target less its position.
 """
 
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from pydantic import Field, PositiveFloat, PositiveInt
 
+from worldloom.data.store.migrations import stated_controls
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
@@ -113,12 +114,12 @@ def action_in(space: Any, stored: np.ndarray) -> Any:
     return _fitted(stored.reshape(space.shape), space.low, space.high, space.dtype)
 
 
-# Of a checkpoint or a store that names none.
+# Push-T's, for a model's config that names none.
 UNSTATED = Controls(action_dim=2, proprio_dim=4, arena=512)
 
 
 def controls_of(played: SequenceStore) -> Controls:
-    return Controls(**played.details["controls"]) if "controls" in played.details else UNSTATED
+    return Controls(**stated_controls(played.details))
 
 
 def on_block(states: np.ndarray, point: tuple[float, float] | np.ndarray) -> np.ndarray:

@@ -11,6 +11,7 @@ from typing import Any
 from pydantic import BaseModel, PositiveInt, ValidationError
 
 from worldloom.data.store.folders import MANIFEST, read_json, require_apart, staged, write_json
+from worldloom.data.store.migrations import migrated_manifest
 from worldloom.pipeline.errors import WorldloomError
 
 FORMAT_VERSION = 2
@@ -23,8 +24,8 @@ class Manifest(BaseModel, strict=True):
     format_version: PositiveInt
     details: dict[str, Any]
     files: dict[str, int]  # sizes in bytes
-    checksums: dict[str, str] = {}
-    seal: str = ""  # a hash of the rest, from version 2 on
+    checksums: dict[str, str]
+    seal: str | None  # a hash of the rest
 
     def own_hash(self) -> str:
         content = json.dumps({name: value for name, value in self if name != "seal"})
@@ -60,6 +61,7 @@ def write_manifest(
         details=json.loads(json.dumps(details)),  # as it will be read
         files={name: path.stat().st_size for name, path in files.items()},
         checksums={name: known.get(name) or _checksum(path) for name, path in files.items()},
+        seal=None,
     )
     write_json(folder / MANIFEST, dict(manifest) | {"seal": manifest.own_hash()})
 
@@ -73,10 +75,10 @@ def _parsed(path: Path) -> Manifest:
             f"{FORMAT_VERSION}. Upgrade worldloom."
         )
     try:
-        manifest = Manifest.model_validate(content)
+        manifest = Manifest.model_validate(migrated_manifest(content))
     except ValidationError:
         raise WorldloomError(f"{path}: damaged: it is not a store's manifest") from None
-    if (manifest.seal or manifest.format_version > 1) and manifest.seal != manifest.own_hash():
+    if manifest.seal not in (None, manifest.own_hash()):
         raise WorldloomError(f"{path}: damaged or edited: its checksum has changed")
     return manifest
 

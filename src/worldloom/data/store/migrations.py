@@ -6,9 +6,59 @@ Each migration of a checkpoint looks for what it changes, so a current one passe
 from collections.abc import Callable, Mapping
 from copy import deepcopy
 from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
+import pyarrow as pa
+
 T = TypeVar("T")
+
+
+# ---- Stores
+
+
+def migrated_manifest(content: Any) -> Any:
+    """One of format version 1 has no seal, and may have no checksums."""
+    is_first = isinstance(content, dict) and content.get("format_version") == 1
+    return {"checksums": {}, "seal": None} | content if is_first else content
+
+
+def _in_a_whole_shard(
+    verify: Callable[[Path], None], verified: set[Path], shard: Path, chunk: bytes
+) -> bytes:
+    if shard not in verified:
+        verify(shard)
+        verified.add(shard)
+    return chunk
+
+
+def whole_shard_check(
+    array: Any, verify: Callable[[Path], None]
+) -> Callable[[Path, bytes], bytes] | None:
+    """For a Zarr array of format version 1, whose chunks end in no checksum; None for any other.
+
+    The check gives `verify` each shard when the first of its chunks is read.
+    """
+    if any(codec.to_dict()["name"] == "crc32c" for codec in array.compressors):
+        return None
+    return partial(_in_a_whole_shard, verify, set())
+
+
+def with_programs(questions: pa.Table, compact: bool) -> pa.Table:
+    """The first question tables have no programs, and read as if those were empty."""
+    for name in {"program", "choice_program"} - set(questions.column_names):
+        empty = pa.repeat("", questions.num_rows)
+        questions = questions.append_column(name, empty.dictionary_encode() if compact else empty)
+    return questions
+
+
+def stated_controls(details: Mapping[str, Any]) -> dict[str, Any]:
+    """The first stores of actions and proprioception do not describe them, and are Push-T's."""
+    return dict(details.get("controls", {"action_dim": 2, "proprio_dim": 4, "arena": 512}))
+
+
+# ---- Checkpoints
 
 
 @dataclass

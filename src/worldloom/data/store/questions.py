@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 
 from worldloom.data.store.folders import staged
 from worldloom.data.store.manifests import read_manifest, write_manifest
+from worldloom.data.store.migrations import with_programs
 
 FILE, GROUP_ROWS = "questions.parquet", 16384
 DESCRIPTIVE_CHOICE = -1  # the choice_id of a row that has no choices
@@ -29,7 +30,7 @@ COLUMNS = {
     "program": "str",  # tokens joined by spaces; empty where the data set has none
     "choice_program": "str",
 }
-OPTIONAL = ("program", "choice_program")  # a table without them reads as if they were empty
+OPTIONAL = ("program", "choice_program")  # a table without them is written with them empty
 
 
 def _schema(text: pa.DataType, *extra: str) -> pa.Schema:
@@ -69,8 +70,8 @@ def read_questions(
 ) -> pd.DataFrame:
     """All rows, or those of some splits. `compact` holds text as categories."""
     read_manifest(path, "questions")
-    absent = set(OPTIONAL) - set(pq.read_schema(path / FILE).names)
-    stored = [name for name in columns if name not in absent]
+    held = pq.read_schema(path / FILE).names
+    stored = [name for name in columns if name in held]
     text = [name for name in stored if compact and COLUMNS[name] == "str"]
     # `read_table` reads far ahead, and so holds the other splits too.
     with pq.ParquetFile(path / FILE, read_dictionary=text) as file:
@@ -81,7 +82,5 @@ def read_questions(
             )
         schema = pa.schema(map(file.schema_arrow.field, stored))
         table = pa.Table.from_batches((batch.select(stored) for batch in batches), schema)
-    for name in absent.intersection(columns):
-        empty = pa.repeat("", table.num_rows)
-        table = table.append_column(name, empty.dictionary_encode() if compact else empty)
+    table = with_programs(table, compact)
     return pd.DataFrame(table.select(list(columns)).to_pandas(use_threads=False))

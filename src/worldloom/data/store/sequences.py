@@ -28,6 +28,7 @@ from zarr.codecs import BloscCodec, BloscShuffle, Crc32cCodec
 
 from worldloom.data.store.folders import staged
 from worldloom.data.store.manifests import open_manifest, write_manifest
+from worldloom.data.store.migrations import whole_shard_check
 from worldloom.pipeline.errors import WorldloomError
 
 CHUNK_BYTES = 1 << 16  # small, since a training window is read by decompressing its chunks
@@ -121,16 +122,19 @@ class Appender:
         self._shards_done, self._index = self._shards_done + 1, []
 
 
+def _checked(shard: Path, chunk: bytes) -> bytes:
+    return CHECKSUM.decode(chunk)
+
+
 class Reader:
     """Reads rows of an array that `Appender` wrote, with chunks and shards of any size.
 
-    In format version 1 a chunk has no checksum, so `verify` is given each shard before it is read.
+    `verify` compares a file with the store's manifest.
     """
 
     def __init__(self, folder: Path, verify: Callable[[Path], None]) -> None:
         array = zarr.open_array(folder, mode="r")
-        self._has_checksums = any(isinstance(codec, Crc32cCodec) for codec in array.compressors)
-        self._verify = verify
+        self._checked = whole_shard_check(array, verify) or _checked
         self.row_shape: tuple[int, ...] = array.shape[1:]
         self.dtype = array.dtype
         self.chunk_rows: int = array.chunks[0]
@@ -143,8 +147,6 @@ class Reader:
         """Its file, and each chunk's offset and length."""
         if number not in self._shards:
             path = _shard_path(self._folder, number, 1 + len(self.row_shape))
-            if not self._has_checksums:
-                self._verify(path)
             with path.open("rb") as shard:
                 shard.seek(-16 * self._chunks_per_shard - 4, os.SEEK_END)
                 index = CHECKSUM.decode(shard.read())
@@ -159,8 +161,7 @@ class Reader:
                 offset, length = index[number % self._chunks_per_shard].tolist()
                 with path.open("rb") as shard:
                     shard.seek(offset)
-                    content = shard.read(length)
-                content = CHECKSUM.decode(content) if self._has_checksums else content
+                    content = self._checked(path, shard.read(length))
                 rows = np.frombuffer(Blosc().decode(content), self.dtype)
                 rows = rows.reshape(self.chunk_rows, *self.row_shape)
             except (RuntimeError, ValueError, OverflowError, SystemError, OSError) as error:
