@@ -12,10 +12,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-import cv2
 import numpy as np
 import plain
-import released
 import torch
 
 import worldloom
@@ -28,7 +26,6 @@ from worldloom.data.sources.video import in_blocks, video_frames
 from worldloom.data.store.controls import PROPRIO
 from worldloom.data.store.folders import read_json, write_json
 from worldloom.data.store.sequences import Joined, SequenceStore
-from worldloom.data.store.video_files import write_video
 from worldloom.data.worlds.pusht.simulator import Simulator
 from worldloom.encoders.extraction import extract_slots, slots_from_videos
 from worldloom.evaluation.fdce.foreground import foreground_masks
@@ -60,8 +57,6 @@ TIMED_ROUNDS = 3  # of a plan's 30, which all cost the same
 SEARCH_GOALS = 30
 SLOT_VIDEOS = 48
 MASK_VIDEOS = 6
-FDCE_VIDEOS = 4
-FDCE_FRAMES = 49
 Figures = dict[str, Any]
 
 
@@ -275,50 +270,6 @@ def bench_loader() -> Figures:
     return {"ratio": baseline / (seconds(ours) / config.steps)}
 
 
-def _sliding_square(seed: int, speed: float) -> np.ndarray:
-    """Frames of 426x240, in which a textured square of 100 pixels crosses a textured ground."""
-    noise = np.random.default_rng(seed).integers(256, size=(2, 30, 53, 3), dtype=np.uint8)
-    ground, texture = (cv2.resize(n, (426, 240), interpolation=cv2.INTER_CUBIC) for n in noise)
-    frames = ground[None].repeat(FDCE_FRAMES, 0)
-    for index, frame in enumerate(frames):
-        left = 30 + round(speed * index)
-        frame[70:170, left : left + 100] = texture[:100, :100]
-    return frames
-
-
-def bench_fdce() -> Figures:
-    """The whole command with a given foreground. Only ours also measures floors, PSNR and SSIM."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        for seed in range(FDCE_VIDEOS):
-            for name, speed in (("true", 4), ("slow", 3)):
-                write_video(folder / f"{name}/{seed}.mp4", _sliding_square(seed, speed), 24)
-        arguments = ("fdce", folder / "true", folder / "slow", "--box", "30,70,130,170")
-        baseline, ours = (
-            released.command_seconds(source, *arguments) / (FDCE_VIDEOS * FDCE_FRAMES)
-            for source in (released.released_source(folder), released.CHECKOUT / "src")
-        )
-    return {"ratio": baseline / ours, "baseline_seconds_a_frame": baseline, "seconds_a_frame": ours}
-
-
-def bench_toy_graph() -> Figures:
-    """Each side builds its own toy preset, and ours has more stages."""
-    with tempfile.TemporaryDirectory() as scratch:
-        folder = Path(scratch)
-        baseline = released.toy_graph_seconds(released.released_source(folder), folder / "theirs")
-        ours = released.toy_graph_seconds(released.CHECKOUT / "src", folder / "ours")
-        side_by_side = released.toy_graph_seconds(
-            released.CHECKOUT / "src", folder / "run", ("worldloom", "run")
-        )
-    return {
-        "ratio": baseline[0] / ours[0],
-        "baseline_seconds": baseline[0], "seconds": ours[0],
-        "baseline_idle_seconds": baseline[1], "idle_seconds": ours[1],
-        "side_by_side_ratio": baseline[0] / side_by_side[0],
-        "side_by_side_seconds": side_by_side[0], "side_by_side_idle_seconds": side_by_side[1],
-    }  # fmt: skip
-
-
 BENCHES = {
     "plan": bench_plan,
     "plan_search": bench_plan_search,
@@ -326,8 +277,6 @@ BENCHES = {
     "slots": bench_slots,
     "masks": bench_masks,
     "loader": bench_loader,
-    "fdce": bench_fdce,
-    "toy_graph": bench_toy_graph,
 }
 
 if __name__ == "__main__":

@@ -15,7 +15,7 @@ import worldloom
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cli import app
+from worldloom.cli.commands import app
 from worldloom.data.store.manifests import digest
 from worldloom.data.store.video_files import write_video
 from worldloom.recipes.cdlam.generation import commanded_latents

@@ -7,7 +7,7 @@ from typer.testing import CliRunner
 
 import worldloom
 from worldloom import WorldloomError
-from worldloom.cli import app
+from worldloom.cli.commands import app
 from worldloom.encoders import extraction
 
 

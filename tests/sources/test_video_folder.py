@@ -38,6 +38,21 @@ def test_caption_tables_as_spreadsheets_save_them(folder, text, encoding):
     assert segments == {"007": (), "day 1/Clip": (Segment(CAPTION),)}
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("caption", ["©", "½ × ¼ ± µ", "À É È", "€5 “hot” charset=cp1252"])  # noqa: RUF001
+def test_text_that_is_like_no_language_is_read_as_saved(tmp_path, capsys, caption, encoding):
+    (tmp_path / "a.csv").write_bytes(f"caption\n{caption}\n".encode(encoding))
+    assert read_table(tmp_path / "a.csv", ["caption"]).caption.tolist() == [caption]
+    assert ("is not UTF-8" in capsys.readouterr().err) == (encoding == "cp1252")
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "shift-jis"])
+def test_text_in_another_encoding_is_refused(tmp_path, encoding):
+    (tmp_path / "a.csv").write_bytes("caption\n開ける。\n".encode(encoding))
+    with pytest.raises(WorldloomError, match=r"a\.csv: not a text table in UTF-8"):
+        read_table(tmp_path / "a.csv", ["caption"])
+
+
 @pytest.mark.parametrize(
     ("text", "message"),
     [

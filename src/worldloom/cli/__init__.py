@@ -1,17 +1,9 @@
 """The `worldloom` program. A stage goes to the fork server before the commands are imported."""
 
 import sys
-from importlib import import_module
-from typing import Any
 
 from worldloom.pipeline.errors import WorldloomError, describe, exit_on_signals
 from worldloom.pipeline.warm_start import continue_in_a_fork
-
-
-def __getattr__(name: str) -> Any:
-    if name != "app":
-        raise AttributeError(name)
-    return import_module("worldloom.cli.commands").app
 
 
 def main() -> None:

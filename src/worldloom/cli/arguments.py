@@ -3,7 +3,7 @@
 import math
 import re
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -25,10 +25,20 @@ ActionKey = Annotated[
 ]
 CaptionKey = Annotated[str | None, typer.Option(metavar="NAME", help="The field of captions.")]
 Size = Annotated[str | None, typer.Option(metavar="HxW", help="Default: native.")]
-Fps = Annotated[
-    float | None,
-    typer.Option(metavar="RATE", help="Keep every k-th frame, to come nearest to this rate."),
-]
+
+
+def _checked_rate(option: typer.CallbackParam, rate: float | None) -> float | None:
+    if rate is not None and not 0 < rate < math.inf:
+        raise WorldloomError(f"{option.opts[0]} is {rate:g}: give frames a second, above 0")
+    return rate
+
+
+def _rate(help: str) -> Any:
+    return typer.Option(metavar="RATE", callback=_checked_rate, help=help)
+
+
+Fps = Annotated[float | None, _rate("Keep every k-th frame, to come nearest to this rate.")]
+SourceFps = Annotated[float | None, _rate("Where the data state no rate.")]
 
 
 def parsed_size(text: str | None) -> tuple[int, int] | None:
@@ -40,21 +50,3 @@ def parsed_size(text: str | None) -> tuple[int, int] | None:
     if not match or not all(0 < int(side) <= MAX_SIDE for side in match.groups()):
         raise WorldloomError(f"--size is {text!r}: write HxW, such as 224x224, up to {MAX_SIDE}")
     return int(match[1]), int(match[2])
-
-
-def checked_fps(fps: float | None) -> float | None:
-    if fps is not None and not 0 < fps < math.inf:
-        raise WorldloomError(f"--fps is {fps:g}: give frames a second, above 0")
-    return fps
-
-
-def positive_rate(rate: float | None) -> float | None:
-    if rate is not None and not 0 < rate < math.inf:
-        raise typer.BadParameter("give frames a second, above 0")
-    return rate
-
-
-SourceFps = Annotated[
-    float | None,
-    typer.Option(metavar="RATE", callback=positive_rate, help="Where the data state no rate."),
-]

@@ -16,7 +16,6 @@ from worldloom.cli.arguments import (
     SkipBad,
     Source,
     SourceFps,
-    checked_fps,
     parsed_size,
 )
 
@@ -48,7 +47,7 @@ def ingest(
 
     source = source.expanduser()
     out = out.expanduser()
-    shape, fps = parsed_size(size), checked_fps(fps)
+    shape = parsed_size(size)
     if source.suffix.lower() in (".pkl", ".pickle"):
         with replacing_store(out, "slots", source) as folder:
             count = convert_slots(source, folder)

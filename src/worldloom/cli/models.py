@@ -13,7 +13,6 @@ from worldloom.cli.arguments import (
     SkipBad,
     Source,
     SourceFps,
-    checked_fps,
     parsed_size,
 )
 from worldloom.pipeline.errors import WorldloomError
@@ -45,7 +44,7 @@ def slots(
     from worldloom.training.hardware import Hardware, device_named
 
     source, out, model = (path.expanduser() for path in (source, out, model))
-    shape, fps = parsed_size(size), checked_fps(fps)
+    shape = parsed_size(size)
     with replacing_store(out, "slots", source, model) as folder:
         hardware = Hardware.model_validate({"device": device_named(device).type})
         encoder = load_one_of(model, *every_model())

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import math
 import re
 import sys
 from collections.abc import Sequence
@@ -10,10 +11,11 @@ from pathlib import Path
 from typing import TextIO
 
 import pandas as pd
-from bs4 import UnicodeDammit
+from charset_normalizer import from_bytes
 
 from worldloom.pipeline.errors import WorldloomError
 
+ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]  # the middle two only with a byte-order mark
 SEPARATORS = ",;\t|"
 MAX_BYTES = 512 << 20
 HEADER_WITHIN = 50  # rows
@@ -29,13 +31,19 @@ def _text(path: Path) -> str:
         raise WorldloomError(f"{path}: no such file")
     if path.stat().st_size > MAX_BYTES:
         raise WorldloomError(f"{path}: is past the limit of {MAX_BYTES >> 20} MB for a table")
-    decoded = UnicodeDammit(path.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-    text = decoded.unicode_markup or ""
-    if "\0" in text or (text and decoded.contains_replacement_characters):
-        raise WorldloomError(f"{path}: not a text table. Save it as CSV in UTF-8.")
-    if not (decoded.original_encoding or "utf").startswith("utf"):
-        print(f"{path}: is not UTF-8, and is read as {decoded.original_encoding}", file=sys.stderr)
-    return text.lstrip("\ufeff")
+    readings = from_bytes(
+        path.read_bytes(), cp_isolation=ENCODINGS, threshold=math.inf, preemptive_behaviour=False
+    )
+    # Its own `best` goes by how the text looks, and takes UTF-8's "→" for Windows-1252.
+    found = min(readings, key=lambda reading: ENCODINGS.index(reading.encoding), default=None)
+    if found is None or "\0" in str(found):
+        raise WorldloomError(
+            f"{path}: not a text table in UTF-8, Windows-1252, or UTF-16 with a byte-order mark. "
+            "Save it as CSV in UTF-8."
+        )
+    if found.encoding == "cp1252":
+        print(f"{path}: is not UTF-8, and is read as windows-1252", file=sys.stderr)
+    return str(found).lstrip("\ufeff")
 
 
 def _rows(text: str, separator: str, strict: bool = False) -> "csv.Reader":  # type: ignore[name-defined]
