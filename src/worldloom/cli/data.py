@@ -38,7 +38,7 @@ def ingest(
     source_fps: SourceFps = None,
 ) -> None:
     """Decode a source into an episode store, or convert a pickle of published slots."""
-    from worldloom.data.sources import ingest as ingesting
+    from worldloom.data.sources.ingest import ingest
     from worldloom.data.sources.layouts import read_source
     from worldloom.data.sources.recordings import ReadOptions
     from worldloom.data.sources.slot_pickles import convert_slots
@@ -57,7 +57,7 @@ def ingest(
     )
     with replacing_store(out, "episodes", source) as folder:
         videos = read_source(source, options)
-        skipped = ingesting.ingest(
+        skipped = ingest(
             videos, folder, size=shape, max_fps=fps, decoder=decoder.value, skip_bad=skip_bad
         )
     print(f"Wrote {len(videos) - len(skipped)} episode(s) to {out}.")

@@ -33,8 +33,8 @@ def _blocks(module: nn.Module) -> list[nn.Module]:
     return [block for child in module.children() for block in _blocks(child)]
 
 
-def wrap_blocks(model: nn.Module, config: TrainConfig) -> list[nn.Module]:
-    """Returns those that it changed. Their weights keep their names."""
+def _wrap_blocks(model: nn.Module, config: TrainConfig) -> list[nn.Module]:
+    """Compile or checkpoint the blocks, and return them. Their weights keep their names."""
     if not (config.checkpointing or config.compile):
         return []
     blocks = list(dict.fromkeys(_blocks(model) or model.children()))
@@ -43,11 +43,6 @@ def wrap_blocks(model: nn.Module, config: TrainConfig) -> list[nn.Module]:
         recomputed = partial(checkpoint, forward, use_reentrant=False)
         vars(block)["forward"] = recomputed if config.checkpointing else forward
     return blocks
-
-
-def unwrap(blocks: list[nn.Module]) -> None:
-    for block in blocks:
-        del vars(block)["forward"]
 
 
 class _Objective(nn.Module):
@@ -98,7 +93,7 @@ class Learner:
         self.device = hardware.torch_device()
         self.config = config
         self.model = model.to(self.device).train()
-        self._wrapped = wrap_blocks(model, config)
+        self._wrapped = _wrap_blocks(model, config)
         self._objective = _Objective(model, hardware)
         self._network: Any = self._objective
         if processes.count() > 1:
@@ -208,6 +203,7 @@ class Learner:
     def release(self) -> None:
         """Leave a plain model on the CPU, in evaluation mode."""
         self.optimisers.zero_grad()
-        unwrap(self._wrapped)
+        for block in self._wrapped:
+            del vars(block)["forward"]
         self._network = self._objective
         self.model.cpu().eval()

@@ -29,7 +29,7 @@ WORK_PER_SAVING = 100  # so that saving takes a hundredth of the time
 
 
 class Snapshots:
-    """Does nothing outside a stage."""
+    """A training's saved progress. Outside a stage, nothing is saved."""
 
     def __init__(self, label: str) -> None:
         self._folder = fresh_progress(label)

@@ -1,7 +1,7 @@
 """A model's optimisers: AdamW, and perhaps Muon (Jordan et al., 2024) on its weight matrices.
 
-Small transformers reach a given loss in fewer steps with it. torch's own always computes in bf16,
-which most CPUs emulate slowly, and takes no convolutions.
+Small transformers reach a given loss in fewer steps with Muon. torch's own always computes in
+bf16, which most CPUs emulate slowly, and takes no convolutions.
 """
 
 from collections import defaultdict
@@ -19,7 +19,6 @@ MOMENTUM = 0.95
 # The quintic that Newton-Schulz iteration applies to each singular value.
 QUINTIC = (3.4445, -4.7750, 2.0315)
 ITERATIONS = 5
-
 # A layer with fewer inputs or outputs than this is an embedding or a head, and is left to AdamW.
 MIN_SIDE = 16
 

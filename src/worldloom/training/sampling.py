@@ -15,7 +15,6 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.hardware import Hardware
 
 Arrays = tuple[np.ndarray, ...]
-
 Batch = tuple[Tensor, ...]
 MAX_WORKERS = 8
 

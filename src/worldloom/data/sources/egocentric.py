@@ -1,6 +1,6 @@
 """The data sets of people's hands: EgoDex and EPIC-KITCHENS-100.
 
-Its frame numbers count extracted JPEGs at a rate of their own, so they do not index the videos.
+EPIC's frame numbers count extracted JPEGs at a rate of their own, so they do not index the videos.
 """
 
 import re
@@ -14,14 +14,14 @@ from worldloom.data.sources.recordings import ReadOptions, Recording, Segment, V
 from worldloom.data.sources.tables import column, read_table, seconds
 from worldloom.pipeline.errors import WorldloomError
 
-COLUMNS = ("narration_id", "video_id", "start_timestamp", "stop_timestamp")
+EPIC_COLUMNS = ("narration_id", "video_id", "start_timestamp", "stop_timestamp")
 
 
 def annotation_of(video: Path) -> Path:
     return video.with_name(video.name.partition(".")[0] + ".hdf5")
 
 
-def _recording(video: Path) -> Recording:
+def _egodex_recording(video: Path) -> Recording:
     try:
         with open_hdf5(annotation_of(video)) as file:
             about = {
@@ -49,7 +49,7 @@ def read_egodex(source: Path, options: ReadOptions) -> dict[str, Recording]:
         name: Recording(path) for name, path in videos.items() if not annotation_of(path).is_file()
     }
     note_absent(source, "annotation(s)", list(bare))
-    return {name: bare.get(name) or _recording(path) for name, path in videos.items()}
+    return {name: bare.get(name) or _egodex_recording(path) for name, path in videos.items()}
 
 
 def is_clip_table(name: str) -> bool:
@@ -62,12 +62,12 @@ def read_epic(source: Path, options: ReadOptions) -> dict[str, Recording]:
     absent = set()
     withheld = set()
     for path in (path for path in find_files(source, (".csv",)) if is_clip_table(path.name)):
-        table = read_table(path, COLUMNS)
+        table = read_table(path, EPIC_COLUMNS)
         if "test" in path.name.lower():
             withheld |= {video.upper() for video in column(table, "video_id")} & videos.keys()
             continue
         for line, name, video, *times, narration in zip(
-            table.index, *(column(table, key) for key in (*COLUMNS, "narration")), strict=True
+            table.index, *(column(table, key) for key in (*EPIC_COLUMNS, "narration")), strict=True
         ):
             if video.upper() not in videos:
                 absent.add(video)

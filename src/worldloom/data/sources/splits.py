@@ -10,6 +10,16 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section, Side
 
 
+class FramesConfig(Section):
+    size: tuple[Side, Side]
+    min_frames: PositiveInt
+    skip_bad: bool
+
+
+class DecodeConfig(FramesConfig):
+    max_fps: PositiveFloat | None
+
+
 class SplitConfig(Section):
     validation: float = Field(gt=0, lt=0.5)
     test: float = Field(gt=0, lt=0.5)
@@ -42,13 +52,3 @@ def split_recordings(
     else:
         splits = split_episodes(set(takes.values()), config.model_dump(), seed)
     return {name: splits[take] for name, take in takes.items()}
-
-
-class FramesConfig(Section):
-    size: tuple[Side, Side]
-    min_frames: PositiveInt
-    skip_bad: bool
-
-
-class DecodeConfig(FramesConfig):
-    max_fps: PositiveFloat | None

@@ -19,7 +19,6 @@ from worldloom.pipeline.params import Section
 TRUE_TRACKS = 16
 EDGE = 0.03  # of the frame: true tracks start as far inside the mask as those that FDCE scores
 SPACING = 1 / 64  # of the frame, between the points on a thing
-
 FOLLOW_LAG = 0.5  # the share of its way that a following camera has left after a frame
 
 
