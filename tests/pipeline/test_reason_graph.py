@@ -136,13 +136,8 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
     with (project / "src/worldloom/evaluation/slot_grades.py").open("a") as module:
         module.write("EDITED = True\n")
     assert ran(dvc(project, "repro", "reason_report")) == {
-<<<<<<< Updated upstream
         "reason_slots@motion",
         "reason_slots@state",
-=======
-        "reason_grade@motion",
-        "reason_grade@state",
->>>>>>> Stashed changes
         "reason_report",
     }
 
@@ -169,7 +164,6 @@ def test_training_again_gives_the_same_weights(project):
 @pytest.mark.parametrize(
     ("script", "step", "output", "arguments"),
     [
-<<<<<<< Updated upstream
         ("reason/decode", "main", "decoded", ()),
         ("reason/slots", "extract", "slots/motion", ("motion",)),
     ],
@@ -187,16 +181,6 @@ def test_a_stage_of_several_steps_shares_them_between_two_processes(project):
     encoder = worldloom.load_model(project / "data/reason/encoders/plain")
     assert encoder.encode(np.zeros((3, 56, 56, 3), np.uint8)).shape == (3, 7, 16)
     assert not (project / "data/reason/features/plain").exists()
-=======
-        ("reason/decode", "decoded"),
-        ("encoders/features", "features/motion"),
-        ("encoders/slots", "slots/motion"),
-    ],
-)
-def test_two_processes_extract_the_same_arrays(built, script, output):
-    arguments = ("reason", "motion") if "/" in output else ()
-    assert_same_in_two_processes(built, f"{script}.py", f"data/reason/{output}", *arguments)
->>>>>>> Stashed changes
 
 
 def test_savi_and_the_baseline_predictors_run_as_arms(project):
