@@ -37,7 +37,7 @@ def write_play(
 
 
 def run_headless() -> None:
-    """Call it before importing an environment. SDL prints an error for each device that it lacks."""
+    """Call it before importing an environment, or SDL prints an error for each absent device."""
     # Not `dummy` first: it has no OpenGL, and some environments take it to mean "draw nothing".
     os.environ.setdefault("SDL_VIDEODRIVER", "offscreen,dummy")
     os.environ.setdefault("SDL_AUDIODRIVER", "dummy")
