@@ -12,6 +12,10 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(MAKE) -j2 lint pytest
 
+# Without the tests that run DVC or a stage, which are marked `graph`.
+quick: $(INSTALLED)
+	$(MAKE) -j2 lint pytest ONLY='not graph'
+
 lint: $(INSTALLED)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
@@ -20,7 +24,7 @@ lint: $(INSTALLED)
 # The tests start hundreds of processes, which should not each compile the source.
 pytest: export PYTHONDONTWRITEBYTECODE =
 pytest: $(INSTALLED)
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 12
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 12 -m '$(ONLY)'
 
 # Each fast path against a plain baseline. It first builds the models and data that it times.
 bench: $(INSTALLED)

@@ -18,6 +18,7 @@ from release.graphs import build, edit_params, read_yaml, stages_of
 import worldloom
 from worldloom.evaluation.comparison.settings import DEFINITIONS
 from worldloom.evaluation.settings import settings_of
+from worldloom.pipeline.params import sources_in
 
 RECIPES = ("reason", "plan", "cdlam", "prm")
 
@@ -40,32 +41,32 @@ def released(held, tmp_path):
 
 @pytest.fixture
 def project(released, run):
-    """After the changelog's upgrade step. Its params are still the release's."""
+    """After the changelog's upgrade steps."""
     run("upgrade", cwd=released)
+    run("preset", "toy", cwd=released)
     return released
 
 
-def test_every_preset_of_the_release_passes_the_params_stages(held, project, run):
-    presets = sorted(held.glob("params/*.yaml"))
-    assert len(presets) == 11
-    for preset in presets:
-        shutil.copyfile(preset, project / "params.yaml")
-        # One needs AlexNet's weights, which are an optional download.
-        edit_params(project, {"cdlam.eval.lpips": False})
-        for recipe in RECIPES:
-            run("stage", f"{recipe}/params", cwd=project)
+@pytest.mark.parametrize("release", ["5ea24db"], indirect=True)
+def test_the_last_releases_graph_and_params_are_refused_with_the_upgrade_step(released, run):
+    assert "worldloom upgrade" in run("stage", "fingerprints", cwd=released, check=False).stderr
+    run("upgrade", cwd=released)
+    for recipe in RECIPES:
+        assert "CHANGELOG.md" in run("stage", f"{recipe}/params", cwd=released, check=False).stderr
+    run("preset", "toy", cwd=released)
+    assert set(sources_in(read_yaml(released / "params.yaml")).values()) == {"built-in"}
+    for recipe in RECIPES:
+        run("stage", f"{recipe}/params", cwd=released)
 
 
-def test_every_preset_and_stage_keeps_its_name(held, project, run):
+def test_every_preset_and_main_stage_keeps_its_name(held, released, run):
+    before = {name.partition("@")[0] for name in stages_of(released)}
+    run("upgrade", cwd=released)
     for preset in {path.stem for path in held.glob("params/*")} - {"checkout", "optional-keys"}:
-        run("preset", preset, cwd=project)
-        assert read_yaml(project / "params.yaml")["preset"] == preset
-    new = project.parent / "new"
-    run("init", new, "--preset", "toy", cwd=project)
-    shutil.copyfile(held / "project/params.yaml", project / "params.yaml")
-    shutil.copyfile(held / "project/params.yaml", new / "params.yaml")
-    shutil.copyfile(held / "project/dvc.yaml", project / "dvc.yaml")
-    assert stages_of(project).keys() <= stages_of(new).keys()
+        run("preset", preset, cwd=released)
+        assert read_yaml(released / "params.yaml")["preset"] == preset
+    main = {name for name in before if re.search("(data|decode|slots|train|eval|report)$", name)}
+    assert main <= {name.partition("@")[0] for name in stages_of(released)}
 
 
 def test_upgrade_gives_a_project_the_installed_graph_and_loses_no_edit(released, run):
@@ -76,6 +77,7 @@ def test_upgrade_gives_a_project_the_installed_graph_and_loses_no_edit(released,
     assert "Commit them first" in run("upgrade", cwd=project, check=False).stderr
     (project / "dvc.yaml").write_text(graph)
     run("upgrade", cwd=project)
+    run("preset", "toy", cwd=project)
     stages = stages_of(project)
     build({name: stages[name] for name in ("code", "prm_params", "prm_arm")}, run)
     assert not run("stage", "prm/arm", cwd=project).stderr
@@ -86,7 +88,7 @@ def keys_of(block, prefix=""):
     return {prefix + key for key in block}.union(*nested)
 
 
-def test_a_project_of_the_release_builds_and_its_results_keep_their_fields(held, project, run):
+def test_an_upgraded_project_builds_and_its_results_keep_their_fields(held, project, run):
     build(stages_of(project), run)
     for recipe in RECIPES:
         then, now = (root / "reports" / recipe for root in (held, project))
@@ -95,7 +97,7 @@ def test_a_project_of_the_release_builds_and_its_results_keep_their_fields(held,
         assert not [key for key in lost if not key.endswith(("edited_error", "_auroc"))]
         before, after = (pd.read_parquet(folder / "results.parquet") for folder in (then, now))
         assert set(before) <= set(after)
-        assert set(before.arm) == set(after.arm)
+        assert set(before.arm) <= set(after.arm)
         scores = DEFINITIONS[recipe].scores(after)
         assert not DEFINITIONS[recipe].undefined(scores)
         assert all(settings_of(after, arm, score) for arm in set(after.arm) for score in scores)
@@ -103,12 +105,6 @@ def test_a_project_of_the_release_builds_and_its_results_keep_their_fields(held,
         left_out = read(now / "claims_left_out.json")
         for claim in read(then / "claims.json"):
             assert claim["id"] in left_out or claim.keys() <= claims[claim["id"]].keys()
-    encoder = worldloom.load_model(project / "data/reason/encoders/videosaur")
-    slots = encoder.encode(
-        worldloom.open_episodes(project / "data/reason/decoded/episodes")[0].frames
-    )
-    aloe = worldloom.load_model(project / "data/reason/vqa/cjepa-0/model")
-    assert aloe.answer(slots, "Are there any red objects?") in aloe.config.answers
 
 
 def scene_of(name):

@@ -12,7 +12,7 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import read_yaml
+from worldloom.pipeline.params import BUILT_IN, WORLDS, read_yaml, sources_in
 from worldloom.pipeline.systems import own_parts, places
 
 FOLDER = Path(__file__).parent
@@ -65,6 +65,10 @@ def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
             block = block.get(parent, {})
         if (key in block or key in ("proprio", "policy")) and block.get(key, ...) != value:
             block[key] = value
+    for key, source in sources_in(params).items():
+        recipe, *parents, last = key.split(".", 2)
+        if Path(source) == WORLDS[recipe].joinpath(*[last] * len(parents)):
+            (params[recipe][parents[0]] if parents else params[recipe])[last] = BUILT_IN
     for place in places():
         recipe, kind = place.split(".")
         params[recipe][kind].update(own_parts(earlier, recipe, kind))
