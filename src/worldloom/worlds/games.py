@@ -9,7 +9,7 @@ from typing import Any, Self
 import cv2
 import gymnasium
 import numpy as np
-from ale_py import AtariEnv
+from ale_py.env import AtariEnv
 from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
