@@ -64,7 +64,7 @@ def test_the_lam_learns_the_action_from_pixels(tmp_path, decoder, flow):
     )
 
 
-@pytest.mark.parametrize(("prior", "scene_moves"), [(0, True), (0.3, False)])
+@pytest.mark.parametrize(("prior", "scene_moves"), [(0, True), (0.6, False)])
 def test_the_motion_prior_takes_the_scene_out_of_the_moving_layer(tmp_path, prior, scene_moves):
     torch.manual_seed(0)
     lam = small_lam(LAYERS, True)
@@ -94,9 +94,10 @@ def test_stage_1_silences_still_pairs_and_groups_primitives(tmp_path, reconstruc
         contrast_weight=0.02,
         free_bits=0.5,
         zero_weight=1,
+        zero_margin=0,  # or the response settles at the margin
     )
     assert response() > 0.3
-    assert fit(LamObjective(lam, config, 100), batch, 100, tmp_path)["contrast"] < 0.1
+    assert fit(LamObjective(lam, config, 150), batch, 150, tmp_path)["contrast"] < 0.1
     assert response() < 0.06
 
 

@@ -13,7 +13,7 @@ from worldloom.nn.pixels import to_frames
 from worldloom.slots.layout import SlotLayout
 from worldloom.training.config import TrainConfig
 
-TRAIN = TrainConfig(steps=60, batch_size=4, lr=1e-2, validations=1)
+TRAIN = TrainConfig(steps=150, batch_size=4, lr=1e-2, validations=1)
 pytestmark = pytest.mark.parametrize("system", ["slotformer", "ocvp_seq"])
 
 

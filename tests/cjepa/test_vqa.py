@@ -155,7 +155,9 @@ def test_with_tracks_and_word_gating_aloe_learns_which_named_object_was_jolted(t
         "tracks": {"frames": 8, "mirror": "all"},
         "word_gating": True,
     }
-    config = VqaConfig(**overlaid(CONFIG.model_dump(), {"model": model}))
+    # It starts on a plateau at chance, which AdamW leaves only after a number of steps that varies.
+    train = {"steps": 300, "optimizer": "muon"}
+    config = VqaConfig(**overlaid(CONFIG.model_dump(), {"model": model, "train": train}))
     slots, run = store_of(tmp_path / "slots", "slots", videos), Run(CPU, 0, tmp_path / "curves")
     run_vqa(tmp_path / "questions", slots, None, config, run, tmp_path / "out")
     answers = pd.read_parquet(tmp_path / "out/answers.parquet")

@@ -125,7 +125,7 @@ def windows(batch):
 def test_it_learns_what_actions_do_and_keeps_its_normalisers(tmp_path, changes):
     model = predictor(**changes)
     model.fit_normalisers(*windows(500))
-    config = TrainConfig(steps=200, batch_size=32, lr=1e-2, optimizer="muon", validations=1)
+    config = TrainConfig(steps=250, batch_size=32, lr=2e-2, optimizer="muon", validations=1)
     fit_on(model, lambda: windows(32), config, tmp_path / "curves")
     model.save(tmp_path / "model")
     slots, proprio, actions = windows(200)

@@ -51,9 +51,9 @@ def paddle(batch, steps):
     )
 
 
-def fit(model, make_batch, steps, tmp_path):
+def fit(model, make_batch, steps, tmp_path, lr=8e-3):
     config = TrainConfig(
-        steps=steps, batch_size=1, lr=8e-3, optimizer="muon", validations=1, validation_batches=2
+        steps=steps, batch_size=1, lr=lr, optimizer="muon", validations=1, validation_batches=2
     )
     return fit_on(model, make_batch, config, tmp_path / "curves")
 
@@ -191,11 +191,12 @@ def test_pretraining_on_a_game_helps_with_the_same_game_under_another_name(tmp_p
 
 
 def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):
-    sizes = {"deterministic_dim": 32, "stochastic_dim": 8, "channels": 16}
+    # It soon draws what it sees. The dynamics come last, and need this width and this rate.
+    sizes = {"deterministic_dim": 64, "stochastic_dim": 8, "channels": 16}
     model = Rssm(SavedRssmConfig(**SHAPE, **sizes, kl_weight=0.3, free_nats=0.1, games=["a"]))
     frames, actions, _ = paddle(50, 4)
     assert not torch.equal(model.observe(frames, actions), model.observe(frames, actions))
-    fit(model, lambda: paddle(16, 5), 400, tmp_path)
+    fit(model, lambda: paddle(24, 4), 400, tmp_path, lr=1.6e-2)
     assert torch.equal(model.observe(frames, actions), model.observe(frames, actions))
     drawn = model.pixel_decoder(
         model.imagine(model.observe(frames, actions)[:, 0], actions[:, :2])[:, -1]

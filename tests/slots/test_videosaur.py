@@ -72,21 +72,21 @@ def test_a_video_in_two_parts_gives_the_same_slots(changes):
     torch.testing.assert_close(model(features[:, 1:], noise, whole[:, 0]), whole[:, 1:])
 
 
-def unexplained(model, draw_features, tmp_path, **settings):
+def unexplained(model, draw_features, tmp_path, steps):
     """After training, the reconstruction error as a share of the features' variance."""
 
     def batch():
         features = draw_features(8)
         return features, torch.stack([next_frame_affinity(video) for video in features])
 
-    config = TrainConfig(batch_size=8, lr=5e-3, validations=1, **settings)
+    config = TrainConfig(steps=steps, batch_size=8, lr=5e-3, optimizer="muon", validations=1)
     best = fit_on(model, batch, config, tmp_path)
     return best["reconstruction"] / draw_features(20).var((0, 1)).mean()
 
 
 def test_it_learns_to_separate_objects(tmp_path):
     model = videosaur()
-    assert unexplained(model, lambda batch: blocks(batch)[0], tmp_path, steps=200) < 0.9
+    assert unexplained(model, lambda batch: blocks(batch)[0], tmp_path, 200) < 0.9
     features, labels = blocks(20)
     slots = model(features, torch.randn(20, 4, 32))
     assigned = model.decoder.masks(slots.flatten(0, 1)).argmax(1).view_as(labels)
@@ -102,7 +102,7 @@ def test_it_learns_as_published(tmp_path):
         return torch.cat([blocks(batch)[0], places.expand(batch, 3, -1, -1)], -1)
 
     model = videosaur(feature_dim=6, **AS_PUBLISHED)
-    assert unexplained(model, placed, tmp_path, steps=500, optimizer="muon") < 0.9
+    assert unexplained(model, placed, tmp_path, 500) < 0.9
 
 
 def test_only_the_junior_of_two_near_and_alike_slots_is_dropped():
