@@ -10,7 +10,7 @@ import ale_py
 import cv2
 import gymnasium
 import numpy as np
-from ale_py import AtariEnv
+from ale_py.env import AtariEnv
 from gymnasium.wrappers import AtariPreprocessing, MaxAndSkipObservation
 from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
