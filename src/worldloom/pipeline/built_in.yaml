@@ -5,7 +5,8 @@
 #   models    the classes that its checkpoints can hold
 #   check     tries a user's class against its protocol
 #   workload  describes its training and its passes over the data, for `worldloom check`
-#   traits    `poses`: its slots start with a position and a direction; `decoder`: it renders them
+#   traits    `poses`: its slots start with a position and a direction; `decoder`: it renders them;
+#             `ours`: it is not the paper's, so no claim on it is of kind `paper`
 
 reason.arms:
   cjepa:
@@ -34,6 +35,7 @@ reason.encoders:  # a block with no `system` is of the one whose name is among i
     make: extensions.motion.training:fit_motion
     models: [extensions.motion.encoder:RefinedSlots, extensions.motion.encoder:PoseSlots]
     workload: extensions.motion.workload:motion_work
+    traits: [ours]
   savi: &savi
     settings: encoders.config:SaviSettings
     make: encoders.training:fit_savi
@@ -45,10 +47,12 @@ reason.encoders:  # a block with no `system` is of the one whose name is among i
     make: encoders.sam2.encoder:fit_sam2_objects
     models: [encoders.sam2.encoder:Sam2Objects]
     workload: encoders.workload:sam2_work
+    traits: [ours]
   annotations:
     settings: encoders.config:AnnotatedSettings
     make: encoders.annotated:new_annotated_slots
     models: [encoders.annotated:AnnotatedSlots]
+    traits: [ours]
   own: &own_encoder
     settings: encoders.own:OwnEncoderSettings
     make: encoders.own:fit_encoder
@@ -80,7 +84,7 @@ plan.encoders:
     settings: encoders.config:ColourSettings
     make: encoders.colours:fit_colour_slots
     models: [encoders.colours:ColourSlots]
-    traits: [poses]
+    traits: [poses, ours]
   patches:
     settings: encoders.config:PatchSettings
     make: encoders.patches:fit_patch_tokens
