@@ -7,10 +7,10 @@ from worldloom.pipeline.stage import run
 from worldloom.recipes.pages import write_index
 
 RECIPES = {
-    "reason": "C-JEPA, then question answering",
-    "plan": "C-JEPA, then planning",
-    "cdlam": "CD-LAM, then FDCE",
-    "prm": "PRM on games",
+    "reason": "predicting objects, then question answering",
+    "plan": "predicting objects, then planning",
+    "cdlam": "latent actions, then FDCE",
+    "prm": "latent dynamics of games",
 }
 
 

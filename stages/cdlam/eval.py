@@ -10,7 +10,7 @@ from worldloom.recipes.cdlam.claims import judge_claims
 from worldloom.recipes.cdlam.definitions import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.cdlam.results import metrics, results_table, scored_arms
 from worldloom.recipes.papers import quotes
-from worldloom.recipes.runs import main_arm, own_arms
+from worldloom.recipes.runs import main_arm, own_arms, systems_of_ours
 
 
 def main() -> None:
@@ -22,8 +22,11 @@ def main() -> None:
     results = results_table(clips, arms, seeds, own)
     used = settings_used(results, clips, param("cdlam.audit", AuditConfig))
     paper_data = is_paper_data(param("cdlam.sources", dict))
-    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
-    judge_claims(results, arm, own).write(paths.REPORTS, quotes(paper_data))
+    ours = systems_of_ours("cdlam")
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data, ours)
+    claims = judge_claims(results, arm, own)
+    claims.ours = ours
+    claims.write(paths.REPORTS, quotes(paper_data))
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", metrics(results, arms, arm))
 

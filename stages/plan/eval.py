@@ -10,7 +10,7 @@ from worldloom.recipes.papers import quotes
 from worldloom.recipes.plan import paths
 from worldloom.recipes.plan import results as scoring
 from worldloom.recipes.plan.results import DEFINITIONS, is_paper_data, settings_used
-from worldloom.recipes.runs import own_arms
+from worldloom.recipes.runs import own_arms, systems_of_ours
 
 
 def main() -> None:
@@ -29,12 +29,13 @@ def main() -> None:
     results["blind"] = results.arm.isin([arm for arm, own in grades.items() if own.blind.any()])
     used = settings_used(trials, goals, encoders)
     paper_data = is_paper_data(used[scoring.pixel_arm(encoders) or "random"])
-    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
+    ours = systems_of_ours("plan")
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data, ours)
     poses = grades.get(scoring.pixel_arm(encoders) or "", pd.DataFrame())
     learned = [arm for arm, own in grades.items() if own.learned.any()]
-    scoring.judge_claims(results, encoders, own_arms("plan")).write(
-        paths.REPORTS, quotes(paper_data)
-    )
+    claims = scoring.judge_claims(results, encoders, own_arms("plan"))
+    claims.ours = ours
+    claims.write(paths.REPORTS, quotes(paper_data))
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", scoring.metrics(results, encoders, poses, learned))
 

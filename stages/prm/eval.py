@@ -16,6 +16,7 @@ from worldloom.recipes.prm.results import (
     metrics,
     settings_used,
 )
+from worldloom.recipes.runs import systems_of_ours
 
 
 def main() -> None:
@@ -28,9 +29,11 @@ def main() -> None:
     play = SequenceStore(paths.PLAY, "episodes")
     used = settings_used(play, param("prm.eval", OpenLoopConfig), found.arms, found.seeds)
     on_atari = is_paper_data(play)
+    claims.ours = systems_of_ours("prm")
     claims.write(paths.REPORTS, quotes(on_atari))
     found.write_results(
-        paths.REPORTS / "results.parquet", lambda rows: DEFINITIONS.attrs(rows, used, on_atari)
+        paths.REPORTS / "results.parquet",
+        lambda rows: DEFINITIONS.attrs(rows, used, on_atari, claims.ours),
     )
     known = found.steps(found.main, "mse", "step", "condition", group="known")
     known.pivot_table("mse", "step", "condition").to_csv(paths.REPORTS / "horizon.csv")

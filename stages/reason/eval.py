@@ -12,6 +12,7 @@ from worldloom.recipes.reason.claims import judge_claims
 from worldloom.recipes.reason.paths import GRADES, REPORTS
 from worldloom.recipes.reason.results import DEFINITIONS, is_paper_data, settings_used
 from worldloom.recipes.reason.runs import Runs
+from worldloom.recipes.runs import systems_of_ours
 
 
 def main() -> None:
@@ -29,11 +30,13 @@ def main() -> None:
     )
     used = settings_used(runs, param("reason.rollout", RolloutConfig))
     paper_data = is_paper_data(param("reason.source", str))
-    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
+    ours = systems_of_ours("reason", *["the program reasoner"] * runs.by_programs)
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data, ours)
     grades = pd.read_parquet(GRADES / f"{runs.arms[runs.main]['encoder']}.parquet")
     results.to_parquet(REPORTS / "results.parquet", index=False)
     scoring.horizon_curves(errors, runs.main).to_csv(REPORTS / "horizon.csv")
     claims = judge_claims(results, runs.main, runs.no_vqa, runs.by_programs, runs.own)
+    claims.ours = ours
     claims.write(REPORTS, quotes(paper_data))
     write_json(REPORTS / "metrics.json", scoring.metrics(results, grades, list(runs.arms)))
 

@@ -5,11 +5,12 @@ import pytest
 from helpers import command
 from made_up import made_up_claim
 
-from worldloom.data.store.folders import write_json
+from worldloom.data.store.folders import read_json, write_json
 from worldloom.evaluation.claims import Claims, Scores
 from worldloom.evaluation.intervals import Estimate
 from worldloom.recipes.pages import read_findings, write_index, write_report
 from worldloom.recipes.papers import quotes
+from worldloom.recipes.runs import systems_of_ours
 from worldloom.report.page import Figure, Part, Table, percent, score_cell, write_page
 
 HOSTILE = '"><script>alert(1)</script>{{ 7 * 7 }}'
@@ -78,6 +79,35 @@ def test_a_report_and_the_index_quote_the_paper_only_on_its_data(tmp_path, paper
     write_index(tmp_path, "small", {"plan": "Planning"}, [])
     for page in ("plan/index.html", "index.html"):
         assert ("88.67" in (tmp_path / page).read_text()) == paper_data
+
+
+@pytest.mark.parametrize(
+    ("arm", "named"),
+    [
+        ({}, ""),
+        ({"encoder": "theirs"}, ""),
+        ({"encoder": "moving"}, "the encoder motion, which is"),
+        ({"system": "lab:Net", "encoder": "moving"}, "the system lab:Net and the encoder motion"),
+    ],
+)
+@pytest.mark.parametrize("side", "ab")
+def test_a_claim_is_the_papers_only_on_the_papers_models(tmp_path, monkeypatch, side, arm, named):
+    reason = {
+        "arms": {"a": {}, "b": {}, "other": {"encoder": "moving"}} | {side: arm},
+        "encoder": "plain",
+        "encoders": {"plain": {"system": "videosaur"}, "moving": {"system": "motion"}},
+        "published_slots": {"theirs": "slots"},
+    }
+    write_json(tmp_path / "params.yaml", {"reason": reason})
+    monkeypatch.chdir(tmp_path)
+    sides = (Scores(name, pd.DataFrame([1] * 20), pd.Series([1] * 20)) for name in "ab")
+    claims = Claims(ours=systems_of_ours("reason"))
+    claims.add("reason.masking_helps_counterfactual", "accuracy", "higher", *sides, kind="paper")
+    claims.write(tmp_path, quotes(paper_data=True))
+    [claim] = read_json(tmp_path / "claims.json")
+    assert (claim["kind"], "68.81" in claim["paper"]) == ("ours" if named else "paper", not named)
+    for text in (claim["note"], read_findings([tmp_path]).sentences()[1]):
+        assert (f"The arm {side} runs {named}" in text) == bool(named)
 
 
 def opening_of(folder, *claims):

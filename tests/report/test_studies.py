@@ -38,7 +38,7 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     assert {column for table in tables for column in table.columns} <= set(papers.columns)
 
 
-def planning_results(paper_data=True, **budgets):
+def planning_results(paper_data=True, ours=None, **budgets):
     results = pd.concat(
         pd.DataFrame({"episode": range(40), "strict_any": reached}).assign(
             arm=arm, seed=seed, tokens="4 x 8"
@@ -47,7 +47,7 @@ def planning_results(paper_data=True, **budgets):
         for seed in range(3)
     )
     used = {arm: {"plan.budget": budgets.get(arm, 50)} for arm in ("cjepa", "oc_jepa")}
-    results.attrs = DEFINITIONS.attrs(results, used, paper_data)
+    results.attrs = DEFINITIONS.attrs(results, used, paper_data, ours)
     return results
 
 
@@ -67,6 +67,17 @@ def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
     assert (control, difference[:7], verdict) == ("C-JEPA", "-75.0 [", "worse")
     assert [claim.id for claim in claims.judged] == ["planning.oc_jepa_beats_cjepa.strict_any"]
     assert (claims.judged[0].kind, claims.judged[0].needs) == ("paper", [claims.settled[0].id])
+
+
+def test_a_row_of_ours_says_so_and_the_papers_figure_stands_apart():
+    results = planning_results(ours={"oc_jepa": ["the encoder motion"], "cjepa": []})
+    opening, models, *_ = study_parts("planning", results, claims := on_floor("supported"))
+    whose = "The arm oc_jepa runs the encoder motion, which is not the paper's."
+    assert opening.text[1] == models.text[0] == claims.judged[0].note == whose
+    assert claims.judged[0].kind == "ours"
+    measured, papers = models.tables
+    assert [row[2] for row in measured.rows] == ["", "88.67"]
+    assert papers.rows == [["OC-JEPA", "76.00", "6 x 128"]]
 
 
 def test_a_study_on_another_task_has_its_verdicts_and_no_figure_of_the_papers():
@@ -151,16 +162,9 @@ def test_more_rows_widen_each_interval():
         [claim] = (claim for claim in claims.judged if claim.treatment.name == "oc_jepa")
         return claims.comparisons, claim.high - claim.low
 
-    (one, narrow), (four, wide) = width(), width("tokens", "tubes", "state")
+    (one, narrow), (four, wide) = width(), width("oc_dino_wm", "colours", "state")
     assert (one, four) == (1, 4)
     assert wide > 1.2 * narrow
-
-
-@pytest.mark.parametrize(("more", "control"), [([], "cjepa"), (["objects"], "objects")])
-def test_kinds_of_mask_are_set_against_cjepa_where_there_is_no_objects_arm(more, control):
-    claims = on_floor("supported")
-    study_parts("planning", noisy_arms("cjepa", "tubes", *more, seed_spread=0), claims)
-    assert [claim.id for claim in claims.judged] == [f"planning.tubes_beats_{control}.strict_any"]
 
 
 def test_an_arm_against_itself_shows_the_verdicts_that_single_runs_would_get():

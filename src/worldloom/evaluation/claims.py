@@ -23,6 +23,7 @@ ONE_SEED = "Training variance is not covered."
 Better = Literal["lower", "higher"]
 Kind = Literal["floor", "paper", "ours"]
 Verdict = Literal["supported", "refuted", "inconclusive"]
+Systems = Mapping[str, list[str]]  # by arm, those that it runs and that are not the paper's
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,8 @@ class Claim:
     """`difference` is treatment minus control, bounded at 95% by `low` and `high`.
 
     `needs` has the ids of the floors that it rests on. `paper` has the paper's figures, where they
-    may stand beside these. Older files give a claim no `kind`.
+    may stand beside these, and `ours` what its arms run that is not the paper's. Older files give
+    a claim no `kind`.
     """
 
     id: str
@@ -80,6 +82,7 @@ class Claim:
     kind: Kind | None = None
     needs: list[str] = field(default_factory=list)
     paper: str = ""
+    ours: dict[str, list[str]] = field(default_factory=dict)
 
 
 def parse_claims(records: Iterable[dict[str, Any]]) -> list[Claim]:
@@ -99,6 +102,34 @@ def floor_doubt(needs: Iterable[str], verdicts: Mapping[str, Verdict]) -> str:
         for floor in needs
         if verdicts.get(floor) != "supported"
     )
+
+
+def _listed(names: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(names[:-1]), names[-1]]))
+
+
+def not_the_papers(ours: Systems) -> str:
+    """A sentence for each set of arms that run the same systems."""
+    arms: dict[tuple[str, ...], list[str]] = {}
+    for arm, systems in ours.items():
+        arms.setdefault(tuple(systems), []).append(arm)
+    return " ".join(
+        f"The arm{'s' * (len(own) > 1)} {_listed(own)} run{'s' * (len(own) == 1)} "
+        f"{_listed(list(systems))}, which {'are' if systems[1:] else 'is'} not the paper's."
+        for systems, own in arms.items()
+        if systems
+    )
+
+
+def _credited(claim: Claim, ours: Systems) -> Claim:
+    """A claim is the paper's only where it is judged on the paper's models."""
+    sides = claim.treatment.name, claim.control.name
+    claim = replace(claim, ours={arm: ours[arm] for arm in sides if ours.get(arm)})
+    if claim.ours and claim.kind == "paper":
+        return replace(
+            claim, kind="ours", note=f"{claim.note} {not_the_papers(claim.ours)}".strip()
+        )
+    return claim
 
 
 def is_share(metric: str) -> bool:
@@ -188,13 +219,14 @@ class Claims:
     """A recipe's claims, and by id the reason for each one that its data cannot test.
 
     `settled` are claims that were judged elsewhere, which these may rest on. Intervals are widened
-    for the number of `comparisons`.
+    for the number of `comparisons`. No claim on an arm that runs a system of `ours` is the paper's.
     """
 
     left_out: dict[str, str] = field(default_factory=dict)
     settled: list[Claim] = field(default_factory=list)
     recipe: str = ""
     comparisons: int = 1
+    ours: Systems = field(default_factory=dict)
     _added: list[Claim] = field(default_factory=list, init=False)
 
     def add(
@@ -246,12 +278,15 @@ class Claims:
             replace(claim, verdict="inconclusive", note=f"{doubt} {claim.note}".strip())
             if (doubt := floor_doubt(claim.needs, verdicts))
             else claim
-            for claim in self._added
+            for claim in (_credited(added, self.ours) for added in self._added)
         ]
 
     def write(self, folder: Path, papers: Mapping[str, str] | None = None) -> None:
-        """`papers` has the figures to quote, by a claim's id."""
-        quoted = (replace(claim, paper=(papers or {}).get(claim.id, "")) for claim in self.judged)
+        """`papers` has the figures to quote, by a claim's id, beside the paper's own models."""
+        quoted = (
+            claim if claim.ours else replace(claim, paper=(papers or {}).get(claim.id, ""))
+            for claim in self.judged
+        )
         write_json(folder / "claims.json", list(map(asdict, quoted)))
         write_json(folder / "claims_left_out.json", self.left_out)
 

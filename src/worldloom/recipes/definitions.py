@@ -15,9 +15,11 @@ import numpy as np
 import pandas as pd
 
 from worldloom.data.store.sequences import SequenceStore
+from worldloom.evaluation.claims import Systems
 from worldloom.evaluation.settings import SETTINGS, Settings
 
 PAPER_DATA = "paper_data"  # in `attrs`: whether the data is the paper's, or our stand-in for it
+OURS = "ours"  # in `attrs`: by arm, the systems that are not the paper's
 RATE = "frames a second"
 ROW_KEYS = r"arm|seed|episode|constant_\w+"
 DIGITS = 12  # of a hash
@@ -53,12 +55,16 @@ class Definitions:
         return {name: used[name] for name in self._test(score) or self.settings if name in used}
 
     def attrs(
-        self, results: pd.DataFrame, used: Mapping[str, Settings], paper_data: bool
+        self,
+        results: pd.DataFrame,
+        used: Mapping[str, Settings],
+        paper_data: bool,
+        ours: Systems | None = None,
     ) -> dict[Any, Any]:
         """What the results store beside their scores. `used` has the settings of each arm."""
         scores = self.scores(results)
         tests = {arm: {score: self.of(score, own) for score in scores} for arm, own in used.items()}
-        return {SETTINGS: json.dumps(tests), PAPER_DATA: paper_data}
+        return {SETTINGS: json.dumps(tests), PAPER_DATA: paper_data, OURS: json.dumps(ours or {})}
 
 
 def value_hash(value: Any) -> str:

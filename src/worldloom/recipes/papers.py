@@ -32,13 +32,9 @@ class Column(Section):
 
 
 class Row(Section):
-    """`paper` has the paper's figures by column. `control` is an arm to set this one against.
-
-    The `stand_in` fills the row in a project that lacks its `arm`, as those of earlier presets do.
-    """
+    """`paper` has the paper's figures by column. `control` is an arm to set this one against."""
 
     arm: str
-    stand_in: str | None = None
     label: str
     control: str | None = None
     paper: dict[str, str] = Field(default_factory=dict)

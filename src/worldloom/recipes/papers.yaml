@@ -7,7 +7,7 @@ data:  # what each paper measured on; its figures are quoted only there, or on o
   cdlam: real video at 480 by 640 pixels
   prm: Atari
 
-claims:  # what the paper reports, as treatment against control
+claims:  # what the paper reports, as treatment against control; quoted only beside its own models
   reason.masking_helps_counterfactual: 68.81% against 47.68%
   plan.pixels_beats_random: 88.67%; no random control
   plan.masking_helps: 88.67% against 76.00%
@@ -102,8 +102,8 @@ studies:
     differences: >-
       The paper trains on CLEVRER's 10,000 videos, with a 6-layer predictor and 400 epochs of ALOE.
       The built-in world has a few hundred videos, and each model trains for under a minute. Our
-      predictor has velocities and a pair term, and our reasoner runs programs on its rollouts. The
-      paper's counterfactual answers come from ALOE, which never sees the predictor for them.
+      predictor, relational, has velocities and a pair term, and our reasoner runs programs on its
+      rollouts. The paper's counterfactual answers come from ALOE, which never sees the predictor for them.
     tables:
       - title: Masked slots, by answers
         control: oc_jepa
@@ -150,10 +150,10 @@ studies:
           - {arm: published, label: C-JEPA as published}
           - {arm: slotformer, label: SlotFormer}
           - {arm: ocvp_seq, label: OCVP-Seq}
-          - {arm: cjepa, label: C-JEPA with relations}
-          - {arm: oc_jepa, label: OC-JEPA with relations}
+          - {arm: cjepa, label: "relational, with masking"}
+          - {arm: oc_jepa, label: "relational, without masking"}
           - {arm: independent, label: objects that cannot see one another}
-          - {arm: state, label: "OC-JEPA with relations, on true states"}
+          - {arm: state, label: "relational, without masking, on true states"}
       - title: Predictors, by answers
         control: published
         columns: [counterfactual_per_question, counterfactual_per_option, predictive_per_option]
@@ -161,8 +161,8 @@ studies:
           - {arm: published, label: C-JEPA as published, paper: {counterfactual_per_option: "85.16", counterfactual_per_question: "60.19"}}
           - {arm: slotformer, label: SlotFormer, paper: {counterfactual_per_option: "79.28", counterfactual_per_question: "47.29"}}
           - {arm: ocvp_seq, label: OCVP-Seq, paper: {counterfactual_per_option: "83.21", counterfactual_per_question: "56.06"}}
-          - {arm: cjepa, label: C-JEPA with relations}
-          - {arm: oc_jepa, label: OC-JEPA with relations}
+          - {arm: cjepa, label: "relational, with masking"}
+          - {arm: oc_jepa, label: "relational, without masking"}
           - {arm: no_rollout, label: the observed collisions alone}
       - title: On SAVi's slots
         paper: Without reconstruction, the paper's average accuracy falls from 79.44 to 44.94 for SlotFormer, and from 83.11 to 80.09 for OCVP-Seq.
@@ -194,9 +194,10 @@ studies:
     recipe: plan
     differences: >-
       The paper plans towards goals from expert training episodes, on VideoSAUR's slots or 196 patches,
-      with 9,000 candidates a plan on a GPU. Here the goals come from held-out scripted play, and slots
-      start with the pose of a learned mask, and are seen from the pusher. DINO-WM's patch grid, channels, DINOv2
-      blocks and search are all shrunk for a CPU, so its row says little about DINO-WM at full size.
+      with 9,000 candidates a plan on a GPU. Here the goals come from held-out scripted play, and the slots
+      of our encoder motion start with the pose of a learned mask, and are seen from the pusher.
+      DINO-WM's patch grid, channels, DINOv2 blocks and search are all shrunk for a CPU, so
+      its row says little about DINO-WM at full size.
     tables:
       - title: World models
         paper: The paper's 50 episodes take 673 seconds with C-JEPA, and 5,763 with DINO-WM.
@@ -216,9 +217,9 @@ studies:
         control: cjepa
         columns: [strict_any, block_any]
         rows:
-          - {arm: cjepa, label: VideoSAUR with poses}
+          - {arm: cjepa, label: motion}
           - {arm: colours, label: colours}
-          - {arm: cluttered, label: "VideoSAUR with poses, cluttered"}
+          - {arm: cluttered, label: "motion, cluttered"}
           - {arm: cluttered_colours, label: "colours, cluttered", control: cluttered}
       - title: Conditioning
         paper: The paper finds tokens better than concatenation.
@@ -232,7 +233,7 @@ studies:
         control: objects
         columns: [strict_any]
         rows:
-          - {arm: objects, stand_in: cjepa, label: "objects, 1 of 4", paper: {strict_any: "88.67"}}
+          - {arm: objects, label: "objects, 1 of 4", paper: {strict_any: "88.67"}}
           - {arm: objects_up_to, label: "objects, 0 or 1 of 4"}
           - {arm: tokens, label: "tokens, 1 of 4", paper: {strict_any: "84.67"}}
           - {arm: tubes, label: "tubes, 1 of 4", paper: {strict_any: "55.33"}}
@@ -242,7 +243,8 @@ studies:
     differences: &cdlam_differences >-
       The paper fine-tunes a LAM of 710 million weights and a world model of 2 billion, on 100 hours of
       real video, and measures FDCE at 480 by 640 pixels. Here both are about ten thousand times
-      smaller, and train on a simulated tabletop at 64 pixels.
+      smaller, and train on a simulated tabletop at 64 pixels. Our system layered is another network
+      than the paper's, and trains with the paper's objectives.
     tables:
       - title: Objectives
         paper: The paper measures this table under a protocol of its own.
@@ -292,8 +294,8 @@ studies:
         control: prm_stable
         columns: [model_changed_l2]
         rows:
-          - {arm: prm_stable, label: PRM with our remedies}
-          - {arm: self_attention, label: with self-attention}
+          - {arm: prm_stable, label: "prm_stable, which is PRM with our remedies"}
+          - {arm: self_attention, label: prm_stable with self-attention}
           - {arm: prm, label: PRM as published}
           - {arm: no_stop_gradient, label: without its stop-gradient, control: prm}
           - {arm: rssm, label: RSSM}

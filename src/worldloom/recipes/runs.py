@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from worldloom.evaluation.claims import Scores
 from worldloom.evaluation.settings import settings_of
 from worldloom.pipeline.params import read_params
-from worldloom.pipeline.systems import own_parts
+from worldloom.pipeline.systems import own_parts, system_of
 
 
 def main_arm(arms: list[str], usual: str) -> str:
@@ -21,6 +21,26 @@ def main_arm(arms: list[str], usual: str) -> str:
 def own_arms(recipe: str) -> list[str]:
     """Those that name a user's system or encoder."""
     return list(own_parts(read_params(), recipe, "arms"))
+
+
+def systems_of_ours(recipe: str, *also: str) -> dict[str, list[str]]:
+    """By arm, what it runs that is ours or a user's. Every arm runs those in `also`."""
+    params = read_params()[recipe]
+
+    def systems(kind: str, name: str) -> list[str]:
+        system = system_of(f"{recipe}.{kind}", name, params[kind][name])
+        is_ours = system.is_own or "ours" in system.traits
+        return [f"the {'system' if kind == 'arms' else 'encoder'} {system.name}"] * is_ours
+
+    def encoders(name: str | None) -> list[str]:
+        if name is None or name in params.get("published_slots", ()):
+            return []
+        return systems("encoders", name) if name in params["encoders"] else [f"the encoder {name}"]
+
+    return {
+        arm: [*systems("arms", arm), *encoders(block.get("encoder", params.get("encoder"))), *also]
+        for arm, block in params["arms"].items()
+    }
 
 
 def read_runs(

@@ -1,5 +1,6 @@
 """A study's page: its tables from `papers.yaml`, and one arm against itself under other seeds."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -16,11 +17,13 @@ from worldloom.evaluation.claims import (
     Scores,
     floor_doubt,
     more_seeds_command,
+    not_the_papers,
 )
 from worldloom.evaluation.intervals import Estimate
 from worldloom.evaluation.measures import constant_doubt
 from worldloom.evaluation.settings import unlike_tests
 from worldloom.pipeline.arms import TWIN
+from worldloom.recipes.definitions import OURS
 from worldloom.recipes.papers import Column, Row, StudyTable, may_quote, read_papers
 from worldloom.recipes.runs import scores_of
 from worldloom.report.findings import Findings, bar_of, floor_warnings
@@ -28,6 +31,7 @@ from worldloom.report.page import Figure, Part, Table, in_range, percent, with_i
 from worldloom.report.pictures import line_chart
 
 VERDICTS = {"supported": "better", "refuted": "worse", "inconclusive": "inconclusive"}
+PAPERS_OWN = "the paper's own models"
 NOT_QUOTED = "These results are not from the paper's task or data, so its figures are left out."
 
 
@@ -164,12 +168,25 @@ def _unshared(results: pd.DataFrame, judged: dict[str, Claim], score: str) -> li
     ]
 
 
+def _papers_table(rows: list[Row], table: StudyTable, columns: dict[str, Column]) -> list[Table]:
+    """For rows of ours, beside which the paper's figures would seem to be of the same model."""
+    names = [name for name in table.columns if any(name in row.paper for row in rows)]
+    cells = [
+        [row.label, *(row.paper.get(name, "") for name in names)]
+        for row in rows
+        if row.paper.keys() & set(names)
+    ]
+    return [Table([PAPERS_OWN, *(columns[name].title for name in names)], cells)] if cells else []
+
+
 def table_part(
     results: pd.DataFrame, table: StudyTable, columns: dict[str, Column], claims: Claims, study: str
 ) -> Part:
     """Adds each row's comparison to `claims`. Rows whose arm was not run are left out."""
     rows = [row for row in table.rows if row.arm in set(results.arm)]
-    quoted = {name for row in rows for name in row.paper if may_quote(results)}
+    ours = {row.arm: claims.ours[row.arm] for row in rows if claims.ours.get(row.arm)}
+    figures = {row.arm: row.paper for row in rows if may_quote(results) and row.arm not in ours}
+    quoted = {name for own in figures.values() for name in own}
     judged = _judged(results, table, columns[table.columns[0]], claims, study)
     header = [""]
     cells: list[list[object]] = [[row.label] for row in rows]
@@ -180,15 +197,18 @@ def table_part(
         for row, found in zip(rows, cells, strict=True):
             found.append(_cell(results, row.arm, name, columns[name]))
             if name in quoted:
-                found.append(row.paper.get(name, ""))
+                found.append(figures.get(row.arm, {}).get(name, ""))
             if leads:
                 found += _comparison(row.arm, judged, table, columns[name])
-    text = [own for own in (table.paper * may_quote(results), table.text) if own]
+    text = [
+        own for own in (not_the_papers(ours), table.paper * may_quote(results), table.text) if own
+    ]
     titles = {name: columns[name].title for name in table.columns}
     text += unlike_tests(results, titles, [row.arm for row in rows])
     text += _unshared(results, judged, table.columns[0])
     text += _doubts(results, rows, columns[table.columns[0]], claims)
-    return Part(table.title, text, [Table(header, cells)])
+    apart = [row for row in rows if may_quote(results) and row.arm in ours]
+    return Part(table.title, text, [Table(header, cells), *_papers_table(apart, table, columns)])
 
 
 def curve_parts(results: pd.DataFrame) -> list[Part]:
@@ -232,13 +252,6 @@ def curve_parts(results: pd.DataFrame) -> list[Part]:
     ]
 
 
-def _with_stand_ins(table: StudyTable, arms: set[str]) -> StudyTable:
-    absent = {row.arm: row.stand_in for row in table.rows if row.stand_in and row.arm not in arms}
-    rows = [row.model_copy(update={"arm": absent.get(row.arm, row.arm)}) for row in table.rows]
-    control = table.control and absent.get(table.control, table.control)
-    return table.model_copy(update={"rows": rows, "control": control})
-
-
 def _with_own(table: StudyTable, own: Sequence[str]) -> StudyTable:
     """Where the table has no control for all its rows, theirs is its first row."""
     control = table.control or table.rows[0].arm
@@ -266,7 +279,7 @@ def study_parts(
     if name not in papers.studies:
         return [about]
     study = papers.studies[name]
-    tables = [_with_own(_with_stand_ins(table, set(results.arm)), own) for table in study.tables]
+    tables = [_with_own(table, own) for table in study.tables]
     leads = {table.columns[0]: papers.columns[table.columns[0]] for table in tables}
     compared = {
         (*pair, table.columns[0])
@@ -274,6 +287,7 @@ def study_parts(
         for pair in _pairs(results, table, leads[table.columns[0]]).items()
     }
     claims.comparisons = max(1, len(compared))
+    claims.ours = json.loads(results.attrs.get(OURS, "{}"))
     parts = [table_part(results, table, papers.columns, claims, name) for table in tables]
     text = [
         study.differences if may_quote(results) else NOT_QUOTED,

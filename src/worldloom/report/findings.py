@@ -5,11 +5,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from worldloom.data.store.folders import read_json
-from worldloom.evaluation.claims import ONE_SEED, Claim, Side, is_share, parse_claims
+from worldloom.evaluation.claims import (
+    ONE_SEED,
+    Claim,
+    Side,
+    is_share,
+    not_the_papers,
+    parse_claims,
+)
 from worldloom.evaluation.intervals import Estimate
 from worldloom.report.page import Bar, Part, Remark, Table, with_interval
 
-HEADER = ["claim", "ours", "control", "difference", "worse | better", "verdict"]
+HEADER = ["claim", "model", "control", "difference", "worse | better", "verdict"]
 NAMED = 4  # claims in one sentence
 
 
@@ -100,8 +107,9 @@ class Findings:
         )
 
     def sentences(self) -> list[str]:
-        """Whether the models work, and then what was found."""
-        found = [self._whether_they_work()]
+        """Whether the models work, whose they are, and then what was found."""
+        whose = not_the_papers({a: own for claim in self.claims for a, own in claim.ours.items()})
+        found = [self._whether_they_work(), *filter(None, [whose])]
         for verdict, opening, joint, describe in (
             ("supported", "It holds that ", "; that ", self._with_figures),
             ("refuted", "It is refuted that ", "; and that ", self._with_figures),
