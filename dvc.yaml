@@ -342,8 +342,8 @@ stages:
 
   prm_arm:
     cmd: PYTHONPATH=src python stages/run.py prm/arm
-    params: [prm.arms, prm.model, prm.rssm, prm.train, prm.refit]
-    deps: [data/code/prm_arm, data/prm/params_checked.json]
+    params: [prm.arms, prm.model, prm.rssm, prm.train]
+    deps: [data/code/prm_arm, data/code/trainers/prm, data/prm/params_checked.json]
     outs: [data/prm/arms]
 
   prm_train:
@@ -358,7 +358,8 @@ stages:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py prm/decoder ${item.arm} ${item.seed}
     params: [hardware, prm.decoder]
-    deps: [data/code/prm_decoder, data/prm/play, "data/prm/models/${item.arm}-${item.seed}"]
+    deps: [data/code/prm_decoder, "data/code/models/prm/arms/${item.arm}", data/prm/play,
+      "data/prm/models/${item.arm}-${item.seed}"]
     outs: ["data/prm/decoders/${item.arm}-${item.seed}"]
     plots: ["reports/prm/curves/decoder/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
@@ -366,8 +367,9 @@ stages:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py prm/rollout ${item.arm} ${item.seed}
     params: [hardware, prm.eval]
-    deps: [data/code/prm_rollout, data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
-      "data/prm/decoders/${item.arm}-${item.seed}", "data/prm/arms/${item.arm}.adapt.json"]
+    deps: [data/code/prm_rollout, "data/code/trainers/prm/arms/${item.arm}", data/prm/play,
+      "data/prm/models/${item.arm}-${item.seed}", "data/prm/decoders/${item.arm}-${item.seed}",
+      "data/prm/arms/${item.arm}.json", "data/prm/arms/${item.arm}.adapt.json"]
     outs: ["data/prm/rollouts/${item.arm}-${item.seed}", "data/prm/adapted/${item.arm}-${item.seed}"]
 
   prm_eval:
@@ -380,8 +382,8 @@ stages:
   prm_report:
     cmd: PYTHONPATH=src python stages/run.py prm/report
     params: [preset, prm.arms, prm.seeds]
-    deps: [data/code/prm_report, data/prm/play, data/prm/rollouts, data/prm/adapted, data/prm/models,
-      reports/prm/claims.json, reports/prm/claims_left_out.json]
+    deps: [data/code/prm_report, data/code/models/prm, data/prm/play, data/prm/rollouts, data/prm/adapted,
+      data/prm/models, reports/prm/claims.json, reports/prm/claims_left_out.json]
     outs: [reports/prm/index.html]
 
   # ---- Pages that span arms and recipes

@@ -378,13 +378,20 @@ prm:
     other: []  # only trained on
     unseen: [ALE/MsPacman-v5, ALE/Riverraid-v5, ALE/Kangaroo-v5, ALE/ChopperCommand-v5]  # only scored
   seeds: [0]
-  arms:  # each may override system (prm or rssm), model, rssm, train and refit, and add adapt
-    prm_stable: {}
+  arms:  # each may name a system (prm, prm_stable or rssm), override model, train and rssm, and add adapt
+    prm_stable:  # ours
+      system: prm_stable
+      options:  # its remedies against collapse; these are their defaults
+        variance_weight: 1  # raises each dimension's std within a game to min_std
+        min_std: 0.4
+        covariance_weight: 1  # decorrelates the dimensions within a game
+        inverse_weight: 2  # reads the action from two latents
+        residual: true  # predicts the change
+        keypoints: 16  # adds learned image positions to what the encoder projects
+        # Or null. It then freezes the encoder, and trains the predictor open loop.
+        refit: {steps: 600, batch_size: 96, lr: 3.0e-3, optimizer: muon, validations: 4, validation_batches: 4}
     prm:  # as published
-      model:
-        remedies: {variance_weight: 0, covariance_weight: 0, inverse_weight: 0, residual: false, keypoints: 0}
       train: {lr_shares: {encoder: 0.003}, validations: 1}  # at one rate, it collapses
-      refit: null
 
   play:
     episodes: {train: 32, validation: 2, test: 12, decoder: 12}  # a game; decoder is for unseen ones
@@ -401,17 +408,8 @@ prm:
     transformer: {layers: 1, width: 96, heads: 4, mlp_dim: 256}
     attention: action_query  # or self, over state and action joined
     stop_gradient: true
-    remedies:  # our additions against collapse
-      variance_weight: 1  # raises each dimension's std within a game to min_std
-      min_std: 0.4
-      covariance_weight: 1  # decorrelates the dimensions within a game
-      inverse_weight: 2  # reads the action from two latents
-      residual: true  # predicts the change
-      keypoints: 16  # adds learned image positions to what the encoder projects
   rssm: {deterministic_dim: 96, stochastic_dim: 24, channels: 32, kl_weight: 0.1, free_nats: 1}  # for system: rssm
   train: {steps: 900, batch_size: 12, lr: 4.0e-3, optimizer: muon, validations: 4, validation_batches: 4}
-  # Another remedy, or null: then freeze the encoder, and train the predictor open loop.
-  refit: {steps: 600, batch_size: 96, lr: 3.0e-3, optimizer: muon, validations: 4, validation_batches: 4}
 
   decoder:
     channels: 32

@@ -49,7 +49,7 @@ def checked(place, block):
         ("reason.encoders", "SoftMasks", r"segments slots .* as \(5, 4, 112, 112\) float64"),
         ("cdlam.arms", "Quarters", "has no method rollout"),
         ("cdlam.arms", "FloatFrames", r"float64, and not \(12, 64, 64, 3\) uint8"),
-        ("prm.arms", "Flat", "write prm, rssm$"),
+        ("prm.arms", "Flat", "write prm, prm_stable, rssm$"),
     ],
 )
 def test_a_broken_protocol_is_refused_with_what_was_expected(place, name, message):

@@ -9,6 +9,7 @@ from release.calls import load, outputs_of, planned_actions
 from safetensors.numpy import load_file
 
 import worldloom
+from worldloom.data.store.migrations import migrated
 
 
 def each(pattern):
@@ -44,7 +45,7 @@ def test_a_checkpoint_keeps_its_settings_and_gives_the_same_outputs(held, record
     path = held / "checkpoints" / name
     model = load(path)
     assert not model.training
-    stored = json.loads((path / "worldloom.json").read_text())["details"]["config"]
+    stored = migrated(json.loads((path / "worldloom.json").read_text())["details"]).config
     assert holds(model.config.model_dump(mode="json"), stored)
     found = outputs_of(name, model, recorded("inputs/"))
     for call, expected in recorded(f"outputs/{name}/").items():

@@ -105,9 +105,12 @@ prm.arms:
     settings: prm.config:Arm
     make: prm.training:train_prm
     models: [prm.model:Prm]
-    workload: prm.workload:prm_work
+  prm_stable:
+    settings: extensions.stable_prm.config:StableArm
+    make: extensions.stable_prm.training:train_stable_prm
+    models: [extensions.stable_prm.model:StablePrm]
+    traits: [ours]
   rssm:
-    settings: prm.config:Arm
-    make: prm.training:train_rssm
-    models: [baselines.rssm:RssmPerGame]
-    workload: prm.workload:rssm_work
+    settings: baselines.rssm.config:RssmArm
+    make: baselines.rssm.training:train_rssm
+    models: [baselines.rssm.model:RssmPerGame]

@@ -81,6 +81,13 @@ class Stored:
 # ---- PRM
 
 
+def _prm_with_remedies_is_stable_prm(stored: Stored) -> None:
+    if stored.model == "prm" and (remedies := stored.config.pop("remedies", None)):
+        remedies.pop("sequences_per_game", None)
+        if any(value for name, value in remedies.items() if name != "min_std"):
+            stored.model, stored.config["remedies"] = "prm_stable", remedies
+
+
 # fmt: off
 MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
     # C-JEPA
@@ -90,6 +97,7 @@ MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
     # CD-LAM
 
     # PRM
+    _prm_with_remedies_is_stable_prm,
 )
 
 # For each of some models, by today's `model_name`: attributes, from their earlier names.
@@ -98,6 +106,7 @@ RENAMED: tuple[tuple[tuple[str, ...], dict[str, str]], ...] = (
 
     (("lam", "acwm"), {"painter": "video_transformer"}),
 
+    (("prm", "prm_stable"), {"query": "attention.to_query", "key_value": "attention.to_key_value", "out": "attention.to_output"}),
     (("rssm", "prm_decoder"), {"draw": "pixel_decoder", "paint": "head"}),
 )
 # fmt: on

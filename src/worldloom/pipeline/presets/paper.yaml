@@ -201,6 +201,10 @@ prm:
       ALE/RoadRunner-v5, ALE/Robotank-v5, ALE/SpaceInvaders-v5, ALE/StarGunner-v5, ALE/UpNDown-v5,
       ALE/Zaxxon-v5]
   seeds: [0, 1, 2]
+  arms:
+    prm_stable:
+      options:
+        refit: {steps: 20000, batch_size: 512, lr: 3.0e-4, optimizer: adamw, validations: 20}
   play:
     episodes: {train: 200, validation: 10, test: 50, decoder: 50}
     max_frames: 1000
@@ -212,7 +216,6 @@ prm:
     transformer: {layers: 4, width: 256, heads: 8, mlp_dim: 1024}
   rssm: {deterministic_dim: 200, stochastic_dim: 32, channels: 128, max_games: 4}
   train: {steps: 100000, batch_size: 128, lr: 3.0e-4, optimizer: adamw, validations: 50}
-  refit: {steps: 20000, batch_size: 512, lr: 3.0e-4, optimizer: adamw, validations: 20}
   decoder:
     channels: 128
     frames_per_game: 10000

@@ -13,20 +13,22 @@ prm:
   seeds: [0, 1, 2]
   arms:
     prm_stable:
+      options: {refit: {steps: 1200}}
       adapt:
         episodes: [1, 4, 12]
         train: {steps: 150, batch_size: 8, lr: 4.0e-3, optimizer: muon, validations: 3, validation_batches: 2}
         refit: {steps: 100, batch_size: 48, lr: 3.0e-3, optimizer: muon, validations: 4, validation_batches: 2}
-    prm_stable_reseeded: {}  # the same again, under other seeds
+    prm_stable_reseeded:  # the same again, under other seeds
+      system: prm_stable
+      options: {refit: {steps: 1200}}
     prm:
       train: {lr_shares: {encoder: 0.005}}  # the best found for this many steps
     no_stop_gradient:  # the published model, less its stop-gradient
-      model:
-        stop_gradient: false
-        remedies: {variance_weight: 0, covariance_weight: 0, inverse_weight: 0, residual: false, keypoints: 0}
+      model: {stop_gradient: false}
       train: {lr_shares: {encoder: 0.005}, validations: 1}
-      refit: null
     self_attention:  # with the remedies, so that neither side of the comparison is collapsed
+      system: prm_stable
+      options: {refit: {steps: 1200}}
       model: {attention: self}
     rssm:  # for each of the first four games, with five times the sequences of it that PRM sees
       system: rssm
@@ -35,7 +37,6 @@ prm:
   play:
     episodes: {train: 16, test: 6}
   train: {steps: 2700, validation_batches: 11}
-  refit: {steps: 1200}
   decoder:
     frames_per_game: 1200
     train: {steps: 2000}

@@ -104,13 +104,16 @@ prm:
     known: [ALE/Boxing-v5]
     other: [ALE/Alien-v5]
     unseen: [ALE/Seaquest-v5]
+  arms:
+    prm_stable:
+      options:
+        refit: {steps: 4, batch_size: 8, validations: 2, validation_batches: 1}
   play:
     episodes: {train: 2, validation: 1, test: 2, decoder: 1}
     min_frames: 20
     max_frames: 24
     size: [32, 32]
   train: {steps: 10, batch_size: 8, validations: 2, validation_batches: 1}
-  refit: {steps: 4, batch_size: 8, validations: 2, validation_batches: 1}
   decoder:
     train: {steps: 10, batch_size: 8}
   eval:
