@@ -1,7 +1,7 @@
 """Train a light decoder on one frozen model's latents."""
 
+from worldloom.data.store.checkpoints import load_configured
 from worldloom.data.store.sequences import SequenceStore
-from worldloom.evaluation.open_loop import load_world_model
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
@@ -15,13 +15,11 @@ from worldloom.training.loop import Run
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
     play = SequenceStore(paths.PLAY, "episodes")
-    where = Run(
-        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "decoder" / name
-    )
-    model = load_world_model(paths.MODELS / name)
-    train_decoder(model, play, param("prm.decoder", DecoderTraining), where).save(
-        paths.DECODERS / name
-    )
+    hardware = param("hardware", Hardware)
+    training = Run(hardware, training_seed(arm, seed), paths.CURVES / "decoder" / name)
+    model = load_configured(paths.MODELS / name, "prm.arms", arm).to(hardware.torch_device())
+    decoder = train_decoder(model, play, param("prm.decoder", DecoderTraining), training)
+    decoder.save(paths.DECODERS / name)
 
 
 if __name__ == "__main__":

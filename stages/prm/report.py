@@ -2,6 +2,7 @@
 
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.systems import configured
 from worldloom.recipes.pages import seen_part, write_report
 from worldloom.recipes.prm import paths, report
 from worldloom.recipes.prm.new_games import NewGames
@@ -15,6 +16,7 @@ def main() -> None:
     adapted = NewGames.read(paths.ADAPTED, arms, seeds)
     best = report.strips_part(found, seeds[0])
     parts = [
+        report.models_part(found, {arm: configured("prm.arms", arm).name for arm in arms}),
         report.summary_part(found),
         report.games_part(found),
         *(report.new_games_part(new, arm) for arm, new in adapted.items()),
@@ -24,7 +26,7 @@ def main() -> None:
         best,
         seen_part({arm: paths.MODELS / f"{arm}-{seeds[0]}" for arm in arms}),
     ]
-    write_report(paths.REPORTS, "prm: PRM on games", param("preset", str), parts, best)
+    write_report(paths.REPORTS, "prm: latent dynamics of games", param("preset", str), parts, best)
 
 
 if __name__ == "__main__":

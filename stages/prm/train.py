@@ -6,6 +6,7 @@ from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.pipeline.systems import configured
+from worldloom.prm.play import Play
 from worldloom.recipes.prm import paths
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
@@ -13,13 +14,12 @@ from worldloom.training.loop import Run
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
-    play = SequenceStore(paths.PLAY, "episodes")
-    where = Run(
-        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "train" / name
-    )
+    play = Play.of(SequenceStore(paths.PLAY, "episodes"))
+    curves = paths.CURVES / "train" / name
+    training = Run(param("hardware", Hardware), training_seed(arm, seed), curves)
     system = configured("prm.arms", arm)
     settings = system.settings(read_json(paths.ARMS / f"{arm}.json"))
-    system.make(settings, play, where).save(paths.MODELS / name, where.seen)
+    system.make(settings, play, training).save(paths.MODELS / name, training.seen)
 
 
 if __name__ == "__main__":

@@ -4,17 +4,19 @@ import torch
 from helpers import CPU, fit_on
 
 import worldloom
-from worldloom.baselines.rssm import Rssm, SavedRssmConfig
+from worldloom.baselines.rssm.config import RssmConfig
+from worldloom.baselines.rssm.model import Rssm
 from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.evaluation.horizons import effective_rank, health
+from worldloom.evaluation.open_loop import cosine_error
+from worldloom.extensions.stable_prm.config import StableArm, StablePrmConfig
+from worldloom.extensions.stable_prm.model import StablePrm
+from worldloom.extensions.stable_prm.training import train_stable_prm
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import read_yaml
-from worldloom.pipeline.presets import FOLDER
-from worldloom.prm.config import Adaptation, Arm
+from worldloom.prm.config import PrmConfig
 from worldloom.prm.decoder import Decoder, DecoderConfig
-from worldloom.prm.loss import cosine_error, vicreg_terms
-from worldloom.prm.model import Prm, SavedPrmConfig
-from worldloom.prm.training import train_prm
+from worldloom.prm.model import Prm
+from worldloom.prm.play import Play
 from worldloom.recipes.prm.adaptation import adaptation_errors
 from worldloom.recipes.prm.report import nearest_frames
 from worldloom.training.config import TrainConfig
@@ -34,9 +36,8 @@ REMEDIES = {
 def prm(**changes):
     settings = {"latent_dim": 16, "window": 6, "attention": "action_query", "stop_gradient": True}
     transformer = {"layers": 2, "width": 32, "heads": 2, "mlp_dim": 64}
-    return Prm(
-        SavedPrmConfig(**SHAPE | settings | {"remedies": {}} | changes, transformer=transformer)
-    )
+    model, config = (StablePrm, StablePrmConfig) if "remedies" in changes else (Prm, PrmConfig)
+    return model(config(**SHAPE | settings | changes, transformer=transformer))
 
 
 def paddle(batch, steps):
@@ -93,17 +94,6 @@ def test_no_gradient_reaches_the_target(stop_gradient):
     assert latents.grad[:, 0].any()
 
 
-def test_the_losses_by_hand():
-    assert cosine_error(torch.tensor([3.0, 0]), torch.tensor([1.0, 1])).item() == pytest.approx(
-        1 - 0.5**0.5
-    )
-    moving = [[0.1, 0.3], [-0.1, -0.3]]
-    latents = torch.tensor([moving, moving, [[5.0, -5.0]] * 2])  # the second game never changes
-    variance, covariance = vicreg_terms(latents, torch.tensor([7, 7, 2]), min_std=0.4)
-    assert variance.item() == pytest.approx((0.3 + 0.1 + 0.4 + 0.4) / 4, abs=1e-3)
-    assert covariance.item() == pytest.approx(1)
-
-
 def test_a_constant_encoder_is_flagged_and_so_is_one_that_only_names_the_game():
     rng, model = np.random.default_rng(0), prm()
     torch.nn.init.zeros_(model.encoder.project.weight)
@@ -139,15 +129,12 @@ def test_a_refit_improves_the_open_loop_and_leaves_the_encoder(tmp_path):
                 "split": "train" if number else "validation",
             }
             writer.add(record, frames=frames.numpy(), actions=actions.numpy())
-    play = SequenceStore(tmp_path / "play", "episodes")
+    play = Play.of(SequenceStore(tmp_path / "play", "episodes"))
     train = {"steps": 25, "batch_size": 12, "lr": 8e-3, "optimizer": "muon", "validations": 1}
-    settings = {
-        "model": prm(remedies=REMEDIES).config.model_dump(exclude={"size", "actions"}),
-        "rssm": read_yaml(FOLDER / "small.yaml")["prm"]["rssm"],
-        "train": train,
-    }
+    settings = {"model": prm().config.model_dump(exclude={"size", "actions"}), "train": train}
+    run = Run(CPU, 0, tmp_path / "curves")
     plain, refitted = (
-        train_prm(Arm(**settings, refit=refit), play, Run(CPU, 0, tmp_path / "curves"))
+        train_stable_prm(StableArm(**settings, options=REMEDIES | {"refit": refit}), play, run)
         for refit in (None, train | {"steps": 150, "batch_size": 32})
     )
     frames, actions, _ = paddle(100, 6)
@@ -171,14 +158,14 @@ def test_pretraining_on_a_game_helps_with_the_same_game_under_another_name(tmp_p
                 writer.add(record, frames=frames[0].numpy(), actions=actions[0].numpy())
     play = SequenceStore(tmp_path / "play", "episodes")
     train = {"steps": 150, "batch_size": 12, "lr": 8e-3, "optimizer": "muon", "validations": 1}
-    model = prm(remedies=REMEDIES).config.model_dump(exclude={"size", "actions"})
-    rssm = read_yaml(FOLDER / "small.yaml")["prm"]["rssm"]
+    model = prm().config.model_dump(exclude={"size", "actions"})
+    adapt = {"episodes": [1], "train": train | {"steps": 5, "lr": 1e-3}}
+    arm = StableArm(model=model, train=train, options=REMEDIES | {"refit": None}, adapt=adapt)
     run = Run(CPU, 0, tmp_path / "curves")
-    train_prm(Arm(model=model, rssm=rssm, train=train, refit=None), play, run).save(tmp_path / "m")
-    pretrained = Prm.load(tmp_path / "m")
+    train_stable_prm(arm, Play.of(play), run).save(tmp_path / "m")
+    pretrained = StablePrm.load(tmp_path / "m")
     before = pretrained.encode(frames)
-    config = Adaptation(episodes=[1], train=train | {"steps": 5, "lr": 1e-3})
-    errors = adaptation_errors(pretrained, play, config, run)
+    errors = adaptation_errors(pretrained, play, arm, run)
     assert set(errors.episode) == {"new2", "new3"}
     means = errors.groupby(["start", "episodes"])[["model", "shuffled", "copy"]].mean()
     assert means["copy"].tolist() == pytest.approx([1] * 3)
@@ -193,7 +180,7 @@ def test_pretraining_on_a_game_helps_with_the_same_game_under_another_name(tmp_p
 def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):
     # It soon draws what it sees. The dynamics come last, and need this width and this rate.
     sizes = {"deterministic_dim": 64, "stochastic_dim": 8, "channels": 16}
-    model = Rssm(SavedRssmConfig(**SHAPE, **sizes, kl_weight=0.3, free_nats=0.1, games=["a"]))
+    model = Rssm(RssmConfig(**SHAPE, **sizes, kl_weight=0.3, free_nats=0.1, games=["a"]))
     frames, actions, _ = paddle(50, 4)
     assert not torch.equal(model.observe(frames, actions), model.observe(frames, actions))
     fit(model, lambda: paddle(24, 4), 400, tmp_path, lr=1.6e-2)

@@ -2,13 +2,14 @@
 
 from dataclasses import asdict
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 import pandas as pd
 import torch
+import torch.nn.functional as F
+from torch import Tensor
 
-from worldloom.baselines.rssm import Rssm, RssmPerGame
-from worldloom.data.store.checkpoints import load_one_of
 from worldloom.data.store.folders import write_json
 from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.evaluation.horizons import health, unit
@@ -16,18 +17,34 @@ from worldloom.evaluation.measures import decibels, ssim_map
 from worldloom.pipeline.progress import progress
 from worldloom.prm.config import OpenLoopConfig
 from worldloom.prm.decoder import Decoder
-from worldloom.prm.loss import cosine_error
-from worldloom.prm.model import Prm
 from worldloom.prm.play import episodes_by_game
-
-WorldModel = Prm | RssmPerGame
 
 CHANGED = 16  # levels by which a pixel must differ from the first frame's
 GROUP_ROWS = 8192  # so that one game's scores can be read without the others
 
 
-def load_world_model(path: Path) -> WorldModel:
-    return load_one_of(path, Prm, RssmPerGame)
+class GameModel(Protocol):
+    """Its states are (B, T, D), its frames (B, T, H, W, 3) uint8, and its actions (B, T)."""
+
+    def observe(self, frames: Tensor, actions: Tensor) -> Tensor:
+        """The state at each frame."""
+
+    def __call__(self, states: Tensor, actions: Tensor) -> Tensor:
+        """The state after each."""
+
+    def imagine(self, first: Tensor, actions: Tensor) -> Tensor:
+        """The states that follow one (B, D), open loop."""
+
+
+class WorldModel(Protocol):
+    """What the checkpoint of any system of `prm.arms` holds."""
+
+    def for_game(self, game: str) -> GameModel | None: ...
+
+
+def cosine_error(predicted: Tensor, target: Tensor) -> Tensor:
+    """1 - cos, (...,) for latents (..., D). It is no import of a loss, which a user may edit."""
+    return 1 - F.cosine_similarity(predicted, target, dim=-1)
 
 
 def pixel_scores(generated: np.ndarray, true: np.ndarray) -> dict[str, np.ndarray]:
@@ -54,7 +71,7 @@ def pixel_scores(generated: np.ndarray, true: np.ndarray) -> dict[str, np.ndarra
 
 
 def _episode(
-    model: Prm | Rssm,
+    model: GameModel,
     decoder: Decoder,
     game: str,
     clips: np.ndarray,

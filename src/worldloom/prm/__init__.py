@@ -1,1 +1,1 @@
-"""PRM: one latent world model for many games, and the models that it is compared with."""
+"""PRM as published (Song et al., 2026): one latent world model for many games."""

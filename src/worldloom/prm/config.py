@@ -1,13 +1,11 @@
-"""The settings of PRM, its RSSM baseline and an arm of either."""
+"""The settings of PRM, of its training and of its test. None needs torch."""
 
-from typing import Literal
+from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
+from pydantic import Field, PositiveInt
 
 from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig, TransformerConfig
-
-Attention = Literal["action_query", "self"]
 
 
 class EncoderConfig(Section):
@@ -16,38 +14,22 @@ class EncoderConfig(Section):
     stem_stride: PositiveInt
 
 
-class Remedies(Section):
-    """The defaults add nothing, which is PRM as published."""
+class PrmSettings(Section):
+    """`prm.model` in params.yaml. The last two are the paper's ablations."""
 
-    variance_weight: NonNegativeFloat = 0
-    min_std: float = Field(default=0.4, gt=0, lt=1)
-    covariance_weight: NonNegativeFloat = 0
-    inverse_weight: NonNegativeFloat = 0
-    keypoints: NonNegativeInt = 0
-    residual: bool = False
-    # The variance terms need several sequences of a game in one batch.
-    sequences_per_game: PositiveInt = 4
-
-
-class PrmConfig(Section):
     latent_dim: int = Field(ge=2)
-    window: int = Field(ge=2)
+    window: int = Field(ge=2)  # frames in a training sequence
     encoder: EncoderConfig
     transformer: TransformerConfig
-    attention: Attention
-    stop_gradient: bool
-    remedies: Remedies
+    attention: Literal["action_query", "self"] = "action_query"
+    stop_gradient: bool = True
 
 
-class RssmConfig(Section):
-    deterministic_dim: PositiveInt
-    stochastic_dim: PositiveInt
-    channels: PositiveInt
-    kl_weight: NonNegativeFloat
-    free_nats: NonNegativeFloat
-    # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
-    kl_balance: float = Field(default=0.8, ge=0, le=1)
-    max_games: PositiveInt | None = None  # the first known ones, since each has its own model
+class PrmConfig(PrmSettings):
+    """With what the data decides: a frame's height and width, and the number of actions."""
+
+    size: tuple[PositiveInt, PositiveInt]
+    actions: PositiveInt
 
 
 class Adaptation(Section):
@@ -55,16 +37,19 @@ class Adaptation(Section):
 
     episodes: list[PositiveInt] = Field(min_length=1)
     train: TrainConfig
-    refit: TrainConfig | None = None
 
 
 class Arm(Section):
     system: str = "prm"
-    model: PrmConfig
-    rssm: RssmConfig
+    model: PrmSettings
     train: TrainConfig
-    refit: TrainConfig | None
+    sequences_per_game: PositiveInt = 4  # that follow one another in a batch
     adapt: Adaptation | None = None
+
+    def on_new_game(self) -> Self:
+        """The arm with the schedule of its `adapt` block."""
+        assert self.adapt
+        return self.model_copy(update={"train": self.adapt.train})
 
 
 class DecoderTraining(Section):

@@ -9,6 +9,7 @@ from torch import Tensor, nn
 from worldloom.data.store.checkpoints import SavedModel
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
+from worldloom.training.arguments import checked, floats
 
 CELL = 8  # pixels a side that one cell of the grid renders
 
@@ -70,17 +71,16 @@ class Decoder(SavedModel):
     def loss(
         self, latents: Tensor, games: Tensor, frames: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The mean squared error of pixels in 0..1, for frames (B, H, W, 3) uint8."""
         return (self(latents, games) - frames / 255).square().mean(), {}
 
     @torch.no_grad()
-    def decode(self, latents: Tensor | np.ndarray, game: str) -> np.ndarray:
+    @checked(latents=floats("...", "config.latent_dim"))
+    def decode(self, latents: Tensor, game: str) -> np.ndarray:
         """Frames (..., H, W, 3) uint8 for latents (..., D) of one of `config.games`."""
-        latents = torch.as_tensor(latents).to(self.means)
         config = self.config
-        if game not in config.games or latents.shape[-1:] != (config.latent_dim,):
-            raise WorldloomError(
-                f"this decoder reads latents of {config.latent_dim}, for {', '.join(config.games)}"
-            )
+        if not isinstance(game, str) or game not in config.games:
+            raise WorldloomError(f"game must be one of {', '.join(config.games)}, not {game!r}")
         rows = latents.reshape(-1, config.latent_dim)
         pixels = self(rows, torch.full((len(rows),), config.games.index(game), device=rows.device))
         return (

@@ -11,7 +11,6 @@ from worldloom.prm.config import EncoderConfig
 from worldloom.training.layers import mlp
 
 GROUPS = 4
-KEYPOINT_GAIN = 4  # sharp and strong from the start, beside the last stage's many features
 
 
 def group_norm(width: int) -> nn.GroupNorm:
@@ -19,7 +18,7 @@ def group_norm(width: int) -> nn.GroupNorm:
 
 
 class Stage(nn.Module):
-    """A residual block that halves the resolution."""
+    """A residual block that halves the resolution, with squeeze-and-excitation."""
 
     is_block = True  # for activation checkpointing
 
@@ -44,16 +43,10 @@ class Stage(nn.Module):
         )
 
 
-def expected_positions(heat: Tensor) -> Tensor:
-    """The mean x and y (B, 2 C), in -1..1, under a softmax over each map of (B, C, H, W)."""
-    axes = (torch.linspace(-1, 1, side, device=heat.device) for side in heat.shape[2:])
-    return (heat.flatten(2).softmax(2) @ torch.cartesian_prod(*axes)).flatten(1)
+class ResNet(nn.Module):
+    """A stem and four stages. A frame of this `size` comes out as `width` features."""
 
-
-class ImageEncoder(nn.Module):
-    def __init__(
-        self, config: EncoderConfig, size: tuple[int, int], latent_dim: int, keypoints: int = 0
-    ) -> None:
+    def __init__(self, config: EncoderConfig, size: tuple[int, int]) -> None:
         super().__init__()
         stride = config.stem_stride
         self.early = nn.Sequential(
@@ -64,23 +57,24 @@ class ImageEncoder(nn.Module):
         self.late = nn.Sequential(
             *(Stage(*pair) for pair in pairwise(config.channels[1:])), nn.Flatten()
         )
-        self.heat = nn.Conv2d(config.channels[1], keypoints, 1) if keypoints else None
-        width = self.late(self.early(torch.zeros(1, 3, *size))).shape[1]
-        self.project = nn.Linear(width + 2 * keypoints, latent_dim)
+        self.width: int = self.late(self.early(torch.zeros(1, 3, *size))).shape[1]
+
+    def features(self, frames: Tensor) -> tuple[Tensor, Tensor]:
+        """The first stage's (B, C, h, w) and the last's (B, width), of frames (..., H, W, 3)."""
+        early = self.early(frames.reshape(-1, *frames.shape[-3:]).permute(0, 3, 1, 2) / 127.5 - 0.5)
+        return early, self.late(early)
+
+
+class ImageEncoder(ResNet):
+    """The ResNet, a projection and tanh."""
+
+    def __init__(self, config: EncoderConfig, size: tuple[int, int], latent_dim: int) -> None:
+        super().__init__(config, size)
+        self.project = nn.Linear(self.width, latent_dim)
 
     def forward(self, frames: Tensor) -> Tensor:
         """Frames (..., H, W, 3) uint8 to latents (..., D) in -1..1."""
-        early = self.early(frames.reshape(-1, *frames.shape[-3:]).permute(0, 3, 1, 2) / 127.5 - 0.5)
-        late = self.late(early)
+        _, features = self.features(frames)
         # In 16 bits, rounding would hide the small changes of a nearly collapsed latent.
         with torch.autocast(frames.device.type, enabled=False):
-            points = (
-                [KEYPOINT_GAIN * expected_positions(KEYPOINT_GAIN * self.heat(early.float()))]
-                if self.heat
-                else []
-            )
-            return (
-                self.project(torch.cat([late.float(), *points], 1))
-                .tanh()
-                .view(*frames.shape[:-3], -1)
-            )
+            return self.project(features.float()).tanh().view(*frames.shape[:-3], -1)

@@ -11,11 +11,11 @@ import torch
 
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.evaluation.horizons import FLOOR_STEP, Health, health
-from worldloom.prm.config import Adaptation
-from worldloom.prm.loss import cosine_error
+from worldloom.evaluation.open_loop import cosine_error
+from worldloom.pipeline.systems import system_named
+from worldloom.prm.config import Arm
 from worldloom.prm.model import Prm
-from worldloom.prm.play import episodes_by_game
-from worldloom.prm.training import Play, fit_prm
+from worldloom.prm.play import Play, episodes_by_game
 from worldloom.training.loop import Run
 
 
@@ -54,25 +54,24 @@ def _scored(prm: Prm, play: SequenceStore, game: str) -> pd.DataFrame:
     return errors.assign(collapsed=health.collapsed)
 
 
-def adaptation_errors(
-    pretrained: Prm, play: SequenceStore, config: Adaptation, run: Run
-) -> pd.DataFrame:
+def adaptation_errors(pretrained: Prm, play: SequenceStore, arm: Arm, run: Run) -> pd.DataFrame:
     """A row for each test episode of an unseen game, `start`, and number of `episodes` learned on.
 
     Both starts get the same episodes, batches and schedule.
     """
+    assert arm.adapt
+    system = system_named("prm.arms", arm.system)
     validation = episodes_by_game(play, "validation")
     pretrained.to(run.hardware.torch_device())
     tables = []
     for number, (game, names) in enumerate(episodes_by_game(play, "decoder").items()):
         tables.append(_scored(pretrained, play, game).assign(start="pretrained", episodes=0))
-        for count, start in product(config.episodes, ("pretrained", "fresh")):
-            torch.manual_seed(run.seed)
-            prm = deepcopy(pretrained) if start == "pretrained" else Prm(pretrained.config)
-            prm.requires_grad_(True)  # a loaded model is frozen
+        for count, start in product(arm.adapt.episodes, ("pretrained", "fresh")):
+            # A loaded model is frozen.
+            begun = deepcopy(pretrained).requires_grad_() if start == "pretrained" else None
             curves = run.curves / f"plots/metrics/game{number}-{start}-{count}"
             own = Play(play, {game: names[:count]}, {game: validation[game]})
-            fit_prm(prm, own, config.train, config.refit, replace(run, curves=curves, seen={}))
+            prm = system.make(arm.on_new_game(), own, replace(run, curves=curves, seen={}), begun)
             prm.to(run.hardware.torch_device())  # training leaves it on the CPU
             tables.append(_scored(prm, play, game).assign(start=start, episodes=count))
     return pd.concat(tables, ignore_index=True)

@@ -5,20 +5,22 @@ from typing import Any, Self
 
 from pydantic import Field, model_validator
 
+from worldloom.baselines.rssm.config import RssmArm, RssmSettings
 from worldloom.data.worlds.games import Games, PlayConfig
 from worldloom.pipeline.arms import inherited
 from worldloom.pipeline.params import Name, Section, value_at
 from worldloom.pipeline.systems import system_of
-from worldloom.prm.config import Arm, DecoderTraining, OpenLoopConfig, PrmConfig, RssmConfig
+from worldloom.prm.config import Arm, DecoderTraining, OpenLoopConfig, PrmSettings
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.training.config import TrainConfig
 
-DEFAULTS = {"model": "prm.model", "rssm": "prm.rssm", "train": "prm.train", "refit": "prm.refit"}
+DEFAULTS = {"model": "prm.model", "rssm": "prm.rssm", "train": "prm.train"}
 
 
 def resolve_arm(params: Mapping[str, Any], name: str) -> Arm:
     system = system_of("prm.arms", name, value_at(params, f"prm.arms.{name}"))
-    arm: Arm = system.settings(inherited(params, system.key, DEFAULTS))
+    parts = {part: key for part, key in DEFAULTS.items() if part != "rssm" or system.name == "rssm"}
+    arm: Arm = system.settings(inherited(params, system.key, parts))
     return arm
 
 
@@ -27,10 +29,9 @@ class PrmSection(Section):
     seeds: Seeds
     arms: dict[Name, dict[str, Any]] = Field(min_length=1)
     play: PlayConfig
-    model: PrmConfig
-    rssm: RssmConfig
+    model: PrmSettings
+    rssm: RssmSettings
     train: TrainConfig
-    refit: TrainConfig | None
     decoder: DecoderTraining
     eval: OpenLoopConfig
 
@@ -61,8 +62,10 @@ class PrmParams(SharedParams):
             return
         key = f"prm.arms.{name}.adapt"
         counts = arm.adapt.episodes
-        if arm.system != "prm" or not self.prm.games.unseen:
-            raise ValueError(f"{key} needs system: prm, and a game in prm.games.unseen")
+        if isinstance(arm, RssmArm) or not self.prm.games.unseen:
+            raise ValueError(
+                f"{key} needs system prm or prm_stable, and a game in prm.games.unseen"
+            )
         if max(counts) > self.prm.play.episodes.decoder or len(set(counts)) < len(counts):
             raise ValueError(
                 f"{key}.episodes lists each number once, up to prm.play.episodes.decoder, which is "

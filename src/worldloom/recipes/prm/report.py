@@ -1,14 +1,16 @@
 """The parts of the `prm` report."""
 
+from collections.abc import Mapping
+
 import numpy as np
 import torch
 import torch.nn.functional as F
 
+from worldloom.data.store.checkpoints import load_configured
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.evaluation.claims import Scores
 from worldloom.evaluation.horizons import FLOOR_STEP, error_bound
 from worldloom.evaluation.intervals import Estimate
-from worldloom.evaluation.open_loop import load_world_model
 from worldloom.prm.model import Prm
 from worldloom.prm.play import episodes_by_game
 from worldloom.recipes.prm.new_games import METRIC, STARTS, NewGames
@@ -27,6 +29,11 @@ SUMMARY = {
     "epsilon": "ε", "lipschitz": "L",
 }  # fmt: skip
 STRIP_STEPS = (1, 2, 3, 5, 8, 15, 24, 32)
+SYSTEMS = {
+    "prm": "The paper's model: PRM as published",
+    "prm_stable": "Our model, and not the paper's: PRM with our remedies against collapse",
+    "rssm": "The paper's baseline: an RSSM for each game",
+}
 
 
 def nearest_frames(prm: Prm, play: SequenceStore, game: str, latents: np.ndarray) -> np.ndarray:
@@ -48,6 +55,13 @@ def _runs(found: OpenLoop) -> list[tuple[str, str]]:
         for arm in sorted(found.arms, key=lambda arm: arm != found.main)
         for group in found.groups[arm]
     ]
+
+
+def models_part(found: OpenLoop, systems: Mapping[str, str]) -> Part:
+    """`systems` has each arm's."""
+    rows = [[arm, system, SYSTEMS.get(system, "")] for arm, system in systems.items()]
+    text = [f"The headline figures are those of the arm {found.main}."]
+    return Part("Whose model each arm runs", text, [Table(["arm", "system", "what it is"], rows)])
 
 
 def summary_part(found: OpenLoop) -> Part:
@@ -234,7 +248,7 @@ def bound_part(found: OpenLoop) -> Part:
 def strips_part(found: OpenLoop, seed: int) -> Part:
     """The games on which the main arm gains most over shuffled actions come first."""
     stores = {arm: SequenceStore(ROLLOUTS / f"{arm}-{seed}/strips", "strips") for arm in found.arms}
-    model = load_world_model(MODELS / f"{found.main}-{seed}")
+    model = load_configured(MODELS / f"{found.main}-{seed}", "prm.arms", found.main)
     play = SequenceStore(PLAY, "episodes")
     scores = found.steps(found.main, "game", "condition", "step", "cosine")
     errors = scores[scores.step == FLOOR_STEP].pivot_table("cosine", "game", "condition")

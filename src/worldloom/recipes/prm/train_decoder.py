@@ -31,7 +31,7 @@ def _examples(
     frames = torch.empty(limit * len(games), *play.details["size"], 3, dtype=torch.uint8)
     for number, game in enumerate(progress(games, f"encoding {splits[0]} frames", "game")):
         names = by_game[game][:limit]
-        observer = model.to(device).for_game(game)
+        observer = model.for_game(game)
         assert observer
         for video, actions in zip(
             play.read_many(names, "frames"), play.read_many(names, "actions"), strict=True
@@ -50,7 +50,10 @@ def _examples(
 def train_decoder(
     model: WorldModel, play: SequenceStore, config: DecoderTraining, run: Run
 ) -> Decoder:
-    """For the scored games that the model can run on. It never sees a test episode."""
+    """For the scored games that the model can run on. It never sees a test episode.
+
+    The model is on the run's device.
+    """
     games = [game for game in episodes_by_game(play, "test") if model.for_game(game)]
     training = _examples(model, play, games, ("train", "decoder"), config.frames_per_game, run)
     judged = config.train.validation_batches * config.train.batch_size  # all that validation reads

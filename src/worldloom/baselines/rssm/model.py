@@ -2,25 +2,17 @@
 
 import torch
 import torch.nn.functional as F
-from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.distributions import Normal, kl_divergence
 
+from worldloom.baselines.rssm.config import RssmConfig
 from worldloom.data.store.checkpoints import SavedModel
-from worldloom.prm.config import EncoderConfig, RssmConfig
 from worldloom.prm.decoder import PixelDecoder
 from worldloom.prm.encoder import ImageEncoder
 from worldloom.training.layers import mlp
 from worldloom.training.whole_batch import gathered, normal
 
 MIN_STD = 0.1
-
-
-class SavedRssmConfig(RssmConfig):
-    encoder: EncoderConfig
-    size: tuple[PositiveInt, PositiveInt]
-    actions: PositiveInt
-    games: list[str]
 
 
 def _normal(outputs: Tensor) -> Normal:
@@ -33,7 +25,7 @@ class Rssm(nn.Module):
 
     background: Tensor
 
-    def __init__(self, config: SavedRssmConfig) -> None:
+    def __init__(self, config: RssmConfig) -> None:
         super().__init__()
         self.config = config
         width = config.deterministic_dim
@@ -109,11 +101,11 @@ class Rssm(nn.Module):
 
 class RssmPerGame(SavedModel):
     model_name = "rssm"
-    config_type = SavedRssmConfig
+    config_type = RssmConfig
 
-    def __init__(self, config: SavedRssmConfig) -> None:
+    def __init__(self, config: RssmConfig) -> None:
         super().__init__()
-        self.config: SavedRssmConfig = config
+        self.config: RssmConfig = config
         self.models = nn.ModuleList(Rssm(config) for _ in config.games)
 
     def for_game(self, game: str) -> Rssm | None:

@@ -1,0 +1,1 @@
+"""The recurrent state-space model of PlaNet and Dreamer, with which PRM is compared."""

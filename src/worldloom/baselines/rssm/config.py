@@ -1,0 +1,31 @@
+"""The settings of the RSSM. It takes its encoder and its training sequences from `prm.model`."""
+
+from pydantic import Field, NonNegativeFloat, PositiveInt
+
+from worldloom.pipeline.params import Section
+from worldloom.prm.config import Arm, EncoderConfig
+
+
+class RssmSettings(Section):
+    """`prm.rssm` in params.yaml."""
+
+    deterministic_dim: PositiveInt
+    stochastic_dim: PositiveInt
+    channels: PositiveInt
+    kl_weight: NonNegativeFloat
+    free_nats: NonNegativeFloat
+    # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
+    kl_balance: float = Field(default=0.8, ge=0, le=1)
+    max_games: PositiveInt | None = None  # the first known ones, since each has its own model
+
+
+class RssmConfig(RssmSettings):
+    encoder: EncoderConfig
+    size: tuple[PositiveInt, PositiveInt]
+    actions: PositiveInt
+    games: list[str]
+
+
+class RssmArm(Arm):
+    system: str = "rssm"
+    rssm: RssmSettings

@@ -1,0 +1,123 @@
+"""Stable PRM: the paper's model, with our remedies against the collapse of its latents.
+
+    L = PRM's loss + variance_weight · variance + covariance_weight · covariance
+                   + inverse_weight · cross-entropy of the action, read from two latents
+
+Its encoder also sees keypoints, and its transformer predicts the change of the state.
+"""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+from worldloom.extensions.stable_prm.config import StablePrmConfig
+from worldloom.prm.encoder import ResNet
+from worldloom.prm.model import Cache, Prm
+from worldloom.training.layers import mlp
+from worldloom.training.whole_batch import gathered
+
+KEYPOINT_GAIN = 4  # sharp and strong from the start, beside the last stage's many features
+
+
+def vicreg_terms(latents: Tensor, games: Tensor, min_std: float) -> tuple[Tensor, Tensor]:
+    """VICReg's two terms for latents (B, T, D), taken within each of the `games` (B,).
+
+    Over all games together, a latent that only names the game would satisfy them. Returns the mean
+    of max(0, min_std - std), and the mean squared correlation of two dimensions.
+    """
+    same = (games[:, None] == games).float()
+    shares = same / same.sum(1, keepdim=True)
+    centred = latents - (shares @ latents.mean(1))[:, None]
+    std = (shares @ centred.square().mean(1) + 1e-6).sqrt()
+    once_a_game = shares.diagonal() / shares.diagonal().sum()
+    units = F.normalize(centred.flatten(0, 1), dim=0)
+    dim = latents.shape[2]
+    apart = 1 - torch.eye(dim, device=latents.device)
+    correlations = ((units.T @ units).square() * apart).sum() / (dim * (dim - 1))
+    return once_a_game @ F.relu(min_std - std).mean(1), correlations
+
+
+def soft_argmax(heat: Tensor) -> Tensor:
+    """The mean y and x (B, 2 C), in -1..1, under a softmax over each map of (B, C, H, W)."""
+    axes = (torch.linspace(-1, 1, side, device=heat.device) for side in heat.shape[2:])
+    return (heat.flatten(2).softmax(2) @ torch.cartesian_prod(*axes)).flatten(1)
+
+
+class KeypointEncoder(ResNet):
+    """PRM's encoder, which also projects the positions of keypoints in its first stage."""
+
+    def __init__(self, config: StablePrmConfig) -> None:
+        super().__init__(config.encoder, config.size)
+        keypoints = config.remedies.keypoints
+        self.heat = nn.Conv2d(config.encoder.channels[1], keypoints, 1)
+        self.project = nn.Linear(self.width + 2 * keypoints, config.latent_dim)
+
+    def forward(self, frames: Tensor) -> Tensor:
+        early, late = self.features(frames)
+        with torch.autocast(frames.device.type, enabled=False):
+            points = KEYPOINT_GAIN * soft_argmax(KEYPOINT_GAIN * self.heat(early.float()))
+            latents = self.project(torch.cat([late.float(), points], 1)).tanh()
+        return latents.view(*frames.shape[:-3], -1)
+
+
+class StablePrm(Prm):
+    model_name = "prm_stable"
+    config_type = StablePrmConfig
+    config: StablePrmConfig
+
+    def __init__(self, config: StablePrmConfig) -> None:
+        remedies = config.remedies
+        super().__init__(config, KeypointEncoder(config) if remedies.keypoints else None)
+        widths = 2 * config.latent_dim, config.transformer.width, config.actions
+        self.inverse = mlp(*widths) if remedies.inverse_weight else None
+        if remedies.residual:
+            for weight in self.dynamics.head[-1].parameters():
+                nn.init.zeros_(weight)
+
+    def direction(self, states: Tensor, actions: Tensor, cache: Cache | None) -> Tensor:
+        output = super().direction(states, actions, cache)
+        return states + output if self.config.remedies.residual else output
+
+    def loss(
+        self, frames: Tensor, actions: Tensor, games: Tensor | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """As PRM's, with each sequence's game (B,). By default all are of one game."""
+        remedies = self.config.remedies
+        games = actions.new_zeros(len(actions)) if games is None else games
+        latents = self.encoder(frames)
+        terms = {"cosine": self.latent_loss(latents, actions)}
+        with torch.autocast(frames.device.type, enabled=False):
+            terms["variance"], terms["covariance"] = vicreg_terms(
+                gathered(latents), gathered(games), remedies.min_std
+            )
+        loss = (
+            terms["cosine"]
+            + remedies.variance_weight * terms["variance"]
+            + remedies.covariance_weight * terms["covariance"]
+        )
+        if self.inverse:
+            logits = self.inverse(torch.cat([latents[:, :-1], 4 * latents.diff(dim=1)], 2)).float()
+            terms["inverse"] = F.cross_entropy(logits.flatten(0, 1), actions[:, :-1].flatten())
+            loss = loss + remedies.inverse_weight * terms["inverse"]
+        return loss, terms
+
+
+class RefitObjective(nn.Module):
+    """Trains a PRM's transformer on its own open-loop predictions, against frozen latents.
+
+    L = Σ w[n] (1 - cos(x̂[n], x[n])) / Σ w[n], with w[n] = 1 / √n at the nth step ahead.
+    """
+
+    def __init__(self, prm: Prm) -> None:
+        super().__init__()
+        self.prm = prm
+
+    def loss(
+        self, latents: Tensor, actions: Tensor, games: Tensor | None = None
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """For latents (B, T, D), and the actions (B, T) taken at them."""
+        predicted = self.prm.imagine(latents[:, 0], actions[:, :-1])
+        errors = (1 - F.cosine_similarity(predicted, latents[:, 1:], dim=-1)).mean(0)
+        # Early steps count for more: late ones are mostly noise that no model could foresee.
+        weights = torch.arange(1, len(errors) + 1, device=errors.device) ** -0.5
+        return errors @ weights / weights.sum(), {"first_step": errors[0], "last_step": errors[-1]}

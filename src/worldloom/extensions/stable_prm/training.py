@@ -1,0 +1,53 @@
+"""Training stable PRM: as PRM trains, and then a refit of its transformer, open loop."""
+
+from dataclasses import replace
+from itertools import chain
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import torch
+
+from worldloom.data.store.folders import SCRATCH
+from worldloom.data.store.sequences import SequenceStore, write_sequences
+from worldloom.extensions.stable_prm.config import StableArm, StablePrmConfig
+from worldloom.extensions.stable_prm.model import RefitObjective, StablePrm
+from worldloom.pipeline.progress import progress
+from worldloom.prm.model import Prm
+from worldloom.prm.play import Play
+from worldloom.prm.training import train_prm
+from worldloom.training.batching import at_once
+from worldloom.training.hardware import Hardware
+from worldloom.training.loop import Run
+
+ENCODE_FRAMES = 32  # at once: a whole episode's activations fragment the heap
+
+
+def _encoded(prm: Prm, play: Play, out: Path, hardware: Hardware) -> Play:
+    """The same episodes, with latents in the place of frames."""
+    names = list(chain(*play.training.values(), *play.validation.values()))
+    videos, actions = (play.store.read_many(names, key) for key in ("frames", "actions"))
+    prm.to(hardware.torch_device())
+    count = at_once(ENCODE_FRAMES, hardware.torch_device())
+    with write_sequences(out, "latents") as writer, hardware.autocast():
+        for name, video, taken in zip(
+            progress(names, "encoding", "episode"), videos, actions, strict=True
+        ):
+            blocks = (video[at : at + count] for at in range(0, len(video), count))
+            latents = (prm.encode(block).cpu().numpy() for block in blocks)
+            writer.add({"name": name}, latents=latents, actions=taken)
+    return replace(play, store=SequenceStore(out, "latents"))
+
+
+def train_stable_prm(arm: StableArm, play: Play, run: Run, start: Prm | None = None) -> Prm:
+    """A new model, or more training of `start`."""
+    torch.manual_seed(run.seed)
+    remedies = arm.options.remedies()
+    config = StablePrmConfig(**arm.model.model_dump(), **play.shape, remedies=remedies)
+    prm = train_prm(arm, play, run, start or StablePrm(config))
+    if arm.options.refit:
+        with TemporaryDirectory(SCRATCH) as folder:
+            encoded = _encoded(prm, play, Path(folder, "latents"), run.hardware)
+            refitting = replace(run, curves=run.curves / "plots/metrics/refit", seen={})
+            windows = encoded.windows(arm, "latents", run.hardware)
+            refitting.train(RefitObjective(prm), windows, arm.options.refit)
+    return prm
