@@ -75,6 +75,11 @@ class Stored:
 # ---- Encoders
 
 
+def _motion_has_its_own_name(stored: Stored) -> None:
+    names = {"refined_videosaur": "motion_slots", "pose_videosaur": "motion_poses"}
+    stored.model = names.get(stored.model, stored.model)
+
+
 # ---- CD-LAM
 
 
@@ -93,6 +98,7 @@ MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
     # C-JEPA
 
     # Encoders
+    _motion_has_its_own_name,
 
     # CD-LAM
 
