@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import worldloom
-from worldloom.evaluation.fdce.score import charged_fdce, counted_tracks
+from worldloom.evaluation.fdce.score import counted_tracks, penalised_fdce
 from worldloom.pipeline.errors import WorldloomError
 
 
@@ -55,21 +55,21 @@ def test_tracks_that_cannot_be_scored_are_refused(tracks, message):
 
 
 def test_a_lost_point_stays_where_it_was_and_pays_2_percent_of_the_side():
-    score = charged_fdce(along_x([0, 1, np.nan, np.nan, 4]), along_x([0, 1, 2, 3, 4]), side=100)
+    score = penalised_fdce(along_x([0, 1, np.nan, np.nan, 4]), along_x([0, 1, 2, 3, 4]), side=100)
     assert score.fdce == pytest.approx((0 + (1 + 2) + (2 + 2) + 0) / 4)
     assert score.lost == 0.5
 
 
-def test_a_point_that_the_reference_hides_is_not_charged_for():
+def test_a_point_that_the_reference_hides_is_not_penalised():
     nan = np.nan
     tracks = along_x([0, 1, nan, 3, 4], [0, nan, nan, nan, nan])
-    score = charged_fdce(tracks, tracks, side=100)
+    score = penalised_fdce(tracks, tracks, side=100)
     assert (score.fdce, score.lost) == (0, 0)
 
 
 def test_tracks_from_other_seeds_all_count():
     generated = along_x([0, 1, 2], [0, np.nan, np.nan])
-    score = charged_fdce(generated, along_x([7, 8, 9]), side=100, same_seeds=False)
+    score = penalised_fdce(generated, along_x([7, 8, 9]), side=100, same_seeds=False)
     assert (score.fdce, score.lost) == (pytest.approx((1.5 + 2) / 2 / 2), 0.5)
 
 
@@ -77,12 +77,12 @@ def test_tracks_from_other_seeds_all_count():
 def test_going_blank_is_worse_than_freezing_and_whole_tracks_score_as_in_the_paper(seed):
     rng = np.random.default_rng(seed)
     generated, reference = rng.normal(0, 5, (2, 10, 6, 2)).cumsum(1)
-    assert charged_fdce(generated, reference, 64).fdce == worldloom.fdce(generated, reference)
+    assert penalised_fdce(generated, reference, 64).fdce == worldloom.fdce(generated, reference)
     failure = rng.integers(1, 10)
     frozen, blank = generated.copy(), generated.copy()
     frozen[failure:] = generated[failure - 1]
     blank[failure:] = np.nan
-    assert charged_fdce(blank, reference, 64).fdce > charged_fdce(frozen, reference, 64).fdce
+    assert penalised_fdce(blank, reference, 64).fdce > penalised_fdce(frozen, reference, 64).fdce
 
 
 @pytest.mark.parametrize(

@@ -12,7 +12,7 @@ from worldloom.evaluation.fdce.first_mask import (
     TOO_LARGE,
     first_mask,
     is_shadow,
-    shape_doubts,
+    shape_warnings,
 )
 from worldloom.evaluation.fdce.masks import overlap
 from worldloom.evaluation.fdce.sam2 import Sam2
@@ -32,12 +32,12 @@ def test_what_starts_to_move_late_is_found_under_a_moving_camera(sam):
     frames = sliding_patch(np.maximum(TIME - 14, 0) * [3, 1], TIME * [0.5, 0.2])
     found = first_mask(frames, 24, sam)
     assert overlap(found.mask, PATCH) > 0.9
-    assert not found.doubts
+    assert not found.warnings
 
 
-def test_a_moving_camera_alone_gives_no_mask_or_a_doubtful_one(sam):
+def test_a_moving_camera_alone_gives_no_mask_or_a_flagged_one(sam):
     found = first_mask(sliding_patch(0 * TIME * [1, 1], TIME * [1, 0.5]), 24, sam)
-    assert FAINT in found.doubts or not found.mask.any()
+    assert FAINT in found.warnings or not found.mask.any()
 
 
 def test_an_object_that_is_taken_is_in_the_mask_and_one_that_is_left_or_covered_is_not(sam):
@@ -64,17 +64,17 @@ def test_a_shadow_is_told_from_a_dark_object():
 
 def test_a_real_arms_shadow_is_flagged_and_the_block_that_it_takes_is_found(sam, samples):
     frames = list(find_footage(samples / "droid/1.mp4").frames())
-    assert SHADOW in first_mask(frames[:16], 16, sam).doubts
+    assert SHADOW in first_mask(frames[:16], 16, sam).warnings
     whole = first_mask(frames, len(frames), sam)
     red, _, blue = frames[0][whole.mask].mean(0)
     assert blue > 1.5 * red
-    assert not whole.doubts
+    assert not whole.warnings
 
 
 def test_a_sliver_and_a_whole_frame_are_flagged():
     sliver = np.zeros_like(PATCH)
     sliver[10:120, 50:53] = True
-    assert [shape_doubts(mask) for mask in (PATCH, sliver, ~sliver)] == [[], [SLIVER], [TOO_LARGE]]
+    assert list(map(shape_warnings, (PATCH, sliver, ~sliver))) == [[], [SLIVER], [TOO_LARGE]]
 
 
 @pytest.mark.parametrize("name", ["blackswan", "horsejump-high"])

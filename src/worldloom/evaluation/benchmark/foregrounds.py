@@ -15,7 +15,7 @@ from worldloom.evaluation.benchmark.episodes import Episode
 from worldloom.evaluation.benchmark.footage import Footage, cropped
 from worldloom.evaluation.benchmark.framing import is_blank, parse_box, signature
 from worldloom.evaluation.benchmark.names import Words, without_role
-from worldloom.evaluation.fdce.first_mask import shape_doubts
+from worldloom.evaluation.fdce.first_mask import shape_warnings
 from worldloom.evaluation.fdce.flow import scaled_within
 from worldloom.evaluation.fdce.masks import resized_masks, seed_points
 from worldloom.pipeline.errors import WorldloomError
@@ -125,14 +125,14 @@ class Foreground:
     png: np.ndarray
     seeds: np.ndarray
     source: str
-    doubts: str
+    warnings: str
 
     @classmethod
     def of(
-        cls, frame: np.ndarray, mask: np.ndarray, source: str, doubts: list[str]
+        cls, frame: np.ndarray, mask: np.ndarray, source: str, warnings: list[str]
     ) -> "Foreground":
         png = cv2.imencode(".png", 255 * mask.astype(np.uint8))[1]
-        return cls(png, seed_points(frame, mask), source, "; ".join(doubts))
+        return cls(png, seed_points(frame, mask), source, "; ".join(warnings))
 
     def mask(self) -> np.ndarray:
         return np.asarray(cv2.imdecode(self.png, cv2.IMREAD_GRAYSCALE)) > 0
@@ -154,7 +154,7 @@ def _segmented(frames: Iterator[np.ndarray], length: int, sam: str | None) -> Fo
     found = first_mask(chain([first], frames), length, _sam(sam))
     if not found.mask.any():
         return Foreground.of(first, ~found.mask, STILL, [NOTHING_MOVES])
-    return Foreground.of(first, found.mask, AUTOMATIC, found.doubts + shape_doubts(found.mask))
+    return Foreground.of(first, found.mask, AUTOMATIC, found.warnings + shape_warnings(found.mask))
 
 
 def reference_foregrounds(episode: Episode, given: GivenMasks, sam: str | None) -> list[Foreground]:
@@ -164,7 +164,7 @@ def reference_foregrounds(episode: Episode, given: GivenMasks, sam: str | None) 
         if (mask := given.of(episode, start)) is None:
             found.append(_segmented(frames, episode.clip_length, sam))
         else:
-            found.append(Foreground.of(next(frames), mask, GIVEN, shape_doubts(mask)))
+            found.append(Foreground.of(next(frames), mask, GIVEN, shape_warnings(mask)))
     return found
 
 
@@ -179,7 +179,7 @@ def _mismatch(first: np.ndarray, other: np.ndarray, mask: np.ndarray) -> float:
 def _begins_elsewhere(episode: Episode, video: Footage, given: GivenMasks) -> bool:
     """In another scene, or with a given foreground out of place, where its seeds would miss it."""
     true, first = next(episode.reference.frames()), next(video.frames())
-    if is_blank(first) or is_blank(true):  # a model that fails outright is charged for it
+    if is_blank(first) or is_blank(true):  # a model that fails outright is penalised for it
         return False
     if signature(true) @ signature(first) < SAME_SCENE:
         return True

@@ -150,7 +150,7 @@ def _clip_line(rows: pd.DataFrame) -> str:
         f"{clip.reference_tracks} usable reference tracks."
     )
     return " ".join(
-        filter(None, [line, clip.note, clip.mask_doubts and f"Its mask {clip.mask_doubts}."])
+        filter(None, [line, clip.note, clip.mask_warnings and f"Its mask {clip.mask_warnings}."])
     )
 
 

@@ -105,12 +105,12 @@ def _played(board: Scoreboard, number: int) -> Part:
 def _masks(board: Scoreboard) -> Part:
     rows = board.rows(FROZEN)
     figures = []
-    doubtful_first = rows.sort_values("mask_doubts", key=lambda doubts: doubts == "", kind="stable")
-    for index, row in doubtful_first.head(MASKS_SHOWN).iterrows():
+    flagged_first = rows.sort_values("mask_warnings", key=lambda text: text == "", kind="stable")
+    for index, row in flagged_first.head(MASKS_SHOWN).iterrows():
         clip = board.clips[index]
         frames = _panel(clip, clip.episode.reference, clip.reference.tracks, 1)
         picture = next(_outlined(frames, clip.foreground.mask() & (row["mask"] != STILL)))
-        caption = clip.name + (row.mask_doubts and f". Doubtful: it {row.mask_doubts}")
+        caption = clip.name + (row.mask_warnings and f". Warning: it {row.mask_warnings}")
         figures.append(Figure(grid_picture(picture[None, None]), caption))
     text = f"{len(figures)} of {len(rows)} masks, with their seeds. Doubtful ones come first."
     return Part("Masks", [text], figures=figures)
@@ -122,9 +122,8 @@ def _by_clip(board: Scoreboard) -> Part:
         board.rows(name).fdce.map(lambda x: "" if np.isnan(x) else f"{x:.2f}") for name in names
     ]
     about = board.rows(FROZEN)
-    rows = zip(
-        about["name"], *columns, about.reference_tracks, about.mask_doubts, about.note, strict=True
-    )
+    notes = about.reference_tracks, about.mask_warnings, about.note
+    rows = zip(about["name"], *columns, *notes, strict=True)
     header = ["clip", *names, "usable tracks", "its mask", "note"]
     return Part("FDCE by clip", [], [Table(header, [list(row) for row in rows])])
 
@@ -132,7 +131,7 @@ def _by_clip(board: Scoreboard) -> Part:
 def write_report(board: Scoreboard, reference: Path, path: Path) -> None:
     text = [
         "FDCE is how far the foreground's motion is from the reference's, in pixels. Lower is "
-        "better. A point that is lost in a model's video is charged for.",
+        "better. A point that is lost in a model's video is penalised.",
         "The frozen frame repeats the last frame that was given. The noise floor is a copy of the "
         f"reference at CRF {NOISE_CRF}: the measure cannot tell apart what lies below it.",
         coverage(board),

@@ -14,10 +14,10 @@ from worldloom.evaluation.benchmark.tracking import Clip, frozen
 from worldloom.evaluation.claims import MIN_EPISODES, Scores, judge
 from worldloom.evaluation.fdce.score import (
     FEWEST_FRAMES,
-    LOST_CHARGE,
+    LOST_PENALTY,
     MIN_VISIBLE_SHARE,
-    charged_fdce,
     counted_tracks,
+    penalised_fdce,
     predicted,
     usable,
 )
@@ -49,17 +49,17 @@ def _rows(clip: Clip, models: list[str]) -> Iterator[dict[str, Any]]:
     counted = int(counted_tracks(predicted(reference, given)).sum())
     whole = usable(predicted(reference, given)).shape[1]
     still = frozen(clip.reference, given)
-    motion = charged_fdce(still.tracks, reference, side, given=given).fdce
-    doubts = [clip.foreground.doubts]
-    doubts += [HARDLY_MOVES] * (motion < MIN_MOTION * side and clip.foreground.source != STILL)
-    for model, followed, own, alignment in zip(
+    motion = penalised_fdce(still.tracks, reference, side, given=given).fdce
+    warnings = [clip.foreground.warnings]
+    warnings += [HARDLY_MOVES] * (motion < MIN_MOTION * side and clip.foreground.source != STILL)
+    for model, tracked, own, alignment in zip(
         [*models, *FLOORS],
         [*clip.models, still, clip.noise],
         [*clip.own, False, False],
         [*clip.episode.alignments, None, None],
         strict=True,
     ):
-        score = charged_fdce(followed.tracks, reference, side, not own, given)
+        score = penalised_fdce(tracked.tracks, reference, side, not own, given)
         yield {
             "model": model,
             "name": clip.name,
@@ -70,13 +70,13 @@ def _rows(clip: Clip, models: list[str]) -> Iterator[dict[str, Any]]:
             "width": width,
             "fdce": score.fdce,
             "lost": score.lost,
-            "psnr": followed.psnr,
-            "ssim": followed.ssim,
+            "psnr": tracked.psnr,
+            "ssim": tracked.ssim,
             "reference_tracks": whole,
-            "generated_tracks": usable(predicted(followed.tracks, given)).shape[1],
+            "generated_tracks": usable(predicted(tracked.tracks, given)).shape[1],
             "mask": clip.foreground.source,
             "own_mask": own,
-            "mask_doubts": "; ".join(filter(None, doubts)),
+            "mask_warnings": "; ".join(filter(None, warnings)),
             "note": _note(clip, counted, whole),
             "context": given,
             "offset": alignment.offset if alignment else 0,
@@ -109,7 +109,7 @@ class Scoreboard:
         self.table = pd.DataFrame(row for clip in clips for row in _rows(clip, models))
         self.warnings = warnings + self._mask_warnings()
         # Two points can each cross the frame, in opposite ways.
-        worst = (2 + LOST_CHARGE) * float(np.hypot(self.table.height, self.table.width).max())
+        worst = (2 + LOST_PENALTY) * float(np.hypot(self.table.height, self.table.width).max())
         self.ranges = {"fdce": (0, worst), "lost": (0, 1), "psnr": (0, MAX_PSNR), "ssim": (-1, 1)}
 
     def rows(self, model: str) -> pd.DataFrame:
@@ -119,11 +119,11 @@ class Scoreboard:
     def _mask_warnings(self) -> list[str]:
         rows = self.rows(FROZEN)
         found = []
-        if len(doubtful := rows[rows.mask_doubts != ""]):
-            first = doubtful.iloc[0]
+        if len(flagged := rows[rows.mask_warnings != ""]):
+            first = flagged.iloc[0]
             found.append(
-                f"{len(doubtful)} of {len(rows)} masks are doubtful: that of {first['name']} "
-                f"{first.mask_doubts}. --report shows them."
+                f"{len(flagged)} of {len(rows)} masks are flagged: that of {first['name']} "
+                f"{first.mask_warnings}. --report shows them."
             )
         if self.masks_given and (later := (rows["mask"] != GIVEN).sum()):
             found.append(

@@ -80,7 +80,7 @@ class Tracker:
 
 
 @dataclass(frozen=True)
-class Followed:
+class Tracked:
     """A clip's `tracks` (T, N, 2), with NaN where hidden, and its predicted frames' scores."""
 
     tracks: np.ndarray
@@ -98,9 +98,9 @@ class _PixelScores:
         self.errors.append(squared_error(frame, true))
         self.similarities.append(frame_ssim(frame, true) if self.with_ssim else np.nan)
 
-    def beside(self, tracks: np.ndarray) -> Followed:
+    def beside(self, tracks: np.ndarray) -> Tracked:
         psnr = decibels(np.mean(self.errors, keepdims=True)).item()
-        return Followed(tracks, psnr, float(np.mean(self.similarities)))
+        return Tracked(tracks, psnr, float(np.mean(self.similarities)))
 
 
 def _against_last_given(
@@ -131,9 +131,9 @@ def _at_times(tracks: np.ndarray, times: np.ndarray) -> np.ndarray:
     return (tracks + np.nan_to_num(speeds) * (times - shown)[:, None, None]).astype(np.float32)
 
 
-def reference_pass(
+def track_reference(
     episode: Episode, foregrounds: list[Foreground], tracker: Tracker
-) -> list[Followed]:
+) -> list[Tracked]:
     """The reference's tracks, with the pixel scores of a frozen frame."""
     found = []
     windows = episode.reference.windows(episode.starts)
@@ -144,13 +144,13 @@ def reference_pass(
     return found
 
 
-def model_pass(
+def track_generated(
     episode: Episode,
     video: Footage,
     foregrounds: list[Foreground],
     tracker: Tracker,
     with_ssim: bool = True,
-) -> list[Followed]:
+) -> list[Tracked]:
     found = []
     windows = (side.windows(episode.starts) for side in (video, episode.reference))
     for start, foreground, frames, truth in zip(episode.starts, foregrounds, *windows, strict=True):
@@ -163,15 +163,17 @@ def model_pass(
     return found
 
 
-def noise_pass(episode: Episode, foregrounds: list[Foreground], tracker: Tracker) -> list[Followed]:
+def track_compressed(
+    episode: Episode, foregrounds: list[Foreground], tracker: Tracker
+) -> list[Tracked]:
     """Of a compressed copy of the reference, whose motion is the same."""
     with tempfile.TemporaryDirectory() as folder:
         copy = Footage(Path(folder, "copy.mp4"))
         write_video(copy.path, episode.reference.frames(), NOISE_FPS, NOISE_CRF)
-        return model_pass(episode, copy, foregrounds, tracker, with_ssim=False)
+        return track_generated(episode, copy, foregrounds, tracker, with_ssim=False)
 
 
-def frozen(reference: Followed, given: int) -> Followed:
+def frozen(reference: Tracked, given: int) -> Tracked:
     """A video that stops at the last of the `given` frames."""
     times = np.minimum(np.arange(len(reference.tracks)), given - 1)
     return replace(reference, tracks=last_seen(reference.tracks)[times])
@@ -219,7 +221,7 @@ class ReferenceCache:
             np.savez(self.folder / f"{key}-{part}.npz", **arrays)
 
 
-KEPT = {"tracks": reference_pass, "noise": noise_pass}
+KEPT = {"tracks": track_reference, "noise": track_compressed}
 
 
 @dataclass(frozen=True)
@@ -229,9 +231,9 @@ class Clip:
     episode: Episode
     start: int
     foreground: Foreground
-    reference: Followed
-    noise: Followed
-    models: list[Followed]
+    reference: Tracked
+    noise: Tracked
+    models: list[Tracked]
     own: list[bool]
 
     @property
@@ -240,7 +242,7 @@ class Clip:
 
 
 class _Work:
-    """An episode's foregrounds, and the passes that are done or still to do."""
+    """An episode's foregrounds, and its videos that are tracked or still to track."""
 
     def __init__(
         self, episode: Episode, given: GivenMasks, sam: str | None, cache: ReferenceCache
@@ -256,15 +258,15 @@ class _Work:
         self.own = [
             own_foregrounds(episode, video, self.shared, sam) for video in episode.generated
         ]
-        kept = {part: cache.read(self.key, part, Followed, count) for part in KEPT}
-        self.done: dict[Part, list[Followed]] = {k: v for k, v in kept.items() if v}
+        kept = {part: cache.read(self.key, part, Tracked, count) for part in KEPT}
+        self.done: dict[Part, list[Tracked]] = {k: v for k, v in kept.items() if v}
 
     def parts_left(self) -> list[Part]:
         return [part for part in (*KEPT, *range(len(self.own))) if part not in self.done]
 
-    def jobs(self, parts: list[Part], tracker: Tracker) -> Iterator[Callable[[], list[Followed]]]:
+    def jobs(self, parts: list[Part], tracker: Tracker) -> Iterator[Callable[[], list[Tracked]]]:
         episode = self.episode
-        if 3 * episode.length * math.prod(episode.size) <= HELD_BYTES:  # every pass reads it
+        if 3 * episode.length * math.prod(episode.size) <= HELD_BYTES:  # every job reads it
             episode = replace(episode, reference=episode.reference.in_memory())
         for part in parts:
             if isinstance(part, str):
@@ -272,12 +274,14 @@ class _Work:
             else:
                 pairs = zip(self.own[part], self.shared, strict=True)
                 foregrounds = [own or shared for own, shared in pairs]
-                yield partial(model_pass, episode, episode.generated[part], foregrounds, tracker)
+                yield partial(
+                    track_generated, episode, episode.generated[part], foregrounds, tracker
+                )
 
-    def finish(self, part: Part, followed: list[Followed]) -> None:
-        self.done[part] = followed
+    def finish(self, part: Part, tracked: list[Tracked]) -> None:
+        self.done[part] = tracked
         if isinstance(part, str):
-            self.cache.write(self.key, part, followed)
+            self.cache.write(self.key, part, tracked)
 
     def clips(self) -> Iterator[Clip]:
         for index, start in enumerate(self.episode.starts):
@@ -297,8 +301,8 @@ def tracked_clips(
 ) -> list[Clip]:
     works = [_Work(episode, given, sam, cache) for episode in progress(episodes, "masks", "video")]
     left = {work: work.parts_left() for work in works}
-    passes = [(work, part) for work, parts in left.items() for part in parts]
-    frames = sum(work.episode.length for work, _ in passes)
+    queued = [(work, part) for work, parts in left.items() for part in parts]
+    frames = sum(work.episode.length for work, _ in queued)
     results = Parallel(
         n_jobs=1 if tracker.name else -1,  # a user's model may hold a GPU, or state
         prefer="processes" if frames >= PROCESSES_FROM else "threads",
@@ -306,8 +310,8 @@ def tracked_clips(
         batch_size=1,
         max_nbytes=None,
     )(delayed(job)() for work, parts in left.items() for job in work.jobs(parts, tracker))
-    for followed, (work, part) in zip(
-        progress(results, "tracking", "video", len(passes)), passes, strict=True
+    for tracked, (work, part) in zip(
+        progress(results, "tracking", "video", len(queued)), queued, strict=True
     ):
-        work.finish(part, followed)
+        work.finish(part, tracked)
     return [clip for work in works for clip in work.clips()]

@@ -53,18 +53,18 @@ def is_shadow(mask: np.ndarray, first: np.ndarray, later: np.ndarray) -> bool:
     return bool(shaded.mean() > SHADED_SHARE)
 
 
-def shape_doubts(mask: np.ndarray) -> list[str]:
+def shape_warnings(mask: np.ndarray) -> list[str]:
     depth = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, 3).max()
     found = {SLIVER: 2 * depth < MIN_THICKNESS * min(mask.shape), TOO_LARGE: mask.mean() > MAX_AREA}
-    return [doubt for doubt, holds in found.items() if holds]
+    return [warning for warning, holds in found.items() if holds]
 
 
 @dataclass(frozen=True)
 class FirstMask:
-    """`mask` (H, W) bool is empty if nothing moves. `doubts` are reasons to look at it."""
+    """`mask` (H, W) bool is empty if nothing moves. `warnings` are reasons to look at it."""
 
     mask: np.ndarray
-    doubts: list[str]
+    warnings: list[str]
 
 
 @dataclass(frozen=True)
@@ -194,15 +194,15 @@ def first_mask(frames: Iterable[np.ndarray], length: int, sam: Sam2) -> FirstMas
     mover = _main_mover(list(outlines), energy)
     small = _joined(mover, energy.shape)
     handled = _handled(sam, embedding, motion, small)
-    doubts = []
+    warnings = []
     if is_shadow(small, motion.first, motion.later):
         if handled:
             mover = []
         else:
-            doubts.append(SHADOW)
+            warnings.append(SHADOW)
     mask = _joined(mover + handled, size)
     if not handled and energy[small].sum() < MIN_COVERED * energy.sum():
-        doubts.append(MISSES_MOTION)
+        warnings.append(MISSES_MOTION)
     if not handled and motion.strength < MIN_STRENGTH:
-        doubts.append(FAINT)
-    return FirstMask(mask if mask.any() else resized_masks(energy[None] > 0.25, size)[0], doubts)
+        warnings.append(FAINT)
+    return FirstMask(mask if mask.any() else resized_masks(energy[None] > 0.25, size)[0], warnings)

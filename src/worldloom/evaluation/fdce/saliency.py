@@ -15,7 +15,7 @@ MIN_BORDER_SHARE = 0.15
 PLANES = 3
 NOISE_SPEED = 0.3
 TOP = 0.998  # the quantile that stands for a map's peak
-OTHER_COLOUR = 25  # grey levels from a pixel's first colour, past which its chain is doubted
+OTHER_COLOUR = 25  # grey levels from a pixel's first colour, past which its chain is not trusted
 # Chains decay, and are swept along by what passes. So early motion counts most: weights fall by a
 # factor of e in this many frames of motion.
 HORIZON = 8

@@ -7,14 +7,8 @@ from worldloom.pipeline.params import Section
 
 # SAM's labels for a prompt's points.
 PADDING = -1
-
-
 INSIDE = 1
-
-
 TOP_LEFT = 2
-
-
 BOTTOM_RIGHT = 3
 
 

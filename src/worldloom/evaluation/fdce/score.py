@@ -13,7 +13,7 @@ from worldloom.pipeline.errors import WorldloomError
 
 MIN_VISIBLE_SHARE = 0.8
 
-LOST_CHARGE = 0.02  # of the frame's shorter side, for each frame in which a point is lost
+LOST_PENALTY = 0.02  # of the frame's shorter side, for each frame in which a point is lost
 # With fewer usable tracks than this, the longest count, if they are seen in enough frames.
 FEWEST_TRACKS = 4
 FEWEST_FRAMES = 5
@@ -25,12 +25,12 @@ def usable(tracks: np.ndarray) -> np.ndarray:
     return tracks[:, visible[0] & (visible.mean(0) >= MIN_VISIBLE_SHARE)]
 
 
-def chamfer(generated: np.ndarray, reference: np.ndarray, charges: np.ndarray) -> float:
-    """FDCE's formula on all the tracks. `charges` (T - 1, N) add to generated ones' costs."""
+def chamfer(generated: np.ndarray, reference: np.ndarray, penalties: np.ndarray) -> float:
+    """FDCE's formula on all the tracks. `penalties` (T - 1, N) add to generated ones' costs."""
     ours, theirs = (tracks[1:] - tracks[0] for tracks in (generated, reference))
     costs = np.stack([
-        np.nanmean(np.linalg.norm(track[:, None] - theirs, axis=2) + charge[:, None], 0)
-        for track, charge in zip(ours.swapaxes(0, 1), charges.T, strict=True)
+        np.nanmean(np.linalg.norm(track[:, None] - theirs, axis=2) + penalty[:, None], 0)
+        for track, penalty in zip(ours.swapaxes(0, 1), penalties.T, strict=True)
     ])  # fmt: skip
     return float(costs.min(1).mean() + costs.min(0).mean()) / 2
 
@@ -64,7 +64,7 @@ def fdce(generated: ArrayLike, reference: ArrayLike) -> float:
 
 
 @dataclass(frozen=True)
-class Charged:
+class PenalisedFdce:
     """`fdce` in pixels, and the share of generated positions that were `lost`, or both NaN."""
 
     fdce: float
@@ -91,9 +91,9 @@ def last_seen(tracks: np.ndarray) -> np.ndarray:
     return np.take_along_axis(tracks, np.maximum.accumulate(times)[..., None], 0)
 
 
-def charged_fdce(
+def penalised_fdce(
     generated: np.ndarray, reference: np.ndarray, side: int, same_seeds: bool = True, given: int = 1
-) -> Charged:
+) -> PenalisedFdce:
     """Of tracks (T, N, 2) and (T, M, 2) with NaN where hidden, in frames of this shorter `side`.
 
     With the `same_seeds`, a generated track counts where the reference's from that seed does.
@@ -103,10 +103,13 @@ def charged_fdce(
     reference = predicted(reference, given)[:, counted]
     generated = generated[:, counted if same_seeds else np.isfinite(generated[0, :, 0])]
     if not (reference.size and generated.size):
-        return Charged(np.nan, np.nan)
+        return PenalisedFdce(np.nan, np.nan)
     lost = np.isnan(generated[given:, :, 0])
     expected = np.isfinite(reference[1:, :, 0]) if same_seeds else np.ones_like(lost)
-    return Charged(
-        chamfer(predicted(last_seen(generated), given), reference, LOST_CHARGE * side * lost),
+    return PenalisedFdce(
+        chamfer(predicted(last_seen(generated), given), reference, LOST_PENALTY * side * lost),
         float(lost[expected].mean()),
     )
+
+
+charged_fdce = penalised_fdce  # until latent_actions has the new name

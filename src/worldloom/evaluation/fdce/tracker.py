@@ -41,7 +41,7 @@ CUT, WEAK, BACK, ALIKE, SURE = 0.35, 0.6, 0.7, 0.8, 0.9
 # In grey levels: the deviation of a blank picture, and the error at a patch's centre.
 BLANK, SAME_COLOUR, OTHER_COLOUR = 1, 30, 70
 # A track is not trusted once its errors above the usual have added up to this.
-USUAL_ERROR, MAX_DOUBT = 25, 60
+USUAL_ERROR, MAX_DRIFT = 25, 60
 MIN_VOTES = 3  # points that must agree before others are sought from them
 
 
@@ -124,7 +124,7 @@ class _Tracker:
         self.anchor = self.recent = Templates(self.poses.read(first.colour), self.support)
         self.visible = np.ones(len(seeds), bool)
         self.velocity = np.zeros_like(seeds)
-        self.doubt = np.zeros(len(seeds))
+        self.drift = np.zeros(len(seeds))
         self.frames = 0
         self.flow = cv2.DISOpticalFlow.create(cv2.DISOPTICAL_FLOW_PRESET_ULTRAFAST)
         self.flow.setFinestScale(1)
@@ -227,7 +227,7 @@ class _Tracker:
         self.velocity = self.poses.centres - start.centres
         sure = self.visible & self._are_sure(patches, match)
         error = colour_error(patches, self.recent.colours, self.recent.weights)
-        self.doubt += self.visible * np.maximum(error - USUAL_ERROR, 0)
+        self.drift += self.visible * np.maximum(error - USUAL_ERROR, 0)
         adaptation = np.float32(ADAPTATION) * self.visible
         if has_detail and not sure.all() and self.frames % 2 == 0:
             found = self._redetect(current, sure, match)
@@ -235,7 +235,7 @@ class _Tracker:
             adaptation[found] = 1
             self.visible |= found
             sure |= found
-        self.doubt[sure] = 0
+        self.drift[sure] = 0
         colours = self.recent.colours + adaptation[:, None, None] * (patches - self.recent.colours)
         self.recent = Templates(colours, self.support)
         self.previous = current
@@ -262,6 +262,6 @@ def track(
         tracker.step(_Picture(frame))
         moved = as_pairs(tracker.poses.centres - seeds) / scale
         states.append(
-            (points + moved, tracker.visible, tracker.visible & (tracker.doubt < MAX_DOUBT))
+            (points + moved, tracker.visible, tracker.visible & (tracker.drift < MAX_DRIFT))
         )
     return Tracks(*(np.stack(part) for part in zip(*states, strict=True)))
