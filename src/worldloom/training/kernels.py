@@ -29,8 +29,8 @@ def on_cpu(tensor: Tensor) -> bool:
 
 
 def cpu_has_bf16() -> bool:
-    probes = "_is_avx512_bf16_supported", "_is_amx_tile_supported"
-    return any(getattr(torch.cpu, probe, bool)() for probe in probes)
+    capabilities = torch.cpu.get_capabilities()
+    return any(capabilities.get(name) for name in ("avx512_bf16", "amx_tile"))
 
 
 def flush_denormals() -> None:
