@@ -1,6 +1,9 @@
 """Kinds of object from motion, and the network that learns their masks."""
 
+import math
+
 import numpy as np
+import pytest
 import torch
 from helpers import CPU
 
@@ -21,6 +24,17 @@ def clip(rng, frames=24):
         frame[top : top + 5, left : left + 16] = bar
         frame[row : row + 6, column : column + 6] = square
     return video, corners[:, [3, 2]] + 3
+
+
+def test_the_kind_networks_loss_against_hand_worked_values():
+    """It gives every pixel's background and two kinds the probabilities 1/8, 2/8 and 5/8."""
+    network = KindNetwork(4, 3)
+    with torch.no_grad():
+        network.head.weight.zero_()
+        network.head.bias.copy_((torch.tensor([1, 2, 5]).log() / 4).repeat_interleave(4))
+    labels = torch.tensor([0, 0, 1, 2], dtype=torch.uint8).expand(1, 4, 4)
+    loss, _ = network.loss(torch.zeros(1, 4, 4, 3, dtype=torch.uint8), labels)
+    assert loss.item() == pytest.approx((2 * math.log(8) + math.log(4) + math.log(8 / 5)) / 4)
 
 
 def test_kinds_are_found_from_motion_and_then_in_single_frames(tmp_path):

@@ -1,3 +1,5 @@
+import math
+
 import numpy as np
 import pytest
 import torch
@@ -45,6 +47,22 @@ def test_motion_finds_an_object_that_rests_for_most_of_the_clip():
     assert np.abs(background_plate(frames).astype(int) - floor).max() < 10
     found = motion_labels(frames) > 0
     assert (found & (truth > 0)).sum() / (found | (truth > 0)).sum() > 0.8
+
+
+def test_the_mask_networks_loss_against_hand_worked_values():
+    """It says of every pixel that it is on an object with probability 3/4, at an offset (2, -4)."""
+    network = MaskNetwork(4)
+    with torch.no_grad():
+        network.head.weight.zero_()
+        network.head.bias.copy_(torch.tensor([math.log(3) / 4, 0.25, -0.5]).repeat_interleave(4))
+    objects = torch.tensor([1, 1, 0, -1])[None, :, None].expand(1, 4, 4)  # by row
+    offsets = torch.full((1, 4, 4, 2), torch.nan)
+    offsets[0, 0, :2] = torch.tensor([[3.0, -1], [2, 4]])
+    loss, terms = network.loss(torch.zeros(1, 4, 4, 3, dtype=torch.uint8), objects, offsets)
+    mask = (2 * math.log(4 / 3) + math.log(4) + 0) / 4
+    assert terms["mask"].item() == pytest.approx(mask)
+    assert terms["offset"].item() == pytest.approx((1 + 3 + 0 + 8) / 2)
+    assert loss.item() == pytest.approx(mask + 6 / 8)
 
 
 def test_votes_part_two_touching_objects_and_place_a_cut_one():

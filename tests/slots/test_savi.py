@@ -28,6 +28,22 @@ def test_the_kl_against_hand_worked_values():
     assert variance_kl(variances.log()).item() == pytest.approx((math.log(1 / 2) + 2 - 0.5) / 2)
 
 
+def test_the_loss_against_hand_worked_values():
+    """Every slot renders 0.5, and each of its 32 dimensions has four times the prior's variance."""
+    savi = small_savi(kl_weight=0.1)
+    with torch.no_grad():
+        for layer, bias in ((savi.decoder.layers[-1], 0.5), (savi.spread, math.log(0.04))):
+            layer.weight.zero_()
+            layer.bias.fill_(bias)
+    frames = torch.zeros(2, 2, 16, 16, 3, dtype=torch.uint8)
+    frames[:, 1] = 255  # pixels of -1, and then of 1
+    loss, terms = savi.loss(frames)
+    kl = 32 * (4 - math.log(4) - 1) / 2
+    assert terms["reconstruction"].item() == pytest.approx((1.5**2 + 0.5**2) / 2)
+    assert terms["kl"].item() == pytest.approx(kl, 1e-5)
+    assert loss.item() == pytest.approx(1.25 + 0.1 * kl, 1e-5)
+
+
 @pytest.mark.parametrize("changes", [{}, AS_PUBLISHED])
 def test_a_long_video_is_one_recurrent_pass(changes):
     savi, video = (

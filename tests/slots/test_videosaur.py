@@ -1,4 +1,5 @@
 import math
+import re
 
 import numpy as np
 import pytest
@@ -55,12 +56,31 @@ def test_affinity_runs_from_this_frame_to_the_next():
     torch.testing.assert_close(next_frame_affinity(frames)[0], torch.tensor([[0, 0.6], [1, 0.8]]))
 
 
-def test_loss_of_a_silent_decoder():
-    model = videosaur(similarity_weight=0.3)
-    for weight in model.decoder.render[-1].parameters():
-        torch.nn.init.zeros_(weight)
-    loss, _ = model.loss(torch.full((2, 3, 36, 4), 2.0), torch.rand(2, 3, 36, 36))
-    assert loss.item() == pytest.approx(4 + 0.3 * math.log(36))
+def test_the_loss_against_hand_worked_values():
+    """The decoder says 1 for every feature, and sends a patch to patch 0 with probability 1/2."""
+    model = videosaur(similarity_weight=0.3, temperature=0.5)
+    head = model.decoder.render[-1]
+    with torch.no_grad():
+        head.weight.zero_()
+        head.bias.copy_(torch.tensor([1] * 4 + [math.log(35)] + [0] * 35))
+    features = torch.tensor([1.0, 2, 4])[None, :, None, None].expand(2, 3, 36, 4)
+    affinity = -torch.ones(2, 3, 36, 36)
+    affinity[:, 0, :, 0] = 0.9  # all to patch 0
+    affinity[:, 1, :, :2] = torch.tensor([0, 0.5 * math.log(3)])  # a quarter, and three quarters
+    affinity[:, 2, :, 5] = 1  # the last frame has no next one
+    loss, terms = model.loss(features, affinity)
+    similarity = (math.log(2) + math.log(2) / 4 + math.log(70) * 3 / 4) / 2
+    assert terms["reconstruction"].item() == pytest.approx((0 + 1 + 9) / 3)
+    assert terms["similarity"].item() == pytest.approx(similarity)
+    assert loss.item() == pytest.approx(10 / 3 + 0.3 * similarity)
+
+
+def test_the_documented_training_loop_lowers_the_loss():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/slots.md").read_text(), re.S)[1], names)
+    assert names["slots"].shape == (8, 3, 4, 32)
+    untrained = VideoSaur(names["config"], grid=4, feature_dim=16)
+    assert names["loss"] < 0.9 * untrained.loss(names["features"], names["affinity"])[0]
 
 
 @pytest.mark.parametrize("changes", [{}, AS_PUBLISHED])

@@ -43,8 +43,8 @@ class SavedEncoder(SavedModel):
             return self.encode(np.concatenate(videos)).unflatten(0, videos.shape[:2])
         return torch.stack([self.encode(video) for video in videos])
 
-    def segment(self, slots: Tensor | np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """Each pixel's slot (T, *size) uint8, for slots (T, N, D)."""
+    def segment(self, slots: Any, size: tuple[int, int]) -> np.ndarray:
+        """Each pixel's slot (T, *size) uint8, for a tensor or array of slots (T, N, D)."""
         raise NotImplementedError
 
     def pixel_slots(self, frames: np.ndarray, slots: np.ndarray) -> np.ndarray:

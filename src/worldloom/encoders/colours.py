@@ -9,12 +9,12 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-from worldloom.data.store.episodes import require_frames
-from worldloom.data.store.sequences import LazySequence
+from worldloom.data.store.episodes import Frames
 from worldloom.encoders.base import Fitting, SavedEncoder
 from worldloom.encoders.config import ColourSettings, ColourSlotsConfig
 from worldloom.encoders.poses import mask_poses
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.training.arguments import checked, rgb
 
 FITTING_VIDEOS, FITTING_FRAMES = 64, 8
 BLOCK_FRAMES = 64
@@ -109,9 +109,9 @@ class ColourSlots(SavedEncoder):
         self.is_scenery = usual.square().sum((1, 2)) > self.config.scenery_share * usual.sum((1, 2))
         self.scenery = mask_poses(masks, self.config.axis_scale).median(0).values
 
-    def encode(self, frames: np.ndarray | LazySequence) -> Tensor:
+    @checked(frames=rgb("T"))
+    def encode(self, frames: Frames) -> Tensor:
         """Slots (T, N, 8) for RGB frames (T, H, W, 3) uint8 of any size."""
-        require_frames(frames)
         blocks = []
         with torch.autocast(self.colours.device.type, enabled=False):
             for start in range(0, len(frames), BLOCK_FRAMES):
@@ -120,7 +120,8 @@ class ColourSlots(SavedEncoder):
         geometry = torch.where(self.is_scenery[:, None], self.scenery, torch.cat(blocks))
         return torch.cat([geometry, (self.colours / 255).expand(len(frames), -1, -1)], 2)
 
-    def labels(self, frames: np.ndarray) -> np.ndarray:
+    @checked(frames=rgb("T"))
+    def labels(self, frames: Frames) -> np.ndarray:
         """Each pixel's slot, (T, H, W) uint8."""
         return self.masks(torch.from_numpy(np.array(frames))).max(1).indices.byte().cpu().numpy()
 

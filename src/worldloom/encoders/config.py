@@ -19,12 +19,10 @@ from worldloom.encoders.geometry import GEOMETRY
 from worldloom.pipeline.params import Name, Section
 from worldloom.training.config import TrainConfig
 
-PATCH = 14
-
-# A slot: the centre's x and y, the long axis's x and y, the size, then red, green and blue.
-SLOT_DIM = 8
-
-HEADS = 4
+PATCH = 14  # pixels a side, in DINOv2
+HEADS = 4  # in VideoSAUR's blocks
+# The centre's x and y, the long axis's x and y, the size, then red, green and blue.
+COLOUR_SLOT_DIM = 8
 
 
 @dataclass(frozen=True)
@@ -102,7 +100,7 @@ class ColourSettings(EncoderSettings):
     colours: ColourSlotsConfig
 
     def layout(self, size: tuple[int, int]) -> SlotLayout:
-        return SlotLayout(self.colours.num_slots, SLOT_DIM)
+        return SlotLayout(self.colours.num_slots, COLOUR_SLOT_DIM)
 
 
 class PatchTokensConfig(Section):

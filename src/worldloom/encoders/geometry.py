@@ -8,6 +8,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from worldloom.pipeline.errors import WorldloomError
+
 PRESENCE = 0  # 1 while the object is in the picture
 CENTRE = slice(1, 3)
 EXTENT = 3  # the radius of a disc of the mask's area
@@ -74,6 +76,8 @@ def typical_step(videos: Iterable[np.ndarray], frameskip: int = 1) -> float:
 
 def outline_labels(slots: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     """Each pixel's slot (T, *size) uint8, by the outlines that slots (T, N, D) describe."""
+    if slots.shape[-1] < GEOMETRY:
+        raise WorldloomError(f"slots must be at least {GEOMETRY} wide")
     rows, columns = ((np.arange(side, dtype=np.float32) + 0.5) / side for side in size)
     pixels = columns + 1j * rows[:, None]
     labels = np.full((len(slots), *size), slots.shape[1] - 1, np.uint8)

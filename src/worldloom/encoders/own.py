@@ -1,7 +1,4 @@
-"""A user's encoder, behind the interface of the built-in ones. Nothing is pickled.
-
-A key is the kind of value, a dot, and the attribute's path.
-"""
+"""A user's encoder, behind the interface of the built-in ones. Nothing is pickled."""
 
 import ast
 import hashlib
@@ -14,12 +11,13 @@ import torch
 from pydantic import Field, JsonValue
 from torch import Tensor, nn
 
-from worldloom.data.store.episodes import Frames, open_episodes, require_frames
+from worldloom.data.store.episodes import Frames, open_episodes
 from worldloom.encoders.base import Fitting, SavedEncoder
 from worldloom.encoders.config import EncoderSettings, SlotLayout
 from worldloom.encoders.geometry import GEOMETRY, outline_labels
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.plugins import OwnClass, shape_of
+from worldloom.training.arguments import checked, floats, frame_size, rgb
 from worldloom.training.hardware import no_autocast
 
 _TORCH_ATTRIBUTES = set(vars(nn.Module()))
@@ -44,7 +42,10 @@ def _literal(value: object) -> Tensor | None:
 
 
 def state_of(holder: Any) -> dict[str, Tensor]:
-    """Its torch weights, and its attributes that are tensors, arrays, modules or plain values."""
+    """Its torch weights, and its attributes that are tensors, arrays, modules or plain values.
+
+    A key is the kind of value, a dot, and the attribute's path.
+    """
     state: dict[str, Tensor] = {}
     if isinstance(holder, nn.Module):
         state = {f"weight.{key}": tensor for key, tensor in holder.state_dict().items()}
@@ -77,8 +78,8 @@ def restore_state(holder: Any, state: dict[str, Tensor]) -> None:
         elif isinstance(present, Tensor):
             present.data = tensor.to(present.device, copy=True)
         elif kind == "weight":
-            vars(owner).pop(name, None)
-            owner._parameters.pop(name, None)
+            with suppress(AttributeError):  # it may be a None that stood in for the weight
+                delattr(owner, name)
             owner.register_buffer(name, tensor.clone())
         else:
             setattr(owner, name, tensor.clone())
@@ -153,8 +154,8 @@ class OwnEncoder(SavedEncoder):
         return self._identity or self._state_hash()
 
     @torch.no_grad()
+    @checked(frames=rgb("T"))
     def encode(self, frames: Frames) -> Tensor:
-        require_frames(frames)
         with no_autocast():
             found = self.module.encode(np.array(frames[:]))
         shape = tuple(getattr(found, "shape", ()))
@@ -173,17 +174,18 @@ class OwnEncoder(SavedEncoder):
         return slots.float().cpu()
 
     @torch.no_grad()
-    def segment(self, slots: Tensor | np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    @checked(slots=floats("T", "N", "D"), size=frame_size)
+    def segment(self, slots: Tensor, size: tuple[int, int]) -> np.ndarray:
         """The user's method is given an array, whichever kind its `encode` returns."""
-        slots = torch.as_tensor(slots).float().cpu().numpy()
+        array = slots.cpu().numpy()
         if not self.has_masks:
             raise self.own.refusal("has no method segment")
         if not hasattr(self.module, "segment"):
-            return outline_labels(slots, size)
-        found = self.module.segment(slots, tuple(size))
+            return outline_labels(array, size)
+        found = self.module.segment(array, size)
         labels = np.asarray(found.cpu() if isinstance(found, Tensor) else found)
         if labels.shape != (len(slots), *size) or labels.dtype.kind not in "iu":
-            raise self.own.refusal(f"segments slots {slots.shape} at {size} as {shape_of(found)}")
+            raise self.own.refusal(f"segments slots {array.shape} at {size} as {shape_of(found)}")
         if labels.min() < 0 or labels.max() >= min(slots.shape[1], 256):
             raise self.own.refusal("gives a pixel a slot that it does not have, or one above 255")
         return labels.astype(np.uint8)

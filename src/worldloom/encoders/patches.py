@@ -5,10 +5,11 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldloom.data.store.episodes import Frames, require_frames
+from worldloom.data.store.episodes import Frames
 from worldloom.encoders.base import Fitting, SavedEncoder
 from worldloom.encoders.config import PatchSettings, PatchTokensConfig
 from worldloom.encoders.features import PatchFeatures, PatchFeaturesConfig, sample_features
+from worldloom.training.arguments import checked, rgb
 
 BLOCK_FRAMES = 64
 
@@ -47,9 +48,9 @@ class PatchTokens(SavedEncoder):
         )
 
     @torch.no_grad()
+    @checked(frames=rgb("T"))
     def encode(self, frames: Frames) -> Tensor:
         """Tokens (T, P, D) for RGB frames (T, H, W, 3) uint8 of any size."""
-        require_frames(frames)
         blocks = []
         for start in range(0, len(frames), BLOCK_FRAMES):
             features = self.features(

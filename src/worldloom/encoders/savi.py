@@ -9,10 +9,11 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.data.store.episodes import Frames, require_frames
+from worldloom.data.store.episodes import Frames
 from worldloom.encoders.base import SavedEncoder
 from worldloom.encoders.config import SaviConfig
 from worldloom.encoders.slot_attention import SlotAttention, fourier_code, largest_share
+from worldloom.training.arguments import checked, floats, frame_size, rgb
 from worldloom.training.layers import mlp
 from worldloom.training.pixels import resized_video, to_pixels
 from worldloom.training.whole_batch import normal
@@ -184,7 +185,10 @@ class Savi(SavedEncoder):
         return torch.stack(found, 1), torch.stack(log_variances, 1)
 
     def loss(self, frames: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """For clips (B, T, S, S, 3) uint8."""
+        """For clips (B, T, S, S, 3) uint8, as pixels x in -1..1.
+
+        L = mean (x̂ - x)² + kl_weight · `variance_kl`, where x̂ is decoded from the slots.
+        """
         pixels = 2 * to_pixels(frames) - 1
         noise = normal((*frames.shape[:2], *self.noise.shape), frames.device)
         slots, log_variances = self(pixels, noise)
@@ -208,16 +212,14 @@ class Savi(SavedEncoder):
             blocks.append(self(pixels, noise, blocks[-1][:, -1] if blocks else None)[0])
         return torch.cat(blocks, 1)
 
+    @checked(frames=rgb("T"))
     def encode(self, frames: Frames) -> Tensor:
         """Slots (T, N, D) for RGB frames (T, H, W, 3) uint8 of any size."""
-        require_frames(frames)
         return self.encode_together([frames])[0]
 
     @torch.no_grad()
-    def segment(self, slots: Tensor | np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    @checked(slots=floats("T", "N", "config.slot_dim"), size=frame_size)
+    def segment(self, slots: Tensor, size: tuple[int, int]) -> np.ndarray:
         """For slots (T, N, D), the slot (T, H, W) uint8 to which the decoder gives each pixel."""
-        masks = (
-            self.decoder.layered(block)[1][:, :, 0]
-            for block in torch.as_tensor(slots).to(self.noise).split(BLOCK_FRAMES)
-        )
+        masks = (self.decoder.layered(block)[1][:, :, 0] for block in slots.split(BLOCK_FRAMES))
         return np.concatenate([largest_share(block, size) for block in masks])

@@ -11,7 +11,7 @@ import torch.nn.functional as F
 from scipy.optimize import linear_sum_assignment
 from torch import Tensor, nn
 
-from worldloom.data.store.episodes import Frames, require_frames
+from worldloom.data.store.episodes import Frames
 from worldloom.encoders.base import SavedEncoder
 from worldloom.encoders.config import HEADS, DuplicateConfig, VideoSaurConfig
 from worldloom.encoders.features import PatchFeatures, PatchFeaturesConfig
@@ -22,6 +22,7 @@ from worldloom.encoders.slot_attention import (
     largest_share,
 )
 from worldloom.pipeline.params import Section
+from worldloom.training.arguments import checked, floats, frame_size, rgb
 from worldloom.training.batching import at_once
 from worldloom.training.config import TransformerConfig
 from worldloom.training.layers import Block, mlp
@@ -175,7 +176,11 @@ class VideoSaur(nn.Module):
         return self.attention.updated(start, shares @ values)
 
     def loss(self, features: Tensor, affinity: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """For clips of features (B, T, P, C), and their cosines to the next frame (B, T, P, P)."""
+        """For clips of features h (B, T, P, C), and their cosines to the next frame (B, T, P, P).
+
+        L = mean (ĥ - h)² + similarity_weight · mean CE(P, P̂). The decoder gives ĥ and P̂, and P is
+        `similarity_targets`. A clip's last frame has no next one, so it has no second term.
+        """
         features = features.float()
         noise = normal(
             (len(features), self.config.num_slots, self.config.slot_dim), features.device
@@ -264,16 +269,16 @@ class SlotEncoder(SavedEncoder):
             np.stack([relink(video, min_cosine) for video in slots.cpu().numpy()])
         )
 
+    @checked(frames=rgb("T"))
     def encode(self, frames: Frames) -> Tensor:
         """Slots (T, N, D) for RGB frames (T, H, W, 3) uint8 of any size."""
-        require_frames(frames)
         return self.encode_together([frames])[0]
 
     @torch.no_grad()
-    def segment(self, slots: Tensor | np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    @checked(slots=floats("T", "N", "config.model.slot_dim"), size=frame_size)
+    def segment(self, slots: Tensor, size: tuple[int, int]) -> np.ndarray:
         """For slots (T, N, D), the slot (T, H, W) uint8 to which the decoder gives each pixel."""
         grid = self.config.features.backbone.grid
-
-        blocks = torch.as_tensor(slots).to(self.noise).split(BLOCK_FRAMES)
+        blocks = slots.split(BLOCK_FRAMES)
         masks = (self.videosaur.decoder.masks(block).unflatten(2, (grid, grid)) for block in blocks)
         return np.concatenate([largest_share(block, size) for block in masks])

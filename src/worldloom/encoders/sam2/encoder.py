@@ -10,7 +10,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldloom.data.store.episodes import Frames, require_frames
+from worldloom.data.store.episodes import Frames
 from worldloom.encoders.base import Fitting, SavedEncoder
 from worldloom.encoders.features import Dinov2
 from worldloom.encoders.geometry import PRESENCE, mask_geometry, outline_labels
@@ -21,6 +21,7 @@ from worldloom.evaluation.fdce.masks import resized_masks
 from worldloom.evaluation.fdce.sam2 import Embedding, Sam2
 from worldloom.evaluation.fdce.sam2_config import Prompt
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.training.arguments import checked, floats, frame_size, rgb
 from worldloom.training.hardware import Hardware
 from worldloom.training.pixels import patch_means
 
@@ -108,7 +109,6 @@ class Sam2Objects(SavedEncoder):
 
     def _tracked(self, frames: Frames) -> np.ndarray:
         """Each pixel's slot (T, h, w) uint8, at the size that objects are tracked at."""
-        require_frames(frames)
         config = self.config
         scale = min(1, TRACKING_SIDE / max(frames.shape[1:3]))
         height, width = (max(1, round(side * scale)) for side in frames.shape[1:3])
@@ -154,6 +154,7 @@ class Sam2Objects(SavedEncoder):
         self.basis.copy_((axes / (variances + floor).sqrt()).flip(1)[:, : self.basis.shape[1]])
 
     @torch.no_grad()
+    @checked(frames=rgb("T"))
     def encode(self, frames: Frames) -> Tensor:
         """Slots (T, num_slots, GEOMETRY + appearance_axes) for RGB frames (T, H, W, 3) uint8."""
         labels = self._tracked(frames)
@@ -163,6 +164,7 @@ class Sam2Objects(SavedEncoder):
             appearance = (pooled - self.centre) @ self.basis
         return torch.cat([geometry, appearance * geometry[..., PRESENCE, None]], -1)
 
+    @checked(frames=rgb("T"))
     def labels(self, frames: Frames) -> np.ndarray:
         """Each pixel's slot (T, H, W) uint8, by SAM's masks. It costs as much as `encode`."""
         tracked = self._tracked(frames)
@@ -172,11 +174,11 @@ class Sam2Objects(SavedEncoder):
             labels[resized_masks(tracked == slot, labels.shape[1:])] = slot
         return labels
 
-    def segment(self, slots: Tensor | np.ndarray, size: tuple[int, ...]) -> np.ndarray:
+    @torch.no_grad()
+    @checked(slots=floats("T", "N", "D"), size=frame_size)
+    def segment(self, slots: Tensor, size: tuple[int, ...]) -> np.ndarray:
         """Each pixel's slot (T, *size) uint8, by the outlines that slots (T, N, D) describe."""
-        if isinstance(slots, Tensor):
-            slots = slots.detach().float().cpu().numpy()
-        return outline_labels(slots, size)
+        return outline_labels(slots.cpu().numpy(), size)
 
 
 def fit_sam2_objects(settings: Sam2Settings, job: Fitting) -> Sam2Objects:

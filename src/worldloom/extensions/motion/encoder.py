@@ -1,4 +1,7 @@
-"""Slots that start with an object's geometry or pose, and go on with its appearance."""
+"""The `motion` encoder: slots that start with an object's geometry or pose, from a learned mask.
+
+Its appearance follows, for which a VideoSAUR (`coarse`) pools the features under that mask.
+"""
 
 from collections.abc import Iterable, Iterator
 
@@ -10,7 +13,7 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.data.store.episodes import Frames, require_frames
+from worldloom.data.store.episodes import Frames
 from worldloom.encoders.base import SavedEncoder
 from worldloom.encoders.geometry import (
     CENTRE,
@@ -30,6 +33,7 @@ from worldloom.extensions.motion.mask_network import (
     assign_slots,
     instances,
 )
+from worldloom.training.arguments import checked, floats, frame_size, rgb
 from worldloom.training.pixels import patch_means, resized_video
 
 RINGS = 4
@@ -109,7 +113,9 @@ def squeezed(frames: np.ndarray, side: int) -> np.ndarray:
 
 
 class RefinedSlots(SavedEncoder):
-    model_name = "refined_videosaur"
+    """Objects are found frame by frame, and tracked through the video. See `geometry`."""
+
+    model_name = "motion_slots"
     config_type = RefinedSlotsConfig
     has_geometry = True
 
@@ -143,7 +149,6 @@ class RefinedSlots(SavedEncoder):
         return labels, np.concatenate(parts, -1)
 
     def _detections(self, frames: Frames) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        require_frames(frames)
         for start in range(0, len(frames), BLOCK_FRAMES):
             yield self._detect(np.array(frames[start : start + BLOCK_FRAMES]))
 
@@ -162,6 +167,7 @@ class RefinedSlots(SavedEncoder):
         slots[:, -1] = 0
         return slots
 
+    @checked(frames=rgb("T"))
     def encode(self, frames: Frames) -> Tensor:
         """Slots (T, N, D) for RGB frames (T, H, W, 3) uint8 of any size."""
         slots = torch.from_numpy(self.tracked(frames)).to(self.axes.basis)
@@ -169,6 +175,7 @@ class RefinedSlots(SavedEncoder):
         return torch.cat([slots[..., :GEOMETRY], appearance], -1)
 
     @torch.no_grad()
+    @checked(frames=rgb("T"))
     def labels(self, frames: Frames) -> np.ndarray:
         """Each pixel's slot (T, H, W) uint8, by the mask network."""
         labels, detections = map(np.concatenate, zip(*self._detections(frames), strict=True))
@@ -176,15 +183,18 @@ class RefinedSlots(SavedEncoder):
         size = frames.shape[2], frames.shape[1]
         return np.stack([cv2.resize(s, size, interpolation=cv2.INTER_NEAREST_EXACT) for s in slots])
 
-    def segment(self, slots: Tensor | np.ndarray, size: tuple[int, int]) -> np.ndarray:
+    @torch.no_grad()
+    @checked(slots=floats("T", "N", "D"), size=frame_size)
+    def segment(self, slots: Tensor, size: tuple[int, int]) -> np.ndarray:
         """For slots (T, N, D), each pixel's slot (T, H, W) uint8 by their outlines."""
-        return outline_labels(torch.as_tensor(slots).cpu().numpy(), size)
+        return outline_labels(slots.cpu().numpy(), size)
 
 
 class KindNetwork(PixelNetwork):
     """Logits of the background, and then of each kind."""
 
     def loss(self, frames: Tensor, labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+        """The mean cross-entropy of each pixel's kind (B, H, W), where 0 is the background."""
         return F.cross_entropy(self.logits(frames), labels.long()), {}
 
     def logits(self, frames: Tensor) -> Tensor:
@@ -221,7 +231,7 @@ class PoseSlotsConfig(SlotEncoderConfig):
 class PoseSlots(SavedEncoder):
     """Slot k is always of kind k. The rest are all zeros, and the last is the background."""
 
-    model_name = "pose_videosaur"
+    model_name = "motion_poses"
     config_type = PoseSlotsConfig
     framewise = True
 
@@ -250,9 +260,9 @@ class PoseSlots(SavedEncoder):
         with torch.autocast(masks.device.type, enabled=False):
             return mask_poses(masks, self.config.poses.axis_scale), learned.float()
 
+    @checked(frames=rgb("T"))
     def encode(self, frames: Frames) -> Tensor:
         """Slots (T, N, D) for RGB frames (T, H, W, 3) uint8 of any size."""
-        require_frames(frames)
         blocks = []
         for start in range(0, len(frames), BLOCK_FRAMES):
             poses, learned = self.described(np.array(frames[start : start + BLOCK_FRAMES]))
@@ -261,9 +271,9 @@ class PoseSlots(SavedEncoder):
         return F.pad(torch.cat(blocks), (0, 0, 0, self.config.model.num_slots - self.config.kinds))
 
     @torch.no_grad()
+    @checked(frames=rgb("T"))
     def labels(self, frames: Frames) -> np.ndarray:
         """Each pixel's slot (T, H, W) uint8."""
-        require_frames(frames)
         shares, kinds = F.interpolate(self._masks(np.array(frames)), frames.shape[1:3]).max(1)
         return kinds.where(shares > 0.5, self.config.model.num_slots - 1).byte().cpu().numpy()
 

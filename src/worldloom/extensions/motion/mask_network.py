@@ -63,7 +63,11 @@ class MaskNetwork(PixelNetwork):
     def loss(
         self, frames: Tensor, objects: Tensor, offsets: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:
-        """For a batch of the parts of `collages.Example`."""
+        """For a batch of the parts of `collages.Example`.
+
+        L = BCE(logit, object) + mean ‖predicted offset - offset‖₁ / OFFSET_UNIT. The first is a
+        mean over all pixels, in which an unknown one adds 0, and the second over known offsets.
+        """
         outputs = self(frames)
         mask = F.binary_cross_entropy_with_logits(
             outputs[:, 0], (objects > 0).float(), (objects >= 0).float()
