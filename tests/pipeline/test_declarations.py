@@ -25,6 +25,7 @@ LAYERS = [
     {"data.sources", "data.verbs", "report"},
     {"data.worlds", "data.inspection", "evaluation.fdce"},
     {"encoders", "planning", "evaluation.benchmark"},
+    {"predictors"},
     {"cjepa", "cdlam", "prm", "vqa"},
     {"baselines", "extensions"},
     {

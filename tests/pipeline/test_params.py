@@ -3,8 +3,8 @@ import torch
 from helpers import ROOT, command
 from ruamel.yaml import YAML
 
+from worldloom.cjepa.model import new_cjepa
 from worldloom.encoders.videosaur import VideoSaur
-from worldloom.extensions.relational import new_cjepa
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml, validate
@@ -87,7 +87,7 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
             "unknown key reason.arms.a.mask.stratgy",
         ),
         ({"reason": {"arms": {"a; rm": {}}}}, "reason.arms.a; rm"),
-        ({"mask": {"num_slots": 7}}, "mask.num_slots is 7 for arm cjepa, and must be below the 7"),
+        ({"mask": {"num_slots": 7}}, "arm cjepa: mask.num_slots is 7, and must be below the 7"),
         ({"mask": {"strategy": "random"}}, "mask.strategy is 'random'"),
         ({"reason": {"train": {"lr": -1}}}, "reason.train.lr is -1"),
         ({"reason": {"arms": {"a": {"image_loss": {"weight": 1}}}}}, "image_loss needs SAVi"),
@@ -102,9 +102,13 @@ def test_the_paper_preset_builds_and_steps(tmp_path):
         ({"reason": {"vqa": {"model": {"frames": 40}}}}, "a multiple of tracks.frames"),
         (
             {"reason": {"arms": {"a": {"system": "slotfromer"}}}},
-            "reason.arms.a.system is 'slotfromer': write cjepa, slotformer, ocvp_seq, or module:",
+            "reason.arms.a.system is 'slotfromer': write cjepa, relational, slotformer, ocvp_seq,",
         ),
         ({"reason": {"arms": {"a": {"options": {"x": 1}}}}}, "unknown key reason.arms.a.options"),
+        (
+            {"reason": {"arms": {"cjepa": {"options": {"pair": None}}}}},
+            "unknown key reason.arms.cjepa.options.pair",
+        ),
         ({"processes": 0}, "processes is 0"),
         ({"reason": {"encoder": "savi"}}, "encoder savi is not in reason.encoders"),
         ({"reason": {"predictor": {"history": 30}}}, "raise reason.decode.min_frames"),
@@ -176,11 +180,14 @@ def test_an_arm_inherits_only_the_settings_that_its_slots_allow():
     params = overlaid(params, {"reason": added, "plan": added})
     reason = validate(ReasonParams, params)
     plan = validate(PlanParams, params)
-    assert [bool(reason.arm(name).predictor.relations) for name in ("cjepa", "a")] == [True, False]
+    assert [reason.arm(name).system for name in ("cjepa", "a")] == ["relational", "cjepa"]
     assert [plan.arm(name).predictor.egocentric for name in ("cjepa", "a")] == [True, False]
     params["plan"]["arms"]["a"]["predictor"] = {"egocentric": True}
     with pytest.raises(WorldloomError, match="egocentric needs geometric slots"):
         validate(PlanParams, params)
+    params["reason"]["arms"]["a"]["system"] = "relational"
+    with pytest.raises(WorldloomError, match="no geometry, which system: relational needs"):
+        validate(ReasonParams, params)
 
 
 def test_a_preset_keeps_the_arms_and_encoders_of_a_user(tmp_path):
@@ -202,6 +209,7 @@ def test_a_preset_keeps_the_arms_and_encoders_of_a_user(tmp_path):
         ({"plan": {"predictor": {"frameskip": 7}}}, "is 7, and must be a multiple of"),
         ({"plan": {"predictor": {"frameskip": 50}}}, "needs episodes of 21 frames"),
         ({"plan": {"goals": {"steps_ahead": 12}}}, "steps_ahead is 12, and must be a multiple"),
+        ({"plan": {"predictor": {"steered_slots": [9]}}}, "of 4 slots numbered from 0"),
         ({"plan": {"seeds": [10**13]}}, "plan.seeds.0 is 10000000000000"),
         ({"seed": 20261228093000}, "seed is 20261228093000"),
         ({"plan": {"decode": {"size": [100000, 100000]}}}, "plan.decode.size.0 is 100000"),

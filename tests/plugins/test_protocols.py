@@ -59,7 +59,7 @@ def test_a_broken_protocol_is_refused_with_what_was_expected(place, name, messag
 
 def test_an_unknown_option_or_key_is_named():
     flat = {"system": "plugins.systems:Flat"}
-    assert checked("reason.arms", flat | {"options": {"slots": 7}}).arm("mine").mask.num_slots == 0
+    assert not hasattr(checked("reason.arms", flat | {"options": {"slots": 7}}).arm("mine"), "mask")
     with pytest.raises(worldloom.WorldloomError, match="unexpected keyword argument 'slot'"):
         checked("reason.arms", flat | {"options": {"slot": 7}})
     with pytest.raises(worldloom.WorldloomError, match=r"unknown key reason\.arms\.mine\.slots"):

@@ -11,15 +11,20 @@
 reason.arms:
   cjepa:
     settings: cjepa.config:CjepaArm
-    make: extensions.relational:new_cjepa
-    models: [cjepa.model:Predictor, extensions.relational:RelationalPredictor]
+    make: cjepa.model:new_cjepa
+    models: [cjepa.model:Cjepa]
+  relational:
+    settings: extensions.relational.config:RelationalArm
+    make: extensions.relational.model:new_relational
+    models: [extensions.relational.model:RelationalPredictor]
+    traits: [ours]
   slotformer: &autoregressive
-    settings: cjepa.config:AutoregressiveArm
+    settings: predictors.config:AutoregressiveArm
     make: baselines.slotformer:new_autoregressive
     models: [baselines.slotformer:Autoregressive]
   ocvp_seq: *autoregressive
   own:
-    settings: cjepa.config:OwnSlotArm
+    settings: predictors.config:OwnSlotArm
     make: recipes.own_predictors:new_predictor
     models: [recipes.own_predictors:OwnPredictor]
     check: recipes.own_predictors:check_predictor
@@ -60,17 +65,17 @@ reason.encoders:  # a block with no `system` is of the one whose name is among i
 
 plan.arms:
   cjepa:
-    settings: cjepa.config:CjepaActionArm
-    make: cjepa.action_model:new_action_predictor
-    models: [cjepa.action_model:ActionPredictor]
+    settings: cjepa.config:ActionCjepaArm
+    make: cjepa.action_model:new_action_cjepa
+    models: [cjepa.action_model:ActionCjepa]
   dino_wm:
-    settings: cjepa.config:DinoWmArm
+    settings: predictors.config:DinoWmArm
     make: baselines.dino_wm:new_dino_wm
     models: [baselines.dino_wm:DinoWm]
   simulator:
-    settings: cjepa.config:SimulatorArm
+    settings: predictors.config:SimulatorArm
   own:
-    settings: cjepa.config:OwnActionArm
+    settings: predictors.config:OwnActionArm
     make: recipes.own_predictors:new_action_predictor
     models: [recipes.own_predictors:OwnActionPredictor]
     check: recipes.own_predictors:check_action_predictor

@@ -72,6 +72,28 @@ class Stored:
 # ---- C-JEPA, its baselines and question answering
 
 
+def _action_settings(stored: Stored) -> None:
+    """The first predictors with actions are Push-T's, and have no floor on a slot value's scale."""
+    if stored.model in ("cjepa_action_predictor", "dino_wm"):
+        stored.config["controls"] = stated_controls(stored.config)
+        stored.config.setdefault("scale_floor", 0)
+
+
+def _predictor_settings(stored: Stored) -> None:
+    """Each predictor once had all of C-JEPA's settings, and ours called its own `relations`."""
+    unused = {
+        "autoregressive_predictor": ["mask"],
+        "dino_wm": ["mask", "conditioning"],
+        "relational_predictor": ["residual"],
+    }
+    for key in unused.get(stored.model, []):
+        stored.config.pop(key, None)
+    if stored.model == "relational_predictor" and "relations" in stored.config:
+        stored.config["options"] = stored.config.pop("relations")
+    if stored.model == "program_reasoner" and (held := stored.config["predictor"]):
+        _predictor_settings(Stored(held["model"], held["config"]))
+
+
 # ---- Encoders
 
 
@@ -96,6 +118,8 @@ def _prm_with_remedies_is_stable_prm(stored: Stored) -> None:
 # fmt: off
 MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
     # C-JEPA
+    _action_settings,
+    _predictor_settings,
 
     # Encoders
     _motion_has_its_own_name,

@@ -1,6 +1,13 @@
 # `reason` on a handful of real videos, with an encoder that needs no training. Set reason.source.
 reason:
-  arms: {state: null}
+  arms:  # a real camera is tilted, so only left and right can be swapped
+    cjepa:
+      options: {mirror: horizontal}
+    oc_jepa:
+      options: {mirror: horizontal}
+    state: null
+    independent:
+      options: {mirror: horizontal}
   decode:
     size: [320, 480]
   encoder: sam2
@@ -13,7 +20,4 @@ reason:
         num_slots: 8
         sam: {model: facebook/sam2.1-hiera-tiny, image_size: 512}
         backbone: {model: facebook/dinov2-small, image_size: 224, blocks: 4}
-  predictor:
-    relations:
-      mirror: horizontal
   train: {steps: 200, lr: 3.0e-3, validations: 20}

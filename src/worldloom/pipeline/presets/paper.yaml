@@ -3,7 +3,11 @@ mask:
   num_slots: 4
 
 reason:
-  arms: {state: null, independent: null}
+  arms:
+    cjepa: {system: cjepa}
+    oc_jepa: {system: cjepa}
+    state: null
+    independent: null
   world:
     videos: {train: 9000, validation: 1000, test: 5000}
     size: 196
@@ -52,7 +56,6 @@ reason:
     normalise: false
     residual: false
     transformer: {layers: 6, width: 128, heads: 16, head_dim: 64, mlp_dim: 2048, dropout: 0.1}
-    relations: null
   # 30 epochs of 97 windows in each of 10,000 videos
   train: {steps: 114000, batch_size: 256, lr: 5.0e-4, optimizer: adamw, warmup: 0, final_lr_share: 1, clip: null, validations: 30}
   rollout:

@@ -29,17 +29,22 @@ mask:  # the history that C-JEPA masks in training
 reason:
   source: built-in  # or the absolute path of CLEVRER, or of any folder of videos
   seeds: [0, 1, 2]  # training seeds; the masking claim needs 3
-  arms:  # each may override encoder, mask, predictor and train, and set image_loss and system (docs/plugins.md)
-    cjepa: {}
+  # An arm's system is cjepa, as published, unless it says relational, which is ours (docs/reason.md),
+  # slotformer, ocvp_seq, or a class of yours (docs/plugins.md).
+  arms:  # each may override encoder, mask, predictor and train, and set options and image_loss
+    cjepa:
+      system: relational
     oc_jepa:
+      system: relational
       mask: {num_slots: 0}
     state:  # the encoders' ceiling: slots made from the annotations
+      system: relational
       encoder: state
       mask: {num_slots: 0}
     independent:  # a planted defect: objects cannot see one another
+      system: relational
+      options: {pairs: null, attention: own}
       mask: {num_slots: 0}
-      predictor:
-        relations: {pairs: null, attention: own}
 
   world:  # the built-in source
     videos: {train: 560, validation: 50, test: 160}
@@ -110,12 +115,6 @@ reason:
     normalise: true  # standardise the slots
     residual: true  # predict the change from the slot's last visible value
     transformer: {layers: 1, width: 32, heads: 2, mlp_dim: 64}
-    relations:  # for slots with geometry; null gives the published predictor
-      velocities: true  # tokens carry them, and the future starts as constant velocity
-      pairs: {width: 64, reach: 0.4}  # a term on each pair within reach, in frame widths; or null
-      attention: own  # along each object's own tokens; or all
-      loss: smooth_l1  # or mse
-      mirror: all  # reflections of the training scenes: all, horizontal or none
   train: {steps: 600, batch_size: 48, lr: 1.0e-2, optimizer: muon}
 
   rollout:

@@ -1,4 +1,4 @@
-# C-JEPA against SlotFormer and OCVP-Seq on the same slots and on SAVi's, on top of the small preset.
+# C-JEPA, SlotFormer, OCVP-Seq and our relational predictor, on the same slots and on SAVi's, on top of the small preset.
 studies: {predictors: reason}
 
 reason:
@@ -20,10 +20,10 @@ reason:
         clustering_start: true  # add a Fourier code of places, and start the weights near k-means
       train: {steps: 3200, batch_size: 8, lr: 5.0e-3, optimizer: muon}
   arms:
-    cjepa_reseeded: {}  # the same again, under other seeds
-    published:  # C-JEPA with no velocities or pair term
+    cjepa_reseeded: {system: relational}  # the same again, under other seeds
+    published:
+      system: cjepa
       predictor:
-        relations: null
         transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
     slotformer:
       system: slotformer
@@ -36,8 +36,8 @@ reason:
         transformer: {layers: 1, width: 64, heads: 4, mlp_dim: 128}
     published_savi:
       encoder: savi
+      system: cjepa
       predictor:
-        relations: null
         transformer: {layers: 2, width: 64, heads: 4, mlp_dim: 128}
     slotformer_savi:
       encoder: savi

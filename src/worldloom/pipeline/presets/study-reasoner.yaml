@@ -2,7 +2,7 @@
 studies: {reasoner: reason}
 
 reason:
-  arms: {oc_jepa: null, independent: null, cjepa_reseeded: {}}
+  arms: {oc_jepa: null, independent: null, cjepa_reseeded: {system: relational}}
   world:
     videos: {train: 1200, validation: 100}
     choice_questions: 8
