@@ -14,7 +14,7 @@ from worldloom.training.hardware import Hardware
 
 
 def extract(name: str) -> None:
-    """Extract every video's slots with one frozen encoder, or make them from its annotation."""
+    """Extract every video's slots with one frozen encoder."""
     encoder = EncoderRun("plan", name)
     model = load_configured(encoder.output("encoders"), encoder.place, name)
     episodes = SequenceStore(encoder.episodes, "episodes")

@@ -17,15 +17,17 @@ def main(name: str, seed: str) -> None:
     arm = system.settings(read_json(paths.ARMS / f"{name}.json")["arm"])
     slots = SequenceStore(paths.SLOTS / arm.encoder, "slots")
     controls = SequenceStore(paths.CONTROLS, "controls")
-    where = Run(
+    training = Run(
         param("hardware", Hardware),
         training_seed(name, seed),
         paths.CURVES / f"train/{name}-{seed}",
     )
     if not system.has_model:
-        return write_skipped(paths.PREDICTORS / f"{name}-{seed}", "It has no model.", where.curves)
-    predictor = train_action_predictor(arm, slots, controls, where)
-    predictor.save(paths.PREDICTORS / f"{name}-{seed}", where.seen)
+        return write_skipped(
+            paths.PREDICTORS / f"{name}-{seed}", "It has no model.", training.curves
+        )
+    predictor = train_action_predictor(arm, slots, controls, training)
+    predictor.save(paths.PREDICTORS / f"{name}-{seed}", training.seen)
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 from worldloom.data.store.folders import staged, write_skipped
 from worldloom.data.store.questions import read_questions, why_unusable
 from worldloom.data.store.sequences import SequenceStore
+from worldloom.extensions.reasoner.config import AnsweringConfig, ProgramsConfig
 from worldloom.extensions.reasoner.model import ProgramReasoner
 from worldloom.extensions.reasoner.training import NothingToLearnError, train_reasoner
 from worldloom.pipeline.params import param
@@ -10,10 +11,9 @@ from worldloom.pipeline.stage import run
 from worldloom.recipes.reason import paths
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
-from worldloom.vqa.config import ProgramsConfig, VqaConfig
 
 
-def fit_reasoner(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReasoner | str:
+def fit_reasoner(encoder: str, config: ProgramsConfig, training: Run) -> ProgramReasoner | str:
     """The probes and the parser for one encoder's slots, or why there can be none."""
     slots = SequenceStore(paths.SLOTS / encoder, "slots")
     if unusable := why_unusable(paths.QUESTIONS) or slots.details.get("unusable"):
@@ -21,7 +21,7 @@ def fit_reasoner(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReaso
     questions = read_questions(paths.QUESTIONS, "train", "validation", compact=True)
     annotations = SequenceStore(paths.ANNOTATIONS, "annotations")
     try:
-        return train_reasoner(slots, annotations, questions, config, run)
+        return train_reasoner(slots, annotations, questions, config, training)
     except NothingToLearnError as error:
         return (
             f"The program reasoner cannot run on encoder {encoder}. {error} "
@@ -30,12 +30,14 @@ def fit_reasoner(encoder: str, config: ProgramsConfig, run: Run) -> ProgramReaso
 
 
 def main(encoder: str) -> None:
-    config = param("reason.vqa", VqaConfig).programs
-    where = Run(param("hardware", Hardware), param("seed", int), paths.CURVES / "probes" / encoder)
-    reasoner = fit_reasoner(encoder, config, where) if config else "ALOE needs no probes."
+    config = param("reason.vqa", AnsweringConfig).programs
+    training = Run(
+        param("hardware", Hardware), param("seed", int), paths.CURVES / "probes" / encoder
+    )
+    reasoner = fit_reasoner(encoder, config, training) if config else "ALOE needs no probes."
     if isinstance(reasoner, str):
         with staged(paths.PROBES / encoder) as folder:
-            write_skipped(folder, reasoner, where.curves)
+            write_skipped(folder, reasoner, training.curves)
     else:
         reasoner.save(paths.PROBES / encoder)
 

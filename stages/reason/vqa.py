@@ -1,18 +1,18 @@
 """Test one predictor: roll it out, and answer questions with what it foresees."""
 
-from worldloom.cjepa.config import RolloutConfig
 from worldloom.data.store.checkpoints import load_configured
 from worldloom.data.store.folders import read_json, staged, write_skipped
 from worldloom.data.store.questions import read_questions
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.evaluation.interventions import influences, removal_errors
 from worldloom.evaluation.slot_rollouts import horizon_errors, pixel_errors, write_futures
+from worldloom.extensions.reasoner.config import AnsweringConfig
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.predictors.config import RolloutConfig
 from worldloom.recipes.reason import paths
 from worldloom.recipes.reason.answering import write_answers
 from worldloom.training.hardware import Hardware
-from worldloom.vqa.config import VqaConfig
 
 
 def roll_out(name: str, seed: str) -> None:
@@ -44,7 +44,9 @@ def roll_out(name: str, seed: str) -> None:
 
 def answer(name: str, seed: str) -> None:
     encoder = read_json(paths.ARMS / f"{name}.json")["arm"]["encoder"]
-    write_answers(name, seed, encoder, param("reason.vqa", VqaConfig), param("hardware", Hardware))
+    write_answers(
+        name, seed, encoder, param("reason.vqa", AnsweringConfig), param("hardware", Hardware)
+    )
 
 
 if __name__ == "__main__":

@@ -5,16 +5,17 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cjepa.action_model import ActionModel, SavedActionModelConfig, trained_on
-from worldloom.cjepa.config import ActionArm
 from worldloom.data.store.controls import Controls
 from worldloom.encoders.config import SlotLayout
+from worldloom.predictors.actions import ActionModel
+from worldloom.predictors.base import Terms
+from worldloom.predictors.config import ActionArm, ActionPredictorConfig, TrainedOn
 from worldloom.training.layers import Transformer
 
 EMBEDDING_DIM = 10  # of the proprioception, and of the actions
 
 
-class SavedDinoWmConfig(SavedActionModelConfig):
+class DinoWmConfig(ActionPredictorConfig, TrainedOn):
     tokens: PositiveInt  # a frame
 
 
@@ -25,9 +26,9 @@ class DinoWm(ActionModel):
     """
 
     model_name = "dino_wm"
-    config_type = SavedDinoWmConfig
+    config_type = DinoWmConfig
 
-    def __init__(self, config: SavedDinoWmConfig) -> None:
+    def __init__(self, config: DinoWmConfig) -> None:
         super().__init__(config)
         width, joined = config.transformer.width, config.slot_dim + 2 * EMBEDDING_DIM
         self.embed_proprio = nn.Linear(self.proprio_dim, EMBEDDING_DIM)
@@ -62,11 +63,14 @@ class DinoWm(ActionModel):
             ..., :-EMBEDDING_DIM
         ]
 
-    def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
+    def normalised_loss(
+        self, slots: Tensor, proprio: Tensor, actions: Tensor
+    ) -> tuple[Tensor, Terms]:
         """One MSE over the visual and proprioceptive channels of every frame after the first."""
         tokens = self._joined(slots, proprio, actions)
         targets = tokens[:, 1:, :, :-EMBEDDING_DIM].detach()
-        return {"future": F.mse_loss(self._successors(tokens[:, :-1]), targets)}
+        loss = F.mse_loss(self._successors(tokens[:, :-1]), targets)
+        return loss, {"future": loss}
 
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         found = self._successors(self._joined(slots, proprio, actions), self.config.history - 1)
@@ -79,6 +83,5 @@ class DinoWm(ActionModel):
 
 
 def new_dino_wm(arm: ActionArm, layout: SlotLayout, encoder_id: str, controls: Controls) -> DinoWm:
-    shape = trained_on(arm, layout, encoder_id, controls)
-    shape["tokens"] = layout.num_slots
-    return DinoWm(SavedDinoWmConfig(**shape, mask=arm.mask))
+    settings = arm.model_settings(layout, encoder_id, controls) | {"tokens": layout.num_slots}
+    return DinoWm(DinoWmConfig(**settings))

@@ -5,15 +5,17 @@ from typing import Literal
 
 import torch
 import torch.nn.functional as F
+from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cjepa.config import AutoregressiveArm
-from worldloom.cjepa.model import SavedPredictorConfig, SlotPredictor
 from worldloom.encoders.config import SlotLayout
+from worldloom.predictors.base import SlotPredictor, Terms
+from worldloom.predictors.config import AutoregressiveArm, PredictorConfig
 from worldloom.training.layers import Block, Transformer
 
 
-class SavedAutoregressiveConfig(SavedPredictorConfig):
+class AutoregressiveConfig(PredictorConfig):
+    slot_dim: PositiveInt
     system: Literal["slotformer", "ocvp_seq"]
 
 
@@ -27,7 +29,7 @@ def sinusoids(steps: int, width: int) -> Tensor:
 class _AllTokens(nn.Module):
     """SlotFormer: every slot of every frame sees every other."""
 
-    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+    def __init__(self, config: AutoregressiveConfig) -> None:
         super().__init__()
         self.transformer = Transformer(config.transformer)
 
@@ -38,7 +40,7 @@ class _AllTokens(nn.Module):
 class _SlotsThenFrames(nn.Module):
     """OCVP-Seq: each layer attends across one frame's slots, then across one slot's frames."""
 
-    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+    def __init__(self, config: AutoregressiveConfig) -> None:
         super().__init__()
         self.across_slots, self.across_frames = (
             nn.ModuleList(Block(config.transformer) for _ in range(config.transformer.layers))
@@ -63,9 +65,9 @@ MIXERS = {"slotformer": _AllTokens, "ocvp_seq": _SlotsThenFrames}
 
 class Autoregressive(SlotPredictor):
     model_name = "autoregressive_predictor"
-    config_type = SavedAutoregressiveConfig
+    config_type = AutoregressiveConfig
 
-    def __init__(self, config: SavedAutoregressiveConfig) -> None:
+    def __init__(self, config: AutoregressiveConfig) -> None:
         super().__init__(config)
         width = config.transformer.width
         self.embed = nn.Linear(config.slot_dim, width)
@@ -94,14 +96,15 @@ class Autoregressive(SlotPredictor):
             history = torch.where(masked[..., None], history[:, :1], history)
         return self.normaliser.restore(self._run_free(self.normaliser(history)))
 
-    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def future_and_loss(self, window: Tensor) -> tuple[Tensor, Tensor, Terms]:
+        """The MSE of the whole free-running future."""
         window = self.normaliser(window)
         past = self.config.history
         future = self._run_free(window[:, :past])
-        return future, {"future": F.mse_loss(future, window[:, past:])}
+        loss = F.mse_loss(future, window[:, past:])
+        return future, loss, {"future": loss}
 
 
 def new_autoregressive(arm: AutoregressiveArm, layout: SlotLayout) -> Autoregressive:
-    shape = arm.predictor.model_dump() | arm.model_dump(include={"system", "mask"})
-    shape["slot_dim"] = layout.slot_dim
-    return Autoregressive(SavedAutoregressiveConfig(**shape))
+    shape = arm.predictor.model_dump() | {"system": arm.system, "slot_dim": layout.slot_dim}
+    return Autoregressive(AutoregressiveConfig(**shape))

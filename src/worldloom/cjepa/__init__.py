@@ -1,1 +1,1 @@
-"""C-JEPA: a masked world model on object slots, and question answering on its rollouts."""
+"""C-JEPA (Nam et al., arXiv 2602.11389): a world model on slots, trained by masking objects."""

@@ -1,107 +1,45 @@
-"""Training one arm's predictor on stored slots, with or without actions."""
+"""C-JEPA's training: windows of a frozen encoder's slots, with or without actions.
+
+Every other predictor is trained the same way, so that arms differ only in their network and loss.
+"""
 
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import torch
-import torch.nn.functional as F
-from torch import Tensor, nn
 
-from worldloom.cjepa.action_model import ActionModel
-from worldloom.cjepa.config import ActionArm, ImageLoss, SlotArm
-from worldloom.cjepa.model import SlotPredictor
 from worldloom.data.store.controls import controls_of
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.encoders.config import SlotLayout
-from worldloom.encoders.savi import Savi
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.systems import system_named
+from worldloom.predictors.actions import ActionModel, keep_steered_slots
+from worldloom.predictors.base import SlotPredictor
+from worldloom.predictors.config import ActionArm, SlotArm
 from worldloom.training.loop import Run
-from worldloom.training.pixels import to_pixels
 from worldloom.training.sampling import Arrays
-from worldloom.training.whole_batch import as_whole, place_in_batch, uniform
 from worldloom.training.windows import Episodes, Windows, split_episodes, split_windows
 
-MIN_EFFECT = 1.1  # a steered slot's error grows by this factor under another window's actions
-AT_ONCE = 128  # windows
-
 SEQUENCES = ["slots", "proprio", "actions"]
-FITTING_WINDOWS, FITTING_BYTES = 8192, 64 << 20
+FITTING_WINDOWS, FITTING_BYTES = 8192, 64 << 20  # at most, that the normalisers are fitted to
 
 
-class WithImageLoss(nn.Module):
-    """A predictor's loss, plus the error of a frozen SAVi's rendering of the predicted slots."""
-
-    def __init__(self, predictor: SlotPredictor, savi: Savi, config: ImageLoss) -> None:
-        super().__init__()
-        self.predictor, self.config = predictor, config
-        self.decoder = savi.decoder.requires_grad_(False)
-
-    def loss(self, frames: Tensor, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """For frames (B, history + future, S, S, 3) uint8, and their slots."""
-        future, terms = self.predictor.loss_terms(window)
-        start, total = place_in_batch(len(window))
-        count = max(1, round(self.config.share * total * future.shape[1]))
-        # Batches are in random order. The rows take turns to give a random one of their frames.
-        order = uniform(future.shape[:2], window.device).argsort(1)
-        taken = [min(len(window), max(0, left - start)) for left in range(count, 0, -total)]
-        rows = torch.cat([torch.arange(n, device=window.device) for n in taken])
-        times = torch.cat([order[:n, turn] for turn, n in enumerate(taken)])
-        image = future.new_zeros(())
-        if len(rows):
-            rendered = self.decoder(self.predictor.normaliser.restore(future[rows, times]))
-            true = 2 * to_pixels(frames[:, -future.shape[1] :][rows, times]) - 1
-            image = as_whole(F.mse_loss(rendered, true) * len(rows) / count, len(window))
-        return sum(terms.values(), self.config.weight * image), terms | {"image": image}
-
-
-def train_predictor(
-    arm: SlotArm, slots: SequenceStore, run: Run, episodes: Path = Path(), encoder: Path = Path()
-) -> SlotPredictor:
-    """Arms with one seed see the same batches, and start from the same weights if they can.
-
-    Only an image loss reads the `episodes` and the `encoder`.
-    """
-    torch.manual_seed(run.seed)
-    predictor: SlotPredictor = system_named("reason.arms", arm.system).make(
-        arm, SlotLayout.of(slots)
-    )
-    config = predictor.config
+def untrained_predictor(arm: SlotArm, slots: SequenceStore, seed: int) -> SlotPredictor:
+    """With its scales fitted. Arms with one seed start from the same weights if they can."""
+    torch.manual_seed(seed)
+    system = system_named("reason.arms", arm.system)
+    predictor: SlotPredictor = system.make(arm, SlotLayout.of(slots))
     predictor.fit_scales(partial(slots.read_many, slots.names("train"), "slots"))
-    objective: nn.Module = predictor
-    data = Joined(slots)
-    sequences = ["slots"]
-    side = None
-    if arm.image_loss:
-        savi = Savi.load(encoder)
-        objective = WithImageLoss(predictor, savi, arm.image_loss)
-        data = Joined(slots, SequenceStore(episodes, "episodes"))
-        sequences = ["frames", "slots"]
-        side = savi.config.image_size
-    frames = config.history + config.future
-    windows = split_windows(data, sequences, frames, config.frameskip, run.hardware.cache_mb, side)
-    run.train(objective, windows, arm.train)
     return predictor
 
 
-@torch.no_grad()
-def steered_slots(
-    predictor: ActionModel, slots: Tensor, proprio: Tensor, actions: Tensor
-) -> list[int] | None:
-    """From windows in random order, shaped as for `loss`. None if it finds no slot steered."""
-    device = predictor.normaliser.mean.device
-    past = predictor.config.history
-    others = actions.clone()
-    others[:, past - 1] = actions[:, past - 1].roll(1, 0)
-
-    def errors(blocks: Tensor) -> Tensor:
-        """(N,)."""
-        pieces = (part[:, :past].to(device).split(AT_ONCE) for part in (slots, proprio, blocks))
-        predicted = torch.cat([predictor(*piece)[0].cpu() for piece in zip(*pieces, strict=True)])
-        return (predicted[:, 0] - slots[:, past]).norm(dim=-1).mean(0)
-
-    return (errors(others) > MIN_EFFECT * errors(actions)).nonzero()[:, 0].tolist() or None
+def train_predictor(arm: SlotArm, slots: SequenceStore, run: Run) -> SlotPredictor:
+    """Arms with one seed see the same batches."""
+    predictor = untrained_predictor(arm, slots, run.seed)
+    frames, skip = arm.predictor.history + arm.predictor.future, arm.predictor.frameskip
+    windows = split_windows(Joined(slots), ["slots"], frames, skip, run.hardware.cache_mb)
+    run.train(predictor, windows, arm.train)
+    return predictor
 
 
 class ActionWindows(Windows):
@@ -145,15 +83,6 @@ def train_action_predictor(
         arm, SlotLayout.of(slots), slots.details["encoder_id"], controls_of(controls)
     )
     predictor.fit_normalisers(*sample)
-    steered = arm.predictor.steered_slots
-    if isinstance(steered, list) and max(steered) >= sample[0].shape[2]:
-        raise WorldloomError(
-            f"predictor.steered_slots is {steered}, of {sample[0].shape[2]} slots numbered from 0"
-        )
     run.train(predictor, (training, validation), arm.train)
-    if steered == "auto":
-        found = steered_slots(predictor.eval().to(run.hardware.torch_device()), *sample)
-        predictor.cpu()
-        predictor.config = predictor.config.model_copy(update={"steered_slots": found})
-        print(f"The actions steer the slots {found}." if found else "No slot is found steered.")
+    keep_steered_slots(predictor, run.hardware.torch_device(), *sample)
     return predictor

@@ -11,10 +11,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from worldloom.cjepa.model import SlotPredictor
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.encoders.geometry import CENTRE, PRESENCE
 from worldloom.pipeline.progress import progress
+from worldloom.predictors.base import SlotPredictor
 from worldloom.training.batching import across_videos
 
 MAX_WINDOWS = 12  # of a video

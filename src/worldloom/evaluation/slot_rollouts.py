@@ -1,6 +1,6 @@
 """Rolling stored slots forward, and the error of that in slots and in pixels.
 
-Each error stands beside that of carrying on at the velocity of the last two frames, read from the
+Each error in pixels stands beside that of carrying on at the velocity of the last two frames, read from the
 same slots.
 """
 
@@ -12,16 +12,15 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from worldloom.cjepa.config import RolloutConfig
-from worldloom.cjepa.model import SlotPredictor
 from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.encoders.geometry import is_present
 from worldloom.evaluation.interventions import graded_videos
 from worldloom.pipeline.progress import progress
+from worldloom.predictors.base import SlotPredictor
+from worldloom.predictors.config import RolloutConfig
 from worldloom.training.batching import across_videos
 
 ROLLOUT_BATCH = 256
-
 HIT_FRAMES = 4
 MEASURES = ("pixel_error", "hit_error", "track_error")
 COLUMNS = [f"{measure}{control}" for measure in MEASURES for control in ("", "_constant_velocity")]

@@ -1,1 +1,1 @@
-"""Planning towards a goal: the solver, the costs and the controller."""
+"""Planning towards a goal: the tasks, their goals, the solvers, the costs and the controller."""

@@ -15,7 +15,6 @@ from pydantic import (
 from worldloom.pipeline.params import Name, Section
 
 MAX_SLOTS = 12  # matching them to the goal's takes time that doubles with each
-
 BUILT_IN = "pusht"
 
 

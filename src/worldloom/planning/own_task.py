@@ -1,8 +1,4 @@
-"""A task from a Gymnasium id or a user's class, whose starts are reached by replaying play.
-
-Nothing declares such a limit. It may come from a wrapper or from the environment, differ from seed
-to seed, lie past the end of the recorded play, and be reported as `truncated` or as any other end.
-"""
+"""A task from a Gymnasium id or a user's class, whose starts are reached by replaying play."""
 
 import random
 from collections.abc import Callable, Iterator, Mapping
@@ -32,9 +28,9 @@ SMOOTHING = 0.3  # the share of the last action that is kept
 MIN_FRAMES = 16  # of an episode that ends by itself
 TRIES = 20  # seeds for one episode
 
-PLAYS = 8  # of an episode, at most
+PLAYS = 8  # of an episode, at most, to find its time limit
 SAME_ENDS = 3  # so many different plays do not end on one step by chance
-HOLD = 4
+HOLD = 4  # the mean steps for which those plays keep to one action
 
 # Of a value that success ignores, in the ceiling's slot: a predictor standardises it, and so sees
 # it, while the cost all but does not.
@@ -183,7 +179,12 @@ def _longest_play(
 def find_time_limits(
     env: ReplayedEnv, controls: Controls, truth: SequenceStore, names: list[str], beyond: int
 ) -> dict[str, int]:
-    """An episode in which every play ended before its clock takes the limit of the others."""
+    """The steps after which the environment ends each episode, found by playing it on.
+
+    Nothing declares such a limit. It may come from a wrapper or from the environment, differ from
+    seed to seed, lie past the end of the recorded play, and be reported as `truncated` or as any
+    other end. An episode in which every play ended before its clock takes the limit of the others.
+    """
     longest = {}
     for name in names:
         recorded = truth.sequence(name, "actions")[:].reshape(-1, controls.action_dim)

@@ -53,7 +53,7 @@ class PushTEpisode(Env):
         self.cluttered = cluttered
         self.simulator = Simulator(size)
         # One that has been stepped would also draw its contact points.
-        self.painter = Simulator(size)
+        self.renderer = Simulator(size)
 
     def restore(self, moment: Moment) -> None:
         self.simulator.restore(moment.state)
@@ -70,7 +70,7 @@ class PushTEpisode(Env):
     def render(self) -> np.ndarray:
         if self.clutter:
             return self.clutter.frame(self.state(), self.steps)
-        return self.painter.render(self.state()[None])[0]
+        return self.renderer.render(self.state()[None])[0]
 
 
 def _distance(guesses: np.ndarray, positions: np.ndarray) -> float:

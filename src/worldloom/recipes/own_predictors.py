@@ -8,12 +8,18 @@ import torch.nn.functional as F
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cjepa.action_model import ActionModel, trained_on
-from worldloom.cjepa.config import ActionWindowConfig, OwnActionArm, OwnSlotArm, WindowConfig
-from worldloom.cjepa.model import SlotPredictor
-from worldloom.data.store.controls import UNSTATED, Controls
+from worldloom.data.store.controls import Controls
 from worldloom.encoders.config import SlotLayout
 from worldloom.pipeline.plugins import OwnClass, shape_of
+from worldloom.predictors.actions import ActionModel
+from worldloom.predictors.base import SlotPredictor, Terms
+from worldloom.predictors.config import (
+    ActionWindowConfig,
+    OwnActionArm,
+    OwnSlotArm,
+    TrainedOn,
+    WindowConfig,
+)
 
 TRIAL_BATCH = 3
 
@@ -43,7 +49,7 @@ def require_module(own: OwnClass, inputs: tuple[str, ...], windows: tuple[str, .
     own.require_method("loss", *windows, optional=True)
 
 
-def own_loss(own: OwnClass, found: Any) -> tuple[Tensor, dict[str, Tensor]]:
+def own_loss(own: OwnClass, found: Any) -> tuple[Tensor, Terms]:
     """What a user's `loss` returned: a scalar, or that and a dict of scalars to log."""
     loss, logs = found if isinstance(found, tuple) and len(found) == 2 else (found, {})
     if not (isinstance(loss, Tensor) and loss.numel() == 1 and isinstance(logs, Mapping)):
@@ -108,14 +114,13 @@ class OwnPredictor(SlotPredictor):
         history = F.pad(history, (0, 0, 0, max(0, self.config.num_slots - count)))
         return self.normaliser.restore(self._future(self.normaliser(history)))[:, :, :count]
 
-    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def future_and_loss(self, window: Tensor) -> tuple[Tensor, Tensor, Terms]:
         history, true = self.normaliser(window).split([self.config.history, self.config.future], 1)
         future = self._future(history.contiguous())
-        if hasattr(self.module, "loss"):
-            return future, {"future": self.loss(window)[0]}
-        return future, {"future": F.mse_loss(future, true)}
+        loss = self.loss(window)[0] if hasattr(self.module, "loss") else F.mse_loss(future, true)
+        return future, loss, {"future": loss}
 
-    def loss(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(self, window: Tensor) -> tuple[Tensor, Terms]:
         if hasattr(self.module, "loss"):
             return own_loss(self.own, self.module.loss(self.normaliser(window)))
         return super().loss(window)
@@ -138,14 +143,10 @@ def check_predictor(arm: OwnSlotArm, layout: SlotLayout) -> None:
         try_loss(own, new_predictor(arm, layout), window)
 
 
-class OwnActionConfig(ActionWindowConfig):
+class OwnActionConfig(ActionWindowConfig, TrainedOn):
     system: str
     options: dict[str, Any]
     num_slots: PositiveInt
-    slot_dim: PositiveInt
-    encoder_id: str
-    by_place: bool
-    controls: Controls = UNSTATED
 
 
 def _trial_inputs(config: OwnActionConfig, frames: int) -> list[Tensor]:
@@ -193,24 +194,23 @@ class OwnActionPredictor(ActionModel):
                 raise self.own.refusal(f"gives {shape_of(output)}, and not {tuple(fitting[0])}")
         return found[0].float().reshape_as(slots[:, -1:]), found[1].float().flatten(1)
 
-    def total_loss(self, *windows: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def normalised_loss(
+        self, slots: Tensor, proprio: Tensor, actions: Tensor
+    ) -> tuple[Tensor, Terms]:
         if hasattr(self.module, "loss"):
-            return own_loss(self.own, self.module.loss(*windows))
-        return super().total_loss(*windows)
-
-    def loss_terms(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> dict[str, Tensor]:
+            return own_loss(self.own, self.module.loss(slots, proprio, actions))
         found = self.advance(slots[:, :-1], proprio[:, :-1], actions[:, :-1])
-        return {
+        terms = {
             "future": F.mse_loss(found[0], slots[:, -1:]),
             "proprio": F.mse_loss(found[1], proprio[:, -1]),
         }
+        return terms["future"] + terms["proprio"], terms
 
 
 def new_action_predictor(
     arm: OwnActionArm, layout: SlotLayout, encoder_id: str, controls: Controls
 ) -> OwnActionPredictor:
-    shape = trained_on(arm, layout, encoder_id, controls)
-    shape["num_slots"] = layout.num_slots
+    shape = arm.model_settings(layout, encoder_id, controls) | {"num_slots": layout.num_slots}
     config = OwnActionConfig(**shape, system=arm.system, options=arm.options)
     return OwnActionPredictor(config, OwnClass.named(arm.system, ACTION_PROTOCOL))
 

@@ -1,4 +1,7 @@
-"""ALOE (Ding et al., 2021): one transformer over a video's slots and a question's words."""
+"""ALOE (Ding et al., 2021): one transformer over a video's slots and a question's words.
+
+TrackTokens and WordGating are our additions, which are off unless the config asks for them.
+"""
 
 from collections.abc import Sequence
 
@@ -11,19 +14,20 @@ from torch import Tensor, nn
 from worldloom.data.store.checkpoints import SavedModel
 from worldloom.encoders.geometry import CENTRE, PRESENCE
 from worldloom.encoders.mirroring import sample_mirrored
+from worldloom.training import arguments
 from worldloom.training.kernels import on_cpu
 from worldloom.training.layers import Normaliser, Transformer, mlp
 from worldloom.training.whole_batch import weighted_mean
 from worldloom.vqa.config import AloeConfig, TrackConfig
-
-MOTION = 5  # numbers for each frame
-JOLT = 0.15  # in steps: a change of velocity that stands out from noise
 
 PAD = 0
 UNKNOWN = 1
 FIRST_WORD = 2
 # The columns of an encoded text.
 WORD, POSITION, ROLE = range(3)
+
+MOTION = 5  # numbers for each frame of a track
+JOLT = 0.15  # in steps: a change of velocity that stands out from noise
 MATCHES = 4  # ways in which a slot can match a text
 
 
@@ -60,20 +64,6 @@ class TrackTokens(nn.Module):
         return (slots * present).unflatten(1, stretches).sum(2) / frames, self.embed(motion)
 
 
-class SavedAloeConfig(AloeConfig):
-    num_slots: PositiveInt
-    slot_dim: PositiveInt
-    sees_video: bool
-    words: list[str]
-    answers: list[str]
-    question_length: int
-    choice_length: int
-
-
-def words_of(text: str) -> list[str]:
-    return text.lower().replace("?", "").split()
-
-
 class WordGating(nn.Module):
     """Marks the slots that a text names, by their product with the sum of each role's words.
 
@@ -91,6 +81,20 @@ class WordGating(nn.Module):
         words = self.words(text[..., WORD])
         by_role = torch.stack([1 - text[..., ROLE], text[..., ROLE]], 1).to(words) @ words
         return self.marks(slots @ by_role.view(len(text), 1, 2 * MATCHES, -1).mT)
+
+
+class SavedAloeConfig(AloeConfig):
+    num_slots: PositiveInt
+    slot_dim: PositiveInt
+    sees_video: bool
+    words: list[str]
+    answers: list[str]
+    question_length: int
+    choice_length: int
+
+
+def words_of(text: str) -> list[str]:
+    return text.lower().replace("?", "").split()
 
 
 class Aloe(SavedModel):
@@ -195,6 +199,12 @@ class Aloe(SavedModel):
             for choice, best, logit in rows
         ]
 
+    @torch.no_grad()
+    @arguments.checked(
+        slots=arguments.floats("T", "config.num_slots", "config.slot_dim"),
+        question=arguments.text,
+        choice=arguments.text,
+    )
     def answer(self, slots: Tensor | np.ndarray, question: str, choice: str = "") -> str:
         """Answer about a video's slots (T, N, D), or judge `choice` "correct" or "wrong"."""
         window = torch.as_tensor(slots)[self.window(len(slots), 0.5)]

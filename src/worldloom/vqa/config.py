@@ -1,41 +1,11 @@
-"""The settings of question answering, by ALOE or by programs."""
+"""The settings of ALOE and its training."""
 
 from typing import Literal, Self
 
-from pydantic import Field, NonNegativeFloat, PositiveInt, model_validator
+from pydantic import PositiveInt, model_validator
 
 from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig, TransformerConfig
-
-
-class ParserConfig(Section):
-    transformer: TransformerConfig
-    word_dropout: float = Field(default=0.05, ge=0, lt=1)  # teaches it to read past unknown words
-    train: TrainConfig
-
-
-class SavedParserConfig(ParserConfig):
-    """With the vocabularies of the training questions."""
-
-    words: list[str]
-    max_words: int
-    question_sketches: list[str]
-    choice_sketches: list[str]
-
-
-class ProbeConfig(Section):
-    width: PositiveInt
-    train: TrainConfig
-
-
-class ProgramsConfig(Section):
-    horizon: PositiveInt  # frames imagined after a video's end
-    moving_speed: NonNegativeFloat  # in the annotations' units a second
-    videos: PositiveInt  # at most, whose annotations the probes are fitted on
-    # Diverting an object needlessly costs little, and missing a collision costs the answer.
-    diverting_chance: float = Field(default=0.1, ge=0, le=1)
-    probes: ProbeConfig
-    parser: ParserConfig
 
 
 class TrackConfig(Section):
@@ -51,6 +21,7 @@ class AloeConfig(Section):
     transformer: TransformerConfig
     normalise: bool
     factored_positions: bool
+    # Not in the paper. They let a small model learn from a few hundred videos.
     tracks: TrackConfig | None = None
     word_gating: bool = False
 
@@ -65,4 +36,3 @@ class VqaConfig(Section):
     model: AloeConfig
     shuffle_slots: bool
     train: TrainConfig
-    programs: ProgramsConfig | None = None  # where set, that reasoner answers in ALOE's place

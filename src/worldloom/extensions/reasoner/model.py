@@ -13,21 +13,21 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor
 
-from worldloom.cjepa.model import SlotPredictor
 from worldloom.data.programs import executor
 from worldloom.data.programs.scene import Scene, needs_counterfactual, needs_rollout
 from worldloom.data.store.checkpoints import SavedModel
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.encoders.geometry import is_present
+from worldloom.extensions.reasoner.config import SavedParserConfig
 from worldloom.extensions.reasoner.parser import ProgramParser
 from worldloom.extensions.reasoner.probes import AFTER, BEFORE, SceneProbes
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import progress
 from worldloom.pipeline.systems import every_model
-from worldloom.vqa.config import SavedParserConfig
+from worldloom.predictors.base import SlotPredictor
+from worldloom.training.arguments import checked, floats, text
 
 FIRST_DIVERTED_FRAME = 2  # the two before it show a velocity
-
 FRAMES_AT_ONCE = 4096
 
 
@@ -63,14 +63,15 @@ def imagine_without(
         if not len(busy):
             continue
         past = imagined[busy, frame : frame + lead]
-        future = predictor.rollout(past, AFTER + 1).cpu().numpy()
+        future = predictor.unchecked_rollout(past, AFTER + 1).cpu().numpy()
         window = np.concatenate([past[:, -BEFORE:], future], 1)
         coming = probes.collision_chances(window, BEFORE)[:, BEFORE] > diverting_chance
         diverted[busy] |= (coming & diverted[busy, None]).any(2)
         observed = imagined[busy, lead + frame]
         imagined[busy, lead + frame] = np.where(diverted[busy, :, None], future[:, 0], observed)
 
-    imagined[:, lead + length :] = predictor.rollout(imagined[:, : lead + length], horizon).cpu()
+    after = predictor.unchecked_rollout(imagined[:, : lead + length], horizon)
+    imagined[:, lead + length :] = after.cpu()
     return imagined[:, lead:]
 
 
@@ -149,6 +150,8 @@ class ProgramReasoner(SavedModel):
             for video, found, by_slot in zip(videos, collisions, removals, strict=True)
         ]
 
+    @torch.no_grad()
+    @checked(slots=floats("T", "N", "config.slot_dim"), question=text, choice=text)
     def answer(self, slots: Tensor | np.ndarray, question: str, choice: str = "") -> str:
         """Answer about a video's slots (T, N, D), or judge `choice` "correct" or "wrong"."""
         video = torch.as_tensor(slots).float().cpu().numpy()

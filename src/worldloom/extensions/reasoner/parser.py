@@ -1,5 +1,6 @@
 """From a question's words to its program, learned from the training questions.
 
+A sketch is a program with a numbered gap for each object that the words mention. For example,
 "How many red cubes enter?" has the pattern `how many <objects> enter`, one mention, (red, cube),
 and the sketch `events objects #0 filter_in count`. Few sketches cover all of CLEVRER's questions.
 
@@ -19,10 +20,10 @@ from torch import Tensor, nn
 
 from worldloom.data.programs.scene import ATTRIBUTES, OTHER_SPELLINGS, SHAPES
 from worldloom.data.store.checkpoints import SavedModel
+from worldloom.extensions.reasoner.config import SavedParserConfig
 from worldloom.training.kernels import on_cpu
 from worldloom.training.layers import Transformer, mlp
 from worldloom.training.whole_batch import uniform
-from worldloom.vqa.config import SavedParserConfig
 
 Pattern = tuple[str, ...]
 Mention = tuple[str, ...]  # attribute values; none for a bare "object"

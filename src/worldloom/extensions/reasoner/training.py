@@ -15,7 +15,7 @@ from scipy.optimize import linear_sum_assignment
 
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.encoders.geometry import CENTRE, EXTENT, is_present, typical_step
-from worldloom.extensions.reasoner import probes as inputs
+from worldloom.extensions.reasoner.config import ParserConfig, ProgramsConfig, SavedParserConfig
 from worldloom.extensions.reasoner.model import ProgramReasoner, SavedReasonerConfig
 from worldloom.extensions.reasoner.parser import (
     IGNORED,
@@ -24,21 +24,28 @@ from worldloom.extensions.reasoner.parser import (
     pattern_of,
     sketches_of,
 )
+from worldloom.extensions.reasoner.probes import (
+    attribute_inputs,
+    near_pairs,
+    pair_inputs,
+    state_inputs,
+)
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.training.loop import Run
 from worldloom.training.sampling import Rows
-from worldloom.vqa.config import ParserConfig, ProgramsConfig, SavedParserConfig
 
+CAMERA_VIDEOS = 100  # that the homography is fitted to
 MIN_POINTS = 8
 REACH = 1.5  # a slot follows an object that is within this many of its extents
 
 # The patterns of a question and of one of its choices, to their sketches.
 Examples = dict[tuple[Pattern, Pattern], tuple[str, str]]
-
-CAMERA_VIDEOS = 100
-
 Table = tuple[np.ndarray, np.ndarray]  # a probe's inputs and targets
+
+
+class NothingToLearnError(Exception):
+    """The data rule the reasoner out. The message says why."""
 
 
 def _activity(positions: np.ndarray, present: np.ndarray) -> np.ndarray:
@@ -91,6 +98,62 @@ def fit_camera(videos: Sequence[tuple[np.ndarray, np.ndarray]]) -> np.ndarray | 
     return camera
 
 
+def _probe_rows(
+    slots: np.ndarray, truth: list[np.ndarray], camera: np.ndarray, step: float, speed: float
+) -> list[Table]:
+    """One video's rows for the attribute, state and collision probes."""
+    states, collisions, attributes = truth
+    followed = followed_objects(slots, states, camera)
+    matched = followed >= 0
+    objects = attribute_inputs(slots[matched]), attributes[followed[matched]]
+
+    where = np.nonzero(is_present(slots))
+    own = states[where[0], followed[where]]
+    flags = np.c_[own[:, 5] > 0, np.linalg.norm(own[:, 3:5], axis=1) > speed]
+    tracks = state_inputs(slots, where, step), flags & matched[where][:, None]
+
+    frame, first, second = pairs = near_pairs(slots, step)
+    collide = collisions[frame, followed[frame, first], followed[frame, second]]
+    collide &= matched[frame, first] & matched[frame, second]
+    found = objects, tracks, (pair_inputs(slots, pairs, step), collide)
+    return [(rows.astype(np.float32), targets.astype(np.float32)) for rows, targets in found]
+
+
+def _probe_tables(
+    slots: SequenceStore, annotations: SequenceStore, config: ProgramsConfig
+) -> tuple[list[list[Table]], float]:
+    """The training and the validation tables, and the step that their lengths are in."""
+    splits = {
+        split: [n for n in annotations.names(split) if slots.has(n, "slots")][: config.videos]
+        for split in ("train", "validation")
+    }
+    if not all(splits.values()):
+        raise NothingToLearnError("Its probes need annotation_ files for the training videos.")
+    first = splits["train"][:CAMERA_VIDEOS]
+    videos = slots.read_many(first, "slots"), annotations.read_many(first, "states")
+    camera = fit_camera(list(zip(*videos, strict=True)))
+    if camera is None:
+        raise NothingToLearnError("The slots follow too few of the training videos' objects.")
+    step = typical_step(slots.read_many(splits["train"], "slots"))
+
+    tables = []
+    for split, names in splits.items():
+        keys = "states", "collisions", "attributes"
+        columns = slots.read_many(names, "slots"), *(annotations.read_many(names, k) for k in keys)
+        rows = progress(zip(*columns, strict=True), f"aligning {split} slots", "video", len(names))
+        found = [
+            _probe_rows(video, truth, camera, step, config.moving_speed) for video, *truth in rows
+        ]
+        joined = [
+            (np.concatenate([r for r, _ in probe]), np.concatenate([t for _, t in probe]))
+            for probe in zip(*found, strict=True)
+        ]
+        if not all(len(rows) for rows, _ in joined):
+            raise NothingToLearnError(f"The slots follow too few of the {split} videos' objects.")
+        tables.append(joined)
+    return tables, step
+
+
 def _parser_examples(table: pd.DataFrame) -> Examples:
     """One for each wording, so that a rare wording is learned as well as a common one."""
     columns = ["question", "program", "choice", "choice_program"]
@@ -109,7 +172,7 @@ def _parser_examples(table: pd.DataFrame) -> Examples:
     }
 
 
-def _rows(model: ProgramParser, examples: Examples) -> Rows:
+def _parser_rows(model: ProgramParser, examples: Examples) -> Rows:
     config = model.config
     indices: list[Mapping[str, int]] = [
         dict(zip(sketches, count()))
@@ -141,68 +204,8 @@ def train_parser(questions: pd.DataFrame, config: ParserConfig, run: Run) -> Pro
     )
     torch.manual_seed(run.seed)
     model = ProgramParser(saved)
-    run.train(model, [_rows(model, examples) for examples in (training, validation)], config.train)
+    run.train(model, [_parser_rows(model, rows) for rows in (training, validation)], config.train)
     return model
-
-
-class NothingToLearnError(Exception):
-    """The data rule the reasoner out. The message says why."""
-
-
-def _examples(
-    slots: np.ndarray, truth: list[np.ndarray], camera: np.ndarray, step: float, speed: float
-) -> list[Table]:
-    """One video's rows for the attribute, state and collision probes."""
-    states, collisions, attributes = truth
-    followed = followed_objects(slots, states, camera)
-    matched = followed >= 0
-    objects = inputs.attribute_inputs(slots[matched]), attributes[followed[matched]]
-
-    where = np.nonzero(is_present(slots))
-    own = states[where[0], followed[where]]
-    flags = np.c_[own[:, 5] > 0, np.linalg.norm(own[:, 3:5], axis=1) > speed]
-    tracks = inputs.state_inputs(slots, where, step), flags & matched[where][:, None]
-
-    frame, first, second = pairs = inputs.near_pairs(slots, step)
-    collide = collisions[frame, followed[frame, first], followed[frame, second]]
-    collide &= matched[frame, first] & matched[frame, second]
-    found = objects, tracks, (inputs.pair_inputs(slots, pairs, step), collide)
-    return [(rows.astype(np.float32), targets.astype(np.float32)) for rows, targets in found]
-
-
-def _probe_tables(
-    slots: SequenceStore, annotations: SequenceStore, config: ProgramsConfig
-) -> tuple[list[list[Table]], float]:
-    """The training and the validation tables, and the step that their lengths are in."""
-    splits = {
-        split: [n for n in annotations.names(split) if slots.has(n, "slots")][: config.videos]
-        for split in ("train", "validation")
-    }
-    if not all(splits.values()):
-        raise NothingToLearnError("Its probes need annotation_ files for the training videos.")
-    first = splits["train"][:CAMERA_VIDEOS]
-    videos = slots.read_many(first, "slots"), annotations.read_many(first, "states")
-    camera = fit_camera(list(zip(*videos, strict=True)))
-    if camera is None:
-        raise NothingToLearnError("The slots follow too few of the training videos' objects.")
-    step = typical_step(slots.read_many(splits["train"], "slots"))
-
-    tables = []
-    for split, names in splits.items():
-        keys = "states", "collisions", "attributes"
-        columns = slots.read_many(names, "slots"), *(annotations.read_many(names, k) for k in keys)
-        rows = progress(zip(*columns, strict=True), f"aligning {split} slots", "video", len(names))
-        found = [
-            _examples(video, truth, camera, step, config.moving_speed) for video, *truth in rows
-        ]
-        joined = [
-            (np.concatenate([r for r, _ in probe]), np.concatenate([t for _, t in probe]))
-            for probe in zip(*found, strict=True)
-        ]
-        if not all(len(rows) for rows, _ in joined):
-            raise NothingToLearnError(f"The slots follow too few of the {split} videos' objects.")
-        tables.append(joined)
-    return tables, step
 
 
 def train_reasoner(

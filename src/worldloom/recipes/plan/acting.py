@@ -10,7 +10,6 @@ import torch
 from joblib import Parallel, delayed
 from torch import Tensor
 
-from worldloom.cjepa.action_model import ActionModel
 from worldloom.encoders.base import SavedEncoder
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller, RecedingHorizon
@@ -18,6 +17,7 @@ from worldloom.planning.costs import GoalCost
 from worldloom.planning.goals import moment_of, run_trials, states_of
 from worldloom.planning.solvers import Objective
 from worldloom.planning.task import Env, Task
+from worldloom.predictors.actions import ActionModel
 from worldloom.recipes.plan.paths import STATE
 
 

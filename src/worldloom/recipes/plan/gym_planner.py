@@ -9,7 +9,6 @@ import torch
 from numpy.typing import ArrayLike
 from torch import Tensor, nn
 
-from worldloom.cjepa.action_model import ActionModel
 from worldloom.data.store.controls import Controls, action_in
 from worldloom.data.store.episodes import require_frames
 from worldloom.encoders.base import SavedEncoder
@@ -23,6 +22,7 @@ from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller, Dynamics
 from worldloom.planning.costs import OwnCost
 from worldloom.planning.solvers import Solver
+from worldloom.predictors.actions import ActionModel
 from worldloom.training.layers import Normaliser
 
 

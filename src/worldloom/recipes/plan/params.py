@@ -8,7 +8,7 @@ from typing import Annotated, Any, Self
 import numpy as np
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.config import ActionArm, ActionModelConfig, MaskConfig
+from worldloom.cjepa.config import ConditionedConfig, MaskConfig
 from worldloom.data.sources.splits import FramesConfig
 from worldloom.data.store.controls import Controls
 from worldloom.data.worlds.play import PlayConfig
@@ -21,6 +21,7 @@ from worldloom.planning.config import MAX_SLOTS, PlannerConfig, TaskConfig
 from worldloom.planning.goals import GoalsConfig
 from worldloom.planning.task import Task
 from worldloom.planning.tasks import make_task
+from worldloom.predictors.config import ActionArm
 from worldloom.recipes.plan.paths import FLOORS, STATE, WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.training.config import TrainConfig
@@ -49,7 +50,10 @@ def _misfit(arm: ActionArm, layout: SlotLayout) -> str | None:
         )
     if arm.encoder != STATE and not arm.reads_pixels:
         return f"system: {arm.system} needs encoder: {STATE}"
-    return None
+    steered = arm.predictor.steered_slots
+    if isinstance(steered, list) and layout.num_slots and max(steered) >= layout.num_slots:
+        return f"predictor.steered_slots is {steered}, of {layout.num_slots} slots numbered from 0"
+    return arm.misfit(layout)
 
 
 def _has_poses(params: Mapping[str, Any], encoder: str) -> bool:
@@ -78,7 +82,6 @@ def resolve_arm(
         arm = arm.model_copy(update={"predictor": predictor})
     if misfit:
         raise WorldloomError(f"{PARAMS_FILE}: arm {name}: {misfit}")
-    arm.require_slots(name, layout.num_slots)
     return arm, planner
 
 
@@ -90,7 +93,7 @@ class PlanSection(TaskConfig):
     decode: FramesConfig
     encoder: Name
     encoders: dict[Name, dict[str, Any]] = Field(min_length=1)
-    predictor: ActionModelConfig
+    predictor: ConditionedConfig
     train: TrainConfig
     planner: PlannerConfig
     goals: GoalsConfig

@@ -43,15 +43,16 @@ def success_part(
     groups = goal_groups(goals)
     rows = []
     for name, own in results.groupby("arm", sort=False):
-        model, search = ["", ""], ["", ""]
+        model, search = ["", "", ""], ["", ""]
         if name in arms:
-            model = [arms[name]["encoder"], arms[name]["mask"]["num_slots"]]
+            model = [arms[name]["system"], arms[name]["encoder"]]
+            model.append(arms[name].get("mask", {}).get("num_slots", ""))
             search = [own.tokens.iloc[0], f"{own.seconds_per_plan.mean():.3f}"]
         rates = [_percent(own, column) for column in successes]
         rows.append([name, *model, *rates, *(_percent(own[own[g]]) for g in groups), *search])
     titles = [name.replace("_any", ", any step").replace("_last", ", last") for name in successes]
     titles += [f"strict, any step, where {g.replace('_', ' ')} ({goals[g].sum()})" for g in groups]
-    header = ["arm", "encoder", "mask.num_slots", *titles, "tokens", "seconds a plan"]
+    header = ["arm", "system", "encoder", "mask.num_slots", *titles, "tokens", "seconds a plan"]
     text = [
         f"Success in percent, with Wilson intervals, on {len(goals)} goals from "
         f"{goals.episode.nunique()} test episodes. "

@@ -6,12 +6,12 @@ from worldloom.data.store.checkpoints import load_configured
 from worldloom.data.store.folders import staged, why_skipped, write_no_curves, write_skipped
 from worldloom.data.store.questions import read_questions, why_unusable
 from worldloom.data.store.sequences import SequenceStore
+from worldloom.extensions.reasoner.config import AnsweringConfig
 from worldloom.extensions.reasoner.model import ProgramReasoner, program_answers, usual_answers
 from worldloom.pipeline.arms import training_seed
 from worldloom.recipes.reason import paths
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
-from worldloom.vqa.config import VqaConfig
 from worldloom.vqa.scores import KEY
 from worldloom.vqa.training import run_vqa
 
@@ -42,7 +42,7 @@ def _answer_by_programs(name: str, seed: str, encoder: str, run: Run, out: Path)
 
 
 def write_answers(
-    name: str, seed: str, encoder: str, config: VqaConfig, hardware: Hardware
+    name: str, seed: str, encoder: str, config: AnsweringConfig, hardware: Hardware
 ) -> None:
     """For the arm or control of that `name`, on the slots of `encoder`."""
     out = paths.VQA / f"{name}-{seed}"

@@ -7,19 +7,20 @@ from typing import Any, Self
 
 from pydantic import Field, PositiveInt, model_validator
 
-from worldloom.cjepa.config import MaskConfig, RolloutConfig, SlotArm, SlotPredictorConfig
+from worldloom.cjepa.config import MaskConfig
 from worldloom.data.sources.splits import DecodeConfig
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.data.worlds.collisions.dataset import WorldConfig
 from worldloom.encoders.config import EncoderSettings, SlotLayout
+from worldloom.extensions.reasoner.config import AnsweringConfig
 from worldloom.pipeline.arms import inherited
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import PARAMS_FILE, Name, Section, value_at
 from worldloom.pipeline.systems import system_named, system_of
+from worldloom.predictors.config import PredictorConfig, RolloutConfig, SlotArm
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.shared import Seeds, SharedParams
 from worldloom.training.config import TrainConfig
-from worldloom.vqa.config import VqaConfig
 
 DEFAULTS = {
     "encoder": "reason.encoder",
@@ -34,27 +35,16 @@ RESERVED_ARMS = (*CONTROLS, "copy")
 def resolve_arm(
     params: Mapping[str, Any], name: str, layout_of: Callable[[str], SlotLayout]
 ) -> SlotArm:
-    """`layout_of` takes an encoder's name. Only slots with geometry inherit `relations`."""
-    overrides = value_at(params, f"reason.arms.{name}")
-    system = system_of("reason.arms", name, overrides)
+    """`layout_of` takes an encoder's name."""
+    system = system_of("reason.arms", name, value_at(params, f"reason.arms.{name}"))
     arm: SlotArm = system.settings(inherited(params, system.key, DEFAULTS))
-    layout = layout_of(arm.encoder)
-    arm.require_slots(name, layout.num_slots)
-    if getattr(arm.predictor, "relations", None) and not layout.has_geometry:
-        if "relations" in overrides.get("predictor", {}):
-            raise WorldloomError(
-                f"{PARAMS_FILE}: arm {name} sets predictor.relations, and the slots of encoder "
-                f"{arm.encoder} have no geometry. Give the arm another encoder, or remove it."
-            )
-        predictor = arm.predictor.model_copy(update={"relations": None})
-        arm = arm.model_copy(update={"predictor": predictor})
+    misfit = arm.misfit(layout_of(arm.encoder))
     block = value_at(params, "reason.encoders").get(arm.encoder)
     traits = system_of("reason.encoders", arm.encoder, block).traits if block else ()
     if arm.image_loss and "decoder" not in traits:
-        raise WorldloomError(
-            f"{PARAMS_FILE}: arm {name}: image_loss needs SAVi's decoder, and {arm.encoder} "
-            "has none"
-        )
+        misfit = f"image_loss needs SAVi's decoder, and {arm.encoder} has none"
+    if misfit:
+        raise WorldloomError(f"{PARAMS_FILE}: arm {name}: {misfit}")
     return arm
 
 
@@ -67,10 +57,10 @@ class ReasonSection(Section):
     published_slots: dict[Name, str]
     encoder: Name
     encoders: dict[Name, dict[str, Any]]
-    predictor: SlotPredictorConfig
+    predictor: PredictorConfig
     train: TrainConfig
     rollout: RolloutConfig
-    vqa: VqaConfig
+    vqa: AnsweringConfig
     report_videos: PositiveInt
 
 

@@ -127,9 +127,8 @@ def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> 
     for name in names:
         arm = runs.arms[name]
         scores = [score_cell(results, name, column) for column in ("future_error", "copy_error")]
-        mask = [arm["mask"][key] for key in ("num_slots", "strategy", "count")]
-        system = arm["system"] + " with relations" * bool(arm["predictor"].get("relations"))
-        rows.append([name, system, arm["encoder"], *mask, *scores])
+        mask = [arm.get("mask", {}).get(key, "") for key in ("num_slots", "strategy", "count")]
+        rows.append([name, arm["system"], arm["encoder"], *mask, *scores])
         if arm["encoder"] not in charts:
             charts[arm["encoder"]] = {"copy last slots": curve(name, "copy_error")}
         charts[arm["encoder"]][name] = curve(name, "error")

@@ -3,12 +3,12 @@
 import cv2
 import numpy as np
 
-from worldloom.cjepa.model import SlotPredictor
 from worldloom.data.store.checkpoints import load_configured
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.encoders.base import SavedEncoder
 from worldloom.evaluation.interventions import first_collisions, graded_videos
 from worldloom.evaluation.slot_rollouts import positions_of
+from worldloom.predictors.base import SlotPredictor
 from worldloom.recipes.reason import paths
 from worldloom.recipes.reason.runs import Runs
 from worldloom.report.page import Figure

@@ -3,6 +3,8 @@
 A masked or future token starts from a guess at its slot, and the transformer corrects it. For a
 masked object the guess is its anchor. For the future it is constant velocity, which the pair term
 deflects frame by frame. Nothing depends on a slot's index, so the model is equivariant.
+
+Of C-JEPA it keeps the masks and the targets. Its network and its loss are ours.
 """
 
 from collections.abc import Callable, Iterable
@@ -13,9 +15,7 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.cjepa.config import CjepaArm, PairConfig, RelationsConfig
 from worldloom.cjepa.masking import sample_masks
-from worldloom.cjepa.model import Predictor, SavedPredictorConfig, SlotPredictor
 from worldloom.encoders.config import SlotLayout
 from worldloom.encoders.geometry import (
     CENTRE,
@@ -26,12 +26,13 @@ from worldloom.encoders.geometry import (
     typical_step,
 )
 from worldloom.encoders.mirroring import sample_mirrored
+from worldloom.extensions.relational.config import PairConfig, RelationalArm, RelationalConfig
+from worldloom.predictors.base import SlotPredictor, Terms
 from worldloom.training.kernels import on_cpu
 from worldloom.training.layers import Transformer
 from worldloom.training.whole_batch import weighted_mean
 
 PAIR_FEATURES = 22
-
 SMOOTH_L1_WIDTH = 0.1  # in steps, or in standard deviations
 
 
@@ -132,10 +133,6 @@ class PairTerm(nn.Module):
         return activations, pushes
 
 
-class SavedRelationalConfig(SavedPredictorConfig):
-    relations: RelationsConfig
-
-
 def _changes(values: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
     """From frame to frame of (B, T, N, C), and whether both frames are `known` (B, T, N)."""
     both = F.pad(known[:, 1:] & known[:, :-1], (0, 0, 1, 0))
@@ -144,13 +141,13 @@ def _changes(values: Tensor, known: Tensor) -> tuple[Tensor, Tensor]:
 
 class RelationalPredictor(SlotPredictor):
     model_name = "relational_predictor"
-    config_type = SavedRelationalConfig
-    config: SavedRelationalConfig
+    config_type = RelationalConfig
+    config: RelationalConfig
     step: Tensor
 
-    def __init__(self, config: SavedRelationalConfig) -> None:
+    def __init__(self, config: RelationalConfig) -> None:
         super().__init__(config)
-        width, pairs = config.transformer.width, config.relations.pairs
+        width, pairs = config.transformer.width, config.options.pairs
         self.register_buffer("step", torch.ones(()))
         self.embed = nn.Linear(config.slot_dim + 2, width)
         self.embed_motion = nn.Linear(6, width, bias=False)
@@ -193,7 +190,7 @@ class RelationalPredictor(SlotPredictor):
 
     def _attend(self, tokens: Tensor, seen: Tensor) -> Tensor:
         """Corrections (B, T, N, D) from tokens (B, T, N, width), for the `seen` (B, N) objects."""
-        if self.config.relations.attention == "all":
+        if self.config.options.attention == "all":
             states = self.transformer(tokens.flatten(1, 2)).view_as(tokens)
             return self.head(states) * seen[:, None, :, None]
         if not on_cpu(tokens):
@@ -215,7 +212,7 @@ class RelationalPredictor(SlotPredictor):
             guess[..., PRESENCE] = present
 
             position = guess[..., CENTRE] / self.step
-            tracked = present & ~masked & self.config.relations.velocities
+            tracked = present & ~masked & self.config.options.velocities
             velocity, has_velocity = _changes(position, tracked)
             motion = Kinematics(position, velocity, _changes(velocity, has_velocity)[0])
             flags = torch.stack([masked, has_velocity], -1).float()
@@ -247,18 +244,18 @@ class RelationalPredictor(SlotPredictor):
             corrections = self._attend(window, present.any(1)) * present[:, last, :, None]
             return guess + corrections * self._units()
 
-    def loss_terms(self, window: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """The error on the masked history, and on the future.
+    def future_and_loss(self, window: Tensor) -> tuple[Tensor, Tensor, Terms]:
+        """The error on the masked history, plus that on the future.
 
         A centre weighs as much as the rest of its slot. Of an absent object only presence counts.
         """
         config, past = self.config, self.config.history
-        window = sample_mirrored(window, config.relations.mirror)
+        window = sample_mirrored(window, config.options.mirror)
         masked = sample_masks(config.mask, len(window), past, window.shape[2], window.device)
         filled = self._fill(window[:, :past], masked)
 
         differences = (filled - window) / self._units()
-        if config.relations.loss == "mse":
+        if config.options.loss == "mse":
             errors = differences.square()
         else:
             zeros = torch.zeros_like(differences)
@@ -268,12 +265,11 @@ class RelationalPredictor(SlotPredictor):
         errors = shown * present + differences[..., PRESENCE].square() / 4
         # An object that was never seen cannot be predicted.
         counts = (present[:, :past] * ~masked).amax(1, keepdim=True).expand_as(errors)
-        weights = {"history": counts[:, :past] * masked, "future": counts[:, past:]}
-        parts = errors.split([past, config.future], 1)
-        return self.normaliser(filled[:, past:]), {
-            name: weighted_mean(part, weight)
-            for part, (name, weight) in zip(parts, weights.items(), strict=True)
-        }
+        earlier, later = errors.split([past, config.future], 1)
+        history = weighted_mean(earlier, counts[:, :past] * masked)
+        future = weighted_mean(later, counts[:, past:])
+        terms = {"history": history, "future": future}
+        return self.normaliser(filled[:, past:]), history + future, terms
 
     def forward(self, history: Tensor, masked: Tensor | None = None) -> Tensor:
         if masked is None:
@@ -284,10 +280,6 @@ class RelationalPredictor(SlotPredictor):
         return future * (kept | (future[..., PRESENCE, None] > 0.5))
 
 
-def new_cjepa(arm: CjepaArm, layout: SlotLayout) -> SlotPredictor:
-    """Without `relations`, the published predictor."""
-    shape = arm.predictor.model_dump(exclude={"relations"})
-    shape |= {"slot_dim": layout.slot_dim, "mask": arm.mask}
-    if relations := arm.predictor.relations:
-        return RelationalPredictor(SavedRelationalConfig(**shape, relations=relations))
-    return Predictor(SavedPredictorConfig(**shape))
+def new_relational(arm: RelationalArm, layout: SlotLayout) -> RelationalPredictor:
+    shape = arm.predictor.model_dump() | {"slot_dim": layout.slot_dim}
+    return RelationalPredictor(RelationalConfig(**shape, mask=arm.mask, options=arm.options))

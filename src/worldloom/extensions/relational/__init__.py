@@ -1,0 +1,1 @@
+"""Our relational predictor, `system: relational`, for slots with geometry."""

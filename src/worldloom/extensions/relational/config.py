@@ -1,0 +1,48 @@
+"""The relational predictor's settings."""
+
+from typing import Literal
+
+from pydantic import PositiveFloat, PositiveInt
+
+from worldloom.cjepa.config import MaskConfig, MaskedArm
+from worldloom.encoders.config import SlotLayout
+from worldloom.pipeline.params import Section
+from worldloom.predictors.config import SlotArm, WindowConfig
+from worldloom.training.config import TransformerConfig
+
+
+class PairConfig(Section):
+    width: PositiveInt = 64
+    reach: PositiveFloat = 0.4  # in frame widths; the term fades to nothing at this distance
+
+
+class RelationalOptions(Section):
+    velocities: bool = True  # tokens carry them, and the future starts as constant velocity
+    pairs: PairConfig | None = PairConfig()
+    attention: Literal["own", "all"] = "own"  # along each object's own tokens, or over every token
+    loss: Literal["smooth_l1", "mse"] = "smooth_l1"
+    mirror: Literal["all", "horizontal", "none"] = "all"  # reflections of the training scenes
+
+
+class RelationalShape(WindowConfig):
+    transformer: TransformerConfig
+
+
+class RelationalConfig(RelationalShape):
+    slot_dim: PositiveInt
+    mask: MaskConfig
+    options: RelationalOptions = RelationalOptions()
+
+
+class RelationalArm(MaskedArm, SlotArm):
+    unused = ("residual",)  # it always corrects a guess
+    predictor: RelationalShape
+    options: RelationalOptions = RelationalOptions()
+
+    def misfit(self, layout: SlotLayout) -> str | None:
+        if not layout.has_geometry:
+            return (
+                f"the slots of encoder {self.encoder} have no geometry, which system: relational "
+                "needs. Give the arm system: cjepa and no options, or another encoder."
+            )
+        return super().misfit(layout)
