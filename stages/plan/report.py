@@ -47,7 +47,7 @@ def main() -> None:
     checkpoints = {f"encoder {name}": paths.ENCODERS / name for name in encoders.values()}
     checkpoints |= {name: paths.PREDICTORS / f"{name}-{seeds[0]}" for name in arms}
     parts.append(seen_part(checkpoints))
-    title = f"plan: C-JEPA, then planning in {task.name}"
+    title = f"plan: predicting objects, then planning in {task.name}"
     write_report(paths.REPORTS, title, param("preset", str), [*parts, data_part(episodes)], best)
 
 

@@ -41,7 +41,7 @@ def main() -> None:
         seen_part(checkpoints),
         data_part(episodes),
     ]
-    title = "reason: C-JEPA, then question answering"
+    title = "reason: predicting objects, then question answering"
     write_report(paths.REPORTS, title, param("preset", str), parts, best)
 
 

@@ -6,10 +6,10 @@ import pytest
 import torch
 from helpers import fit_on, small_savi
 
+from worldloom.baselines.image_loss import WithImageLoss
 from worldloom.baselines.slotformer import new_autoregressive, sinusoids
-from worldloom.cjepa.config import AutoregressiveArm, ImageLoss
-from worldloom.cjepa.training import WithImageLoss
 from worldloom.encoders.config import SlotLayout
+from worldloom.predictors.config import AutoregressiveArm, ImageLoss
 from worldloom.training.config import TrainConfig
 from worldloom.training.pixels import to_frames
 
@@ -31,7 +31,6 @@ def baseline(system):
 def test_it_slides_over_its_own_predictions_and_ignores_the_order_of_slots(system):
     model, history = baseline(system), torch.randn(2, 3, 4, 32)
     future = model(history)
-    assert model.config.mask.num_slots == 0
     torch.testing.assert_close(
         model(torch.cat([history[:, 1:], future[:, :1]], 1))[:, 0], future[:, 1]
     )

@@ -6,17 +6,15 @@ import pytest
 import torch
 from helpers import store_of
 
-from worldloom.cjepa.model import SavedPredictorConfig, SlotPredictor
+from worldloom.cjepa.config import CjepaConfig
 from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.evaluation.interventions import influences, removal_errors
 from worldloom.evaluation.measures import auroc, rank_correlation
+from worldloom.predictors.base import SlotPredictor
 from worldloom.recipes.reason.claims import judge_claims
 from worldloom.recipes.reason.results import results_table
 
-CONFIG = SavedPredictorConfig(
-    history=2, future=2, frameskip=1, normalise=False, residual=False, slot_dim=2,
-    mask={"num_slots": 0}, transformer={"layers": 1, "width": 2, "heads": 1, "mlp_dim": 2},
-)  # fmt: skip
+CONFIG = CjepaConfig(history=2, future=2, frameskip=1, slot_dim=2)
 
 
 class Still(SlotPredictor):

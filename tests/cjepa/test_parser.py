@@ -3,11 +3,11 @@ import pytest
 from helpers import CPU
 
 from worldloom.data.sources.clevrer import read_scenes
+from worldloom.extensions.reasoner.config import ParserConfig
 from worldloom.extensions.reasoner.parser import ProgramParser
 from worldloom.extensions.reasoner.training import train_parser
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.loop import Run
-from worldloom.vqa.config import ParserConfig
 
 CONFIG = ParserConfig(
     transformer={"layers": 2, "width": 32, "heads": 4, "mlp_dim": 64},

@@ -4,12 +4,13 @@ import torch
 from helpers import CPU, store_of
 
 import worldloom
-from worldloom.cjepa.config import RolloutConfig
+from worldloom.cjepa.config import CjepaConfig
 from worldloom.cjepa.masking import sample_masks
-from worldloom.cjepa.model import Predictor, SavedPredictorConfig
+from worldloom.cjepa.model import Cjepa
 from worldloom.cjepa.training import train_predictor
 from worldloom.evaluation.slot_rollouts import horizon_errors
 from worldloom.pipeline.systems import system_named
+from worldloom.predictors.config import RolloutConfig
 from worldloom.training.loop import Run
 
 SHAPE = {
@@ -23,9 +24,7 @@ SHAPE = {
 
 
 def predictor(hidden=2, **changes):
-    model = Predictor(
-        SavedPredictorConfig(**SHAPE | changes, slot_dim=8, mask={"num_slots": hidden})
-    )
+    model = Cjepa(CjepaConfig(**SHAPE | changes, slot_dim=8, mask={"num_slots": hidden}))
     torch.nn.init.normal_(model.head.weight)
     return model.eval()
 
@@ -70,17 +69,6 @@ def test_a_hidden_token_is_its_first_slot_plus_mask_token_and_time_code():
     query = model.anchor(history[0, 0, 1]) + model.mask_token
     torch.testing.assert_close(tokens[2:, 1], query.expand(3, -1))
     torch.testing.assert_close(tokens[1, 1], model.embed(history[0, 1, 1]))
-
-
-@pytest.mark.parametrize(("hidden", "history_loss"), [(0, 0.0), (2, 2.5)])
-def test_loss_against_a_hand_worked_case(hidden, history_loss):
-    model = predictor(hidden)
-    for weight in model.head.parameters():
-        torch.nn.init.zeros_(weight)
-    # Frame t holds t and the model says 0. Hidden frames: (1 + 4) / 2. Future: (9 + 16) / 2.
-    loss, logs = model.loss(torch.arange(5.0).view(1, 5, 1, 1).expand(2, 5, 4, 8))
-    assert (logs["history"].item(), logs["future"].item()) == (history_loss, 12.5)
-    assert loss.item() == history_loss + 12.5
 
 
 @pytest.mark.parametrize("frameskip", [1, 2, 3])

@@ -148,7 +148,7 @@ def test_a_saved_reasoner_answers_from_words_as_from_programs(
 
 def test_a_saved_reasoner_holds_a_users_predictor(world, reasoner, tmp_path):
     system = system_named("reason.arms", "plugins.systems:ConstantVelocity")
-    arm = system.settings(PARAMS.arm("state").model_dump())
+    arm = system.settings(PARAMS.arm("state").model_dump(exclude={"options"}))
     imagining = deepcopy(reasoner)
     imagining.imagine_with(system.make(arm, SlotLayout.of(world[0])))
     imagining.save(tmp_path / "model")

@@ -3,23 +3,19 @@ import pytest
 import torch
 
 import worldloom
-from worldloom.cjepa.config import RolloutConfig
 from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.evaluation.slot_rollouts import pixel_errors
-from worldloom.extensions.relational import RelationalPredictor, SavedRelationalConfig
-
-RELATIONS = {
-    "velocities": True, "pairs": {"width": 16, "reach": 0.4}, "attention": "own",
-    "loss": "smooth_l1", "mirror": "all",
-}  # fmt: skip
+from worldloom.extensions.relational import model as relational
+from worldloom.extensions.relational.config import RelationalConfig
+from worldloom.predictors.config import RolloutConfig
 
 
-def predictor(trained=True, **relations):
-    model = RelationalPredictor(
-        SavedRelationalConfig(
-            history=4, future=4, frameskip=1, normalise=True, residual=True, slot_dim=10,
+def predictor(trained=True, **options):
+    model = relational.RelationalPredictor(
+        RelationalConfig(
+            history=4, future=4, frameskip=1, normalise=True, slot_dim=10,
             transformer={"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16},
-            mask={"num_slots": 1}, relations=RELATIONS | relations,
+            mask={"num_slots": 1}, options=options,
         )
     )  # fmt: skip
     model.step.fill_(0.04)
@@ -61,9 +57,9 @@ def test_nothing_of_a_masked_slot_gets_through_but_its_anchor():
     assert not torch.equal(model(slots, masked), model(other, masked))
 
 
-@pytest.mark.parametrize(("relations", "affected"), [({}, True), ({"pairs": None}, False)])
-def test_without_the_pair_term_objects_cannot_see_one_another(relations, affected):
-    model, slots = predictor(**relations), gliding()
+@pytest.mark.parametrize(("options", "affected"), [({}, True), ({"pairs": None}, False)])
+def test_without_the_pair_term_objects_cannot_see_one_another(options, affected):
+    model, slots = predictor(**options), gliding()
     change = (model(slots)[:, :, 0] - model(slots[:, :, :1])[:, :, 0]).abs().max()
     assert (change > 1e-4) == affected
 
@@ -77,15 +73,28 @@ def test_an_object_out_of_reach_has_no_effect():
     assert model(slots)[:, :, :1] == pytest.approx(alone, abs=1e-6)
 
 
-def test_the_loss_by_hand():
-    model, window = predictor(False, mirror="none", loss="mse"), gliding(8)
-    model.config = model.config.model_copy(
-        update={"mask": model.config.mask.model_copy(update={"num_slots": 0})}
-    )
-    window[:, 4:, 0, 1] += 0.08  # two steps, in one of two axes, for one of three objects
+@pytest.mark.parametrize(
+    ("options", "history", "future", "appearance"),
+    [
+        # Past 0.1, the smooth L1 of d is |d| - 0.05, and below it d² / 0.2. The mean t is 2, or 5.5.
+        ({}, 0.375 * 2 - 0.05, 0.375 * 5.5 - 0.05, 0.05**2 / 0.2),
+        # The mean t² is 14 / 3, or 31.5.
+        ({"loss": "mse"}, 0.15625 * 14 / 3, 0.15625 * 31.5, 0.05**2),
+    ],
+)
+def test_the_loss_by_hand(monkeypatch, options, history, future, appearance):
+    """The masked object 0 is left at its anchor, so at frame t it is (t / 4, t / 2) steps off."""
+    model, window = predictor(False, **options), gliding(8)
+    masked = torch.zeros(1, 4, 4, dtype=torch.bool)
+    masked[:, 1:, 0] = True
+    monkeypatch.setattr(relational, "sample_masks", lambda *_: masked)
+    window[:, 4:, 1, 9] += 0.05  # one of the 7 columns after the centre
+    window[:, 7, 2] = 0  # of an object that has left, only presence counts, by a quarter
     window[:, 6:, 3] = 1  # an object that enters later is not counted
-    terms = model.loss(window)[1]
-    assert (terms["history"], terms["future"]) == pytest.approx((0, 2**2 / 2 / 3), abs=1e-4)
+    future = (4 * future + 4 * appearance / 7 + 1 / 4) / 12  # 4 frames of 3 objects
+    loss, terms = model.loss(window)
+    found = loss.item(), terms["history"].item(), terms["future"].item()
+    assert found == pytest.approx((history + future, history, future), abs=2e-5)
 
 
 def test_it_is_saved_whole(tmp_path):

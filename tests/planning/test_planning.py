@@ -9,15 +9,16 @@ from hypothesis import strategies as st
 from scipy.optimize import linear_sum_assignment
 
 import worldloom
-from worldloom.baselines.dino_wm import DinoWm, SavedDinoWmConfig
-from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
-from worldloom.cjepa.training import SEQUENCES, ActionWindows, steered_slots
-from worldloom.data.store.controls import UNSTATED
+from worldloom.baselines.dino_wm import DinoWm, DinoWmConfig
+from worldloom.cjepa.action_model import ActionCjepa
+from worldloom.cjepa.config import ActionCjepaConfig
+from worldloom.cjepa.training import SEQUENCES, ActionWindows
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.planning.config import CemConfig, PlannerConfig
 from worldloom.planning.controller import Controller
 from worldloom.planning.costs import GoalCost, least_assignment, matched_error
 from worldloom.planning.solvers import Cem
+from worldloom.predictors.actions import steered_slots
 from worldloom.training.config import TrainConfig
 from worldloom.training.windows import Episodes
 
@@ -96,14 +97,14 @@ def test_each_action_block_lies_between_its_frames(skip, steps_per_frame):
 
 def predictor(**changes):
     settings = {
-        "history": 2, "frameskip": 2, "conditioning": "tokens", "egocentric": False,
-        "single_frame_share": 0, "encoder_id": "mine",
-        "normalise": True, "residual": True, "slot_dim": 5, "mask": {"num_slots": 1},
+        "history": 2, "frameskip": 2, "encoder_id": "mine", "normalise": True, "residual": True,
+        "slot_dim": 5,
         "transformer": {"layers": 2, "width": 32, "heads": 2, "mlp_dim": 64},
     }  # fmt: skip
     if "tokens" in changes:
-        return DinoWm(SavedDinoWmConfig(**settings | changes))
-    return ActionPredictor(SavedActionModelConfig(**settings | changes))
+        shared = ActionCjepaConfig(**settings).model_dump(exclude={"mask", "conditioning"})
+        return DinoWm(DinoWmConfig(**shared | changes))
+    return ActionCjepa(ActionCjepaConfig(**settings | changes))
 
 
 def windows(batch):
@@ -191,7 +192,7 @@ class PointMass:
         frameskip=2,
         encoder_id="mine",
         by_place=False,
-        controls=UNSTATED,
+        controls=ActionCjepaConfig().controls,
     )
     widest = 4096
     proprio_normaliser = SimpleNamespace(std=torch.ones(4))

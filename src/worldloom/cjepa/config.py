@@ -79,6 +79,7 @@ class MaskedArm(Arm):
 
 
 class CjepaArm(MaskedArm, SlotArm):
+    system: str = "cjepa"
     predictor: PredictorConfig
 
 

@@ -1,7 +1,7 @@
 """Rolling stored slots forward, and the error of that in slots and in pixels.
 
-Each error in pixels stands beside that of carrying on at the velocity of the last two frames, read from the
-same slots.
+Each error in pixels stands beside that of carrying on at the velocity of the last two frames,
+read from the same slots.
 """
 
 from collections.abc import Iterator

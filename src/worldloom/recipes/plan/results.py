@@ -122,7 +122,7 @@ def metrics(
 ) -> dict[str, object]:
     """Shares of the goals, and the pose probe's errors for the main encoder.
 
-    The `learned` arms are those on VideoSAUR's slots.
+    The `learned` arms are those on the slots of a `motion` or `videosaur` encoder.
     """
     rates = results.groupby("arm", sort=False)[success_columns(results)].mean()
     headlines = {

@@ -29,10 +29,10 @@ PIXEL_COLUMNS = {
     "track_error": "pixels off the slots' own tracks",
 }
 ABOUT_PROGRAMS = (
-    "The reasoner reads objects and events from slots with probes, and runs each question's "
-    "program. It learns from the training videos' annotations and from programs, which ALOE does "
-    "not, so its figures are not comparable with the paper's. Of a test video it sees only the "
-    "pixels, except in an arm whose slots are made from annotations: that is a ceiling. "
+    "The reasoner is ours. It reads objects and events from slots with probes, and runs each "
+    "question's program. It learns from the training videos' annotations and from programs, which "
+    "ALOE does not, so its figures are not comparable with the paper's. Of a test video it sees "
+    "only the pixels, except in an arm whose slots are made from annotations: that is a ceiling. "
     "no_rollout answers from the observed collisions alone, and question_only gives the usual "
     "training answer to the same words."
 )
@@ -115,6 +115,17 @@ def _pixel_table(results: pd.DataFrame, arms: list[str]) -> list[Table]:
     return [Table(["arm", *header], rows)] if measures else []
 
 
+def _whose_predictors(runs: Runs) -> list[str]:
+    """An arm's name does not say what it runs: the default arm `cjepa` is not the paper's."""
+    about = {
+        "relational": "Our own predictor, system: relational, runs in {}. It shares C-JEPA's "
+        "masks, and has neither its network nor its loss.",
+        "cjepa": "The published C-JEPA, system: cjepa, runs in {}.",
+    }
+    arms = {s: [name for name, arm in runs.arms.items() if arm["system"] == s] for s in about}
+    return [about[system].format(", ".join(names)) for system, names in arms.items() if names]
+
+
 def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> Part:
     errors = runs.rollouts("errors")
 
@@ -139,6 +150,7 @@ def prediction_part(results: pd.DataFrame, runs: Runs, videos: list[Figure]) -> 
         "Errors of the rollout on test videos. Those in decoded pixels can be compared between "
         "encoders, and slot MSE cannot. After a hit is the error of two objects over the 4 frames "
         "that follow a history ending just before they collide.",
+        *_whose_predictors(runs),
         *unlike_tests(results, scored, names),
         *(f"The arm {name} is left out. {reason}" for name, reason in runs.left_out.items()),
     ]
