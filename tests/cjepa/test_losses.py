@@ -185,7 +185,7 @@ def test_the_configs_defaults_are_the_paper_presets(tmp_path):
     for recipe, config in ((ReasonParams, CjepaConfig()), (PlanParams, ActionCjepaConfig())):
         arm = recipe(**params).arm("cjepa")
         assert (arm.system, arm.mask) == ("cjepa", config.mask)
-        # A scale's floor does nothing without `normalise`, and the paper never plans from one frame.
+        # A scale's floor does nothing without `normalise`, and single frames are our addition.
         stated = arm.predictor.model_dump(exclude={"scale_floor", "single_frame_share"})
         assert stated.items() <= config.model_dump().items()
 

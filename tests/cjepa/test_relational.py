@@ -76,7 +76,7 @@ def test_an_object_out_of_reach_has_no_effect():
 @pytest.mark.parametrize(
     ("options", "history", "future", "appearance"),
     [
-        # Past 0.1, the smooth L1 of d is |d| - 0.05, and below it d² / 0.2. The mean t is 2, or 5.5.
+        # Past 0.1, smooth L1 is |d| - 0.05, and below it d² / 0.2. The mean t is 2, or 5.5.
         ({}, 0.375 * 2 - 0.05, 0.375 * 5.5 - 0.05, 0.05**2 / 0.2),
         # The mean t² is 14 / 3, or 31.5.
         ({"loss": "mse"}, 0.15625 * 14 / 3, 0.15625 * 31.5, 0.05**2),
