@@ -2,10 +2,10 @@
 
 import pandas as pd
 
-from worldloom.cjepa.config import RolloutConfig
 from worldloom.data.store.folders import staged, write_json, write_skipped
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.predictors.config import RolloutConfig
 from worldloom.recipes.papers import quotes
 from worldloom.recipes.reason import results as scoring
 from worldloom.recipes.reason.claims import judge_claims
