@@ -124,8 +124,7 @@ stages:
 
   plan_params:
     cmd: PYTHONPATH=src python stages/run.py plan/params
-    params: [params.yaml: ]
-    deps: [data/code/plan_params, data/code/trainers/plan, data/code/own_task]
+    deps: [data/code/plan_params, data/code/trainers/plan, data/code/own_task, params.yaml]
     outs: [data/plan/params_checked.json, data/plan/task.json]
 
   plan_data:

@@ -53,31 +53,35 @@ def leaves(block, path=()):
 def run_cache_key(stage, params):
     for dep in stage.deps:
         if isinstance(dep, ParamsDependency):
-            dep.fill_values({key: value_at(params, key) for key in dep.params or params})
+            dep.fill_values({key: value_at(params, key) for key in dep.params})
     return _get_cache_hash(to_single_stage_lockfile(stage), key=True)
 
 
-def test_every_param_is_in_the_run_caches_key_of_a_stage_that_reads_it(fresh):
+def test_every_param_is_in_the_run_caches_key_of_a_stage_that_reads_it(fresh, monkeypatch):
     params = read_yaml(fresh / "params.yaml")
     stages = stages_of(fresh)
-    # These check every param and pass nothing on, but for `plan`'s task.
     readers = {
-        name: [key for dep in stage.params for key in dep.params]
-        for name, stage in stages.items()
-        if name not in ("reason_params", "plan_params", "cdlam_params", "prm_params")
-    } | {"plan_params": [f"plan.{key}" for key in TASK_KEYS]}
+        name: [key for dep in stage.params for key in dep.params] for name, stage in stages.items()
+    }
     # No result depends on the first. The other is empty here, and makes a stage for each entry.
     idle = ("processes",), ("reason", "published_slots")
     paths = [path for path in leaves(params) if path not in idle]
+    monkeypatch.chdir(fresh)
+    graph = read_yaml(fresh / "dvc.yaml")
     assert sum(path[-1] == "size" for path in paths) >= 7
     for *parents, last in paths:
         key = ".".join([*parents, last])
         names = [
             n for n, keys in readers.items() if any(f"{key}.".startswith(f"{k}.") for k in keys)
         ]
-        assert names, f"no stage reads {key}"
         changed = deepcopy(params)
         reduce(dict.get, parents, changed)[last] = "another value"
+        if not names:  # DVC cannot name a key that may be absent, so the task's go through a file
+            assert key.split(".")[:2] in [["plan", part] for part in TASK_KEYS], key
+            assert "params.yaml" in [dep.def_path for dep in stages["plan_params"].deps]
+        if parents == ["hardware"]:  # and so do these, for most stages
+            texts = {fingerprints(graph, each)["hardware"].text() for each in (params, changed)}
+            assert len(texts) == 2
         for stage in map(stages.get, names):
             assert run_cache_key(stage, changed) != run_cache_key(stage, params), key
 

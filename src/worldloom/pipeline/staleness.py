@@ -6,10 +6,12 @@ when the run began. So a stage fails if any of those has changed since it read t
 
 import os
 import re
+import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
+from importlib.metadata import version
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -40,13 +42,16 @@ PLACEHOLDER = r"\$\{(.*?)\}"
 
 def _require_new_dvc() -> None:
     """The `dvc` that runs the graph need not be the one that was installed with worldloom."""
-    with suppress(FileNotFoundError):
-        found = subprocess.run(["dvc", "--version"], capture_output=True, text=True).stdout.strip()
-        if () < tuple(map(int, re.findall(r"\d+", found)[:2])) < OLDEST_DVC:
-            raise WorldloomError(
-                f"DVC {found} reuses an old output when a param named size changes. "
-                "Install 3.68 or later: pip install --upgrade dvc"
-            )
+    program = shutil.which("dvc")
+    if program and Path(program).parent != Path(sys.executable).parent:
+        found = subprocess.run([program, "--version"], capture_output=True, text=True).stdout
+    else:
+        found = version("dvc")
+    if () < tuple(map(int, re.findall(r"\d+", found)[:2])) < OLDEST_DVC:
+        raise WorldloomError(
+            f"DVC {found.strip()} reuses an old output when a param named size changes. "
+            "Install 3.68: pip install 'dvc==3.68.*'"
+        )
 
 
 def fingerprint_all() -> None:
@@ -88,7 +93,7 @@ class _Inputs:
         self.deps = [self._filled(dep) for dep in stage.get("deps", ())]
         self.sources = [self._filled(dep) for dep in stage.get("deps", ()) if dep.startswith("$")]
         self.keys = [self._filled(key) for key in stage.get("params", ()) if isinstance(key, str)]
-        if str(PARAMS_FILE) in self.deps or len(self.keys) < len(stage.get("params", ())):
+        if str(PARAMS_FILE) in self.deps:
             self.keys = list(self.params)
         self.prints = {
             name: found
