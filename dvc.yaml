@@ -258,20 +258,21 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/run.py cdlam/pretrain ${item}
       params: [hardware, cdlam.pretrain.lam, cdlam.pretrain.acwm]
-      deps: [data/code/cdlam_pretrain, data/cdlam/videos]
+      deps: [data/code/cdlam_pretrain, data/code/trainers/cdlam/pretrain, data/cdlam/videos]
       outs: ["data/cdlam/pretrained/${item}"]
       plots: ["reports/cdlam/curves/pretrain_lam/${item}/plots/metrics": {x: step}, "reports/cdlam/curves/pretrain_acwm/${item}/plots/metrics": {x: step}]
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/run.py cdlam/arm
     params: [cdlam.arms, cdlam.lam, cdlam.acwm, cdlam.bridge, cdlam.adapt, cdlam.curve, cdlam.pretrain.acwm]
-    deps: [data/code/cdlam_arm, data/cdlam/params_checked.json]
+    deps: [data/code/cdlam_arm, data/code/trainers/cdlam/pretrain/acwm, data/cdlam/params_checked.json]
     outs: [data/cdlam/arms]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/lam ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_lam, data/code/hardware, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
+    deps: [data/code/cdlam_lam, data/code/models/cdlam/pretrain/lam, data/code/hardware,
+      data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
       "data/cdlam/pretrained/${item.seed}/lam", "data/cdlam/arms/${item.arm}/lam.json"]
     outs: ["data/cdlam/lams/${item.arm}-${item.seed}", "data/cdlam/latents/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/lam/${item.arm}-${item.seed}/plots/metrics": {x: step}]
@@ -279,7 +280,8 @@ stages:
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/acwm ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_acwm, data/code/hardware, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
+    deps: [data/code/cdlam_acwm, data/code/trainers/cdlam/pretrain, data/code/hardware,
+      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
       "data/cdlam/pretrained/${item.seed}", "data/cdlam/arms/${item.arm}/pretrain_acwm.json",
       "data/cdlam/arms/${item.arm}/acwm.json"]
     outs: ["data/cdlam/acwms/${item.arm}-${item.seed}"]
@@ -288,7 +290,8 @@ stages:
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/adapt ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_adapt, data/code/hardware, data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
+    deps: [data/code/cdlam_adapt, data/code/models/cdlam/pretrain/acwm, data/code/hardware,
+      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
       "data/cdlam/pretrained/${item.seed}/latents", "data/cdlam/acwms/${item.arm}-${item.seed}",
       "data/cdlam/arms/${item.arm}/bridge.json", "data/cdlam/arms/${item.arm}/adapt.json",
       "data/cdlam/arms/${item.arm}/curve.json"]
@@ -301,7 +304,8 @@ stages:
     cmd: PYTHONPATH=src python stages/run.py cdlam/score ${item.arm} ${item.seed}
     params: [seed, hardware, cdlam.sources, cdlam.world, cdlam.audit, cdlam.eval.frames, cdlam.eval.lpips,
       cdlam.eval.policy_scenes]
-    deps: [data/code/cdlam_score, "data/code/models/cdlam/arms/${item.arm}", data/cdlam/videos, data/cdlam/verbs,
+    deps: [data/code/cdlam_score, "data/code/models/cdlam/arms/${item.arm}", data/code/models/cdlam/pretrain,
+      data/cdlam/videos, data/cdlam/verbs,
       data/cdlam/clips, "data/cdlam/arms/${item.arm}", "data/cdlam/lams/${item.arm}-${item.seed}",
       "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/acwms/${item.arm}-${item.seed}",
       "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}"]
@@ -319,7 +323,8 @@ stages:
 
   cdlam_report:
     cmd: PYTHONPATH=src python stages/run.py cdlam/report
-    params: [preset, cdlam.arms, cdlam.seeds, cdlam.audit.shift_pixels, cdlam.report_videos]
+    params: [preset, cdlam.arms, cdlam.seeds, cdlam.audit.shift_pixels, cdlam.report_videos,
+      cdlam.pretrain.lam.system, cdlam.pretrain.acwm.system]
     deps: [data/code/cdlam_report, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips,
       data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies, data/cdlam/pretrained, data/cdlam/lams,
       data/cdlam/acwms, data/cdlam/adapted, reports/cdlam/results.parquet, reports/cdlam/claims.json,

@@ -3,7 +3,7 @@
 #   settings  the class of its block of params
 #   make      builds an arm's model, or fits an encoder
 #   models    the classes that its checkpoints can hold
-#   check     tries a user's class against its protocol
+#   check     tries a user's class against its protocol, or settings against those that they rest on
 #   workload  describes its training and its passes over the data, for `worldloom check`
 #   traits    `poses`: its slots start with a position and a direction; `decoder`: it renders them;
 #             `ours`: it is not the paper's, so no claim on it is of kind `paper`
@@ -99,11 +99,35 @@ plan.encoders:
 
 cdlam.arms:
   cdlam:
-    settings: cdlam.config:Arm
+    settings: recipes.cdlam.arms:Arm
   own:
-    settings: cdlam.config:OwnArm
+    settings: recipes.cdlam.arms:OwnArm
     make: recipes.cdlam.own_model:OwnVideoModel
     check: recipes.cdlam.own_model:check_video_model
+
+# These two places are each one block, which must name its system. All arms of `cdlam` share them.
+cdlam.pretrain.lam:
+  cdlam:
+    settings: cdlam.config:LamPretraining
+    make: cdlam.lam:PretrainingObjective
+    models: [cdlam.lam:Lam]
+  layered:
+    settings: extensions.layered.config:LayeredLamPretraining
+    make: extensions.layered.lam:LayeredPretrainingObjective
+    models: [extensions.layered.lam:LayeredLam]
+    traits: [ours]
+
+cdlam.pretrain.acwm:
+  cdlam:
+    settings: cdlam.config:AcwmPretraining
+    make: cdlam.acwm:new_acwm
+    models: [cdlam.acwm:Acwm]
+  layered:
+    settings: extensions.layered.config:LayeredAcwmPretraining
+    make: extensions.layered.acwm:new_acwm
+    models: [extensions.layered.acwm:LayeredAcwm]
+    check: extensions.layered.config:check_acwm
+    traits: [ours]
 
 prm.arms:
   prm:

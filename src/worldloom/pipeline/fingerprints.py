@@ -24,7 +24,7 @@ from worldloom.pipeline.graph import CODE, GRAPH_ROOT, script_of
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes, stored_hash
 from worldloom.pipeline.links import unseen_hashes
 from worldloom.pipeline.params import NAME, WORLDS, sources_in, value_at
-from worldloom.pipeline.systems import places, system_of, task_modules
+from worldloom.pipeline.systems import groups, system_of, task_modules
 
 KNOWN_FILES = resume.ROOT / "files.json"
 OPENED = resume.ROOT / "opened.json"
@@ -128,7 +128,7 @@ def _block(params: Mapping[str, Any], key: str) -> Mapping[str, Any]:
 
 
 def _of_systems(params: Mapping[str, Any]) -> Iterator[tuple[str, Fingerprint]]:
-    for place in places():
+    for place in groups():
         for name in _block(params, place):
             block = _block(params, place)[name]
             if re.fullmatch(NAME, str(name)) and isinstance(block, Mapping):

@@ -36,6 +36,7 @@ RETIRED = {
     "poses": "give this encoder `system: motion`",
     "remedies": "give the arm `system: prm_stable`, and these settings as its `options`",
     "refit": "give the arm `system: prm_stable`, and `refit` among its `options`",
+    "painter": "call it `video_transformer`, and give both models of `pretrain` `system: layered`",
 }
 
 T = TypeVar("T")

@@ -31,6 +31,11 @@ def places() -> dict[str, dict[str, dict[str, Any]]]:
     return dict(read_yaml(BUILT_IN))
 
 
+def groups() -> list[str]:
+    """The blocks of params.yaml whose members each choose a system, such as `reason.arms`."""
+    return list(dict.fromkeys(".".join(place.split(".")[:2]) for place in places()))
+
+
 @dataclass(frozen=True)
 class System:
     """The block at `key` of params.yaml chose `name`. The `entry` is from BUILT_IN."""
@@ -94,6 +99,16 @@ def system_named(place: str, name: str, key: str = "") -> System:
 
 def system_of(place: str, name: str, block: Mapping[str, Any]) -> System:
     """For the `block` of one arm or encoder under `place`, such as `reason.arms`."""
+    if (key := f"{place}.{name}") in places():  # it has choices of its own, and no default
+        if "system" not in block:
+            options = " or ".join(places()[key])
+            raise WorldloomError(
+                f"{PARAMS_FILE}: missing key {key}.system: write {options}. "
+                "See To upgrade in CHANGELOG.md"
+            )
+        return system_named(key, str(block["system"]))
+    if place not in places():
+        raise WorldloomError(f"{PARAMS_FILE}: unknown key {key}")
     built_in = [choice for choice in places()[place] if choice != OWN]
     implied = [choice for choice in built_in if place.endswith(".encoders") and choice in block]
     return system_named(

@@ -4,18 +4,18 @@ from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.bridge import Bridge, TrueCommands
-from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.bridge import Bridge
 from worldloom.data.store.checkpoints import load_one_of
+from worldloom.extensions.planted_bias import PLANTED
 from worldloom.extensions.reasoner.model import ProgramReasoner
+from worldloom.extensions.true_commands import TrueCommands
 from worldloom.pipeline.systems import every_model
 from worldloom.prm.decoder import Decoder
 from worldloom.training.arguments import check_forward
 from worldloom.vqa.aloe import Aloe
 
 # Those that no `system` chooses.
-FIXED_MODELS = Aloe, ProgramReasoner, Lam, Acwm, Bridge, TrueCommands, Decoder
+FIXED_MODELS = Aloe, ProgramReasoner, *PLANTED.values(), Bridge, TrueCommands, Decoder
 
 
 def load_model(path: str | PathLike[str], system: type | None = None) -> Any:

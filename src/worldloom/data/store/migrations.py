@@ -105,6 +105,24 @@ def _motion_has_its_own_name(stored: Stored) -> None:
 # ---- CD-LAM
 
 
+def _layered_models(stored: Stored) -> None:
+    """Our LAM and ACWM were settings of the paper's, whose decoder was called a `painter`."""
+    config = stored.config
+    if stored.model not in ("lam", "acwm") or "painter" not in config.get("decoder", ()):
+        return
+    decoder = config["decoder"]
+    decoder["video_transformer"] = decoder.pop("painter")
+    ours = ("local_flow", "holding", "carried", "robust_scale")
+    if decoder["layers"] or any(map(config.get, ours)) or config.get("objective") == "regression":
+        stored.model = f"layered_{stored.model}"
+    else:
+        del decoder["layers"]
+        for key in (*ours, "objective", "drawn_frames"):
+            config.pop(key, None)
+    if config.pop("planted", False):
+        stored.model = f"planted_{stored.model}"
+
+
 # ---- PRM
 
 
@@ -125,6 +143,7 @@ MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
     _motion_has_its_own_name,
 
     # CD-LAM
+    _layered_models,
 
     # PRM
     _prm_with_remedies_is_stable_prm,
@@ -134,7 +153,7 @@ MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
 RENAMED: tuple[tuple[tuple[str, ...], dict[str, str]], ...] = (
     (("cjepa_predictor", "cjepa_action_predictor", "relational_predictor", "autoregressive_predictor", "dino_wm"), {"time_codes": "temporal_embedding"}),
 
-    (("lam", "acwm"), {"painter": "video_transformer"}),
+    (("lam", "acwm", "layered_lam", "layered_acwm"), {"painter": "video_transformer"}),
 
     (("prm", "prm_stable"), {"query": "attention.to_query", "key_value": "attention.to_key_value", "out": "attention.to_output"}),
     (("rssm", "prm_decoder"), {"draw": "pixel_decoder", "paint": "head"}),

@@ -13,7 +13,7 @@ from ruamel.yaml import YAML
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import BUILT_IN, WORLDS, read_yaml, sources_in
-from worldloom.pipeline.systems import own_parts, places
+from worldloom.pipeline.systems import groups, own_parts
 
 FOLDER = Path(__file__).parent
 DEFAULTS = "small"
@@ -48,6 +48,8 @@ def _merge(block: Any, overlay: Mapping[str, Any], name: str = "") -> None:
     for key, value in overlay.items():
         if value is None and name in ("arms", "encoders"):
             del block[key]
+        elif name == "pretrain" and "system" in value:  # another system has other keys
+            block[key] = value
         elif isinstance(value, Mapping) and isinstance(block.get(key), Mapping):
             _merge(block[key], value, key)
         elif isinstance(value, list) and isinstance(block.get(key), list):
@@ -69,7 +71,7 @@ def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
         recipe, *parents, last = key.split(".", 2)
         if Path(source) == WORLDS[recipe].joinpath(*[last] * len(parents)):
             (params[recipe][parents[0]] if parents else params[recipe])[last] = BUILT_IN
-    for place in places():
+    for place in groups():
         recipe, kind = place.split(".")
         params[recipe][kind].update(own_parts(earlier, recipe, kind))
 

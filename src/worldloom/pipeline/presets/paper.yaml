@@ -150,29 +150,25 @@ cdlam:
     keyframe_every: 4
     budget: null
     frames_per_video: null
-  pretrain:
+  pretrain:  # each block replaces the default's, since it names its system
     lam:
+      system: cdlam
       model:
+        latent_dim: 32
         patch: 16
-        local_flow: false
-        holding: false
         encoder: {layers: 24, width: 1024, heads: 16, mlp_dim: 4096}
         decoder:
-          layers: null
-          painter: {patch: 16, transformer: {layers: 24, width: 1024, heads: 16, mlp_dim: 4096}}
+          video_transformer: {patch: 16, transformer: {layers: 24, width: 1024, heads: 16, mlp_dim: 4096}}
+      kl_weight: 1.0e-5
       train: {steps: 100000, batch_size: 32, lr: 1.0e-4, optimizer: adamw, checkpointing: true, validations: 50}
     acwm:
+      system: cdlam
       model:
-        objective: rectified_flow
+        frames: 12
         decoder:
-          layers: null
-          painter: {patch: 16, transformer: {layers: 28, width: 1024, heads: 16, mlp_dim: 4096}}
-        carried: 0
-        robust_scale: null
-        drawn_frames: null
+          video_transformer: {patch: 16, transformer: {layers: 28, width: 1024, heads: 16, mlp_dim: 4096}}
         latent_dropout: 0.1
         sampling_steps: 35
-      start_from_lam: false
       train: {steps: 100000, batch_size: 11, checkpointing: true, lr: 1.0e-4, optimizer: adamw, validations: 50}
   lam:
     objective: {reconstruction: weighted, foreground_weight: 5, background_weight: 1, contrast_weight: 0.02, zero_margin: 0.05}
