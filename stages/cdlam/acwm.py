@@ -2,15 +2,17 @@
 
 from dataclasses import replace
 
-from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.config import AcwmPretraining, VideoTraining
-from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.training import new_acwm, train_acwm
+import torch
+
+from worldloom.cdlam.config import VideoTraining
+from worldloom.cdlam.training import train_acwm
+from worldloom.data.store.checkpoints import load_configured
 from worldloom.data.store.folders import read_json, why_skipped, write_no_curves
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.systems import configured
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.arms import skipped_as_own
 from worldloom.training.hardware import Hardware
@@ -19,30 +21,30 @@ from worldloom.training.loop import Run
 
 def main(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
-    if skipped_as_own(arm, paths.ACWMS / name, paths.CURVES / "acwm" / name):
+    curves = paths.CURVES / "acwm" / name
+    if skipped_as_own(arm, paths.ACWMS / name, curves):
         return
     pretrained = paths.PRETRAINED / seed
     videos = SequenceStore(paths.VIDEOS, "episodes")
-    where = Run(param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "acwm" / name)
+    training = Run(param("hardware", Hardware), training_seed(arm, seed), curves)
     if own := read_json(paths.ARMS / arm / "pretrain_acwm.json"):
-        config = AcwmPretraining(**own)
-        acwm = new_acwm(config, Lam.load(pretrained / "lam"), where.seed)
-        pretraining = replace(where, curves=where.curves / "plots/metrics/pretrain")
-        train_acwm(
-            acwm,
-            Joined(videos, SequenceStore(pretrained / "latents", "latents")),
-            config.train,
-            pretraining,
-        )
+        system = configured("cdlam.pretrain", "acwm")
+        config = system.settings(own)
+        lam = load_configured(pretrained / "lam", "cdlam.pretrain", "lam")
+        torch.manual_seed(training.seed)
+        acwm = system.make(config, lam)
+        data = Joined(videos, SequenceStore(pretrained / "latents", "latents"))
+        pretraining = replace(training, curves=curves / "plots/metrics/pretrain")
+        train_acwm(acwm, data, config.train, pretraining)
     else:
-        acwm = Acwm.load(pretrained / "acwm")
+        acwm = load_configured(pretrained / "acwm", "cdlam.pretrain", "acwm")
     if why_skipped(paths.LATENTS / name):  # the true commands come in Stage 3
         if not own:
-            write_no_curves(where.curves)
+            write_no_curves(curves)
         return acwm.save(paths.ACWMS / name)
     data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
-    train_acwm(acwm, data, VideoTraining(**read_json(paths.ARMS / arm / "acwm.json")), where)
-    acwm.save(paths.ACWMS / name, where.seen)
+    train_acwm(acwm, data, VideoTraining(**read_json(paths.ARMS / arm / "acwm.json")), training)
+    acwm.save(paths.ACWMS / name, training.seen)
 
 
 if __name__ == "__main__":

@@ -5,10 +5,10 @@ from dataclasses import replace
 import pandas as pd
 
 from worldloom.cdlam.acwm import Acwm
-from worldloom.cdlam.bridge import TrueCommands, load_bridge
 from worldloom.cdlam.config import BridgeTraining, VideoTraining
-from worldloom.cdlam.train_bridge import explained_variance, fit_true_commands, train_bridge
-from worldloom.cdlam.training import adapt_acwm, with_latent_dim
+from worldloom.cdlam.train_bridge import about_robot, bridge_pairs, explained_variance, train_bridge
+from worldloom.cdlam.training import adapt_acwm
+from worldloom.data.store.checkpoints import load_configured
 from worldloom.data.store.folders import (
     read_json,
     staged,
@@ -19,6 +19,12 @@ from worldloom.data.store.folders import (
 )
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.evaluation.latent_actions.few_labels import few_label_scores
+from worldloom.extensions.true_commands import (
+    TrueCommands,
+    fit_true_commands,
+    load_bridge,
+    with_latent_dim,
+)
 from worldloom.pipeline.arms import training_seed
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
@@ -28,48 +34,57 @@ from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
 
 
+def _run(arm: str, seed: str, step: str) -> Run:
+    curves = paths.CURVES / step / f"{arm}-{seed}"
+    return Run(param("hardware", Hardware), training_seed(arm, seed), curves)
+
+
+def _true_commands(videos: SequenceStore, seed: str, config: BridgeTraining) -> TrueCommands:
+    """The ceiling has no LAM of its own, so grasps and releases are the pretrained one's."""
+    store = SequenceStore(paths.PRETRAINED / seed / "latents", "latents")
+    data = Joined(videos, store)
+    commands, latents = bridge_pairs(data, "train", config)
+    grips = latents[:, -1] if store.details["learned_dim"] < latents.shape[1] else None
+    return fit_true_commands(commands, grips, about_robot(data))
+
+
 def fit_bridge(arm: str, seed: str) -> None:
-    """Stage 3: fit the bridge from the robot's commands to one arm's latents."""
+    """Fit the bridge from the robot's commands to the arm's latents."""
     name = f"{arm}-{seed}"
     if skipped_as_own(arm, paths.BRIDGES / name, paths.CURVES / "bridge" / name):
         return
     videos = SequenceStore(paths.VIDEOS, "episodes")
-    where = Run(
-        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "bridge" / name
-    )
+    training = _run(arm, seed, "bridge")
     config = BridgeTraining(**read_json(paths.ARMS / arm / "bridge.json"))
     with staged(paths.BRIDGES / name) as folder:
         if not videos.details["robot"]:
-            return write_skipped(folder, paths.NO_STAGE_3, where.curves)
+            return write_skipped(folder, paths.NO_STAGE_3, training.curves)
         if why_skipped(paths.LATENTS / name):
-            write_no_curves(where.curves)
-            data = Joined(videos, SequenceStore(paths.PRETRAINED / seed / "latents", "latents"))
-            return fit_true_commands(data, config).save(folder / "model")
+            write_no_curves(training.curves)
+            return _true_commands(videos, seed, config).save(folder / "model")
         data = Joined(videos, SequenceStore(paths.LATENTS / name, "latents"))
-        bridge = train_bridge(data, config, where)
+        bridge = train_bridge(data, config, training)
         bridge.save(folder / "model")
         fit = explained_variance(bridge, data)
-        fit |= few_label_scores(data, config.few_labels, config.model.context or 0, where.seed)
+        fit |= few_label_scores(data, config.few_labels, config.model.context or 0, training.seed)
         table = pd.DataFrame({"episode": data.having("commands", "test"), **fit})
         table.to_parquet(folder / "fit.parquet")
 
 
 def adapt(arm: str, seed: str) -> None:
-    """Stage 3: adapt the world model to the robot's commands, through the frozen bridge."""
+    """Adapt the world model to the robot's commands, through the frozen bridge."""
     name = f"{arm}-{seed}"
     if skipped_as_own(arm, paths.ADAPTED / name, paths.CURVES / "adapt" / name):
         return
     videos = SequenceStore(paths.VIDEOS, "episodes")
-    where = Run(
-        param("hardware", Hardware), training_seed(arm, seed), paths.CURVES / "adapt" / name
-    )
+    training = _run(arm, seed, "adapt")
     if not videos.details["robot"]:
-        return write_skipped(paths.ADAPTED / name, paths.NO_STAGE_3, where.curves)
+        return write_skipped(paths.ADAPTED / name, paths.NO_STAGE_3, training.curves)
     bridge = load_bridge(paths.BRIDGES / name / "model")
     config = VideoTraining(**read_json(paths.ARMS / arm / "adapt.json"))
 
     def adapted(steps: int, run: Run) -> Acwm:
-        acwm = Acwm.load(paths.ACWMS / name)
+        acwm: Acwm = load_configured(paths.ACWMS / name, "cdlam.pretrain", "acwm")
         if isinstance(bridge, TrueCommands):
             acwm = with_latent_dim(acwm, bridge.config.latent_dim)
         if steps:
@@ -79,11 +94,9 @@ def adapt(arm: str, seed: str) -> None:
         return acwm
 
     with staged(paths.ADAPTED / name) as folder:
-        (acwm := adapted(config.steps, where)).save(folder, where.seen)
-        training = Joined(videos).having("commands", "train")
-        windows = sum(
-            len(videos.sequence(video, "frames")) - acwm.config.frames for video in training
-        )
+        (acwm := adapted(config.steps, training)).save(folder, training.seen)
+        names = Joined(videos).having("commands", "train")
+        windows = sum(len(videos.sequence(video, "frames")) - acwm.config.frames for video in names)
         effort = {
             "acwm_weights": sum(weight.numel() for weight in acwm.parameters()),
             "adapt_steps": config.steps,
@@ -92,7 +105,7 @@ def adapt(arm: str, seed: str) -> None:
         write_json(folder / "effort.json", effort)
         # Each point of the curve gets a whole schedule of its own, as the last one does.
         for steps in read_json(paths.ARMS / arm / "curve.json"):
-            shorter = replace(where, curves=where.curves / f"plots/metrics/{steps}_steps")
+            shorter = replace(training, curves=training.curves / f"plots/metrics/{steps}_steps")
             adapted(steps, shorter).save(folder / f"after_{steps}")
 
 

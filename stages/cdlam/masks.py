@@ -1,11 +1,10 @@
 """Mask the foreground with SAM 2."""
 
-from worldloom.cdlam.config import MaskingConfig
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.recipes.cdlam.masks import write_masks
+from worldloom.recipes.cdlam.masks import MaskingConfig, write_masks
 from worldloom.training.hardware import Hardware
 
 

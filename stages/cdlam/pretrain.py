@@ -1,12 +1,14 @@
 """Train the LAM on reconstruction alone, and a world model on it. Every arm starts here."""
 
-from worldloom.cdlam import training
-from worldloom.cdlam.config import AcwmPretraining, LamPretraining
+import torch
+
 from worldloom.cdlam.latents import extract_latents
+from worldloom.cdlam.training import about_videos, pretrain_lam, train_acwm
 from worldloom.data.store.folders import staged
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.systems import configured
 from worldloom.recipes.cdlam import paths
 from worldloom.training.hardware import Hardware
 from worldloom.training.loop import Run
@@ -16,18 +18,22 @@ def main(seed: str) -> None:
     videos = SequenceStore(paths.VIDEOS, "episodes")
     hardware = param("hardware", Hardware)
     with staged(paths.PRETRAINED / seed) as folder:
-        lam_config = param("cdlam.pretrain.lam", LamPretraining)
-        where = Run(hardware, int(seed), paths.CURVES / "pretrain_lam" / seed)
-        lam = training.pretrain_lam(videos, lam_config, where)
-        lam.save(folder / "lam", where.seen)
+        system = configured("cdlam.pretrain", "lam")
+        config = system.settings(param("cdlam.pretrain.lam", dict))
+        training = Run(hardware, int(seed), paths.CURVES / "pretrain_lam" / seed)
+        torch.manual_seed(training.seed)
+        lam = pretrain_lam(system.make(config, about_videos(videos)), Joined(videos), training)
+        lam.save(folder / "lam", training.seen)
         extract_latents(lam, videos, folder / "latents", hardware)
 
-        config = param("cdlam.pretrain.acwm", AcwmPretraining)
-        acwm = training.new_acwm(config, lam, int(seed))
+        system = configured("cdlam.pretrain", "acwm")
+        config = system.settings(param("cdlam.pretrain.acwm", dict))
+        training = Run(hardware, int(seed), paths.CURVES / "pretrain_acwm" / seed)
+        torch.manual_seed(training.seed)
+        acwm = system.make(config, lam)
         data = Joined(videos, SequenceStore(folder / "latents", "latents"))
-        where = Run(hardware, int(seed), paths.CURVES / "pretrain_acwm" / seed)
-        training.train_acwm(acwm, data, config.train, where)
-        acwm.save(folder / "acwm", where.seen)
+        train_acwm(acwm, data, config.train, training)
+        acwm.save(folder / "acwm", training.seen)
 
 
 if __name__ == "__main__":

@@ -28,7 +28,10 @@ def main() -> None:
     with_lam = [arm for arm in trained if has_lam(arm, seeds[0])]
     masks = SequenceStore(paths.MASKS, "masks")
     best = report.rollout_part(results, clips, arms, seeds[0], count)
+    lam = param("cdlam.pretrain.lam.system", str)
+    acwm = param("cdlam.pretrain.acwm.system", str)
     parts = [
+        report.models_part(lam, acwm),
         report.labels_part(results, videos, masks, pairs, count),
         best,
         report.stage_part(results, with_lam, 2),
@@ -41,7 +44,8 @@ def main() -> None:
         seen_part(checkpoints),
         data_part(videos),
     ]
-    write_report(paths.REPORTS, "cdlam: CD-LAM, then FDCE", param("preset", str), parts, best)
+    title = "cdlam: latent actions, then FDCE"
+    write_report(paths.REPORTS, title, param("preset", str), parts, best)
 
 
 if __name__ == "__main__":

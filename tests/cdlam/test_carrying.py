@@ -7,22 +7,22 @@ import pytest
 import torch
 from helpers import fit_on
 
-from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig, pixel_error
-from worldloom.cdlam.config import LayersConfig
-from worldloom.cdlam.lam import Lam, SavedLamConfig
 from worldloom.data.worlds.tabletop.dataset import random_colours
 from worldloom.data.worlds.tabletop.rendering import Nuisance, render
 from worldloom.data.worlds.tabletop.skills import Script
 from worldloom.evaluation.latent_actions.clips import part_error, part_tracks, still_error
+from worldloom.extensions.layered.acwm import LayeredAcwm, SavedLayeredAcwmConfig, pixel_error
+from worldloom.extensions.layered.config import LayersConfig
 from worldloom.extensions.layered.decoder import carried_motions
 from worldloom.extensions.layered.holding import Holding, holding_steps
+from worldloom.extensions.layered.lam import LayeredLam, SavedLayeredLamConfig
 from worldloom.extensions.layered.warping import filled
 from worldloom.training.config import TrainConfig
 from worldloom.training.pixels import to_pixels
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
 LAYERS = {"moving": 1, "channels": 8, "transformer": SMALL, "inpaint": True, "sparsity": 2e-4}
-DECODER = {"layers": LAYERS, "painter": None}
+DECODER = {"layers": LAYERS, "video_transformer": None}
 
 
 @pytest.mark.parametrize(
@@ -87,11 +87,11 @@ def fitted_holding(monkeypatch):
 
 
 def test_the_last_latent_is_a_grasp_or_a_release(monkeypatch):
-    config = SavedLamConfig(
+    config = SavedLayeredLamConfig(
         latent_dim=4, patch=4, local_flow=True, encoder=SMALL, decoder=DECODER, size=(16, 32),
         holding=True,
     )  # fmt: skip
-    lam = Lam(config)
+    lam = LayeredLam(config)
     lam.holding = fitted_holding(monkeypatch)
     frames = torch.stack([scene(*at) for at in ((4, 12), (12, 12), (16, 16), (22, 16), (22, 16))])
     assert lam.encode(frames)[:, -1].tolist() == pytest.approx([1, 0, -1, 0], abs=0.01)
@@ -116,11 +116,11 @@ def handlings(count):
 def test_only_a_carried_layer_learns_to_take_and_leave_the_block(tmp_path, monkeypatch, carried):
     np.random.seed(0)
     torch.manual_seed(0)
-    config = SavedAcwmConfig(
+    config = SavedLayeredAcwmConfig(
         frames=3, objective="regression", decoder=DECODER, drawn_frames=None, latent_dropout=0,
         size=(16, 32), latent_dim=2, holding=LAYERS, carried=carried,
     )  # fmt: skip
-    acwm = Acwm(config)
+    acwm = LayeredAcwm(config)
     acwm.holding = acwm.holding and fitted_holding(monkeypatch)
     train = TrainConfig(steps=250, batch_size=1, lr=5e-3, optimizer="muon", validations=1)
     fit_on(acwm, lambda: handlings(8), train, tmp_path)

@@ -12,17 +12,17 @@ from lerobot_sets import EPISODES, v2, v2_images, v3
 from typer.testing import CliRunner
 
 import worldloom
-from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
-from worldloom.cdlam.lam import Lam, SavedLamConfig
 from worldloom.cli.commands import app
 from worldloom.data.store.manifests import digest
 from worldloom.data.store.video_files import write_video
+from worldloom.extensions.layered.acwm import LayeredAcwm, SavedLayeredAcwmConfig
+from worldloom.extensions.layered.lam import LayeredLam, SavedLayeredLamConfig
 from worldloom.recipes.cdlam.generation import commanded_latents
 
 SMALL = {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}
 SHAPE = {"size": (16, 16), "latent_dim": 3, "fps": 10}
-DECODER = {"layers": {"moving": 1, "channels": 4, "transformer": SMALL}, "painter": None}
+DECODER = {"layers": {"moving": 1, "channels": 4, "transformer": SMALL}, "video_transformer": None}
 
 
 def run(*words):
@@ -30,8 +30,10 @@ def run(*words):
 
 
 def new_lam():
-    config = SavedLamConfig(patch=4, local_flow=True, encoder=SMALL, decoder=DECODER, **SHAPE)
-    return Lam(config).eval()
+    config = SavedLayeredLamConfig(
+        patch=4, local_flow=True, encoder=SMALL, decoder=DECODER, **SHAPE
+    )
+    return LayeredLam(config).eval()
 
 
 def saved_bridge(**changes):
@@ -48,8 +50,8 @@ def lam(tmp_path, monkeypatch):
     bridge = Bridge(saved_bridge(delay=1, lam=lam.fingerprint()))
     bridge.reader[:2] = torch.eye(2)
     bridge.save(tmp_path / "bridge/model")
-    acwm = Acwm(
-        SavedAcwmConfig(
+    acwm = LayeredAcwm(
+        SavedLayeredAcwmConfig(
             frames=4, objective="regression", decoder=DECODER, drawn_frames=None, latent_dropout=0,
             **SHAPE,
         )
@@ -224,7 +226,7 @@ def test_labelling_refuses_to_overwrite_and_a_bridge_of_another_lam(lam, tmp_pat
         (("in", "lam", "--model", "lam"), "already holds something"),
         (("in", "in/out", "--model", "lam"), "is inside the source"),
         (("in", "out", "--model", "other", "--bridge", "bridge"), "fitted to another LAM"),
-        (("in", "out", "--model", "acwm"), "holds a acwm, not a lam"),
+        (("in", "out", "--model", "acwm"), "holds a layered_acwm, and this needs one of lam"),
     ]:
         with pytest.raises(worldloom.WorldloomError, match=cause):
             run("label", *words)
@@ -245,7 +247,7 @@ def test_an_episode_has_a_rate_and_a_model_warns_of_another(lam, tmp_path):
 def test_generate_drives_the_model_at_its_own_rate(lam, tmp_path, monkeypatch):
     written = []
     monkeypatch.setattr(
-        "worldloom.data.store.video_files.write_video",
+        "worldloom.recipes.cdlam.generation.write_video",
         lambda path, video, fps, **rest: (
             write_video(path, video, fps, **rest),
             written.append((video, fps)),

@@ -7,8 +7,8 @@ import pytest
 import torch
 from helpers import sliding_patch, store_of
 
-from worldloom.cdlam.config import MaskingConfig, SamplerConfig
 from worldloom.cdlam.debiasing import SEQUENCES, BalancedPairs
+from worldloom.cdlam.debiasing_config import SamplerConfig
 from worldloom.cdlam.training import MovingWindows
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.evaluation.fdce.masks import seed_points
@@ -18,7 +18,7 @@ from worldloom.evaluation.latent_actions.rollouts import write_rollouts
 from worldloom.evaluation.latent_actions.scoring import write_scores
 from worldloom.recipes.cdlam.claims import judge_claims
 from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
-from worldloom.recipes.cdlam.masks import frames_to_mask
+from worldloom.recipes.cdlam.masks import MaskingConfig, frames_to_mask
 from worldloom.recipes.cdlam.results import with_constant_marks
 from worldloom.training.windows import Episodes
 

@@ -5,21 +5,29 @@ from helpers import CPU, fit_on
 
 import worldloom
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
-from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
-from worldloom.cdlam.config import BridgeTraining, ObjectiveConfig
+from worldloom.cdlam.config import BridgeTraining
+from worldloom.cdlam.debiasing import Stage1Objective
+from worldloom.cdlam.debiasing_config import ObjectiveConfig
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.loss import LamObjective
 from worldloom.cdlam.train_bridge import explained_variance, train_bridge
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.extensions.layered.acwm import LayeredAcwm, SavedLayeredAcwmConfig
+from worldloom.extensions.layered.config import LayeredLamPretraining
+from worldloom.extensions.layered.lam import (
+    LayeredLam,
+    LayeredPretrainingObjective,
+    SavedLayeredLamConfig,
+)
 from worldloom.extensions.layered.warping import local_flow
+from worldloom.extensions.planted_bias import with_planted_bias
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
 from worldloom.training.pixels import to_pixels
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
-LAYERS = {"layers": {"moving": 1, "channels": 8, "transformer": SMALL}, "painter": None}
-PAINTER = {"layers": None, "painter": {"patch": 4, "transformer": SMALL | {"layers": 2}}}
+LAYERS = {"layers": {"moving": 1, "channels": 8, "transformer": SMALL}, "video_transformer": None}
+PAPERS = {"video_transformer": {"patch": 4, "transformer": SMALL | {"layers": 2}}}
 
 
 def moving_blob(batch, frames):
@@ -36,12 +44,11 @@ def fit(model, make_batch, steps, tmp_path):
     return fit_on(model, make_batch, config, tmp_path / "curves")
 
 
-def small_lam(decoder, flow):
-    return Lam(
-        SavedLamConfig(
-            latent_dim=4, patch=4, local_flow=flow, encoder=SMALL, decoder=decoder, size=(16, 16)
-        )
-    )
+def small_lam(system):
+    shape = {"latent_dim": 4, "patch": 4, "encoder": SMALL, "size": (16, 16)}
+    if system == "cdlam":
+        return Lam(SavedLamConfig(decoder=PAPERS, **shape))
+    return LayeredLam(SavedLayeredLamConfig(decoder=LAYERS, local_flow=True, **shape))
 
 
 def test_local_flow_points_the_way_of_the_motion():
@@ -50,11 +57,10 @@ def test_local_flow_points_the_way_of_the_motion():
     torch.testing.assert_close(2 * flow, steps[:, 0], atol=0.5, rtol=0)
 
 
-@pytest.mark.parametrize(("decoder", "flow"), [(LAYERS, True), (PAINTER, False)])
-def test_the_lam_learns_the_action_from_pixels(tmp_path, decoder, flow):
-    lam = small_lam(decoder, flow)
-    objective = LamObjective(lam, ObjectiveConfig(kl_weight=1e-6), 1)
-    best = fit(objective, lambda: moving_blob(16, 2)[:1], 150 if flow else 400, tmp_path)
+@pytest.mark.parametrize(("system", "steps"), [("layered", 150), ("cdlam", 400)])
+def test_the_lam_learns_the_action_from_pixels(tmp_path, system, steps):
+    lam = small_lam(system)
+    best = fit(lam, lambda: moving_blob(16, 2)[:1], steps, tmp_path)
     frames, _ = moving_blob(64, 2)
     pixels = to_pixels(frames)
     assert best["reconstruction"] < 0.3 * (pixels[:, 1] - pixels[:, 1].mean(0)).square().mean()
@@ -66,11 +72,24 @@ def test_the_lam_learns_the_action_from_pixels(tmp_path, decoder, flow):
 
 @pytest.mark.parametrize(("prior", "scene_moves"), [(0, True), (0.6, False)])
 def test_the_motion_prior_takes_the_scene_out_of_the_moving_layer(tmp_path, prior, scene_moves):
+    config = LayeredLamPretraining(
+        system="layered",
+        model={
+            "latent_dim": 4,
+            "patch": 4,
+            "encoder": SMALL,
+            "decoder": LAYERS,
+            "local_flow": True,
+        },
+        kl_weight=1e-6,
+        motion_prior=prior,
+        train={"steps": 100, "batch_size": 1, "lr": 1},
+    )
     torch.manual_seed(0)
-    lam = small_lam(LAYERS, True)
+    objective = LayeredPretrainingObjective(config, {"size": (16, 16)})
+    lam = objective.lam
     with torch.no_grad():
         lam.decoder.layers.cut[0].bias[-4:] += 1  # first weights that cover most of the frame
-    objective = LamObjective(lam, ObjectiveConfig(kl_weight=1e-6), 100, prior)
     fit(objective, lambda: moving_blob(16, 2)[:1], 100, tmp_path)
     movers = lam.decoder.layers.movers(to_pixels(moving_blob(8, 1)[0][:, 0]))
     assert (movers[..., 0, :].mean() > 0.5) == scene_moves
@@ -87,7 +106,7 @@ def test_stage_1_silences_still_pairs_and_groups_primitives(tmp_path, reconstruc
         first, second = to_pixels(batch()[0]).unbind(1)
         return lam.between(first, first).norm() / lam.between(first, second).norm()
 
-    lam = small_lam(LAYERS, True)
+    lam = small_lam("layered")
     config = ObjectiveConfig(
         kl_weight=1e-5,
         reconstruction=reconstruction,
@@ -97,29 +116,34 @@ def test_stage_1_silences_still_pairs_and_groups_primitives(tmp_path, reconstruc
         zero_margin=0,  # or the response settles at the margin
     )
     assert response() > 0.3
-    assert fit(LamObjective(lam, config, 150), batch, 150, tmp_path)["contrast"] < 0.1
+    assert fit(Stage1Objective(lam, config, 150), batch, 150, tmp_path)["contrast"] < 0.1
     assert response() < 0.06
 
 
-def small_acwm(objective, decoder):
-    return Acwm(
-        SavedAcwmConfig(
-            frames=2,
-            objective=objective,
-            decoder=decoder,
-            drawn_frames=1,
-            latent_dropout=0,
-            size=(16, 16),
-            latent_dim=2,
-        )
+@pytest.mark.parametrize("system", ["cdlam", "layered"])
+def test_a_bias_is_planted_in_a_copy_of_either_lam(tmp_path, system):
+    lam = small_lam(system).eval()
+    pair = to_pixels(moving_blob(32, 2)[0]).unbind(1)
+    with_planted_bias(lam, [pair], 0.5).save(tmp_path / "lam")
+    planted = worldloom.load_model(tmp_path / "lam")
+    assert isinstance(planted, type(lam))
+    bias = planted.planted(*pair)
+    assert bias.any()
+    torch.testing.assert_close(planted.between(*pair), lam.between(*pair) + bias)
+
+
+def small_acwm(system):
+    shape = {"frames": 2, "latent_dropout": 0, "size": (16, 16), "latent_dim": 2}
+    if system == "cdlam":
+        return Acwm(SavedAcwmConfig(decoder=PAPERS, **shape))
+    return LayeredAcwm(
+        SavedLayeredAcwmConfig(objective="regression", decoder=LAYERS, drawn_frames=1, **shape)
     )
 
 
-@pytest.mark.parametrize(
-    ("objective", "decoder"), [("regression", LAYERS), ("rectified_flow", PAINTER)]
-)
-def test_the_world_model_learns_to_follow_its_latents(tmp_path, objective, decoder):
-    acwm = small_acwm(objective, decoder)
+@pytest.mark.parametrize("system", ["layered", "cdlam"])
+def test_the_world_model_learns_to_follow_its_latents(tmp_path, system):
+    acwm = small_acwm(system)
     fit(acwm, lambda: moving_blob(16, 3), 250, tmp_path)
     acwm.save(tmp_path / "acwm")
     frames, steps = (part.numpy() for part in moving_blob(32, 3))
@@ -134,7 +158,7 @@ def test_the_world_model_learns_to_follow_its_latents(tmp_path, objective, decod
 
 def test_a_rollout_is_causal_runs_past_its_window_and_checks_its_input():
     acwm, frame, latents = (
-        small_acwm("regression", LAYERS).eval(),
+        small_acwm("layered").eval(),
         moving_blob(1, 1)[0][0, 0],
         torch.randn(5, 2),
     )
@@ -144,20 +168,12 @@ def test_a_rollout_is_causal_runs_past_its_window_and_checks_its_input():
     assert same.tolist() == [True, True, True, False, False]
     larger = frame.numpy().repeat(2, 0).repeat(3, 1)
     assert (acwm.rollout(larger, latents) == acwm.rollout(frame, latents)).all()
-    with pytest.raises(WorldloomError, match=r"needs frames \(H, W, 3\) uint8"):
+    with pytest.raises(WorldloomError, match=r"frame must be uint8"):
         acwm.rollout(frame / 255, latents)
-    with pytest.raises(WorldloomError, match=r"needs latents \(\.\.\., T, 2\)"):
+    with pytest.raises(WorldloomError, match=r"latents must be \(\.\.\., T, 2\)"):
         acwm.rollout(frame, torch.zeros(5, 3))
-
-
-def test_the_bridges_loss_by_hand():
-    bridge = Bridge(
-        SavedBridgeConfig(width=4, cycle_weight=3, read_out_weight=0.3, command_dim=2, latent_dim=3)
-    )
-    for weight in bridge.parameters():
-        torch.nn.init.zeros_(weight)
-    loss, _ = bridge.loss(torch.full((5, 2), 2.0), torch.full((5, 3), 3.0))
-    assert loss.item() == pytest.approx(9 + 3 * 4 + 0.3 * 4)
+    with pytest.raises(WorldloomError, match=r"needs latents .* not \(4, 5, 2\) for"):
+        acwm.rollout(frame, torch.zeros(4, 5, 2))
 
 
 @pytest.mark.parametrize("context", [None, 2])

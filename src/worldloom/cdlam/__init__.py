@@ -1,1 +1,1 @@
-"""CD-LAM: latent actions cleared of camera and background, a world model on them, and FDCE."""
+"""CD-LAM (Wei et al., arXiv 2607.09185): a debiased LAM, a world model on it, and the bridge."""

@@ -1,11 +1,14 @@
-"""Stage 3's bridge from a robot's commands to latent actions, and reading commands back.
+"""Stage 3's bridge: an MLP g from a robot's commands u to latents z, and a read-out h back.
 
-The steps around a command tell of it too: a joint lags its target, and an arm leaves the picture.
+    L = MSE(g(u), z) + cycle_weight · MSE(h(g(u)), u) + read_out_weight · MSE(h(z), u)
+
+Both u and z are standardised. The ridge regression below is ours, and serves only `estimate`. It
+reads a command from the steps around it too: a joint lags its target, and an arm leaves the view.
 """
 
 from collections.abc import Iterable
 from itertools import pairwise
-from pathlib import Path
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -16,9 +19,10 @@ from torch import Tensor, nn
 from worldloom.cdlam.config import BridgeConfig
 from worldloom.data.sources.actions.columns import with_wraps
 from worldloom.data.sources.actions.kinds import Kind, commands_from
-from worldloom.data.store.checkpoints import SavedModel, load_one_of
+from worldloom.data.store.checkpoints import SavedModel
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section
+from worldloom.training.arguments import checked, floats
 from worldloom.training.layers import Normaliser
 
 # Further steps are averaged in wider spans, which start at these distances.
@@ -116,29 +120,21 @@ def _network(inputs: int, width: int, outputs: int) -> nn.Sequential:
     return nn.Sequential(*hidden, nn.Linear(width, outputs))
 
 
-def _checked(values: Tensor | np.ndarray, like: Normaliser, what: str) -> Tensor:
-    values = torch.as_tensor(values).to(like.mean)
-    if values.shape[-1:] != like.mean.shape:
-        raise WorldloomError(
-            f"this bridge needs {what} (..., {len(like.mean)}), not {tuple(values.shape)}"
-        )
-    return values
-
-
 class FromCommands(SavedModel):
     """A model that reads one robot's commands."""
 
+    forward_checks: ClassVar = {"commands": floats("...", "config.command_dim")}
     commands: Normaliser
 
-    def commands_from(self, actions: Tensor | np.ndarray) -> np.ndarray:
+    @torch.no_grad()
+    @checked(actions=floats("T", "config.command_dim"))
+    def commands_from(self, actions: Tensor) -> np.ndarray:
         """The commands (T - 1, A) for actions (T, A) as they were recorded, at the model's rate."""
-        rows = _checked(actions, self.commands, "actions").cpu().numpy()
-        if rows.ndim != 2 or not len(rows):
-            raise WorldloomError(f"commands_from needs actions (T, A), not {rows.shape}")
         if not self.config.kinds:
             raise WorldloomError(
                 "this bridge is too old to know its actions' kinds: train it again"
             )
+        rows = actions.cpu().numpy()
         return commands_from(rows, with_wraps(self.config.kinds, rows))
 
 
@@ -159,13 +155,13 @@ class Bridge(FromCommands):
 
     def forward(self, commands: Tensor | np.ndarray) -> Tensor:
         """Commands (..., A), each for a step from one frame to the next, to latents (..., Z)."""
-        commands = _checked(commands, self.commands, "commands")
+        commands = torch.as_tensor(commands).to(self.commands.mean)
         return self.latents.restore(self.to_latent(self.commands(commands)).float())
 
     @torch.no_grad()
-    def estimate(self, latents: Tensor | np.ndarray) -> Tensor:
+    @checked(latents=floats("...", "config.latent_dim"))
+    def estimate(self, latents: Tensor) -> Tensor:
         """The commands (T, A) that one video's latents (T, Z) show."""
-        latents = _checked(latents, self.latents, "latents")
         if self.config.context is None or not len(latents):
             return self.commands.restore(self.read_out(self.latents(latents)).float())
         if latents.ndim != 2:
@@ -174,7 +170,7 @@ class Bridge(FromCommands):
         return (inputs.to(self.reader) @ self.reader).float()
 
     def loss(self, commands: Tensor, latents: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """MSE(g(u), z) + cycle MSE(h(g(u)), u) + read-out MSE(h(z), u), all standardised."""
+        """The loss and its terms, for commands (B, A) and the latents (B, Z) of their steps."""
         commands = self.commands(commands)
         latents = self.latents(latents)
         predicted = self.to_latent(commands)
@@ -188,33 +184,3 @@ class Bridge(FromCommands):
             + self.config.read_out_weight * terms["read_out"]
         )
         return terms["latent"] + extra, terms
-
-
-class TrueCommandsConfig(RobotConfig):
-    latent_dim: PositiveInt  # one more, if it ends in grasps and releases
-
-
-class TrueCommands(FromCommands):
-    """The ceiling's bridge. It only scales the commands, so that nothing of them is lost."""
-
-    model_name = "true_commands"
-    config_type = TrueCommandsConfig
-
-    def __init__(self, config: TrueCommandsConfig) -> None:
-        super().__init__()
-        self.config: TrueCommandsConfig = config
-        self.commands = Normaliser(config.command_dim)
-        self.weights = nn.Buffer(torch.eye(config.command_dim, config.latent_dim))
-
-    def forward(self, commands: Tensor | np.ndarray) -> Tensor:
-        return (_checked(commands, self.commands, "commands") / self.commands.std) @ self.weights
-
-
-def bridge_folder(path: Path) -> Path:
-    """The recipe keeps a bridge under `model`, beside its scores. A user may name either."""
-    return path / "model" if (path / "model").is_dir() else path
-
-
-def load_bridge(path: Path) -> Bridge | TrueCommands:
-    bridge: Bridge | TrueCommands = load_one_of(path, Bridge, TrueCommands)
-    return bridge

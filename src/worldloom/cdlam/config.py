@@ -1,76 +1,11 @@
-"""The settings of CD-LAM's models and its three stages."""
+"""The settings of CD-LAM's models and their training. Stage 1's are in debiasing_config.py."""
 
-import math
-from typing import Annotated, Literal, Self
+from typing import Annotated
 
-from pydantic import (
-    Field,
-    JsonValue,
-    NonNegativeFloat,
-    NonNegativeInt,
-    PositiveFloat,
-    PositiveInt,
-    model_validator,
-)
+from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
-from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
 from worldloom.pipeline.params import Section
 from worldloom.training.config import TrainConfig, TransformerConfig
-
-CELL = 8  # pixels a side of a token
-
-FLOW_CELL = 4  # pixels a side
-
-
-class ContrastSchedule(Section):
-    """The contrast's weight is 0 until `starts`, rises until `peaks`, and falls along a cosine.
-
-    Those two are shares of the steps, and `final_share` is a share of the peak weight.
-    """
-
-    starts: float = Field(default=0.15, ge=0, lt=1)
-    peaks: float = Field(default=0.4, ge=0, lt=1)
-    final_share: float = Field(default=0.25, ge=0, le=1)
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.starts > self.peaks:
-            raise ValueError("starts is above peaks")
-        return self
-
-    def share(self, progress: float) -> float:
-        """The weight as a share of its peak, when `progress` of the steps are done."""
-        if progress < self.starts:
-            return 0
-        if progress < self.peaks:
-            return (progress - self.starts) / (self.peaks - self.starts)
-        fallen = (1 - math.cos(math.pi * (progress - self.peaks) / (1 - self.peaks))) / 2
-        return 1 - (1 - self.final_share) * fallen
-
-
-class ObjectiveConfig(Section):
-    """The defaults are the baseline's: plain reconstruction and KL."""
-
-    kl_weight: NonNegativeFloat
-    reconstruction: Literal["plain", "weighted", "regions"] = "plain"
-    foreground_weight: PositiveFloat = 5
-    background_weight: PositiveFloat = 1
-    band: NonNegativeInt = 0
-    contrast_weight: NonNegativeFloat = 0
-    contrast: Literal["pairs", "balanced"] = "pairs"
-    contrast_schedule: ContrastSchedule = ContrastSchedule()
-    projection_width: PositiveInt = 128  # of the head that the contrast reads
-    free_bits: NonNegativeFloat = 0
-    zero_weight: NonNegativeFloat = 0
-    zero_margin: NonNegativeFloat = 0.05
-    pairs_per_still_pair: PositiveInt = 4
-    scale_momentum: float = Field(default=0.95, ge=0, lt=1)  # of the latents' running length
-
-
-class SamplerConfig(Section):
-    labelled_share: float = Field(ge=0, le=1)
-    videos_per_verb: int = Field(ge=2)
-    pairs_per_video: PositiveInt
 
 
 class VideoTraining(TrainConfig):
@@ -79,75 +14,51 @@ class VideoTraining(TrainConfig):
     by_motion: float = Field(default=0, ge=0, le=1)
 
 
-class Debiasing(Section):
-    objective: ObjectiveConfig
-    sampler: SamplerConfig
-    data_share: float = Field(gt=0, le=1)
-    clusters: int | None = Field(ge=2, le=127)
-    planted_bias: NonNegativeFloat = 0  # the nuisance's spread in z, as a share of z's own
-    train: VideoTraining
-
-
-class LayersConfig(Section):
-    moving: PositiveInt  # layers over the background
-    channels: PositiveInt
-    inpaint: bool = False  # guess what a layer hides from the pixels around it
-    sparsity: NonNegativeFloat = 0  # the loss for layers that cover the whole frame
-    transformer: TransformerConfig
-
-    def can_start_from(self, other: "LayersConfig") -> bool:
-        depth = min(self.transformer.layers, other.transformer.layers)
-        shallow = self.transformer.model_copy(update={"layers": depth})
-        return self.model_copy(update={"transformer": shallow}) == other
-
-
 class VideoTransformerConfig(Section):
     patch: PositiveInt
     transformer: TransformerConfig
 
 
 class DecoderConfig(Section):
-    """Moving `layers` warp the first frame, and a video transformer (`painter`) corrects that."""
-
-    layers: LayersConfig | None
-    painter: VideoTransformerConfig | None
-
-    @model_validator(mode="after")
-    def _not_empty(self) -> Self:
-        if not (self.layers or self.painter):
-            raise ValueError("needs layers, a painter or both")
-        return self
+    video_transformer: VideoTransformerConfig
 
     @property
     def patches(self) -> list[int]:
         """What a frame's sides must be multiples of."""
-        return [CELL] * bool(self.layers) + ([self.painter.patch] if self.painter else [])
+        return [self.video_transformer.patch]
+
+
+class LamConfig(Section):
+    latent_dim: PositiveInt
+    patch: PositiveInt
+    encoder: TransformerConfig
+    decoder: DecoderConfig
+
+    @property
+    def learned_dim(self) -> int:
+        """How many of z's values the encoder gives. A subclass may append others."""
+        return self.latent_dim
+
+
+class LamPretraining(Section):
+    system: str
+    model: LamConfig
+    kl_weight: NonNegativeFloat
+    train: VideoTraining
 
 
 class AcwmConfig(Section):
     frames: PositiveInt  # generated by one call
-    objective: Literal["regression", "rectified_flow"]
     decoder: DecoderConfig
-    drawn_frames: PositiveInt | None
-    latent_dropout: float = Field(ge=0, lt=1)
-    carried: NonNegativeInt = 0  # layers that the body can take up in turn, and put down
-    robust_scale: PositiveFloat | None = None  # the pixel error, in 0..1, past which loss is linear
+    latent_dropout: float = Field(ge=0, lt=1)  # the share of windows whose latents are zeroed
     sampling_steps: PositiveInt = 8
     noise_shift: PositiveFloat = 5
     motion_weight: NonNegativeFloat = 0.1
 
-    @model_validator(mode="after")
-    def _parts_fit(self) -> Self:
-        if self.objective == "rectified_flow" and not self.decoder.painter:
-            raise ValueError("rectified_flow needs a decoder.painter, which reads the noisy video")
-        if self.carried and not self.decoder.layers:
-            raise ValueError("carried needs decoder.layers")
-        return self
-
 
 class AcwmPretraining(Section):
+    system: str
     model: AcwmConfig
-    start_from_lam: bool
     train: VideoTraining
 
 
@@ -166,58 +77,6 @@ class BridgeTraining(Section):
     train: VideoTraining
 
 
-class LamConfig(Section):
-    latent_dim: PositiveInt
-    patch: int = Field(gt=0, multiple_of=FLOW_CELL)
-    local_flow: bool
-    encoder: TransformerConfig
-    decoder: DecoderConfig
-    holding: bool = False  # z's last value is then 1 for a grasp and -1 for a release
-
-    @property
-    def learned_dim(self) -> int:
-        return self.latent_dim - self.holding
-
-    @model_validator(mode="after")
-    def _can_read_holding(self) -> Self:
-        if self.holding and not (self.decoder.layers and self.learned_dim):
-            raise ValueError("holding needs decoder.layers, and a latent_dim above 1")
-        return self
-
-
-class LamPretraining(Section):
-    model: LamConfig
-    kl_weight: float
-    motion_prior: float = Field(default=0, ge=0, le=1)  # the share of the steps that it lasts
-    train: VideoTraining
-
-
 class AuditConfig(Section):
     pairs_per_video: PositiveInt
     shift_pixels: PositiveFloat
-
-
-class Arm(Section):
-    system: str = "cdlam"
-    true_commands: bool = False  # a ceiling: Stage 3 alone, with the commands in place of latents
-    lam: Debiasing
-    acwm: VideoTraining
-    bridge: BridgeTraining
-    adapt: VideoTraining
-    pretrain_acwm: AcwmPretraining
-    curve: list[NonNegativeInt]
-
-
-class OwnArm(Section):
-    """A user's world model, which was trained elsewhere."""
-
-    system: str
-    options: dict[str, JsonValue] = Field(default_factory=dict)
-
-
-class MaskingConfig(Section):
-    sam: Sam2Config
-    keyframe_every: int = Field(ge=1, le=64)
-    budget: PositiveInt | None
-    frames_per_video: int | None = Field(ge=2)
-    prompts: dict[str, Prompt]

@@ -8,26 +8,123 @@ import numpy as np
 import torch
 import torch.nn.functional as F
 from scipy.cluster.vq import kmeans, vq
+from torch import Tensor, nn
 
-from worldloom.cdlam.config import Debiasing, SamplerConfig
-from worldloom.cdlam.lam import Lam
-from worldloom.cdlam.loss import LamObjective
-from worldloom.cdlam.training import MovingWindows, spread_pairs, trainable
+from worldloom.cdlam.debiasing_config import Debiasing, ObjectiveConfig, SamplerConfig
+from worldloom.cdlam.lam import Lam, sample
+from worldloom.cdlam.loss import (
+    contrast_share,
+    free_bits_kl,
+    region_error,
+    sigmoid_contrast,
+    stage_1_loss,
+    weighted_error,
+    zero_anchor,
+)
+from worldloom.cdlam.training import FITTING_VIDEOS, MovingWindows
 from worldloom.data.store.sequences import Joined
 from worldloom.data.verbs import UNLABELLED
-from worldloom.extensions.planted_bias import PlantedBias, nuisance
 from worldloom.pipeline.progress import progress
 from worldloom.training.loop import Run
+from worldloom.training.pixels import to_pixels
 from worldloom.training.sampling import Arrays, step_rng
+from worldloom.training.whole_batch import as_whole, gathered, place_in_batch
 from worldloom.training.windows import Episodes
-
-FITTING_VIDEOS = 256
 
 SEQUENCES = ["frames", "masks"]  # the masks may stop before the frames do
 
 
+class Stage1Objective(nn.Module):
+    """A LAM, with what only Stage 1 needs: the contrast's head, τ and b, and the running s².
+
+    The contrast's schedule spans `steps` calls of `loss` in training mode.
+    """
+
+    def __init__(self, lam: Lam, config: ObjectiveConfig, steps: int) -> None:
+        super().__init__()
+        self.lam = lam
+        self.config = config
+        width = lam.config.learned_dim
+        self.project = nn.Sequential(
+            nn.Linear(width, config.projection_width),
+            nn.GELU(),
+            nn.Linear(config.projection_width, width),
+        )
+        self.log_scale = nn.Parameter(torch.tensor(math.log(10)))
+        self.bias = nn.Parameter(torch.tensor(-3.0))
+        schedule = config.contrast_schedule.model_dump()
+        shares = [contrast_share(step / steps, **schedule) for step in range(steps + 1)]
+        self.contrast_shares = nn.Buffer(torch.tensor(shares), persistent=False)
+        self.mean_square = nn.Buffer(torch.zeros(()))
+        self.step = nn.Buffer(torch.zeros((), dtype=torch.long))
+
+    def loss(
+        self, frames: Tensor, mask: Tensor, primitives: Tensor, episodes: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """The loss and its terms, for pairs (B, 2, H, W, 3) uint8, the second frame's mask
+        (B, H, W), each pair's primitive (B,) or -1, and the number of its episode (B,)."""
+        config = self.config
+        first, second = to_pixels(frames).unbind(1)
+        start, total = place_in_batch(len(first))
+        every = config.pairs_per_still_pair
+        still = first[-start % every :: every] if config.zero_weight else first[:0]
+        means, log_variances = self.lam(torch.cat([first, still]), torch.cat([second, still]))
+        mean, log_variance = means[: len(first)], log_variances[: len(first)]
+        predicted, penalty = self.lam.decode(first, sample(mean, log_variance))
+        if config.free_bits or config.contrast_weight or config.zero_weight:
+            mean, log_variance = gathered(torch.stack([mean, log_variance], 1)).unbind(1)
+        if self.training:
+            weight = 1 - config.scale_momentum * (self.step > 0)
+            self.mean_square.lerp_(mean.detach().square().sum(1).mean(), weight)
+            self.step += 1
+
+        terms = {
+            "reconstruction": self._reconstruction(predicted, first, second, mask),
+            "kl": free_bits_kl(mean, log_variance, config.free_bits),
+        }
+        if config.contrast_weight:
+            terms["contrast"] = sigmoid_contrast(
+                self.project(mean), gathered(primitives), self.log_scale.exp(), self.bias,
+                gathered(episodes) if config.contrast == "balanced" else None,
+            )  # fmt: skip
+        if config.zero_weight:
+            terms["zero"] = mean.new_zeros(())
+            if len(still):
+                scale = self.mean_square.sqrt()
+                anchor = zero_anchor(means[len(first) :], scale, config.zero_margin)
+                terms["zero"] = as_whole(anchor * len(still) / math.ceil(total / every), len(first))
+        loss = stage_1_loss(
+            **terms,
+            contrast_weight=config.contrast_weight * self._contrast_share(),
+            kl_weight=config.kl_weight,
+            zero_weight=config.zero_weight,
+        )
+        return loss + penalty, terms
+
+    def _reconstruction(
+        self, predicted: Tensor, first: Tensor, second: Tensor, mask: Tensor
+    ) -> Tensor:
+        config = self.config
+        weights = config.foreground_weight, config.background_weight
+        if config.reconstruction == "weighted":
+            return weighted_error(predicted, second, mask, *weights)
+        if config.reconstruction == "regions":
+            return region_error(predicted, first, second, mask, *weights, config.band)
+        return (predicted - second).square().mean()
+
+    def _contrast_share(self) -> Tensor:
+        """Validation always takes the last weight, so that checkpoints can be compared."""
+        if not self.training:
+            return self.contrast_shares[-1]
+        step = self.step.clamp(max=len(self.contrast_shares) - 1)
+        return self.contrast_shares.index_select(0, step[None])[0]
+
+
 class Clusters:
-    """k-means on the unit latents of a frozen `lam`, over the masked frames of these videos."""
+    """k-means on the unit latents of a frozen `lam`, over the masked frames of these videos.
+
+    They can stand for the primitives where there are no captions. The paper does not try that.
+    """
 
     def __init__(self, lam: Lam, data: Joined, names: list[str], count: int, seed: int) -> None:
         self.lam = lam
@@ -102,16 +199,6 @@ def debiasing_videos(data: Joined, config: Debiasing, seed: int) -> list[str]:
     return [names[index] for index in np.sort(order[: math.ceil(config.data_share * len(names))])]
 
 
-def _plant_bias(lam: Lam, data: Joined, strength: float, device: torch.device) -> None:
-    lam.to(device)
-    measured = [(nuisance(*pair), lam.between(*pair).cpu()) for pair in spread_pairs(data)]
-    lam.cpu()
-    nuisances, latents = map(torch.cat, zip(*measured, strict=True))
-    lam.config = lam.config.model_copy(update={"planted": True})
-    lam.planted = PlantedBias(lam.config.learned_dim)
-    lam.planted.fit(nuisances, latents[:, : lam.config.learned_dim], strength)
-
-
 def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
     """Stage 1, on the frames that have masks. Arms with the same labels see the same batches."""
     training = debiasing_videos(data, config, run.seed)
@@ -130,7 +217,5 @@ def debias_lam(lam: Lam, data: Joined, config: Debiasing, run: Run) -> None:
 
     samplers = pairs(training, run.hardware.cache_mb), pairs(data.having("masks", "validation"), 0)
     torch.manual_seed(run.seed)
-    objective = LamObjective(trainable(lam), config.objective, config.train.steps)
+    objective = Stage1Objective(lam.requires_grad_(), config.objective, config.train.steps)
     run.train(objective, samplers, config.train)
-    if config.planted_bias:
-        _plant_bias(lam, data, config.planted_bias, run.hardware.torch_device())

@@ -1,11 +1,10 @@
-"""From one frame and latent actions to the frames that follow."""
+"""The decoder of the LAM and of the ACWM: from one frame and latents to the frames that follow."""
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
 from worldloom.cdlam.config import DecoderConfig, VideoTransformerConfig
-from worldloom.extensions.layered.decoder import Holds, MotionLayers, Warp
 from worldloom.training.layers import Transformer, mlp
 
 
@@ -33,17 +32,17 @@ class VideoTransformer(nn.Module):
 
     def forward(
         self,
-        warped: Tensor,
+        given: Tensor,
         latents: Tensor,
         noisy: Tensor | None = None,
         level: Tensor | None = None,
     ) -> Tensor:
-        """Unbounded pixels, shaped like the `warped` frames (B, T, 3, H, W), for latents (B, T, Z).
+        """Unbounded pixels, shaped like the `given` ones (B, T, 3, H, W), for latents (B, T, Z).
 
         For rectified flow it also sees the `noisy` video, and its noise `level` (B,).
         """
         batch, frames = latents.shape[:2]
-        seen = 2 * warped - 1
+        seen = 2 * given - 1
         conditions = [latents, latents.cumsum(1)]
         if noisy is not None and level is not None:
             seen = torch.cat([seen, noisy], 2)
@@ -59,6 +58,8 @@ class VideoTransformer(nn.Module):
 
 
 class Decoder(nn.Module):
+    """A video transformer over `frames` copies of the first frame, each with its step's latent."""
+
     def __init__(
         self,
         config: DecoderConfig,
@@ -66,32 +67,16 @@ class Decoder(nn.Module):
         latent_dim: int,
         frames: int,
         noisy: bool,
-        carried: int = 0,
     ) -> None:
         super().__init__()
-        self.layers = (
-            MotionLayers(config.layers, size, latent_dim, carried) if config.layers else None
-        )
-        self.video_transformer = (
-            VideoTransformer(config.painter, size, latent_dim, frames, noisy)
-            if config.painter
-            else None
+        self.video_transformer = VideoTransformer(
+            config.video_transformer, size, latent_dim, frames, noisy
         )
 
-    def warp(
-        self,
-        frame: Tensor,
-        latents: Tensor,
-        sampled: Tensor | None = None,
-        holds: Holds | None = None,
-    ) -> Warp:
-        """A frame (B, 3, H, W) and latents (B, T, Z) to frames (B, T, 3, H, W), all in 0..1."""
-        if self.layers:
-            return self.layers(frame, latents, sampled, holds)
-        return Warp(frame[:, None].expand(-1, latents.shape[1], -1, -1, -1), frame.new_zeros(()))
+    def forward(self, frame: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
+        """A frame (B, 3, H, W) and latents (B, T, Z) to frames (B, T, 3, H, W), all in 0..1.
 
-    def finish(self, warped: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
-        if not self.video_transformer:
-            return warped
-        output = self.video_transformer(warped, latents, *noise)
-        return warped + output if self.layers else output.sigmoid()
+        For rectified flow, `noise` is the noisy video and its level.
+        """
+        copies = frame[:, None].expand(-1, latents.shape[1], -1, -1, -1)
+        return self.video_transformer(copies, latents, *noise).sigmoid()

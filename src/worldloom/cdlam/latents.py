@@ -23,7 +23,7 @@ FRAMES_AT_ONCE = 256
 
 def extract_latents(lam: Lam, videos: SequenceStore, out: Path, hardware: Hardware) -> None:
     """Store latents (T, Z). Row t leads from frame t to t + 1; the last is a still pair's."""
-    about = {"lam": lam.fingerprint(), "holding": lam.config.holding}
+    about = {"lam": lam.fingerprint(), "learned_dim": lam.config.learned_dim}
     device = hardware.torch_device()
     lam.to(device)
 

@@ -1,69 +1,56 @@
-"""What a LAM is trained on: reconstruction alone, or CD-LAM's Stage 1."""
+"""CD-LAM's Stage 1 loss, which debiases a pretrained LAM. At step k,
+
+    L = L_emb + λ_ctr(k) L_ctr + λ_KL L_KL + λ_zero L_zero
+
+    L_emb  = mean W (ô - o')²,  W = w_fg M + w_bg (1 - M)      `weighted_error`
+    L_ctr  = mean_ij softplus(-y_ij (τ v_i·v_j + b))           `sigmoid_contrast`
+    L_KL   = Σ_d max(floor, KL_d)                              `free_bits_kl`
+    L_zero = mean max(0, ‖μ(o, o)‖ / (sg(s) + ε) - m)²         `zero_anchor`
+
+ô is the decoder's guess of the next frame o', and M masks the body and what it handles. v is a unit
+projection of the latent's mean μ, and y is 1 for two pairs of one primitive and else -1. s is the
+running RMS of ‖μ‖, and sg stops the gradient. The paper has one weight, λ_cal, for the last two.
+`Stage1Objective` in debiasing.py feeds these functions from a LAM.
+"""
 
 import math
 
 import torch
 import torch.nn.functional as F
-from torch import Tensor, nn
+from torch import Tensor
 
-from worldloom.cdlam.config import ObjectiveConfig
-from worldloom.cdlam.lam import Lam
+from worldloom.cdlam.lam import kl_by_dimension
 from worldloom.data.verbs import UNLABELLED
-from worldloom.extensions.layered.warping import near
-from worldloom.training.pixels import to_pixels
-from worldloom.training.whole_batch import as_whole, gathered, normal, place_in_batch
 
 MIN_REGION = 64  # pixels
-CHANGE_WINDOW, CHANGE_RATIO = 5, 2  # pixels a side, and times the pair's mean squared change
 
-MOTION_PRIOR_WEIGHT = 0.1
+
+def stage_1_loss(
+    reconstruction: Tensor,
+    kl: Tensor,
+    contrast: Tensor | float = 0,
+    zero: Tensor | float = 0,
+    *,
+    contrast_weight: Tensor | float,
+    kl_weight: float,
+    zero_weight: float,
+) -> Tensor:
+    """L, from its terms."""
+    return reconstruction + kl_weight * kl + contrast_weight * contrast + zero_weight * zero
 
 
 def weighted_error(
     predicted: Tensor, second: Tensor, mask: Tensor, foreground: float, background: float
 ) -> Tensor:
-    """The paper's form: the mean of W (ô - o')², with W = `foreground` on the mask."""
-    return (
-        torch.where(mask, foreground, background) * (predicted - second).square().mean(1)
-    ).mean()
-
-
-def motion_prior(movers: Tensor, first: Tensor, second: Tensor) -> Tensor:
-    """MSE between the moving layers' cover (B, 1, H, W) and where a pair changes most.
-
-    Reconstruction is nearly as good when the moving layer is the scene and the background is the
-    body. Without this term, the first weights decide between the two.
-    """
-    squares = (second - first).square().mean(1, keepdim=True)
-    change = F.avg_pool2d(squares, CHANGE_WINDOW, 1, CHANGE_WINDOW // 2)
-    changed = change > CHANGE_RATIO * change.mean((2, 3), keepdim=True)
-    return F.mse_loss(movers, changed.to(movers))
-
-
-def region_error(
-    predicted: Tensor, first: Tensor, second: Tensor, mask: Tensor,
-    foreground: float, background: float, band: int,
-) -> Tensor:  # fmt: skip
-    """The release's form: the mask's mean error, plus the background's against the *first* frame.
-
-    The `band` pixels around the mask count for neither. A pair with no mask gets plain MSE.
-    """
-
-    def mean_over(region: Tensor, target: Tensor) -> Tensor:
-        total = ((predicted - target).square().mean(1) * region).sum((1, 2))
-        return total / region.sum((1, 2)).clamp(min=MIN_REGION)
-
-    far = 1 - near(mask[:, None].float(), band)[:, 0]
-    masked = foreground * mean_over(mask, second) + background * mean_over(far, first)
-    return torch.where(
-        mask.flatten(1).any(1), masked, (predicted - second).square().mean((1, 2, 3))
-    ).mean()
+    """L_emb, for pixels (B, 3, H, W) and a mask (B, H, W)."""
+    weights = torch.where(mask, foreground, background)
+    return (weights * (predicted - second).square().mean(1)).mean()
 
 
 def sigmoid_contrast(
     vectors: Tensor, primitives: Tensor, scale: Tensor, bias: Tensor, episodes: Tensor | None = None
 ) -> Tensor:
-    """The mean over labelled pairs of softplus(-y (scale v·v' + bias)), y = 1 for one primitive.
+    """L_ctr over the labelled pairs of `vectors` (B, Z), with `primitives` (B,) and τ as `scale`.
 
     With `episodes` (B,) it takes the release's form: a positive pair must span two episodes, and
     positives and negatives each get a mean of their own.
@@ -83,105 +70,41 @@ def sigmoid_contrast(
     return positive + mean_over(~same) * (positive > 0)
 
 
+def contrast_share(progress: float, starts: float, peaks: float, final_share: float) -> float:
+    """λ_ctr as a share of its peak, when `progress` of the steps are done."""
+    if progress < starts:
+        return 0
+    if progress < peaks:
+        return (progress - starts) / (peaks - starts)
+    fallen = (1 - math.cos(math.pi * (progress - peaks) / (1 - peaks))) / 2
+    return 1 - (1 - final_share) * fallen
+
+
 def free_bits_kl(mean: Tensor, log_variance: Tensor, floor: float) -> Tensor:
-    """KL from N(0, I) in nats: the sum over dimensions of max(`floor`, the batch's mean)."""
-    return (
-        ((mean.square() + log_variance.exp() - 1 - log_variance) / 2).mean(0).clamp(min=floor).sum()
-    )
+    """L_KL in nats, for Gaussians (B, Z). KL_d is the batch's mean in dimension d."""
+    return kl_by_dimension(mean, log_variance).clamp(min=floor).sum()
 
 
 def zero_anchor(still: Tensor, scale: Tensor, margin: float) -> Tensor:
-    """The mean of max(0, ‖μ(o, o)‖ / (sg(scale) + ε) - margin)², for latents (B, Z)."""
+    """L_zero, for the means (B, Z) of pairs that show one frame twice."""
     return (still.norm(dim=1) / (scale.detach() + 1e-8) - margin).clamp(min=0).square().mean()
 
 
-class LamObjective(nn.Module):
-    """A LAM, with the parts that only its training needs.
+def region_error(
+    predicted: Tensor, first: Tensor, second: Tensor, mask: Tensor,
+    foreground: float, background: float, band: int,
+) -> Tensor:  # fmt: skip
+    """The release's L_emb: the mask's mean error, plus the background's against the *first* frame.
 
-    The motion prior fades to nothing over the first `motion_prior` share of the `steps`.
+    The `band` pixels around the mask count for neither. A pair with no mask gets plain MSE.
     """
 
-    mean_square: Tensor
-    step: Tensor
+    def mean_over(region: Tensor, target: Tensor) -> Tensor:
+        total = ((predicted - target).square().mean(1) * region).sum((1, 2))
+        return total / region.sum((1, 2)).clamp(min=MIN_REGION)
 
-    def __init__(
-        self, lam: Lam, config: ObjectiveConfig, steps: int, motion_prior: float = 0
-    ) -> None:
-        super().__init__()
-        self.lam = lam
-        self.prior_steps = motion_prior * steps
-        self.config = config
-        width = lam.config.learned_dim
-        self.project = nn.Sequential(
-            nn.Linear(width, config.projection_width),
-            nn.GELU(),
-            nn.Linear(config.projection_width, width),
-        )
-        self.log_scale = nn.Parameter(torch.tensor(math.log(10)))
-        self.bias = nn.Parameter(torch.tensor(-3.0))
-        shares = [config.contrast_schedule.share(step / steps) for step in range(steps + 1)]
-        self.contrast_shares = nn.Buffer(torch.tensor(shares), persistent=False)
-        self.register_buffer("mean_square", torch.zeros(()))
-        self.register_buffer("step", torch.zeros((), dtype=torch.long))
-
-    def _reconstruction(
-        self, predicted: Tensor, first: Tensor, second: Tensor, mask: Tensor
-    ) -> Tensor:
-        config = self.config
-        weights = config.foreground_weight, config.background_weight
-        if config.reconstruction == "weighted":
-            return weighted_error(predicted, second, mask, *weights)
-        if config.reconstruction == "regions":
-            return region_error(predicted, first, second, mask, *weights, config.band)
-        return (predicted - second).square().mean()
-
-    def loss(self, frames: Tensor, *labels: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """For pairs (B, 2, H, W, 3) uint8. CD-LAM's terms also need `labels`: the second frame's
-        mask (B, H, W), the primitive (B,) and the episode's number (B,)."""
-        config = self.config
-        first, second = to_pixels(frames).unbind(1)
-        mask, primitives, episodes = labels or (torch.empty(0),) * 3
-        start, total = place_in_batch(len(first))
-        every = config.pairs_per_still_pair
-        still = first[-start % every :: every] if config.zero_weight else first[:0]
-        means, log_variances = self.lam(torch.cat([first, still]), torch.cat([second, still]))
-        mean, log_variance = means[: len(first)], log_variances[: len(first)]
-        sample = mean + (log_variance / 2).exp() * normal(mean.shape, mean.device)
-        warp = self.lam.decoder.warp(first, sample[:, None])
-        predicted = self.lam.decoder.finish(warp.frames, sample[:, None])[:, 0]
-        if config.free_bits or config.contrast_weight or config.zero_weight:
-            mean, log_variance = gathered(torch.stack([mean, log_variance], 1)).unbind(1)
-        if self.training:
-            weight = 1 - config.scale_momentum * (self.step > 0)
-            self.mean_square.lerp_(mean.detach().square().sum(1).mean(), weight)
-            self.step += 1
-
-        terms = {
-            "reconstruction": self._reconstruction(predicted, first, second, mask),
-            "kl": free_bits_kl(mean, log_variance, config.free_bits),
-        }
-        loss = terms["reconstruction"] + config.kl_weight * terms["kl"] + warp.penalty
-        if self.training and self.prior_steps and warp.movers is not None:
-            weight = MOTION_PRIOR_WEIGHT * (1 - self.step / self.prior_steps).relu()
-            loss = loss + weight * motion_prior(warp.movers, first, second)
-        if config.contrast_weight:
-            terms["contrast"] = sigmoid_contrast(
-                self.project(mean), gathered(primitives), self.log_scale.exp(), self.bias,
-                gathered(episodes) if config.contrast == "balanced" else None,
-            )  # fmt: skip
-            loss = loss + config.contrast_weight * self._contrast_share() * terms["contrast"]
-        if config.zero_weight:
-            terms["zero"] = loss.new_zeros(())
-            if len(still):
-                scale = self.mean_square.sqrt()
-                anchor = zero_anchor(means[len(first) :], scale, config.zero_margin)
-                terms["zero"] = as_whole(anchor * len(still) / math.ceil(total / every), len(first))
-            loss = loss + config.zero_weight * terms["zero"]
-        return loss, terms
-
-    def _contrast_share(self) -> Tensor:
-        """Validation always takes the last weight, so that checkpoints can be compared."""
-        if not self.training:
-            return self.contrast_shares[-1]
-        step = self.step.clamp(max=len(self.contrast_shares) - 1)
-        return self.contrast_shares.index_select(0, step[None])[0]
+    far = 1 - F.max_pool2d(mask[:, None].float(), 2 * band + 1, 1, band)[:, 0]
+    masked = foreground * mean_over(mask, second) + background * mean_over(far, first)
+    return torch.where(
+        mask.flatten(1).any(1), masked, (predicted - second).square().mean((1, 2, 3))
+    ).mean()

@@ -9,8 +9,6 @@ import torch
 from worldloom.cdlam.bridge import (
     Bridge,
     SavedBridgeConfig,
-    TrueCommands,
-    TrueCommandsConfig,
     explained_shares,
     fit_reader,
     mean_share,
@@ -32,7 +30,7 @@ def _steps(data: Joined, name: str, count: int, by_motion: float) -> list[int]:
     return steps
 
 
-def _pairs(data: Joined, split: str, config: BridgeTraining) -> list[np.ndarray]:
+def bridge_pairs(data: Joined, split: str, config: BridgeTraining) -> list[np.ndarray]:
     """Commands and latents of some steps of each video, then its last row: a still pair."""
     rows = {
         name: [*_steps(data, name, config.pairs_per_video, config.train.by_motion), -1]
@@ -49,7 +47,7 @@ def _each(data: Joined, split: str, key: str) -> Iterator[np.ndarray]:
     return (rows[:-1] for rows in data.read_many(data.having("commands", split), key))
 
 
-def _robot(data: Joined) -> dict[str, Any]:
+def about_robot(data: Joined) -> dict[str, Any]:
     """What a bridge keeps of the gathered videos."""
     details = data.stores[0].details
     return {
@@ -61,7 +59,7 @@ def _robot(data: Joined) -> dict[str, Any]:
 
 def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
     """Fit to the `commands` and `latents` of the training videos that have both."""
-    training, validation = (_pairs(data, split, config) for split in ("train", "validation"))
+    training, validation = (bridge_pairs(data, split, config) for split in ("train", "validation"))
     torch.manual_seed(run.seed)
     bridge = Bridge(
         SavedBridgeConfig(
@@ -70,7 +68,7 @@ def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
             latent_dim=training[1].shape[1],
             fps=data.stores[0].details.get("fps"),
             lam=data.stores[-1].details.get("lam"),
-            **_robot(data),
+            **about_robot(data),
         )
     )
     bridge.commands.fit(training[:1])
@@ -81,21 +79,6 @@ def train_bridge(data: Joined, config: BridgeTraining, run: Run) -> Bridge:
             _each(data, "train", "latents"), _each(data, "train", "commands"), strict=True
         )
         bridge.reader.copy_(torch.from_numpy(fit_reader(episodes, config.model.context)))
-    return bridge
-
-
-def fit_true_commands(data: Joined, config: BridgeTraining) -> TrueCommands:
-    """Where latents end in grasps and releases, those are found as a linear map of the commands."""
-    commands, latents = _pairs(data, "train", config)
-    holding = data.stores[-1].details["holding"]
-    width = commands.shape[1]
-    bridge = TrueCommands(
-        TrueCommandsConfig(command_dim=width, latent_dim=width + holding, **_robot(data))
-    )
-    bridge.commands.fit([commands])
-    if holding:
-        grip, *_ = np.linalg.lstsq(commands / bridge.commands.std.numpy(), latents[:, -1])
-        bridge.weights[:, -1] = torch.from_numpy(grip)
     return bridge
 
 

@@ -1,29 +1,21 @@
 """Pretraining the LAM, and training the ACWM at each stage."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TypeVar
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
-from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
-from worldloom.cdlam.config import (
-    AcwmConfig,
-    AcwmPretraining,
-    LamPretraining,
-    ObjectiveConfig,
-    VideoTraining,
-)
-from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.loss import LamObjective
+from worldloom.cdlam.acwm import Acwm
+from worldloom.cdlam.config import VideoTraining
+from worldloom.cdlam.lam import Lam, PretrainingObjective
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.training.loop import Run
 from worldloom.training.pixels import to_pixels
 from worldloom.training.sampling import step_rng
 from worldloom.training.windows import Episodes, Windows, split_episodes
 
-Model = TypeVar("Model", Lam, Acwm)
 # What is fitted in closed form reads this many training videos at most, and pairs of each.
 FITTING_VIDEOS, FITTING_PAIRS = 256, 8
 
@@ -68,13 +60,6 @@ def moving_windows(
     ]
 
 
-def trainable(model: Model) -> Model:
-    model.requires_grad_()
-    if model.holding:
-        model.holding.requires_grad_(False)
-    return model
-
-
 def spread_pairs(data: Joined) -> Iterator[tuple[Tensor, Tensor]]:
     """For evenly spread training videos, the pixels before and after evenly spread steps."""
     names = data.having("frames", "train")
@@ -85,48 +70,19 @@ def spread_pairs(data: Joined) -> Iterator[tuple[Tensor, Tensor]]:
         yield first, second
 
 
-def pretrain_lam(videos: SequenceStore, config: LamPretraining, run: Run) -> Lam:
-    """Reconstruction alone, on every training video."""
-    torch.manual_seed(run.seed)
-    shape = {key: videos.details[key] for key in ("size", "fps")}
+def about_videos(videos: SequenceStore) -> dict[str, Any]:
+    """What a LAM's config keeps of the videos that it is trained on."""
     cameras = {name for own in videos.details.get("cameras", {}).values() for name in own}
-    lam = Lam(SavedLamConfig(**config.model.model_dump(), **shape, cameras=tuple(sorted(cameras))))
-    plain = ObjectiveConfig(kl_weight=config.kl_weight)
-    objective = LamObjective(lam, plain, config.train.steps, config.motion_prior)
-    data = Joined(videos)
-    pairs = moving_windows(data, ["frames"], 2, config.train.by_motion, run.hardware.cache_mb)
-    run.train(objective, pairs, config.train)
-    if lam.holding and lam.decoder.layers:
-        lam.to(run.hardware.torch_device())
-        lam.holding.fit(lam.decoder.layers, (first for first, _ in spread_pairs(data)))
-    return lam.cpu()
+    return {key: videos.details[key] for key in ("size", "fps")} | {"cameras": sorted(cameras)}
 
 
-def acwm_config(config: AcwmConfig, lam: SavedLamConfig) -> SavedAcwmConfig:
-    shape = lam.model_dump(include={"size", "latent_dim", "fps"})
-    holding = lam.decoder.layers if lam.holding else None
-    return SavedAcwmConfig(**config.model_dump(), **shape, holding=holding)
-
-
-def new_acwm(config: AcwmPretraining, lam: Lam, seed: int) -> Acwm:
-    torch.manual_seed(seed)
-    acwm = Acwm(acwm_config(config.model, lam.config))
-    if config.start_from_lam and acwm.decoder.layers and lam.decoder.layers:
-        acwm.decoder.layers.start_from(lam.decoder.layers)
-    if acwm.holding and lam.holding:
-        acwm.holding.load_state_dict(lam.holding.state_dict())
-    return acwm
-
-
-def with_latent_dim(acwm: Acwm, width: int) -> Acwm:
-    """A copy for latents of another width. Its weights that read them start at zero."""
-    copy = Acwm(acwm.config.model_copy(update={"latent_dim": width}))
-    weights = acwm.state_dict()
-    copy.load_state_dict({
-        name: weights[name] if weights[name].shape == own.shape else torch.zeros_like(own)
-        for name, own in copy.state_dict().items()
-    })  # fmt: skip
-    return copy
+def pretrain_lam(objective: PretrainingObjective, data: Joined, run: Run) -> Lam:
+    """Reconstruction alone, on every training video."""
+    config = objective.config.train
+    pairs = moving_windows(data, ["frames"], 2, config.by_motion, run.hardware.cache_mb)
+    run.train(objective, pairs, config)
+    objective.to(run.hardware.torch_device()).finish(first for first, _ in spread_pairs(data))
+    return objective.lam.cpu()
 
 
 def train_acwm(acwm: Acwm, data: Joined, config: VideoTraining, run: Run) -> None:
@@ -134,13 +90,13 @@ def train_acwm(acwm: Acwm, data: Joined, config: VideoTraining, run: Run) -> Non
     windows = moving_windows(
         data, ["frames", "latents"], acwm.config.frames + 1, config.by_motion, run.hardware.cache_mb
     )
-    run.train(trainable(acwm), windows, config)
+    run.train(acwm.requires_grad_(), windows, config)
 
 
 class _ThroughBridge(nn.Module):
     def __init__(self, acwm: Acwm, bridge: nn.Module) -> None:
         super().__init__()
-        self.acwm = trainable(acwm)
+        self.acwm = acwm.requires_grad_()
         self.bridge = bridge
 
     def loss(self, frames: Tensor, commands: Tensor) -> tuple[Tensor, dict[str, Tensor]]:

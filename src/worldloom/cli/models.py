@@ -17,8 +17,6 @@ from worldloom.cli.arguments import (
 )
 from worldloom.pipeline.errors import WorldloomError
 
-USUAL_FPS = 10  # for a checkpoint that does not say
-
 
 def slots(
     source: Source,
@@ -129,36 +127,10 @@ def generate(
     device: Device = "auto",
 ) -> None:
     """Make a video from a frame and latent actions, or a robot's commands."""
-    import numpy as np
+    from worldloom.recipes.cdlam.generation import Actions, write_generated
 
-    from worldloom.cdlam.acwm import Acwm
-    from worldloom.data.sources.video import resized
-    from worldloom.data.store.folders import require_apart, staged_file
-    from worldloom.data.store.video_files import write_video
-    from worldloom.recipes.cdlam import generation
-    from worldloom.training.hardware import device_named
-
-    frame = frame.expanduser()
-    out = out.expanduser()
-    if out.suffix.lower() != ".mp4":
-        raise WorldloomError(f"{out}: name an .mp4 file")
-    require_apart(out, frame, *(path and path.expanduser() for path in (model, bridge, commands)))
-    generation.require_replaceable(out)
-    acwm = Acwm.load(model.expanduser()).to(device_named(device))
-    if latents and not (commands or bridge or absolute):
-        path = latents.expanduser()
-        rows, rate = generation.read_latents(path, episode, fps)
-        stride = generation.row_stride(rate, frame, acwm.config)
-        driving = generation.rows_from(path, rows, acwm.config.latent_dim, start)[::stride]
-    elif commands and bridge and not (latents or episode):
-        stride = generation.row_stride(fps, frame, acwm.config)
-        driving = generation.commanded_latents(
-            commands.expanduser(), bridge.expanduser(), acwm.config, absolute, start, stride
-        )
-    else:
-        raise WorldloomError("give either --latents, or --commands with --bridge")
-    first = resized(generation.read_frame(frame, start), acwm.config.size)
-    video = np.concatenate([first[None], acwm.rollout(first, driving[:steps], seed)])
-    with staged_file(out) as path:
-        write_video(path, video, acwm.config.fps or USUAL_FPS, comment=generation.MARK)
-    print(f"Wrote the first frame and {len(video) - 1} more to {out}.")
+    frame, out, model = (path.expanduser() for path in (frame, out, model))
+    latents, commands, bridge = (path and path.expanduser() for path in (latents, commands, bridge))
+    actions = Actions(latents, commands, bridge, absolute, episode, start, steps, fps)
+    count = write_generated(frame, out, model, actions, seed, device)
+    print(f"Wrote the first frame and {count} more to {out}.")

@@ -1,8 +1,12 @@
 """A known defect, for the measures to detect: latents that are mixed with the nuisance."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor, nn
 
+from worldloom.cdlam.lam import Lam, SavedLamConfig
+from worldloom.extensions.layered.lam import LayeredLam
 from worldloom.extensions.layered.warping import local_flow
 from worldloom.training.layers import Normaliser
 
@@ -34,3 +38,34 @@ class PlantedBias(nn.Module):
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         return self.nuisances(nuisance(first, second).float()) @ self.mixing
+
+
+class PlantedLam(Lam):
+    model_name = "planted_lam"
+
+    def __init__(self, config: SavedLamConfig) -> None:
+        super().__init__(config)
+        self.planted = PlantedBias(config.learned_dim)
+
+    def _mean(self, first: Tensor, second: Tensor) -> Tensor:
+        return super()._mean(first, second) + self.planted(first, second)
+
+
+class PlantedLayeredLam(PlantedLam, LayeredLam):
+    model_name = "planted_layered_lam"
+
+
+PLANTED: dict[type[Lam], type[PlantedLam]] = {Lam: PlantedLam, LayeredLam: PlantedLayeredLam}
+
+
+def with_planted_bias(
+    lam: Lam, pairs: Iterable[tuple[Tensor, Tensor]], strength: float
+) -> PlantedLam:
+    """A copy on the CPU, whose bias is fitted to blocks of pixel pairs, each (n, 3, H, W)."""
+    measured = [(nuisance(*pair), lam.between(*pair).cpu()) for pair in pairs]
+    nuisances, latents = map(torch.cat, zip(*measured, strict=True))
+    with torch.random.fork_rng(devices=[]):  # the bias must not depend on the LAM's size
+        copy = PLANTED[type(lam)](lam.config)
+    copy.load_state_dict(copy.state_dict() | lam.state_dict())
+    copy.planted.fit(nuisances, latents[:, : lam.config.learned_dim], strength)
+    return copy.eval()

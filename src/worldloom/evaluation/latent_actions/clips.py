@@ -16,11 +16,11 @@ from worldloom.data.store.sequences import Joined, SequenceStore, write_sequence
 from worldloom.data.verbs import PRIMITIVES, UNLABELLED
 from worldloom.evaluation.fdce.colour_search import find_by_colour
 from worldloom.evaluation.fdce.masks import POINTS, overlap, resized_masks, seed_points
-from worldloom.evaluation.fdce.score import FEWEST_TRACKS, charged_fdce, counted_tracks, last_seen
+from worldloom.evaluation.fdce.score import FEWEST_TRACKS, counted_tracks, last_seen, penalised_fdce
 from worldloom.evaluation.fdce.tracker import track
 from worldloom.evaluation.latent_actions.conditions import EvalConfig
+from worldloom.evaluation.latent_actions.motion import changed_pixels
 from worldloom.pipeline.progress import progress
-from worldloom.recipes.cdlam.corpus import changed_pixels
 
 LEAST_MOTION = 0.25  # pixels of FDCE, which tracks of a still video can reach
 TRIED_PER_CLIP = 3  # starts that are tracked, to find one to keep
@@ -59,7 +59,7 @@ def _motion(tracks: np.ndarray) -> float:
     """The FDCE of a frozen frame, or 0 if too few points can be followed."""
     if counted_tracks(tracks).sum() < FEWEST_TRACKS:
         return 0
-    return charged_fdce(tracks[:1].repeat(len(tracks), 0), tracks, 0).fdce
+    return penalised_fdce(tracks[:1].repeat(len(tracks), 0), tracks, 0).fdce
 
 
 def moving_starts(

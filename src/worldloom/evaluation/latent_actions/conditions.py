@@ -17,8 +17,8 @@ class EvalConfig(Section):
     frames: int = Field(ge=2)
     lpips: bool
     policy_scenes: NonNegativeInt
-    clips_per_video: PositiveInt = 1
-    starts: Literal["random", "motion"] = "random"
+    clips_per_video: PositiveInt
+    starts: Literal["random", "motion"]
 
 
 @dataclass(frozen=True)

@@ -1,31 +1,16 @@
 """How well a few labelled episodes teach the robot's commands: from latents, or from flow."""
 
 from collections.abc import Mapping
-from itertools import pairwise
 
-import cv2
 import numpy as np
 
 from worldloom.cdlam.bridge import explained_shares, fit_reader, in_context, mean_share
 from worldloom.data.store.sequences import Joined
-from worldloom.evaluation.fdce.flow import flow, grey
+from worldloom.evaluation.latent_actions.motion import flow_summary
 from worldloom.pipeline.progress import progress
-
-FLOW_SIDE, FLOW_CELLS = 64, 8
 
 REPEATS = 8  # choices of the labelled episodes, at most
 POOL = 2  # times the largest count: the training episodes that they are chosen from
-
-
-def flow_summary(frames: np.ndarray) -> np.ndarray:
-    """(T - 1, 130): the flow of what moves most, and then that of each cell of a grid."""
-    rows = []
-    for pair in pairwise(grey(frame, FLOW_SIDE, FLOW_SIDE) for frame in frames):
-        field = flow(*pair)
-        weights = np.square(field).sum(2, keepdims=True) + 1e-6
-        cells = cv2.resize(field, (FLOW_CELLS, FLOW_CELLS), interpolation=cv2.INTER_AREA)
-        rows.append([*(field * weights).sum((0, 1)) / weights.sum(), *cells.ravel()])
-    return np.array(rows)
 
 
 def _flow_codes(

@@ -9,7 +9,7 @@ import pandas as pd
 from joblib import Parallel, delayed
 
 from worldloom.data.store.sequences import SequenceStore, write_sequences
-from worldloom.evaluation.fdce.score import charged_fdce
+from worldloom.evaluation.fdce.score import penalised_fdce
 from worldloom.evaluation.latent_actions.clips import (
     PARTS,
     SEEDED_IN,
@@ -56,7 +56,7 @@ def _fdces(
     tracks: np.ndarray, reference: np.ndarray, side: int, same_seeds: bool
 ) -> dict[str, float]:
     scores = {
-        key: charged_fdce(tracks[part], reference[part], side, same_seeds)
+        key: penalised_fdce(tracks[part], reference[part], side, same_seeds)
         for key, part in SEEDED_IN.items()
     }
     return {key: score.fdce for key, score in scores.items()} | {"lost": scores["fdce"].lost}

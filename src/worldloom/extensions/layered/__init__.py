@@ -1,1 +1,1 @@
-"""The LAM and world model `layered`, which move rigid layers of the first frame."""
+"""Our LAM and ACWM, `layered`, which move layers of the first frame. They assume rigid motion."""

@@ -1,9 +1,9 @@
 """A decoder that cuts the first frame into layers, which it moves, takes up and puts down.
 
-Such a layer moves with the body while it is held, and else with the background. It is cut from
-the first frame, where something loose lay within the body's reach at the moment that it was taken.
-
 It starts out sharp, and has only to learn what moves and how. A CPU has time for that.
+
+A carried layer moves with the body while it is held, and else with the background. It is cut from
+the first frame, where something loose lay within the body's reach at the moment that it was taken.
 """
 
 from typing import NamedTuple
@@ -12,7 +12,8 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 
-from worldloom.cdlam.config import CELL, LayersConfig
+from worldloom.cdlam.decoder import VideoTransformer
+from worldloom.extensions.layered.config import CELL, LayeredDecoderConfig, LayersConfig
 from worldloom.extensions.layered.warping import covered, each_moved, filled, moved, near
 from worldloom.training.layers import Block, Transformer
 
@@ -204,3 +205,44 @@ class MotionLayers(nn.Module):
         for opacity, further in zip(taken.unbind(2), carry.unbind(2), strict=True):
             image = covered(image, each_moved(torch.cat([scenes, opacity], 2), camera + further))
         return image
+
+
+class LayeredDecoder(nn.Module):
+    """The layers `warp` the first frame, and the paper's video transformer may `finish` that."""
+
+    def __init__(
+        self,
+        config: LayeredDecoderConfig,
+        size: tuple[int, int],
+        latent_dim: int,
+        frames: int,
+        noisy: bool,
+        carried: int = 0,
+    ) -> None:
+        super().__init__()
+        self.layers = (
+            MotionLayers(config.layers, size, latent_dim, carried) if config.layers else None
+        )
+        self.video_transformer = (
+            VideoTransformer(config.video_transformer, size, latent_dim, frames, noisy)
+            if config.video_transformer
+            else None
+        )
+
+    def warp(
+        self,
+        frame: Tensor,
+        latents: Tensor,
+        sampled: Tensor | None = None,
+        holds: Holds | None = None,
+    ) -> Warp:
+        """A frame (B, 3, H, W) and latents (B, T, Z) to frames (B, T, 3, H, W), all in 0..1."""
+        if self.layers:
+            return self.layers(frame, latents, sampled, holds)
+        return Warp(frame[:, None].expand(-1, latents.shape[1], -1, -1, -1), frame.new_zeros(()))
+
+    def finish(self, warped: Tensor, latents: Tensor, *noise: Tensor) -> Tensor:
+        if not self.video_transformer:
+            return warped
+        output = self.video_transformer(warped, latents, *noise)
+        return warped + output if self.layers else output.sigmoid()

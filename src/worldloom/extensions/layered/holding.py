@@ -9,7 +9,7 @@ from collections.abc import Iterable
 import torch
 from torch import Tensor, nn
 
-from worldloom.cdlam.config import LayersConfig
+from worldloom.extensions.layered.config import LayersConfig
 from worldloom.extensions.layered.decoder import Holds, MotionLayers
 from worldloom.extensions.layered.warping import near
 

@@ -1,13 +1,18 @@
-"""Resolving an arm of `cdlam`, and telling which arms are trained here."""
+"""The settings of an arm of `cdlam`, resolving them, and telling which arms are trained here."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from worldloom.cdlam.config import Arm, OwnArm
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, SerializeAsAny
+
+from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, VideoTraining
+from worldloom.cdlam.debiasing_config import Debiasing
 from worldloom.data.store.folders import read_json, write_skipped
 from worldloom.pipeline.arms import inherited
-from worldloom.pipeline.params import value_at
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import PARAMS_FILE, Section, validate, value_at
 from worldloom.pipeline.systems import configured, system_of
 from worldloom.recipes.cdlam.paths import ARMS
 
@@ -21,11 +26,45 @@ DEFAULTS = {
 }
 
 
+class Stage1(Debiasing):
+    planted_bias: NonNegativeFloat = 0  # the nuisance's spread in z, as a share of z's own
+
+
+class Arm(Section):
+    system: str = "cdlam"
+    true_commands: bool = False  # a ceiling: Stage 3 alone, with the commands in place of latents
+    lam: Stage1
+    acwm: VideoTraining
+    bridge: BridgeTraining
+    adapt: VideoTraining
+    pretrain_acwm: SerializeAsAny[AcwmPretraining]
+    curve: list[NonNegativeInt]
+
+
+class OwnArm(Section):
+    """A user's world model, which was trained elsewhere."""
+
+    system: str
+    options: dict[str, JsonValue] = Field(default_factory=dict)
+
+
+def _acwm_pretraining(params: Mapping[str, Any], block: Any, key: str) -> Any:
+    """An arm may pretrain an ACWM of its own, but of the shared one's system."""
+    system = system_of("cdlam.pretrain", "acwm", value_at(params, "cdlam.pretrain.acwm"))
+    if validate(dict, block, key)["system"] != system.name:
+        raise WorldloomError(
+            f"{PARAMS_FILE}: {key}.system: all arms have that of {system.key}, so set it there"
+        )
+    return replace(system, key=key).settings(block)
+
+
 def resolve_arm(params: Mapping[str, Any], name: str) -> Arm | OwnArm:
     system = system_of("cdlam.arms", name, value_at(params, f"cdlam.arms.{name}"))
-    arm: Arm | OwnArm = system.settings(
-        inherited(params, system.key, {} if system.is_own else DEFAULTS)
-    )
+    block = inherited(params, system.key, {} if system.is_own else DEFAULTS)
+    if not system.is_own:
+        key = f"{system.key}.pretrain_acwm"
+        block["pretrain_acwm"] = _acwm_pretraining(params, block["pretrain_acwm"], key)
+    arm: Arm | OwnArm = system.settings(block)
     return arm
 
 

@@ -21,7 +21,7 @@ from worldloom.data.sources.timelines import rates_differ
 from worldloom.data.sources.video import resized
 from worldloom.data.store.sequences import LazySequence, SequenceStore, write_sequences
 from worldloom.data.verbs import PRIMITIVES, UNLABELLED, VerbConfig, label_captions
-from worldloom.evaluation.latent_actions.few_labels import flow_summary
+from worldloom.evaluation.latent_actions.motion import changed_pixels, flow_summary
 from worldloom.evaluation.probes import LinearProbe
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Name, Section
@@ -31,7 +31,6 @@ MAX_DELAY = 8  # steps
 DELAY_VIDEOS, DELAY_FRAMES = 32, 512  # at most, to measure it on
 
 BLOCK_FRAMES = 256
-CHANGED = 20  # grey levels, which compression alone seldom reaches
 
 
 class ActionsConfig(Section):
@@ -139,12 +138,6 @@ def _robot(sources: Mapping[str, SequenceStore], wanted: str | None) -> str | No
             f"source {robot}: its videos' actions differ: {', '.join(found)} values"
         )
     return robot
-
-
-def changed_pixels(frames: np.ndarray) -> np.ndarray:
-    """(T - 1, H, W) bool, for frames (T, H, W, 3) uint8."""
-    red, green, blue = np.moveaxis(np.abs(np.diff(frames.astype(np.int16), axis=0)) > CHANGED, 3, 0)
-    return red | green | blue
 
 
 def _resized(

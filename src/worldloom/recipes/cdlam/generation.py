@@ -1,10 +1,10 @@
-"""The inputs of `worldloom generate`, at the world model's frame rate."""
+"""`worldloom generate`: a video from a frame, and actions at the world model's frame rate."""
 
 from collections.abc import Sequence
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import av
 import cv2
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from worldloom.cdlam.acwm import SavedAcwmConfig
-from worldloom.cdlam.bridge import FromCommands, bridge_folder, load_bridge
+from worldloom.cdlam.bridge import FromCommands
 from worldloom.data.sources.actions.columns import with_wraps
 from worldloom.data.sources.actions.kinds import STATES, commands_from, delayed, is_target, joined
 from worldloom.data.sources.arrays import read_npy
@@ -23,13 +23,21 @@ from worldloom.data.sources.lerobot.reader import read_info
 from worldloom.data.sources.lerobot.tables import cells, episode_name, find_episodes
 from worldloom.data.sources.recordings import side_by_side
 from worldloom.data.sources.timelines import rates_differ, stride_for
-from worldloom.data.sources.video import video_frames
+from worldloom.data.sources.video import resized, video_frames
 from worldloom.data.sources.video_headers import probe
+from worldloom.data.store.checkpoints import load_one_of
+from worldloom.data.store.folders import require_apart, staged_file
+from worldloom.data.store.video_files import write_video
+from worldloom.extensions.true_commands import load_bridge
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.systems import every_model
 from worldloom.recipes.cdlam.labelling.episodes import LATENT
 from worldloom.recipes.cdlam.labelling.output import TABLE
+from worldloom.recipes.cdlam.paths import bridge_folder
+from worldloom.training.hardware import device_named
 
 MARK = "Made by worldloom generate"  # the MP4's comment
+USUAL_FPS = 10  # for a checkpoint that does not say
 IMPLAUSIBLE = 10  # standard deviations of the commands that a bridge was fitted to
 
 
@@ -174,3 +182,47 @@ def commanded_latents(
     commands = _commands(path, rows[start % stride :].astype(np.float32), bridge, absolute, stride)
     commands = delayed(commands, config.delay, config.kinds or ["relative"])
     return bridge(commands[start // stride :]).numpy()
+
+
+class Actions(NamedTuple):
+    """The options of `worldloom generate` that say what drives the video."""
+
+    latents: Path | None
+    commands: Path | None
+    bridge: Path | None
+    absolute: bool
+    episode: str | None
+    start: int
+    steps: int | None
+    fps: float | None
+
+    def as_latents(self, frame: Path, model: SavedAcwmConfig) -> np.ndarray:
+        if self.latents and not (self.commands or self.bridge or self.absolute):
+            rows, rate = read_latents(self.latents, self.episode, self.fps)
+            stride = row_stride(rate, frame, model)
+            latents = rows_from(self.latents, rows, model.latent_dim, self.start)[::stride]
+        elif self.commands and self.bridge and not (self.latents or self.episode):
+            stride = row_stride(self.fps, frame, model)
+            latents = commanded_latents(
+                self.commands, self.bridge, model, self.absolute, self.start, stride
+            )
+        else:
+            raise WorldloomError("give either --latents, or --commands with --bridge")
+        return latents[: self.steps]
+
+
+def write_generated(
+    frame: Path, out: Path, model: Path, actions: Actions, seed: int, device: str
+) -> int:
+    """Returns the number of frames after the first."""
+    if out.suffix.lower() != ".mp4":
+        raise WorldloomError(f"{out}: name an .mp4 file")
+    require_apart(out, frame, model, actions.bridge, actions.commands)
+    require_replaceable(out)
+    acwm = load_one_of(model, *every_model("cdlam.pretrain.acwm")).to(device_named(device))
+    latents = actions.as_latents(frame, acwm.config)
+    first = resized(read_frame(frame, actions.start), acwm.config.size)
+    video = np.concatenate([first[None], acwm.rollout(first, latents, seed)])
+    with staged_file(out) as path:
+        write_video(path, video, acwm.config.fps or USUAL_FPS, comment=MARK)
+    return len(video) - 1

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from worldloom.cdlam.config import OwnArm
 from worldloom.pipeline.plugins import OwnClass, shape_of
+from worldloom.recipes.cdlam.arms import OwnArm
 from worldloom.training.hardware import no_autocast
 
 PROTOCOL = (

@@ -3,17 +3,21 @@
 from pathlib import Path
 from typing import Any, Self
 
-from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    Field,
+    NonNegativeInt,
+    PositiveInt,
+    SerializeAsAny,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
 
 from worldloom.cdlam.config import (
     AcwmPretraining,
-    Arm,
     AuditConfig,
     BridgeTraining,
-    Debiasing,
     LamPretraining,
-    MaskingConfig,
-    OwnArm,
     VideoTraining,
 )
 from worldloom.data.sources.recordings import ReadOptions
@@ -22,16 +26,24 @@ from worldloom.data.verbs import VerbConfig
 from worldloom.data.worlds.tabletop.dataset import COMMAND_DIM, TabletopConfig
 from worldloom.evaluation.latent_actions.conditions import EvalConfig
 from worldloom.pipeline.params import Name, Section, Side
-from worldloom.pipeline.systems import system_named
-from worldloom.recipes.cdlam.arms import resolve_arm
+from worldloom.pipeline.systems import system_named, system_of
+from worldloom.recipes.cdlam.arms import Arm, OwnArm, Stage1, resolve_arm
 from worldloom.recipes.cdlam.corpus import ActionsConfig
+from worldloom.recipes.cdlam.masks import MaskingConfig
 from worldloom.recipes.cdlam.paths import WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
 
 
 class Pretraining(Section):
-    lam: LamPretraining
-    acwm: AcwmPretraining
+    lam: SerializeAsAny[LamPretraining]
+    acwm: SerializeAsAny[AcwmPretraining]
+
+    @field_validator("lam", "acwm", mode="before")
+    @classmethod
+    def _of_its_system(cls, block: Any, info: ValidationInfo) -> Any:
+        if not isinstance(block, dict):
+            return block
+        return system_of("cdlam.pretrain", str(info.field_name), block).settings(block)
 
 
 class CdlamSection(Section):
@@ -46,7 +58,7 @@ class CdlamSection(Section):
     masks: MaskingConfig
     verbs: VerbConfig
     pretrain: Pretraining
-    lam: Debiasing
+    lam: Stage1
     acwm: VideoTraining
     bridge: BridgeTraining
     adapt: VideoTraining
@@ -89,18 +101,7 @@ class CdlamParams(SharedParams):
                     raise ValueError(
                         f"cdlam.frame_size must be in multiples of the models' patch, {patch}"
                     )
-            ours, theirs = acwm.decoder.layers, lam.decoder.layers
-            if pretraining.start_from_lam and not (
-                ours.can_start_from(theirs) if ours and theirs else ours == theirs
-            ):
-                raise ValueError(
-                    "cdlam.pretrain.acwm.start_from_lam needs the same decoder.layers in both "
-                    "models, but for more transformer layers"
-                )
-            if acwm.carried and not lam.holding:
-                raise ValueError(
-                    "cdlam.pretrain.acwm.model.carried needs cdlam.pretrain.lam.model.holding"
-                )
+            system_named("cdlam.pretrain.acwm", pretraining.system).check(pretraining, lam)
             if (frames := max(acwm.frames, cdlam.eval.frames) + 1) > cdlam.decode.min_frames:
                 raise ValueError(
                     f"the world model needs videos of {frames} frames: raise "

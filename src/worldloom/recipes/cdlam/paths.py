@@ -32,3 +32,8 @@ NO_STAGE_3 = "No source has actions, so Stage 3 is left out."
 NO_COMMANDS = "No source has actions, and this world model is driven by commands."
 NO_LAM = "This arm's world model is driven by commands, so it has no LAM."
 NO_LATENTS = "Every arm is driven by commands, so none has latent actions."
+
+
+def bridge_folder(path: Path) -> Path:
+    """The recipe keeps a bridge under `model`, beside its scores. A user may name either."""
+    return path / "model" if (path / "model").is_dir() else path

@@ -59,6 +59,22 @@ MEASURES: dict[str, tuple[str, Better]] = {
 }
 
 
+def models_part(lam: str, acwm: str) -> Part:
+    """For the `system` of each."""
+    text = [
+        f"The {model} is the paper's, with a video transformer as its decoder."
+        if system == "cdlam"
+        else f"The {model} is ours, {system}, and not the paper's."
+        for model, system in (("LAM", lam), ("world model", acwm))
+    ]
+    if "layered" in (lam, acwm):
+        text.append(
+            "A layered model moves rigid layers of the first frame. The arm named cdlam applies "
+            "the paper's debiasing to it, so these results neither confirm nor refute the paper's."
+        )
+    return Part("Models", text)
+
+
 def _shown(clips: SequenceStore, stage: int, count: int) -> list[dict[str, Any]]:
     """The first clip of each of the first videos. Those with a handled object go first."""
     firsts = [c for c in clips.records if c[f"donor_stage{stage}"] and not c["rank"]]
@@ -135,7 +151,7 @@ def stage_part(results: pd.DataFrame, arms: list[str], stage: int) -> Part:
     header = ["actions", "arm", "FDCE", "median", "no usable track", *scores.values()]
     text = [
         f"{ABOUT[stage]} FDCE is in the model's pixels. A point that is lost in a generated "
-        "video is charged for. An episode's score is the mean of its clips'. Clips whose reference "
+        "video is penalised. An episode's score is the mean of its clips'. Clips whose reference "
         "has no usable track are in no mean."
     ]
     return Part(f"Stage {stage}", text, [Table(header, rows)])

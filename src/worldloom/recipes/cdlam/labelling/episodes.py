@@ -6,14 +6,18 @@ from pathlib import Path
 
 import numpy as np
 
-from worldloom.cdlam.bridge import Bridge, bridge_folder
+from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.lam import Lam
 from worldloom.data.sources.actions.kinds import delayed
 from worldloom.data.sources.frames import FrameReader, frame_rate
 from worldloom.data.sources.recordings import Recording
 from worldloom.data.sources.timelines import rates_differ, stride_for
 from worldloom.data.sources.video import resized
+from worldloom.data.store.checkpoints import load_one_of
+from worldloom.extensions.planted_bias import PLANTED
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.systems import every_model
+from worldloom.recipes.cdlam.paths import bridge_folder
 from worldloom.training.hardware import device_named
 
 STEPS_AT_ONCE = 128
@@ -23,7 +27,7 @@ Labels = dict[str, np.ndarray]  # by column, (T, width) float32
 
 class Labeller:
     def __init__(self, model: Path, bridge: Path | None, device: str) -> None:
-        self.lam = Lam.load(model)
+        self.lam: Lam = load_one_of(model, *every_model("cdlam.pretrain.lam"), *PLANTED.values())
         self.bridge = bridge and Bridge.load(bridge_folder(bridge))
         self.widths = {LATENT: self.lam.config.latent_dim}
         if self.bridge:

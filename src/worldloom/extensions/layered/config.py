@@ -1,0 +1,114 @@
+"""The settings of the `layered` LAM and ACWM: the paper's, and ours."""
+
+from typing import Literal, Self
+
+from pydantic import (
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PositiveFloat,
+    PositiveInt,
+    model_validator,
+)
+
+from worldloom.cdlam.config import (
+    AcwmConfig,
+    AcwmPretraining,
+    DecoderConfig,
+    LamConfig,
+    LamPretraining,
+    VideoTransformerConfig,
+)
+from worldloom.pipeline.params import Section
+from worldloom.training.config import TransformerConfig
+
+CELL = 8  # pixels a side of a token
+FLOW_CELL = 4  # pixels a side of a cell of the local flow
+
+
+class LayersConfig(Section):
+    moving: PositiveInt  # layers over the background
+    channels: PositiveInt
+    inpaint: bool = False  # guess what a layer hides from the pixels around it
+    sparsity: NonNegativeFloat = 0  # the loss for layers that cover the whole frame
+    transformer: TransformerConfig
+
+    def can_start_from(self, other: "LayersConfig") -> bool:
+        depth = min(self.transformer.layers, other.transformer.layers)
+        shallow = self.transformer.model_copy(update={"layers": depth})
+        return self.model_copy(update={"transformer": shallow}) == other
+
+
+class LayeredDecoderConfig(DecoderConfig):
+    """Moving `layers` warp the first frame, and a video transformer corrects that."""
+
+    layers: LayersConfig | None
+    video_transformer: VideoTransformerConfig | None  # type: ignore[assignment]
+
+    @model_validator(mode="after")
+    def _not_empty(self) -> Self:
+        if not (self.layers or self.video_transformer):
+            raise ValueError("needs layers, a video_transformer or both")
+        return self
+
+    @property
+    def patches(self) -> list[int]:
+        return [CELL] * bool(self.layers) + (super().patches if self.video_transformer else [])
+
+
+class LayeredLamConfig(LamConfig):
+    patch: int = Field(gt=0, multiple_of=FLOW_CELL)
+    decoder: LayeredDecoderConfig
+    local_flow: bool
+    holding: bool = False  # z's last value is then 1 for a grasp and -1 for a release
+
+    @property
+    def learned_dim(self) -> int:
+        return self.latent_dim - self.holding
+
+    @model_validator(mode="after")
+    def _can_read_holding(self) -> Self:
+        if self.holding and not (self.decoder.layers and self.learned_dim):
+            raise ValueError("holding needs decoder.layers, and a latent_dim above 1")
+        return self
+
+
+class LayeredLamPretraining(LamPretraining):
+    model: LayeredLamConfig
+    motion_prior: float = Field(ge=0, le=1)  # the share of the steps that it lasts
+
+
+class LayeredAcwmConfig(AcwmConfig):
+    decoder: LayeredDecoderConfig
+    objective: Literal["regression", "rectified_flow"]
+    drawn_frames: PositiveInt | None
+    carried: NonNegativeInt = 0  # layers that the body can take up in turn, and put down
+    robust_scale: PositiveFloat | None = None  # the pixel error, in 0..1, past which loss is linear
+
+    @model_validator(mode="after")
+    def _parts_fit(self) -> Self:
+        if self.objective == "rectified_flow" and not self.decoder.video_transformer:
+            raise ValueError(
+                "rectified_flow needs a decoder.video_transformer, which reads the noisy video"
+            )
+        if self.carried and not self.decoder.layers:
+            raise ValueError("carried needs decoder.layers")
+        return self
+
+
+class LayeredAcwmPretraining(AcwmPretraining):
+    model: LayeredAcwmConfig
+    start_from_lam: bool
+
+
+def check_acwm(config: LayeredAcwmPretraining, lam: LamConfig) -> None:
+    """Refuse an ACWM that needs a part which this LAM lacks."""
+    own = config.model.decoder.layers
+    lams = lam.decoder.layers if isinstance(lam, LayeredLamConfig) else None
+    if config.start_from_lam and not (own.can_start_from(lams) if own and lams else own == lams):
+        raise ValueError(
+            "cdlam.pretrain.acwm.start_from_lam needs the same decoder.layers in both models, but "
+            "for more transformer layers"
+        )
+    if config.model.carried and not (isinstance(lam, LayeredLamConfig) and lam.holding):
+        raise ValueError("cdlam.pretrain.acwm.model.carried needs cdlam.pretrain.lam.model.holding")
