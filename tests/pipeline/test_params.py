@@ -185,7 +185,7 @@ def test_an_arm_inherits_only_the_settings_that_its_slots_allow():
     params["plan"]["arms"]["a"]["predictor"] = {"egocentric": True}
     with pytest.raises(WorldloomError, match="egocentric needs geometric slots"):
         validate(PlanParams, params)
-    params["reason"]["arms"]["a"]["system"] = "relational"
+    params["reason"]["arms"]["a"] = {"system": "relational", "encoder": "plain"}
     with pytest.raises(WorldloomError, match="no geometry, which system: relational needs"):
         validate(ReasonParams, params)
 
