@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 import torch
-from helpers import ROOT
+from helpers import CPU, ROOT
 from torch import nn
 
 from worldloom import WorldloomError
@@ -27,6 +27,8 @@ from worldloom.pipeline.systems import places, system_named
 from worldloom.predictors.config import ImageLoss
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.reason.params import ReasonParams
+from worldloom.training.config import TrainConfig
+from worldloom.training.learner import Learner
 from worldloom.vqa.aloe import Aloe, SavedAloeConfig
 
 TRANSFORMER = {"layers": 1, "width": 8, "heads": 2, "mlp_dim": 8}
@@ -67,6 +69,16 @@ def test_cjepa(mask, history):
     # Masked frames: (1 + 4) / 2. Future: (9 + 16) / 2.
     window = holding(range(5), 4, 5).repeat(4, 1, 1, 1)
     assert_loss(model.loss(window), history + 12.5, history=history, future=12.5)
+
+
+def test_pieces_that_mask_unequal_numbers_of_tokens_give_the_whole_batchs_gradient():
+    model = Cjepa(CjepaConfig(**SHAPE, mask={"num_slots": 3, "count": "up_to"}))
+    window, gradients = torch.randn(7, 5, 4, 5), []
+    for pieces in (2, 7):
+        config = TrainConfig(steps=1, batch_size=7, lr=1, accumulate=pieces)
+        Learner(model, config, CPU).gradients((window,))
+        gradients.append(model.head.weight.grad.clone())
+    torch.testing.assert_close(*gradients)
 
 
 @pytest.mark.parametrize("conditioning", ["tokens", "concatenated"])
