@@ -26,6 +26,7 @@ LAYERS = [
     {"data.worlds", "data.inspection", "evaluation.fdce"},
     {"encoders", "planning", "evaluation.benchmark"},
     {"predictors"},
+    {"predictors"},
     {"cjepa", "cdlam", "prm", "vqa"},
     {"baselines", "extensions"},
     {
@@ -74,14 +75,10 @@ def test_no_report_and_no_model_depends_on_the_training_loop():
 
 
 def test_stages_without_a_model_do_not_import_torch():
-    kinds = "data|decode|gather|goals|floors|clips|eval|arm"
+    kinds = "data|decode|gather|goals|floors|clips|eval"  # test_params.py tries the params and arms
     for name in STAGES:
         if re.fullmatch(rf"code|study|report|[a-z]+_({kinds})", name):
-            files = code_of(name)
-            if name.endswith("_arm"):
-                entries = places()[name.replace("_arm", ".arms")].values()
-                files |= module_hashes(f"worldloom.{e['settings'].split(':')[0]}" for e in entries)
-            for file in (file for file in files if file.startswith("worldloom/")):
+            for file in (file for file in code_of(name) if file.startswith("worldloom/")):
                 found = re.search(r"^(from|import) torch", (ROOT / "src" / file).read_text(), re.M)
                 assert not found, f"{name} imports it through {file}"
 
@@ -98,7 +95,11 @@ def test_each_stage_declares_the_params_that_it_reads(name):
     calls = [node for node in ast.walk(ast.parse(script.read_text())) if isinstance(node, ast.Call)]
     read = {pattern(ast.unparse(c.args[0])) for c in calls if ast.unparse(c.func) == "param"}
     if name.endswith("_arm"):
-        read |= set(import_module(f"worldloom.recipes.{recipe}.arms").DEFAULTS.values())
+        read |= set(
+            import_module(
+                f"worldloom.recipes.{recipe}.{'arms' if recipe == 'cdlam' else 'params'}"
+            ).DEFAULTS.values()
+        )
     declared = {pattern(key) for key in STAGES[name].get("params", [])}
     assert read == declared | {"hardware" for dep in STAGES[name]["deps"] if dep == HARDWARE}
 
