@@ -1,9 +1,12 @@
 import math
+import os
+import subprocess
+import sys
 
 import numpy as np
 import pytest
 import torch
-from helpers import fit_on, small_savi
+from helpers import ROOT, fit_on, small_savi
 
 import worldloom
 from worldloom.encoders.savi import variance_kl
@@ -72,4 +75,19 @@ def test_it_learns_to_give_each_square_a_slot(tmp_path):
             ]
         )
         > 0.5
+    )
+
+
+def test_a_strided_first_kernel_of_one_pixel_trains_under_avx2():
+    """In a process of its own, which oneDNN would abort, and whose instruction set can be set."""
+    program = (
+        "import torch, helpers\n"
+        "savi = helpers.small_savi(encoder_kernels=[1, 3], encoder_stride=2, channels=32)\n"
+        "for _ in range(5):\n"
+        "    savi.loss(torch.randint(256, (8, 2, 16, 16, 3), dtype=torch.uint8))[0].backward()\n"
+        "assert savi.convolutions[0].weight.grad.isfinite().all()"
+    )
+    avx2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2"}
+    subprocess.run(
+        [sys.executable, "-c", program], cwd=ROOT / "tests", env=os.environ | avx2, check=True
     )

@@ -151,6 +151,9 @@ class Savi(SavedEncoder):
 
     def _tokens(self, pixels: Tensor) -> Tensor:
         """Pixels (B, 3, S, S) to what slot attention reads, (B, P, D)."""
+        if self.config.encoder_kernels[0] == 1 and self.config.encoder_stride > 1:
+            # Under AVX2, oneDNN's gradient of that layer corrupts memory if channels are last.
+            pixels = pixels.contiguous()
         if not (self.placed and self.shortcut):
             return self.project(self.convolutions(pixels).flatten(2).mT + self.positions())
         # Less the frame's usual colour, so that objects stand out from the first step.
