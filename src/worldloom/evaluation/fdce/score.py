@@ -110,6 +110,3 @@ def penalised_fdce(
         chamfer(predicted(last_seen(generated), given), reference, LOST_PENALTY * side * lost),
         float(lost[expected].mean()),
     )
-
-
-charged_fdce = penalised_fdce  # until latent_actions has the new name
