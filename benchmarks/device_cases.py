@@ -11,12 +11,11 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from worldloom.baselines.rssm import Rssm
+from worldloom.baselines.rssm.model import Rssm
 from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge
-from worldloom.cdlam.loss import LamObjective
-from worldloom.cjepa.action_model import ActionModel
-from worldloom.cjepa.model import SlotPredictor
+from worldloom.cdlam.debiasing import Stage1Objective
+from worldloom.cdlam.lam import PretrainingObjective
 from worldloom.encoders.base import SavedEncoder
 from worldloom.encoders.colours import ColourSlots
 from worldloom.encoders.config import ColourSlotsConfig
@@ -37,14 +36,17 @@ from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_yaml
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
+from worldloom.predictors.actions import ActionModel
+from worldloom.predictors.base import SlotPredictor
 from worldloom.prm.decoder import Decoder
 from worldloom.prm.model import Prm
-from worldloom.recipes.workloads import RECIPES, workload_of
-from worldloom.training.workload import Training
+from worldloom.recipes.checking.jobs import Training
+from worldloom.recipes.checking.workloads import RECIPES, workload_of
 from worldloom.vqa.aloe import Aloe
 
 DINO, DINO_WIDTH = "facebook/dinov2-small", 384
-# One training for each kind of loss.
+# One training for each kind of loss. The toy preset's `reason/cjepa` is of the system `relational`,
+# and its `cdlam` has the system `layered`.
 TRAININGS = [
     "reason/encoder motion", "reason/encoder motion, masks", "reason/encoder savi",
     "reason/cjepa", "reason/published", "reason/tubes", "reason/ocvp_seq", "reason/slotformer_savi",
@@ -52,8 +54,12 @@ TRAININGS = [
     "plan/cjepa", "plan/oc_jepa", "plan/oc_dino_wm",
     "cdlam/pretrained LAM", "cdlam/pretrained ACWM", "cdlam/cdlam, Stage 1", "cdlam/cdlam, bridge",
     "cdlam/release, Stage 1", "cdlam/release, Stage 2",
-    "prm/prm_stable", "prm/prm_stable, refit", "prm/prm_stable, decoder", "prm/rssm",
+    "published cdlam/pretrained LAM", "published cdlam/pretrained ACWM",
+    "published cdlam/cdlam, Stage 1",
+    "prm/prm", "prm/prm_stable", "prm/prm_stable, refit", "prm/prm_stable, decoder", "prm/rssm",
 ]  # fmt: skip
+TRANSFORMER = {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}
+DECODER = {"video_transformer": {"patch": 8, "transformer": TRANSFORMER}}
 COLOURS = np.array([[128, 128, 128], [230, 40, 40], [40, 40, 230]], np.uint8)
 Outputs = Iterator[tuple[str, Any]]
 
@@ -97,8 +103,7 @@ def toy_params() -> dict[str, Any]:
     reason["arms"]["slotformer_savi"]["image_loss"]["share"] = 0.4
     tubes = {"mask": {"strategy": "tube", "count": "up_to", "num_slots": 3}}
     reason["arms"]["tubes"] = reason["arms"]["published"] | tubes
-    painter = {"patch": 8, "transformer": {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}}
-    flow = {"objective": "rectified_flow", "decoder": {"painter": painter}, "latent_dropout": 0.3}
+    flow = {"objective": "rectified_flow", "decoder": DECODER, "latent_dropout": 0.3}
     # Weights at which the terms on the whole batch are much of the gradient.
     objective = {"contrast_weight": 1, "contrast_schedule": {"final_share": 1}, "kl_weight": 1}
     release = {"reconstruction": "regions", "contrast": "balanced"}
@@ -115,11 +120,21 @@ def toy_params() -> dict[str, Any]:
     )
 
 
+def _with_published_cdlam() -> dict[str, Any]:
+    """The toy preset, with the paper preset's LAM and ACWM at toy size."""
+    params, paper = preset("toy"), preset("paper")["cdlam"]
+    lam = {"model": {"patch": 8, "encoder": TRANSFORMER, "decoder": DECODER}}
+    acwm = {"model": {"frames": 3, "decoder": DECODER}}
+    pretrain = overlaid(paper["pretrain"], {"lam": lam, "acwm": acwm})
+    return params | {"cdlam": params["cdlam"] | {"pretrain": pretrain, "arms": {"cdlam": {}}}}
+
+
 def trainings(params: dict[str, Any]) -> dict[str, Training]:
-    """Those of each recipe, and under `aloe` those of the toy `reason` without programs."""
+    """Those of each recipe, of the toy `reason` with ALOE, and of the published CD-LAM."""
     works = {name: workload_of(name, params) for name in RECIPES}
     aloe = overlaid(preset("toy"), {"reason": {"vqa": {"programs": None}}})
     works["aloe"] = workload_of("reason", aloe)
+    works["published cdlam"] = workload_of("cdlam", _with_published_cdlam())
     return {f"{name}/{job.name}": job for name, work in works.items() for job in work.trainings}
 
 
@@ -229,7 +244,7 @@ def outputs(model: Any, batch: tuple[Tensor, ...], device: torch.device) -> Outp
     elif isinstance(model, Aloe):
         answers = model.answer_encoded(*batch[:2], [False] * len(batch[0]))
         yield "answer", Choice([model.config.answers.index(answer) for answer in answers])
-    elif isinstance(model, LamObjective):
+    elif isinstance(model, PretrainingObjective | Stage1Objective):
         yield "encode", model.lam.encode(_video())
     elif isinstance(model, Acwm):
         yield "rollout", model.rollout(batch[0][:, 0].numpy(), batch[1].numpy()) / 255

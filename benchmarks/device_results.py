@@ -13,12 +13,12 @@ import torch
 from device_cases import Case, Choice, cases, outputs, seeded
 from torch import Tensor
 
+from worldloom.recipes.checking.jobs import Training
 from worldloom.training import kernels
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.layers import Block
 from worldloom.training.learner import Learner
-from worldloom.training.workload import Training
 
 REFERENCE = Hardware(device="cpu", precision="fp32")
 ROWS = 6

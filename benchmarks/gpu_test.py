@@ -26,7 +26,7 @@ try:
     from worldloom.recipes.checking.measuring import Measured
     from worldloom.recipes.checking.projection import PRELOADED, size
     from worldloom.recipes.checking.worker import CrashError, OutOfMemoryError, Worker
-    from worldloom.recipes.workloads import RECIPES, workload_of
+    from worldloom.recipes.checking.workloads import RECIPES, workload_of
     from worldloom.training.hardware import Hardware, device_named
 except ModuleNotFoundError as missing:
     sys.exit(

@@ -55,7 +55,11 @@ LONGER = {
         "acwm": STEPS,
         "adapt": STEPS,
     },
-    "prm": {"train": STEPS, "refit": STEPS, "decoder": {"train": {"steps": 600}}},
+    "prm": {
+        "train": STEPS,
+        "arms": {"prm_stable": {"options": {"refit": STEPS}}},
+        "decoder": {"train": {"steps": 600}},
+    },
 }
 
 

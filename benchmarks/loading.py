@@ -14,13 +14,13 @@ from pathlib import Path
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.recipes.cdlam import paths as cdlam
+from worldloom.recipes.checking.jobs import Training
+from worldloom.recipes.checking.workloads import workload_of
 from worldloom.recipes.reason import paths as reason
-from worldloom.recipes.workloads import workload_of
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner, read_logs
 from worldloom.training.sampling import batches, worker_count
 from worldloom.training.windows import Episodes, Windows
-from worldloom.training.workload import Training
 
 PARAMS = read_yaml(PARAMS_FILE)
 HARDWARE = Hardware(**PARAMS["hardware"])

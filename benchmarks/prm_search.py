@@ -17,10 +17,9 @@ from worldloom.data.store.folders import read_json
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import param
-from worldloom.prm.config import Arm
+from worldloom.pipeline.systems import configured
 from worldloom.prm.model import Prm
-from worldloom.prm.play import episodes_by_game
-from worldloom.prm.training import train_prm
+from worldloom.prm.play import Play, episodes_by_game
 from worldloom.recipes.prm import paths
 from worldloom.recipes.prm.adaptation import few_step_errors
 from worldloom.training.hardware import Hardware
@@ -41,12 +40,13 @@ def validation_scores(prm: Prm, play: SequenceStore) -> str:
 
 def main(name: str, *trials: str) -> None:
     play = SequenceStore(paths.PLAY, "episodes")
+    system = configured("prm.arms", name)
     for trial in trials:
         changes = {"validations": 1} | YAML(typ="safe").load(f"{{{trial}}}")
-        arm = Arm(**overlaid(read_json(paths.ARMS / f"{name}.json"), {"train": changes}))
+        arm = system.settings(overlaid(read_json(paths.ARMS / f"{name}.json"), {"train": changes}))
         began = time.perf_counter()
         with TemporaryDirectory() as curves:
-            prm = train_prm(arm, play, Run(param("hardware", Hardware), 0, Path(curves)))
+            prm = system.make(arm, Play.of(play), Run(param("hardware", Hardware), 0, Path(curves)))
         scores = validation_scores(prm.cpu().eval(), play)
         print(f"{trial}: {scores}; {time.perf_counter() - began:.0f} s", flush=True)
 

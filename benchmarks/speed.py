@@ -17,8 +17,9 @@ import plain
 import torch
 
 import worldloom
-from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
-from worldloom.cjepa.model import Predictor, SavedPredictorConfig
+from worldloom.cjepa.action_model import ActionCjepa
+from worldloom.cjepa.config import ActionCjepaConfig, CjepaConfig
+from worldloom.cjepa.model import Cjepa
 from worldloom.data.sources.folders import find_videos
 from worldloom.data.sources.ingest import ingest
 from worldloom.data.sources.recordings import Recording
@@ -92,9 +93,7 @@ def bench_plan() -> Figures:
         "mask": {"num_slots": 1},
         "encoder_id": "",
     }
-    predictor = (
-        ActionPredictor(SavedActionModelConfig(**RELEASE | shape)).eval().requires_grad_(False)
-    )
+    predictor = ActionCjepa(ActionCjepaConfig(**RELEASE | shape)).eval().requires_grad_(False)
     cem = {"samples": 300, "elites": 30, "rounds": TIMED_ROUNDS, "std": 1, "min_std": 0, "limit": 9}
     config = PlannerConfig(
         **PARAMS["plan"]["planner"] | {"horizon": 5, "hold_actions": False, "cem": cem}
@@ -171,7 +170,7 @@ def bench_plan_search() -> Figures:
 
 def bench_train() -> Figures:
     shape: dict[str, Any] = {"history": 6, "future": 10, "frameskip": 2, "mask": {"num_slots": 4}}
-    predictor = Predictor(SavedPredictorConfig(**RELEASE | shape))
+    predictor = Cjepa(CjepaConfig(**RELEASE | shape))
     batch = torch.randn(32, 16, 7, 128)
     released = plain.as_released(predictor)
     optimiser = torch.optim.AdamW(released.parameters(), 1e-4)

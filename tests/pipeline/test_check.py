@@ -16,7 +16,7 @@ from worldloom.pipeline.presets import preset_names, write_preset
 from worldloom.recipes.checking import projection
 from worldloom.recipes.checking.measuring import Measured, measure_training, memory_quota
 from worldloom.recipes.checking.worker import CrashError, OutOfMemoryError, Worker
-from worldloom.recipes.workloads import RECIPES, workload_of
+from worldloom.recipes.checking.workloads import RECIPES, workload_of
 
 
 def params_of(folder, preset, **changes):
@@ -67,6 +67,8 @@ def test_time_and_disk_by_hand(tmp_path, monkeypatch):
     assert not found.misfits
     # Every fourth frame is kept, for 6.25 a second.
     assert workload_of("reason", params).stores["frames"] == 3 * 5 * 56 * 56 * 3
+    params["reason"]["decode"]["max_fps"] = 12  # every second frame comes nearest, as in decoding
+    assert workload_of("reason", params).stores["frames"] == 3 * 10 * 56 * 56 * 3
 
 
 @pytest.mark.parametrize("preset", preset_names())

@@ -7,8 +7,9 @@ import torch
 import transformers
 from helpers import CPU, ROOT, sliding_patch
 
-from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
-from worldloom.cjepa.model import Predictor, SavedPredictorConfig
+from worldloom.cjepa.action_model import ActionCjepa
+from worldloom.cjepa.config import ActionCjepaConfig, CjepaConfig
+from worldloom.cjepa.model import Cjepa
 from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.encoders.extraction import extract_slots
 from worldloom.encoders.videosaur import SlotEncoder, SlotEncoderConfig
@@ -39,7 +40,7 @@ def relative_error(found, true):
 def test_the_costs_of_plans(hardware, tolerance, monkeypatch):
     monkeypatch.setattr(controller, "CPU_VALUES", 10_000)  # several chunks
     settings = SMALL["plan"]["predictor"] | SHAPE | {"egocentric": False, "encoder_id": ""}
-    ours = ActionPredictor(SavedActionModelConfig(**settings)).eval().requires_grad_(False)
+    ours = ActionCjepa(ActionCjepaConfig(**settings)).eval().requires_grad_(False)
     config, (now, goal) = (
         controller.PlannerConfig(**SMALL["plan"]["planner"]),
         torch.randn(2, 1, 4, 8).numpy(),
@@ -73,9 +74,9 @@ def test_a_short_search_that_goes_on_from_its_last_plan_finds_the_long_ones():
 
 @precisions
 def test_a_training_steps_gradient(hardware, tolerance):
-    published = {k: v for k, v in SMALL["reason"]["predictor"].items() if k != "relations"}
+    published = SMALL["reason"]["predictor"]
     ours, batch = (
-        Predictor(SavedPredictorConfig(**published | SHAPE)),
+        Cjepa(CjepaConfig(**published | SHAPE)),
         torch.randn(4, 8, 3, 8),
     )
     released = plain.as_released(ours)

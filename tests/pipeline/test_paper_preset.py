@@ -7,12 +7,14 @@ import pytest
 import torch
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
+from worldloom.cdlam.debiasing import Stage1Objective
 from worldloom.cdlam.lam import Lam, SavedLamConfig
-from worldloom.cdlam.loss import LamObjective
-from worldloom.cjepa.action_model import ActionPredictor, SavedActionModelConfig
+from worldloom.cjepa.action_model import ActionCjepa
+from worldloom.cjepa.config import ActionCjepaConfig
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import write_preset
-from worldloom.prm.model import Prm, SavedPrmConfig
+from worldloom.prm.config import PrmConfig
+from worldloom.prm.model import Prm
 from worldloom.recipes.cdlam.params import CdlamParams
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams
@@ -41,11 +43,11 @@ def assert_steps(model, *batch, lr=1e-3):
 
 def test_plan(params):
     arm = PlanParams(**params).arm("cjepa")
-    config = SavedActionModelConfig(
+    config = ActionCjepaConfig(
         **arm.predictor.model_dump(), slot_dim=128, mask=arm.mask, encoder_id=""
     )
     assert_steps(
-        ActionPredictor(config),
+        ActionCjepa(config),
         torch.randn(2, 4, 4, 128),
         torch.randn(2, 4, 4),
         torch.randn(2, 4, 10),
@@ -55,7 +57,7 @@ def test_plan(params):
 def test_prm(params):
     prm = PrmParams(**params).prm
     assert len(prm.games.known + prm.games.other) == 40
-    model = Prm(SavedPrmConfig(**prm.model.model_dump(), size=prm.play.size, actions=18))
+    model = Prm(PrmConfig(**prm.model.model_dump(), size=prm.play.size, actions=18))
     assert_steps(
         model, frames(1, 16, *prm.play.size), torch.randint(18, (1, 16)), torch.zeros(1), lr=1e-4
     )
@@ -71,11 +73,11 @@ def test_cdlam(params):
         )
     for block in (
         lam["encoder"],
-        lam["decoder"]["painter"]["transformer"],
-        acwm["decoder"]["painter"]["transformer"],
+        lam["decoder"]["video_transformer"]["transformer"],
+        acwm["decoder"]["video_transformer"]["transformer"],
     ):
         block["layers"] = 2
-    objective = LamObjective(Lam(SavedLamConfig(**lam, size=(48, 64))), cdlam.lam.objective, 1)
+    objective = Stage1Objective(Lam(SavedLamConfig(**lam, size=(48, 64))), cdlam.lam.objective, 1)
     objective.mean_square.fill_(1)
     assert_steps(
         objective,

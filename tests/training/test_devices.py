@@ -11,11 +11,12 @@ import numpy as np
 import pytest
 import torch
 import torch.nn.functional as F
-from device_cases import TRAININGS
+from device_cases import TRAININGS, cases
 from device_results import Difference, differences, relative_error
 from helpers import CPU, ROOT, command
 
-from worldloom.cjepa.action_model import View
+from worldloom.pipeline.systems import every_model
+from worldloom.predictors.actions import EgocentricView
 from worldloom.recipes.checking.measuring import Measured
 from worldloom.training import kernels, optimisers
 from worldloom.training.hardware import Hardware
@@ -37,12 +38,21 @@ def test_no_model_does_what_cuda_or_mps_would_refuse(tmp_path):
     assert {name: found for name, found in results.items() if found} == {}
 
 
+def test_every_built_in_model_has_a_case():
+    """But for the wrappers of a user's classes, the RSSMs' holder, and slots from annotations."""
+    built = {type(part) for case in cases().values() for part in case.make().modules()}
+    missing = {model.__name__ for model in every_model() if model not in built}
+    assert {name for name in missing if not name.startswith("Own")} == {
+        "RssmPerGame", "AnnotatedSlots",
+    }  # fmt: skip
+
+
 def test_the_view_from_the_agent_by_hand():
     """One agent is about to move along y, and one stays still."""
     actions = torch.tensor([[[1.0, 1, -1, 2]], [[0, 0, 0, 0]]])
     proprio = torch.tensor([[[5.0, 5, 0, 2]]] * 2)
     slots = torch.tensor([[[[0.25, 0, 1, 0, 7]]]] * 2)
-    view = View(proprio[:, 0, :2], actions[:, 0], arena=10)
+    view = EgocentricView(proprio[:, 0, :2], actions[:, 0], arena=10)
     seen = view.enter(slots, proprio, actions)
     assert seen[0].flatten(1).tolist() == [[0, -0.25, 0, -1, 7], [0.25, 0, 1, 0, 7]]
     assert seen[1].flatten(1).tolist() == [[0, 0, 2, 0], [0, 0, 0, 2]]

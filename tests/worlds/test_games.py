@@ -10,7 +10,7 @@ from worldloom.data.store.sequences import SequenceStore
 from worldloom.data.worlds import games
 from worldloom.data.worlds.games import Games, PlayConfig, write_play
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.prm.training import GameWindows
+from worldloom.prm.play import GameWindows
 
 CONFIG = PlayConfig(
     episodes={"train": 3, "validation": 1, "test": 1, "decoder": 1},

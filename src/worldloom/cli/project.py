@@ -71,20 +71,12 @@ def check(
     ] = None,
 ) -> None:
     """Step every model of params.yaml once, and project the run's time, memory and disk."""
-    from pydantic import PositiveInt
-
-    from worldloom.pipeline.params import PARAMS_FILE, machine_param, read_yaml
-    from worldloom.recipes.checking.measuring import free_memory
+    from worldloom.pipeline.params import PARAMS_FILE, read_yaml
     from worldloom.recipes.checking.projection import Projection, check_lines
-    from worldloom.recipes.workloads import RECIPES, workload_of
-    from worldloom.training.hardware import Hardware
+    from worldloom.recipes.checking.workloads import RECIPES, workload_of
 
-    if unknown := set(recipes or ()) - set(RECIPES):
-        raise WorldloomError(f"no recipe named {unknown.pop()}. Choose from {', '.join(RECIPES)}.")
     works = {name: workload_of(name, read_yaml(PARAMS_FILE)) for name in recipes or RECIPES}
-    processes = machine_param("processes", PositiveInt)
-    hardware = machine_param("hardware", Hardware).for_processes(processes)
-    projection = Projection(hardware, processes, free_memory(hardware.torch_device(), processes))
+    projection = Projection.on_this_machine()
     for line in check_lines(works, projection):
         print(line, flush=True)
     for misfit in projection.misfits:

@@ -114,10 +114,6 @@ def action_in(space: Any, stored: np.ndarray) -> Any:
     return _fitted(stored.reshape(space.shape), space.low, space.high, space.dtype)
 
 
-# Push-T's, for a model's config that names none.
-UNSTATED = Controls(action_dim=2, proprio_dim=4, arena=512)
-
-
 def controls_of(played: SequenceStore) -> Controls:
     return Controls(**stated_controls(played.details))
 

@@ -15,9 +15,9 @@ import psutil
 import torch
 from torch import Tensor, nn
 
+from worldloom.recipes.checking.jobs import Extraction, Training
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner
-from worldloom.training.workload import Extraction, Training
 
 BYTES_A_WEIGHT = 16  # itself, its gradient and AdamW's two moments
 LARGE = 50e6  # weights, above which even two rows may be too many to start with

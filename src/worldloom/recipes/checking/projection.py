@@ -5,16 +5,20 @@ import shutil
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import partial
+from typing import Self
+
+from pydantic import PositiveInt
 
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.params import machine_param
 from worldloom.recipes.checking import measuring
+from worldloom.recipes.checking.jobs import Training, Workload
 from worldloom.recipes.checking.measuring import BYTES_A_WEIGHT, Measured
 from worldloom.recipes.checking.worker import CrashError, OutOfMemoryError, Worker
 from worldloom.training.hardware import Hardware
-from worldloom.training.workload import Training, Workload
 
 VALIDATION_COST = 1 / 3  # of a training step: it has no backward pass
-PRELOADED = ["worldloom.recipes.workloads", measuring.__name__, "torch._dynamo"]
+PRELOADED = ["worldloom.recipes.checking.workloads", measuring.__name__, "torch._dynamo"]
 COLUMNS = "{:<38}{:>11}{:>11}{:>12}{:>13}{:>13}"
 NOT_COUNTED = "Simulating, decoding, scoring, planning and DVC's own work are not in the time."
 
@@ -62,6 +66,13 @@ class Projection:
     disk: float = 0
     misfits: list[str] = field(default_factory=list)
     _measured: dict[str, Measured | None] = field(default_factory=dict)
+
+    @classmethod
+    def on_this_machine(cls) -> Self:
+        """With the `hardware` and `processes` of params.yaml."""
+        processes = machine_param("processes", PositiveInt)
+        hardware = machine_param("hardware", Hardware).for_processes(processes)
+        return cls(hardware, processes, measuring.free_memory(hardware.torch_device(), processes))
 
     def _row(self, name: str, found: Measured | None, count: float, advice: str) -> str:
         if found is None or found.memory > self.limit:
