@@ -4,7 +4,6 @@
 #   make      builds an arm's model, or fits an encoder
 #   models    the classes that its checkpoints can hold
 #   check     tries a user's class against its protocol, or settings against those that they rest on
-#   workload  describes its training and its passes over the data, for `worldloom check`
 #   traits    `poses`: its slots start with a position and a direction; `decoder`: it renders them;
 #             `ours`: it is not the paper's, so no claim on it is of kind `paper`
 
@@ -34,24 +33,20 @@ reason.encoders:  # a block with no `system` is of the one whose name is among i
     settings: encoders.config:VideoSaurSettings
     make: encoders.training:fit_videosaur
     models: [encoders.videosaur:SlotEncoder]
-    workload: encoders.workload:videosaur_work
   motion: &motion
     settings: extensions.motion.config:MotionSettings
     make: extensions.motion.training:fit_motion
     models: [extensions.motion.encoder:RefinedSlots, extensions.motion.encoder:PoseSlots]
-    workload: extensions.motion.workload:motion_work
     traits: [ours]
   savi: &savi
     settings: encoders.config:SaviSettings
     make: encoders.training:fit_savi
     models: [encoders.savi:Savi]
-    workload: encoders.workload:savi_work
     traits: [decoder]
   sam2: &sam2
     settings: encoders.sam2.config:Sam2Settings
     make: encoders.sam2.encoder:fit_sam2_objects
     models: [encoders.sam2.encoder:Sam2Objects]
-    workload: encoders.workload:sam2_work
     traits: [ours]
   annotations:
     settings: encoders.config:AnnotatedSettings
@@ -94,7 +89,6 @@ plan.encoders:
     settings: encoders.config:PatchSettings
     make: encoders.patches:fit_patch_tokens
     models: [encoders.patches:PatchTokens]
-    workload: encoders.workload:patches_work
   own: *own_encoder
 
 cdlam.arms:

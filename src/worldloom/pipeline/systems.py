@@ -70,11 +70,6 @@ class System:
         if "check" in self.entry:
             _packaged(self.entry["check"])(settings, *given)
 
-    def workload(self, settings: Any, *given: Any) -> Any:
-        """None where it has no work that could be foreseen."""
-        name = self.entry.get("workload")
-        return _packaged(name)(settings, *given) if name else None
-
     def models(self) -> list[Any]:
         return [_packaged(name) for name in self.entry.get("models", ())]
 
