@@ -105,9 +105,11 @@ stages:
   reason_eval:
     cmd: PYTHONPATH=src python stages/run.py reason/eval
     params: [reason.arms, reason.seeds, reason.rollout, reason.source]
-    deps: [data/code/reason_eval, data/reason/decoded, data/reason/grades, data/reason/arms,
+    deps: [data/code/reason_eval, data/code/origins/reason,
+      data/reason/decoded, data/reason/grades, data/reason/arms,
       data/reason/rollouts, data/reason/vqa]
-    outs: [reports/reason/results.parquet, reports/reason/claims.json, reports/reason/claims_left_out.json,
+    outs: [reports/reason/results.parquet, reports/reason/origin.json,
+      reports/reason/claims.json, reports/reason/claims_left_out.json,
       reports/reason/horizon.csv, reports/reason/submissions]
     metrics: [reports/reason/metrics.json]
 
@@ -118,7 +120,7 @@ stages:
       data/reason/slots, data/reason/grades, data/reason/arms, data/reason/objects, data/reason/predictors,
       data/reason/rollouts, data/reason/vqa, reports/reason/results.parquet, reports/reason/claims.json,
       reports/reason/claims_left_out.json]
-    outs: [reports/reason/index.html]
+    outs: [reports/reason/index.html, reports/reason/index.json]
 
   # ---- plan: C-JEPA with actions, then planning in Push-T
 
@@ -196,8 +198,10 @@ stages:
   plan_eval:
     cmd: PYTHONPATH=src python stages/run.py plan/eval
     params: [plan.arms, plan.seeds]
-    deps: [data/code/plan_eval, data/plan/task.json, data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials]
-    outs: [reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
+    deps: [data/code/plan_eval, data/code/origins/plan,
+      data/plan/task.json, data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials]
+    outs: [reports/plan/results.parquet, reports/plan/origin.json,
+      reports/plan/claims.json, reports/plan/claims_left_out.json]
     metrics: [reports/plan/metrics.json]
 
   plan_report:
@@ -206,7 +210,7 @@ stages:
     deps: [data/code/plan_report, data/plan/task.json, data/code/models/plan/encoders, data/plan/world, data/plan/decoded,
       data/plan/goals, data/plan/encoders, data/plan/slots, data/plan/grades, data/plan/arms, data/plan/trials,
       data/plan/predictors, reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
-    outs: [reports/plan/index.html]
+    outs: [reports/plan/index.html, reports/plan/index.json]
 
   # ---- cdlam: latent actions and a video world model, then FDCE
 
@@ -315,10 +319,12 @@ stages:
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/run.py cdlam/eval
     params: [cdlam.arms, cdlam.seeds, cdlam.audit, cdlam.sources]
-    deps: [data/code/cdlam_eval, data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores,
+    deps: [data/code/cdlam_eval, data/code/origins/cdlam,
+      data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores,
       data/cdlam/lams, data/cdlam/adapted, data/cdlam/policies, data/cdlam/decoded, data/cdlam/videos,
       data/cdlam/verbs, data/cdlam/arms]
-    outs: [reports/cdlam/results.parquet, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
+    outs: [reports/cdlam/results.parquet, reports/cdlam/origin.json,
+      reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
     metrics: [reports/cdlam/metrics.json]
 
   cdlam_report:
@@ -329,7 +335,7 @@ stages:
       data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies, data/cdlam/pretrained, data/cdlam/lams,
       data/cdlam/acwms, data/cdlam/adapted, reports/cdlam/results.parquet, reports/cdlam/claims.json,
       reports/cdlam/claims_left_out.json]
-    outs: [reports/cdlam/index.html]
+    outs: [reports/cdlam/index.html, reports/cdlam/index.json]
 
   # ---- prm: latent dynamics on Atari
 
@@ -379,8 +385,10 @@ stages:
   prm_eval:
     cmd: PYTHONPATH=src python stages/run.py prm/eval
     params: [prm.arms, prm.seeds, prm.eval]
-    deps: [data/code/prm_eval, data/prm/play, data/prm/models, data/prm/rollouts, data/prm/adapted]
-    outs: [reports/prm/results.parquet, reports/prm/claims.json, reports/prm/claims_left_out.json, reports/prm/horizon.csv]
+    deps: [data/code/prm_eval, data/code/origins/prm,
+      data/prm/play, data/prm/models, data/prm/rollouts, data/prm/adapted]
+    outs: [reports/prm/results.parquet, reports/prm/origin.json,
+      reports/prm/claims.json, reports/prm/claims_left_out.json, reports/prm/horizon.csv]
     metrics: [reports/prm/metrics.json]
 
   prm_report:
@@ -388,7 +396,7 @@ stages:
     params: [preset, prm.arms, prm.seeds]
     deps: [data/code/prm_report, data/code/models/prm, data/prm/play, data/prm/rollouts, data/prm/adapted,
       data/prm/models, reports/prm/claims.json, reports/prm/claims_left_out.json]
-    outs: [reports/prm/index.html]
+    outs: [reports/prm/index.html, reports/prm/index.json]
 
   # ---- Pages that span arms and recipes
 
@@ -397,18 +405,18 @@ stages:
     do:
       cmd: PYTHONPATH=src python stages/run.py study ${key} ${item}
       params: [preset]
-      deps: [data/code/study, "reports/${item}/index.html", "reports/${item}/metrics.json",
-        "reports/${item}/claims.json", "reports/${item}/results.parquet"]
+      deps: [data/code/study, "reports/${item}/index.html", "reports/${item}/index.json",
+        "reports/${item}/metrics.json", "reports/${item}/claims.json", "reports/${item}/results.parquet"]
       outs: ["reports/studies/${key}"]
 
   report:
     cmd: PYTHONPATH=src python stages/run.py report
     params: [preset, studies]
-    deps: [data/code/report, reports/prm/index.html, reports/prm/claims.json, reports/prm/claims_left_out.json,
-      reports/reason/index.html, reports/reason/claims.json, reports/reason/claims_left_out.json,
-      reports/plan/index.html, reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.html,
+    deps: [data/code/report, reports/prm/index.json, reports/prm/claims.json, reports/prm/claims_left_out.json,
+      reports/reason/index.json, reports/reason/claims.json, reports/reason/claims_left_out.json,
+      reports/plan/index.json, reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.json,
       reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
-    outs: [reports/index.html]
+    outs: [reports/index.html, reports/index.json]
 
 plots:
   - reports/reason/horizon.csv: {x: horizon, y: [error, copy_error], y_label: slot MSE, title: Slot error against horizon, template: linear}

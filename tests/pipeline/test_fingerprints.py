@@ -59,7 +59,10 @@ def project(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def changed_by(project):
-    """`changed_by(text, *files)` adds the text to them, and gives the fingerprints that change."""
+    """`changed_by(text, *files)` adds the text to them, and gives the fingerprints that change.
+
+    Those that sum up a recipe come only with `origins`, and then alone.
+    """
     for folder in ("src", "stages"):
         shutil.copytree(ROOT / folder, project / folder)
     shutil.copy(ROOT / "dvc.yaml", project)
@@ -80,14 +83,18 @@ def changed_by(project):
     set_params(project, {"reason": {"arms": arms | {"../bad": {}, "null": None}}})
     before = fingerprints(project)
 
-    def changed_by(text, *names):
+    def changed_by(text, *names, origins=False):
         kept = {name: (project / name).read_text() for name in names}
         for name, original in kept.items():
             (project / name).write_text(f"{original}\n{text}\n")
         after = fingerprints(project)
         for name, original in kept.items():
             (project / name).write_text(original)
-        return {name for name in before if before[name] != after[name]}
+        return {
+            name
+            for name in before
+            if before[name] != after[name] and ("origins/" in name) == origins
+        }
 
     return changed_by
 
@@ -129,6 +136,18 @@ def test_what_a_users_system_imports_or_names_reaches_only_its_arm(changed_by, f
         "models/reason/arms/mine",
         "trainers/reason/arms/mine",
     }
+
+
+@pytest.mark.parametrize(
+    ("file", "recipes"),
+    [
+        ("weights.bin", ["reason"]),
+        ("src/worldloom/extensions/motion/collages.py", ["reason", "plan"]),
+        ("src/worldloom/report/page.py", []),
+    ],
+)
+def test_a_recipes_origin_has_all_that_leads_to_its_results(changed_by, file, recipes):
+    assert changed_by("EDITED = 1", file, origins=True) == {f"origins/{name}" for name in recipes}
 
 
 def test_the_code_that_starts_and_resumes_stages_is_in_no_fingerprint(changed_by):

@@ -138,6 +138,7 @@ def test_editing_a_module_reruns_the_stages_that_import_it(project):
     assert ran(dvc(project, "repro", "reason_report")) == {
         "reason_slots@motion",
         "reason_slots@state",
+        "reason_eval",
         "reason_report",
     }
 

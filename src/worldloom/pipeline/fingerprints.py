@@ -4,7 +4,8 @@ Each lists files with their hashes. There is one for each stage. Each arm and en
 under `models` for the code that runs its checkpoint, and under `trainers` for all that makes it.
 Beside code they list the files that a user's class opens, models that are loaded from a folder,
 and the parts of a source that DVC passes over. `hardware` lists that block of params, since DVC
-parses params.yaml again for every stage that has `params`.
+parses params.yaml again for every stage that has `params`. Under `origins`, each recipe has one
+for all that leads to its results, which its `eval` stage records.
 """
 
 import hashlib
@@ -20,16 +21,17 @@ from typing import Any
 
 from worldloom.pipeline import resume
 from worldloom.pipeline.errors import WorldloomError, printable
-from worldloom.pipeline.graph import CODE, GRAPH_ROOT, script_of
+from worldloom.pipeline.graph import CODE, GRAPH_ROOT, RECIPES, script_of
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes, stored_hash
-from worldloom.pipeline.links import unseen_hashes
-from worldloom.pipeline.params import NAME, WORLDS, sources_in, value_at
+from worldloom.pipeline.links import file_states, unseen_hashes
+from worldloom.pipeline.params import BUILT_IN, NAME, WORLDS, sources_in, value_at
 from worldloom.pipeline.systems import groups, system_of, task_modules
 
 KNOWN_FILES = resume.ROOT / "files.json"
 OPENED = resume.ROOT / "opened.json"
 TASK_FILE = "data/plan/task.json"  # a stage that depends on it plays the task
 TASK_KEYS = ("task", "options", "success", "proprio", "variants")
+PARAM, SIZES = " (param)", " (sizes)"  # follow the name of a param, and of a source
 
 
 def recalled(file: Path) -> dict[str, Any]:
@@ -46,6 +48,10 @@ def remember(file: Path, note: Mapping[str, Any]) -> None:
     unfinished.replace(file)
 
 
+def _hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
 def _path_hashes(paths: list[Path]) -> Hashes:
     """Weights may take minutes to read, so a hash is kept while the file's size and time hold."""
     known = recalled(KNOWN_FILES) if paths else {}
@@ -54,7 +60,7 @@ def _path_hashes(paths: list[Path]) -> Hashes:
         name = printable(path.as_posix())
         if path.is_dir():
             names = sorted(p.name for p in path.iterdir() if not p.name.startswith((".", "__py")))
-            hashes[f"{name} (its names)"] = hashlib.sha256(ascii(names).encode()).hexdigest()[:16]
+            hashes[f"{name} (its names)"] = _hash(names)
         elif path.is_file():
             key = f"{name} {path.stat().st_size} {path.stat().st_mtime_ns}"
             hashes[name] = known[key] = known.get(key) or stored_hash(path)
@@ -99,6 +105,8 @@ class Fingerprint:
     named: list[Any] = field(default_factory=list)  # params that may name files
     sources: list[Path] = field(default_factory=list)
     listed: Mapping[str, Any] = field(default_factory=dict)  # params, which stand as they are
+    parts: list["Fingerprint"] = field(default_factory=list)  # it lists their files too
+    sized: list[str] = field(default_factory=list)  # sources, by their files' names and sizes
 
     @property
     def key(self) -> str:
@@ -109,7 +117,11 @@ class Fingerprint:
     def hashes(self) -> Hashes:
         opened = recalled(OPENED).get(self.key, []) if self.own else []
         found = _path_hashes([*map(Path, opened), *_named_files(self.named)])
-        found |= {f"{key} (param)": str(value) for key, value in self.listed.items()}
+        found |= {f"{key}{PARAM}": str(value) for key, value in self.listed.items()}
+        for part in self.parts:
+            found |= part.hashes()
+        for name in self.sized:
+            found[name + SIZES] = _hash([state[:2] for state in file_states(Path(name))])
         for source in self.sources:
             found |= unseen_hashes(source)
         found |= script_hashes(GRAPH_ROOT, self.script) if self.script else {}
@@ -143,6 +155,34 @@ def _of_systems(params: Mapping[str, Any]) -> Iterator[tuple[str, Fingerprint]]:
                         )  # fmt: skip
 
 
+def recipe_of(fingerprint: str) -> str:
+    if fingerprint == "own_task":
+        return "plan"
+    return fingerprint.split("/")[1] if "/" in fingerprint else fingerprint.partition("_")[0]
+
+
+def _origin(
+    recipe: str,
+    graph: Mapping[str, Any],
+    params: Mapping[str, Any],
+    prints: Mapping[str, Fingerprint],
+) -> Fingerprint:
+    def leads_to_results(name: str) -> bool:
+        return recipe_of(name) == recipe and name not in (f"{recipe}_params", f"{recipe}_report")
+
+    stages = (e.get("do", e) for name, e in graph["stages"].items() if leads_to_results(name))
+    read = {str(key).partition(".")[0] for stage in stages for key in stage.get("params", ())}
+    sources = [source for key, source in sources_in(params).items() if key.startswith(recipe)]
+    sources += map(str, _block(params, f"{recipe}.published_slots").values())
+    return Fingerprint(
+        listed={
+            key: _hash(params[key]) for key in {recipe, "hardware", *read} if key in (params or ())
+        },
+        parts=[found for name, found in prints.items() if leads_to_results(name)],
+        sized=[s for s in sources if s != BUILT_IN and not Path(s).is_relative_to(WORLDS[recipe])],
+    )
+
+
 def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Fingerprint]:
     """By name, for the contents of dvc.yaml and of params.yaml. Nothing is hashed yet."""
     found = defaultdict(Fingerprint, _of_systems(params))
@@ -174,7 +214,7 @@ def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[st
         recipe = key.partition(".")[0]
         if not Path(source).is_relative_to(WORLDS[recipe]):
             found[f"{recipe}_decode"].sources.append(Path(source))
-    return dict(found)
+    return dict(found) | {f"origins/{r}": _origin(r, graph, params, found) for r in RECIPES}
 
 
 def write_fingerprints(prints: Mapping[str, Fingerprint]) -> None:

@@ -8,6 +8,7 @@ _PACKAGE = Path(__file__).parents[1]
 GRAPH_ROOT = _PACKAGE / "template" if (_PACKAGE / "template").is_dir() else _PACKAGE.parents[1]
 GRAPH_FILE = Path("dvc.yaml")
 CODE = Path("data/code")  # the fingerprints
+RECIPES = ("reason", "plan", "cdlam", "prm")
 STAGE = "DVC_STAGE"  # the variable in which DVC names the stage that it runs
 
 CHECKOUT_COMMAND = r"PYTHONPATH=src python stages/(?:run\.py )?([\w/]+)(?:\.py)?"

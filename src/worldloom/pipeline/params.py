@@ -121,9 +121,13 @@ def with_worlds(params: Any) -> Any:
     return params
 
 
-def read_params() -> Any:
+def written_params() -> Any:
     """In a stage, as they were when it began."""
-    return with_worlds(read_yaml(Path(os.environ.get(PINNED, PARAMS_FILE))))
+    return read_yaml(Path(os.environ.get(PINNED, PARAMS_FILE)))
+
+
+def read_params() -> Any:
+    return with_worlds(written_params())
 
 
 def machine_param(key: str, kind: type[T]) -> T:

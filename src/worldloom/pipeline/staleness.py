@@ -25,13 +25,21 @@ from worldloom.pipeline.fingerprints import (
     Fingerprint,
     fingerprints,
     recalled,
+    recipe_of,
     remember,
     write_fingerprints,
 )
 from worldloom.pipeline.graph import CODE, GRAPH_FILE, GRAPH_ROOT, STAGE, script_of
 from worldloom.pipeline.links import file_states
 from worldloom.pipeline.opened import listening
-from worldloom.pipeline.params import PARAMS_FILE, PINNED, WORLDS, read_params, read_yaml, value_at
+from worldloom.pipeline.params import (
+    PARAMS_FILE,
+    PINNED,
+    WORLDS,
+    read_yaml,
+    value_at,
+    written_params,
+)
 from worldloom.pipeline.simulated import note_world
 
 CHOICES = resume.ROOT / "choices.json"  # the systems and the task, as the run began
@@ -60,9 +68,7 @@ def fingerprint_all() -> None:
     imports.recall_summaries(resume.SUMMARIES)
     prints = fingerprints(read_yaml(GRAPH_FILE), read_yaml(PARAMS_FILE))
     tried = recalled(OPENED)
-    for recipe in sorted(
-        {_recipe_of(n) for n, p in prints.items() if p.own and p.key not in tried}
-    ):
+    for recipe in sorted({recipe_of(n) for n, p in prints.items() if p.own and p.key not in tried}):
         script = GRAPH_ROOT / f"stages/{recipe}/params.py"
         # If it fails, so will the params stage, which then says why.
         subprocess.run(
@@ -71,12 +77,6 @@ def fingerprint_all() -> None:
     write_fingerprints(prints)
     remember(CHOICES, {name: repr(found.chosen_by) for name, found in prints.items()})
     imports.save_summaries(resume.SUMMARIES)
-
-
-def _recipe_of(fingerprint: str) -> str:
-    if fingerprint == "own_task":
-        return "plan"
-    return fingerprint.split("/")[1] if "/" in fingerprint else fingerprint.partition("_")[0]
 
 
 class _Inputs:
@@ -170,8 +170,12 @@ def _noting_opened(prints: Mapping[str, Fingerprint], outermost: FrameType) -> I
     with FileLock(f"{OPENED}.lock"):
         gained = _add_opened(own, keys, opened.read())
         if gained and TRYING not in os.environ:  # other stages may run the same code
-            every = fingerprints(read_yaml(GRAPH_FILE), read_params())
-            write_fingerprints({n: p for n, p in every.items() if p.own and p.key in gained})
+            every = fingerprints(read_yaml(GRAPH_FILE), written_params())
+            write_fingerprints({
+                name: found
+                for name, found in every.items()
+                if any(part.own and part.key in gained for part in (found, *found.parts))
+            })  # fmt: skip
 
 
 @contextmanager
@@ -182,9 +186,7 @@ def inputs_unchanged(outermost: FrameType) -> Iterator[None]:
     imports.recall_summaries(resume.SUMMARIES)
     if recipe := os.environ.get(TRYING):
         prints = fingerprints(read_yaml(GRAPH_FILE), read_yaml(PARAMS_FILE))
-        with _noting_opened(
-            {n: p for n, p in prints.items() if _recipe_of(n) == recipe}, outermost
-        ):
+        with _noting_opened({n: p for n, p in prints.items() if recipe_of(n) == recipe}, outermost):
             yield
         return
     entry = graph["stages"].get(name, {})
