@@ -14,8 +14,6 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from bs4 import BeautifulSoup, Tag
-
 from worldloom.data.store.folders import read_json
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 
@@ -25,12 +23,12 @@ VERDICTS = re.compile(r"(?<=<!-- verdicts -->\n).*?(?=<!-- end -->)", re.S)
 DRAWN = "worse | better"  # the column of intervals as pictures
 
 
-def _text(cell: Tag) -> str:
+def _text(cell: str | dict[str, str]) -> str:
     """A claim's cell is cut to its id and measure, with which its small print starts."""
-    if detail := cell.small:
-        name, _, metric = detail.text.partition(";")[0].partition(": ")
+    if isinstance(cell, dict):
+        name, _, metric = cell["detail"].partition(";")[0].partition(": ")
         return f"`{name.partition('.')[2]}`: {metric}"
-    return re.sub(r"([|<*\\])", r"\\\1", " ".join(cell.text.split()))
+    return re.sub(r"([|<*\\])", r"\\\1", " ".join(cell.split()))
 
 
 def _table(rows: list[list[str]]) -> str:
@@ -38,9 +36,8 @@ def _table(rows: list[list[str]]) -> str:
     return "\n".join([header, "|---" * len(rows[0]) + "|", *lines])
 
 
-def _markdown(table: Tag) -> str:
-    header, *rows = (row.find_all(["th", "td"]) for row in table.find_all("tr"))
-    kept = [number for number, cell in enumerate(header) if cell.text != DRAWN]
+def _markdown(header: list[str], rows: list[list[Any]]) -> str:
+    kept = [number for number, name in enumerate(header) if name != DRAWN]
     return _table([[_text(row[number]) for number in kept] for row in (header, *rows)])
 
 
@@ -51,15 +48,14 @@ def with_tables(
         opening, source, report, title, end = found.groups()
         if source != data or not Path(report).is_relative_to(only):
             return found[0]
-        if not (project / report).is_file():
+        if not (written := (project / report).with_suffix(".json")).is_file():
             print(f"{report} is not built, so its table '{title}' stays.")
             return found[0]
-        page = BeautifulSoup((project / report).read_text("utf-8"), "html.parser")
         tables = [
-            f"**{section.h2.text}**\n\n" * (title == "*") + _markdown(table)
-            for section in page.find_all("section")
-            if section.h2 and title in ("*", section.h2.text)
-            for table in section.find_all("table")
+            f"**{table['section']}**\n\n" * (title == "*")
+            + _markdown(table["header"], table["rows"])
+            for table in read_json(written)["tables"]
+            if table["section"] and title in ("*", table["section"])
         ]
         if not tables:
             sys.exit(f"error: {report} has no table under '{title}'")

@@ -16,6 +16,7 @@ from worldloom.report.page import write_page
 
 KEPT = {
     "index.html": "recipe.html",
+    "index.json": "recipe.json",
     "metrics.json": "metrics.json",
     "results.parquet": "results.parquet",
 }

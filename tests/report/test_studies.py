@@ -121,7 +121,7 @@ def test_a_study_reads_claims_that_have_no_kind(tmp_path):
     floor = made_up_claim("plan.pixels_beats_random", "supported")
     write_json(reports / "claims.json", [floor])
     planning_results().to_parquet(reports / "results.parquet")
-    for name in ("index.html", "metrics.json"):
+    for name in ("index.html", "index.json", "metrics.json"):
         (reports / name).touch()
     (tmp_path / "params.yaml").write_text("preset: small")
     command("worldloom", "stage", "study", "planning", "plan", cwd=tmp_path)

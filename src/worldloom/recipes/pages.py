@@ -4,9 +4,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from bs4 import BeautifulSoup, SoupStrainer
-
-from worldloom.data.store.folders import MANIFEST
+from worldloom.data.store.folders import MANIFEST, read_json
 from worldloom.data.store.manifests import read_manifest
 from worldloom.recipes.papers import read_papers
 from worldloom.report.findings import Findings
@@ -28,13 +26,9 @@ def write_report(folder: Path, title: str, preset: str, parts: Sequence[Part], b
     write_page(folder / "index.html", title, preset, [opening, *findings.parts(), *details])
 
 
-def _first_picture(page: Path) -> list[Figure]:
-    """With its legend. A page of an earlier release opens with none."""
-    text = page.read_text("utf-8") if page.is_file() else ""
-    opening = BeautifulSoup(text, "html.parser", parse_only=SoupStrainer(id="opening"))
-    media = opening.select_one("img, video")
-    legend = opening.select_one(".legend")
-    return [Figure(str(media["src"]), legend.text if legend else "")] if media else []
+def _first_picture(data: Path) -> list[Figure]:
+    """A report of an earlier release wrote none."""
+    return [Figure(**picture) for picture in read_json(data)["pictures"]] if data.is_file() else []
 
 
 def write_index(
@@ -56,7 +50,7 @@ def write_index(
         Part(
             f"{name}: {title}",
             findings[name].sentences(),
-            figures=_first_picture(folder / name / "index.html"),
+            figures=_first_picture(folder / name / "index.json"),
             links={"The report": f"{name}/index.html"},
         )
         for name, title in recipes.items()

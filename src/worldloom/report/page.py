@@ -1,7 +1,7 @@
 """Self-contained HTML pages. Every value is escaped, so users' text stays text."""
 
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
 from math import inf
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
+from worldloom.data.store.folders import write_json
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.evaluation.claims import Scores
 from worldloom.evaluation.intervals import Estimate
@@ -103,7 +104,33 @@ def data_part(episodes: SequenceStore) -> Part:
     return Part("Data", [], tables)
 
 
+def _as_data(parts: list[Part]) -> dict[str, Any]:
+    """A cell is its text, or the fields of its `Bar` or `Remark`."""
+
+    def data(cell: Any) -> Any:
+        return asdict(cell) if isinstance(cell, Bar | Remark) else str(cell)
+
+    return {
+        "tables": [
+            {
+                "section": part.title,
+                "header": list(map(str, table.header)),
+                "rows": [list(map(data, row)) for row in table.rows],
+            }
+            for part in parts
+            for table in part.tables
+        ],
+        "pictures": [
+            {"uri": figure.uri, "caption": part.legend}
+            for part in parts
+            if not part.title
+            for figure in part.figures[:1]
+        ],
+    }
+
+
 def write_page(path: Path, title: str, preset: str, parts: list[Part]) -> None:
+    """Beside the page, a JSON file of the same name gets its tables and its opening picture."""
     loader = FileSystemLoader(Path(__file__).parent)
     environment = Environment(loader=loader, autoescape=True, undefined=StrictUndefined)
     page = environment.get_template("page.html").render(
@@ -111,3 +138,4 @@ def write_page(path: Path, title: str, preset: str, parts: list[Part]) -> None:
     )
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(page, encoding="utf-8")
+    write_json(path.with_suffix(".json"), _as_data(parts))
