@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 from worldloom.evaluation.claims import Scores
 from worldloom.evaluation.settings import settings_of
 from worldloom.pipeline.params import read_params
-from worldloom.pipeline.systems import own_parts, system_of
+from worldloom.pipeline.systems import own_parts, places, system_of
 
 
 def main_arm(arms: list[str], usual: str) -> str:
@@ -30,7 +30,11 @@ def systems_of_ours(recipe: str, *also: str) -> dict[str, list[str]]:
     def systems(kind: str, name: str) -> list[str]:
         system = system_of(f"{recipe}.{kind}", name, params[kind][name])
         is_ours = system.is_own or "ours" in system.traits
-        return [f"the {'system' if kind == 'arms' else 'encoder'} {system.name}"] * is_ours
+        return [f"the {'encoder' if kind == 'encoders' else 'system'} {system.name}"] * is_ours
+
+    # The arms of `cdlam` start from the same pretrained models, unless they are a user's.
+    parts = (part for part in params.get("pretrain", ()) if f"{recipe}.pretrain.{part}" in places())
+    pretrained = sorted({name for part in parts for name in systems("pretrain", part)})
 
     def encoders(name: str | None) -> list[str]:
         if name is None or name in params.get("published_slots", ()):
@@ -38,7 +42,11 @@ def systems_of_ours(recipe: str, *also: str) -> dict[str, list[str]]:
         return systems("encoders", name) if name in params["encoders"] else [f"the encoder {name}"]
 
     return {
-        arm: [*systems("arms", arm), *encoders(block.get("encoder", params.get("encoder"))), *also]
+        arm: [
+            *(systems("arms", arm) or pretrained),
+            *encoders(block.get("encoder", params.get("encoder"))),
+            *also,
+        ]
         for arm, block in params["arms"].items()
     }
 
