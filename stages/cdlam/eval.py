@@ -3,6 +3,7 @@
 from worldloom.cdlam.config import AuditConfig
 from worldloom.data.store.folders import write_json
 from worldloom.data.store.sequences import SequenceStore
+from worldloom.pipeline.origins import record_origin
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
@@ -29,6 +30,7 @@ def main() -> None:
     claims.write(paths.REPORTS, quotes(paper_data))
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", metrics(results, arms, arm))
+    record_origin("cdlam")
 
 
 if __name__ == "__main__":

@@ -3,6 +3,7 @@
 import pandas as pd
 
 from worldloom.data.store.folders import read_json, write_json
+from worldloom.pipeline.origins import record_origin
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.planning.goals import read_goals
@@ -38,6 +39,7 @@ def main() -> None:
     claims.write(paths.REPORTS, quotes(paper_data))
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", scoring.metrics(results, encoders, poses, learned))
+    record_origin("plan")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from worldloom.data.store.folders import write_json
 from worldloom.data.store.sequences import SequenceStore
+from worldloom.pipeline.origins import record_origin
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.prm.config import OpenLoopConfig
@@ -38,6 +39,7 @@ def main() -> None:
     known = found.steps(found.main, "mse", "step", "condition", group="known")
     known.pivot_table("mse", "step", "condition").to_csv(paths.REPORTS / "horizon.csv")
     write_json(paths.REPORTS / "metrics.json", figures)
+    record_origin("prm")
 
 
 if __name__ == "__main__":

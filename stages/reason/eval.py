@@ -3,6 +3,7 @@
 import pandas as pd
 
 from worldloom.data.store.folders import staged, write_json, write_skipped
+from worldloom.pipeline.origins import record_origin
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.predictors.config import RolloutConfig
@@ -39,6 +40,7 @@ def main() -> None:
     claims.ours = ours
     claims.write(REPORTS, quotes(paper_data))
     write_json(REPORTS / "metrics.json", scoring.metrics(results, grades, list(runs.arms)))
+    record_origin("reason")
 
 
 if __name__ == "__main__":

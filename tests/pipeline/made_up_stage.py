@@ -4,6 +4,10 @@ import json
 import sys
 from pathlib import Path
 
+from worldloom.pipeline.fingerprints import Fingerprint, fingerprints, write_fingerprints
+from worldloom.pipeline.origins import note_start, record_origin
+from worldloom.pipeline.params import read_yaml
+
 GAIN = 0  # a test edits this, as a change of code
 
 
@@ -16,14 +20,22 @@ def read(path):
     return json.loads(Path(path).read_text())
 
 
-def decode(params):
-    for name in ("episodes/index", "episodes/frames", "questions"):
-        write(f"data/reason/decoded/{name}", params["seed"])
+def code(params):
+    """As the real stage, with this file as the recipe's only code."""
+    inputs = fingerprints(read_yaml(Path("dvc.yaml")), params)["origins/reason"]
+    inputs.parts = [Fingerprint(modules=["stage"])]
+    write_fingerprints({"origins/reason": inputs})
+    note_start()
+    write("built-in", "simulated")
 
 
-def arm(params, name):
-    masked = params["reason"]["arms"][name].get("masked", params["mask"]["num_slots"])
-    write(f"data/reason/arms/{name}.json", {"masked": masked + GAIN, "slots": "digest"})
+def arms(params):
+    source = Path(params["reason"]["source"])
+    gain = GAIN + (read(source / "gain") if source.is_dir() else 0)
+    write("data/reason/decoded/questions", params["seed"])
+    for name, arm in params["reason"]["arms"].items():
+        masked = arm.get("masked", params["mask"]["num_slots"])
+        write(f"data/reason/arms/{name}.json", {"masked": masked + gain, "slots": "digest"})
 
 
 def evaluate(params):
@@ -45,9 +57,8 @@ def evaluate(params):
     floors = [made_up_claim(f"reason.beats_{name}", "supported") for name in ("chance", "copy")]
     write("reports/reason/claims.json", floors)
     pq.write_table(pa.Table.from_pylist(rows), "reports/reason/results.parquet")
+    record_origin("reason")
 
 
 if __name__ == "__main__":
-    from ruamel.yaml import YAML
-
-    globals()[sys.argv[1]](YAML(typ="safe").load(Path("params.yaml")), *sys.argv[2:])
+    globals()[sys.argv[1]](read_yaml(Path("params.yaml")), *sys.argv[2:])

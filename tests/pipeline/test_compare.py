@@ -6,37 +6,29 @@ import shutil
 import pytest
 from helpers import ROOT, command
 from projects import plain_dvc as dvc
-from projects import set_params
+from projects import ran, set_params
 
 GRAPH = """
 stages:
-  reason_params:
-    cmd: mkdir -p data/reason && echo true > data/reason/params_checked.json
-    deps: [stage.py, params.yaml]
-    outs: [data/reason/params_checked.json]
-  reason_decode:
-    cmd: python stage.py decode
-    params: [seed]
-    deps: [stage.py, data/reason/params_checked.json]
-    outs: [data/reason/decoded]
+  code:
+    cmd: python stage.py code
+    always_changed: true
+    outs: [data/code, built-in]
   reason_arm:
-    foreach: ${reason.arms}
-    do:
-      cmd: python stage.py arm ${key}
-      params: [mask, "reason.arms.${key}"]
-      deps: [stage.py, data/reason/decoded/episodes]
-      outs: ["data/reason/arms/${key}.json"]
-  reason_report:
+    cmd: python stage.py arms
+    params: [seed, mask, reason]
+    deps: [stage.py, data/code/origins/reason, "${reason.source}"]
+    outs: [data/reason/decoded, data/reason/arms]
+  reason_eval:
     cmd: python stage.py evaluate
-    params: [reason.arms]
-    deps: [stage.py, data/reason/arms, data/reason/decoded/questions]
-    outs: [reports/reason/results.parquet, reports/reason/claims.json]
+    deps: [data/code/origins/reason, data/reason/arms, data/reason/decoded]
+    outs: [reports/reason/results.parquet, reports/reason/claims.json, reports/reason/origin.json]
 """
 PARAMS = {
     "seed": 0,
     "unread": 0,
     "mask": {"num_slots": 1},
-    "reason": {"arms": {"cjepa": {}, "oc_jepa": {"masked": 0}}},
+    "reason": {"source": "built-in", "arms": {"cjepa": {}, "oc_jepa": {"masked": 0}}},
 }
 
 
@@ -53,15 +45,13 @@ def project(tmp_path):
     (project / "params.yaml").write_text(json.dumps(PARAMS))
     shutil.copy(ROOT / "tests/pipeline/made_up_stage.py", project / "stage.py")
     shutil.copy(ROOT / "tests/made_up.py", project)
-    with (project / ".gitignore").open("a") as ignored:
-        ignored.write("__pycache__\n")
     commit(project)
     return project
 
 
-def ablate(project, name, *settings):
+def ablate(project, name, *settings, flags=()):
     overrides = (word for setting in settings for word in ("-S", setting))
-    dvc(project, "exp", "run", "reason_report", "--name", name, *overrides)
+    dvc(project, "exp", "run", "reason_eval", "--name", name, *overrides, *flags)
 
 
 def compare(project, *words, check=True):
@@ -90,7 +80,7 @@ def edit_code(project, gain):
 
 def test_ablations_in_a_row_with_no_commit(project):
     assert "no experiment" in refusal(project)
-    dvc(project, "repro", "reason_report")
+    dvc(project, "repro", "reason_eval")
     ablate(project, "two", "mask.num_slots=2")
     text = compare(project).stdout
     assert text.startswith("Changed mask.num_slots: 1 -> 2\nThe change helped: cjepa's counterf")
@@ -103,54 +93,83 @@ def test_ablations_in_a_row_with_no_commit(project):
     assert lead(project, "HEAD", "four") == (["mask.num_slots"], 0.15, 0.45)
     assert lead(project, "workspace", "two") == (["mask.num_slots"], 0.45, 0.25)
 
-    command("git", "reset", "--hard", cwd=project)
+    command("git", "checkout", "params.yaml", cwd=project)
+    assert not ran(dvc(project, "repro", "reason_eval"))  # the run cache has it
     ablate(project, "three", "mask.num_slots=3")
     assert lead(project) == (["mask.num_slots"], 0.15, 0.35)
+
+    command("git", "checkout", "params.yaml", cwd=project)
+    ablate(project, "unmasked", "+reason.arms.cjepa.masked=0")
+    assert lead(project) == (["reason.arms.cjepa.masked"], 0.15, 0.05)
     assert "typo" in refusal(project, "HEAD", "typo")
 
 
-def test_uncommitted_params_and_code_and_the_leftovers_of_a_removed_arm(project):
+def test_uncommitted_params_and_code(project):
     edit_code(project, 1)
-    set_params(project, {"reason": {"arms": {"removed": {}}}})
-    dvc(project, "repro", "reason_report")
-    (project / "params.yaml").write_text(json.dumps(PARAMS | {"mask": {"num_slots": 3}}))
-    dvc(project, "repro", "reason_report")
+    set_params(project, {"mask": {"num_slots": 3}})
+    dvc(project, "repro", "reason_eval")
     set_params(project, {"unread": 1})
     ablate(project, "five", "mask.num_slots=5", "+reason.arms.added.masked=1")
     expected = (["mask.num_slots", "reason.arms.added"], 0.45, 0.65)
     assert lead(project) == expected
     assert lead(project, "HEAD", "five") == expected
+    edit_code(project, 2)
+    ablate(project, "edited")
+    assert lead(project) == (["stage.py"], 0.65, 0.75)
 
 
-def test_queued_experiments_share_their_baseline(project):
+def test_queued_and_temporary_experiments_share_their_baseline(project):
     set_params(project, {"mask": {"num_slots": 2}})
-    dvc(project, "repro", "reason_report")
+    dvc(project, "repro", "reason_eval")
     dvc(project, "exp", "run", "--queue", "--name", "q", "-S", "mask.num_slots=3,4")
     dvc(project, "exp", "run", "--run-all")
     assert lead(project, "q-1") == (["mask.num_slots"], 0.25, 0.35)
     assert lead(project, "q-2") == (["mask.num_slots"], 0.25, 0.45)
+    ablate(project, "apart", "mask.num_slots=5", flags=["--temp"])
+    assert lead(project) == (["mask.num_slots"], 0.25, 0.55)
 
 
-def test_a_baseline_of_other_code_or_data_is_not_taken_in_silence(project):
-    dvc(project, "repro", "reason_report")
+def test_a_baseline_of_other_data_is_not_taken_in_silence(project, tmp_path):
+    (tmp_path / "videos").mkdir()
+    (tmp_path / "videos/gain").write_text("0")
+    set_params(project, {"reason": {"source": str(tmp_path / "videos")}})
+    dvc(project, "repro", "reason_eval")
+    commit(project)
+    (tmp_path / "videos/gain").write_text("1")
+    ablate(project, "two", "mask.num_slots=2")
+    assert "never built for the params that two started from" in refusal(project)
+    changed = ["mask.num_slots", str(tmp_path / "videos")]
+    assert lead(project, "HEAD", "two") == (changed, 0.15, 0.35)
+
+
+def test_a_baseline_of_other_code_is_not_taken_in_silence(project):
+    dvc(project, "repro", "reason_eval")
     edit_code(project, 1)
     ablate(project, "two", "mask.num_slots=2")
     assert "never built for the params that two started from" in refusal(project)
     assert lead(project, "HEAD", "two") == (["mask.num_slots", "stage.py"], 0.15, 0.35)
     set_params(project, {"mask": {"num_slots": 1}})
-    dvc(project, "repro", "reason_report")
+    dvc(project, "repro", "reason_eval")
     assert lead(project) == (["mask.num_slots"], 0.25, 0.35)
     ablate(project, "reseeded", "seed=1", "mask.num_slots=2")
     assert "tested on different items" in refusal(project)
 
 
 def test_commits_an_edit_by_hand_and_an_experiment_that_stops_short(project):
-    dvc(project, "repro", "reason_report")
+    dvc(project, "repro", "reason_eval")
     commit(project)
     edit_code(project, 2)
     ablate(project, "edited")
     assert lead(project) == (["stage.py"], 0.15, 0.35)
     commit(project)
+    dvc(project, "remote", "add", "--local", "--default", "shelf", project.parent / "shelf")
+    dvc(project, "push", "--all-commits")
+    shutil.rmtree(project / ".dvc/cache")
     assert lead(project, "HEAD~1", "HEAD") == (["stage.py"], 0.15, 0.35)
+    dvc(project, "pull")
+    edit_code(project, 3)
+    dvc(project, "exp", "run", "reason_arm", "--name", "unfinished")
+    assert "never built for unfinished" in refusal(project)
+    edit_code(project, 2)
     dvc(project, "exp", "run", "reason_arm", "--name", "short", "-S", "mask.num_slots=2")
     assert "never built for short" in refusal(project)

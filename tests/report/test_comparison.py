@@ -7,10 +7,9 @@ import pandas as pd
 import pytest
 from made_up import made_up_claim
 
-from worldloom.evaluation.comparison.changes import compare_runs
+from worldloom.evaluation.comparison.differences import compare_runs
 from worldloom.evaluation.comparison.output import as_json, as_text, summary
-from worldloom.evaluation.comparison.replay import Build
-from worldloom.evaluation.comparison.runs import Run
+from worldloom.evaluation.comparison.runs import Build, Run
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.recipes.reason import results as reason
 
@@ -49,8 +48,8 @@ def run(
         "data/reason/arms/cjepa.json": json.dumps({"slots": slots}),
         "data/reason/decoded": data,
     }
-    build = Build({path: str(hash(content)) for path, content in files.items()}, {}, {})
-    return Run("a run", params or {}, b"", {"reason": build}, {}, lambda path, _: files[path])
+    build = Build({path: str(hash(content)) for path, content in files.items()}, None)
+    return Run("a run", params or {}, b"", {"reason": build}, lambda path, _: files[path])
 
 
 def verdicts(found):

@@ -102,7 +102,7 @@ def compare(
     do so for that experiment. A score whose test changed gets no verdict.
     """
     from worldloom.evaluation.comparison import output
-    from worldloom.evaluation.comparison.changes import compare_runs
+    from worldloom.evaluation.comparison.differences import compare_runs
     from worldloom.evaluation.comparison.runs import find_runs
 
     found = compare_runs(*find_runs(first, second))

@@ -3,22 +3,27 @@
 Importing this takes half a second, so a stage does so only where it needs to.
 """
 
+import json
 import logging
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cache
+from contextlib import contextmanager, suppress
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any
 
+from dvc.dependency import Dependency
 from dvc.dvcfile import LOCK_FILE
 from dvc.exceptions import DvcException
 from dvc.fs import localfs
 from dvc.ignore import DvcIgnoreFilter
 from dvc.repo import Repo, lock_repo
 from dvc.repo.reproduce import collect_stages, get_active_graph, plan_repro
+from dvc.scm import resolve_rev
+from dvc.stage import Stage
 from dvc.stage.serialize import to_lockfile
-from dvc.utils.serialize import modify_yaml
+from dvc.utils.serialize import modify_yaml, parse_yaml
+from dvc_data.hashfile.hash_info import HashInfo
 
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.graph import GRAPH_FILE
@@ -111,3 +116,47 @@ def recorded_files(stage: str) -> dict[Path, str] | None:
         if not out.changed_checksum():
             return None
         return {Path(out.def_path, *key): md5.value for key, _, md5 in out.get_obj() or ()}
+
+
+def content_hash(path: str) -> str:
+    """Of a file or folder. DVC remembers those of a stage's deps, and does not read them again."""
+    with _explained(), Repo() as repo:
+        return str(Dependency(Stage(repo, wdir=os.getcwd()), path).get_hash().value)
+
+
+class Repository:
+    """The project's revisions, and its cache: files by their hashes, and every run of a stage."""
+
+    def __init__(self) -> None:
+        with _explained():
+            self._repo = Repo()
+        self.root = Path(self._repo.root_dir)
+
+    def revision(self, name: str) -> str:
+        """The hash of a commit, or of an experiment."""
+        with _explained():
+            return str(resolve_rev(self._repo.scm, name))
+
+    def read(self, hash: str, pull: bool = False) -> bytes | None:
+        path = Path(self._repo.cache.local.oid_to_path(hash))
+        if pull and not path.is_file():
+            with suppress(OSError, DvcException):
+                self._repo.cloud.pull([HashInfo("md5", hash)])
+        return path.read_bytes() if path.is_file() else None
+
+    def files_in(self, folder: str, hashes: Mapping[str, str]) -> dict[str, str]:
+        """Their hashes by path, if the folder is among `hashes` and in the cache."""
+        listing = self.read(hashes[folder]) if hashes.get(folder) else None
+        return {f"{folder}/{file['relpath']}": file["md5"] for file in json.loads(listing or "[]")}
+
+    @cached_property
+    def _runs(self) -> list[str]:
+        files = (f for f in Path(self._repo.stage_cache.cache_dir).glob("*/*/*") if not f.suffix)
+        return [f.read_text("utf-8") for f in sorted(files, key=lambda f: -f.stat().st_mtime_ns)]
+
+    def runs(self, out: str) -> Iterator[dict[str, str]]:
+        """For each run that wrote `out`, the latest first, the hashes of its deps and outputs."""
+        with _explained():
+            for run in (parse_yaml(text, "the run cache") for text in self._runs if out in text):
+                if any(written["path"] == out for written in run["outs"]):
+                    yield {file["path"]: file["md5"] for file in (*run["deps"], *run["outs"])}

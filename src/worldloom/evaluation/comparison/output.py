@@ -7,10 +7,10 @@ from dataclasses import asdict
 from itertools import groupby
 from typing import Any
 
-from worldloom.evaluation.comparison.changes import Comparison
 from worldloom.evaluation.comparison.differences import (
     TEST_CHANGED,
     ChangedSetting,
+    Comparison,
     Difference,
     Differences,
 )
@@ -79,7 +79,9 @@ def _changes(found: Comparison) -> list[str]:
         more = len(found.files) - MOST_FILES
         files = ", ".join(found.files[:MOST_FILES]) + f" and {more} more" * (more > 0)
         lines.append(f"code or data: {files}")
-    return [f"Changed {line}" for line in lines] or ["No param, code or data changed."]
+    return [f"Changed {line}" for line in lines] or [
+        "No change to a param, code or data was found."
+    ]
 
 
 def _table(recipe: str, rows: list[Difference]) -> list[str]:

@@ -1,46 +1,48 @@
-"""The two runs that a command's names stand for, with the results of each."""
+"""The two runs that a command's names stand for, found by what each `eval` stage recorded."""
 
 import io
 import json
-from collections.abc import Callable
-from contextlib import suppress
+import subprocess
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from dvc.api import DVCFileSystem
-from dvc.exceptions import DvcException
-from dvc.repo import Repo
-from dvc.scm import resolve_rev
-from ruamel.yaml import YAMLError
+from ruamel.yaml import YAML, YAMLError
 
 from worldloom.evaluation.claims import Claim, parse_claims
-from worldloom.evaluation.comparison.cache import Cache, md5, parse_lock
-from worldloom.evaluation.comparison.graph import parse_yaml, read_graph
-from worldloom.evaluation.comparison.history import WORKSPACE, Commit, History
-from worldloom.evaluation.comparison.replay import Build, NotBuilt, Replay, producers
+from worldloom.pipeline.dvc_internals import Repository
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.imports import ASSETS, file_hash
+from worldloom.pipeline.graph import CODE, RECIPES
+from worldloom.pipeline.imports import ASSETS, Hashes, file_hash
+from worldloom.pipeline.origins import INPUTS, ORIGIN, STARTED_FROM, Origin, parse_fingerprint
 
-RECIPES = ("reason", "plan", "cdlam", "prm")
 RESULTS = "reports/{}/results.parquet"
+WORKSPACE = "workspace"
+EXPERIMENT_REFS = "refs/exps/??/*/*"  # the hash of the commit under it in two parts, then the name
+
+
+@dataclass(frozen=True)
+class Build:
+    """A recipe's results. `hashes` are DVC's, by path. Earlier releases recorded no `origin`."""
+
+    hashes: Hashes
+    origin: Origin | None
 
 
 @dataclass(frozen=True)
 class Run:
-    """Each recipe that was built with these params. `unbuilt` has each other's missing stage."""
+    """Each recipe that was built with these params."""
 
     name: str
     params: dict[str, Any]
     graph: bytes
     builds: dict[str, Build]
-    unbuilt: dict[str, str]
     read: Callable[[str, str], bytes]  # an output, by its path and hash
 
     def _output(self, recipe: str, path: str) -> bytes | None:
-        hash = self.builds[recipe].outs.get(path)
+        hash = self.builds[recipe].hashes.get(path)
         return self.read(path, hash) if hash else None
 
     def results(self, recipe: str) -> pd.DataFrame:
@@ -56,128 +58,216 @@ class Run:
         return json.loads(content or "{}").get("slots")
 
 
-class Project:
-    def __init__(self, repo: Repo) -> None:
-        self._repo = repo
-        self._history = History(Path(repo.root_dir))
-        self._cache = Cache(Path(repo.cache.local.path), Path(repo.stage_cache.cache_dir))
-        self._experiments = self._history.experiments()
-        self._lock = cache(lambda revision: parse_lock(self._history.read(revision, "dvc.lock")))
-        self._code_hash = cache(self._hash_in)
+@dataclass(frozen=True)
+class Experiment:
+    revision: str
+    commit: str  # the one that it was run on
+    name: str
 
-    def _hash_in(self, revision: str, file: str) -> str | None:
-        """For a file as a fingerprint names it. An installed package is in no revision."""
-        for folder in ("src/", "") if file.endswith((".py", *ASSETS)) else ("",):
-            if (content := self._history.read(revision, folder + file)) is not None:
-                return file_hash(file, content)
-        return None
+
+def changed_params(old: Mapping, new: Mapping, prefix: str = "") -> dict[str, dict[str, Any]]:
+    """By dotted key, the values `a` and `b`, without the side that lacks the key."""
+    changed: dict[str, dict[str, Any]] = {}
+    for key in {**old, **new}:
+        values = {side: block[key] for side, block in (("a", old), ("b", new)) if key in block}
+        if all(isinstance(block.get(key), Mapping) for block in (old, new)):
+            changed |= changed_params(old[key], new[key], f"{prefix}{key}.")
+        elif len(values) == 1 or old[key] != new[key]:
+            changed[f"{prefix}{key}"] = values
+    return changed
+
+
+def _fits(origin: Origin, params: Mapping[str, Any], hash_of: Callable[[str], str | None]) -> bool:
+    """A file that `hash_of` does not know may be as it is, since other params read other files."""
+    return all(params.get(key) == block for key, block in origin.params.items()) and all(
+        hash_of(name) in (None, hash) for name, hash in origin.files.items()
+    )
+
+
+class Project:
+    """A revision's results are those of its dvc.lock, if their record fits its params and code.
+
+    Any others are looked up among the records of DVC's run cache.
+    """
+
+    def __init__(self, dvc: Repository) -> None:
+        self._dvc = dvc
+        self._yaml = cache(self._parse)
+        self._code_hash = cache(self._hash_in)
+        fields = "--format=%(objectname) %(parent) %(refname:lstrip=4)"
+        refs = self._git("for-each-ref", "--sort=-committerdate", fields, EXPERIMENT_REFS) or b""
+        latest_first = (Experiment(*line.split()) for line in refs.decode().splitlines())
+        self._experiments = {experiment.revision: experiment for experiment in latest_first}
 
     def pair(self, first: str | None, second: str | None) -> tuple[Run, Run]:
         """With one name or none, an experiment's baseline and then the experiment."""
         if first and second:
-            names = (first, second)
-            revisions = [self._resolve(name) for name in names]
-            return self._named(first, *revisions), self._named(second, *revisions[::-1])
-        experiment = self._experiment(first)
-        run = self._run(experiment.subject, experiment.hash, experiment.hash)
-        return self._baseline(experiment), run
-
-    def _resolve(self, name: str) -> str:
-        return name if name == WORKSPACE else resolve_rev(self._repo.scm, name)
-
-    def _experiment(self, name: str | None) -> Commit:
-        if name is None and not self._experiments:
+            a, b = self._resolve(first), self._resolve(second)
+            return self._named(first, a, b), self._named(second, b, a)
+        if first is None and not self._experiments:
             raise WorldloomError(
                 "there is no experiment to compare. Run one, such as "
                 "`dvc exp run reason_report -S mask.num_slots=2`, or name two revisions."
             )
-        revision = self._resolve(name) if name else next(iter(self._experiments))
+        revision = self._resolve(first) if first else next(iter(self._experiments))
         if revision not in self._experiments:
-            raise WorldloomError(f"{name} is no experiment, so name a second revision")
-        return self._experiments[revision]
+            raise WorldloomError(f"{first} is no experiment, so name a second revision")
+        experiment = self._experiments[revision]
+        return self._baseline(experiment), self._run(experiment.name, revision, {})
 
     def _named(self, name: str, revision: str, other: str) -> Run:
         """The commit under an experiment stands for its baseline, if only that was built."""
-        run = self._built(name, revision, other)
+        run = self._run(name, revision, {recipe: self._files(other, recipe) for recipe in RECIPES})
         experiment = self._experiments.get(other)
-        if run.unbuilt and experiment and experiment.parents[0] == revision:
+        if experiment and experiment.commit == revision:
             baseline = self._baseline(experiment)
             if baseline.builds.keys() > run.builds.keys():
                 return replace(baseline, name=f"{baseline.name}, as {name} itself was not built")
         return run
 
-    def _baseline(self, experiment: Commit) -> Run:
-        """The params that it started from, with its own code and data.
+    def _baseline(self, experiment: Experiment) -> Run:
+        """The params of the results that it replaced, with its own code and data.
 
-        If it set no param, the change was made by hand, and the baseline is the last commit.
+        If those are its own params too, the change was made by hand, and is one from its commit.
         """
-        start = self._history.start_of(experiment)
-        if start and parse_yaml(self._params(start)) != parse_yaml(self._params(experiment.hash)):
-            name = f"the params that {experiment.subject} started from"
-            return self._run(name, start, experiment.hash)
-        commit = experiment.parents[0]
-        return self._built(f"commit {commit[:7]}", commit, experiment.hash)
+        own = self._run(experiment.name, experiment.revision, {})
+        note = self._code_file(experiment.revision, STARTED_FROM.as_posix()) or b"{}"
+        held = {recipe: Origin(**record) for recipe, record in json.loads(note).items()}
+        rebuilt = [r for r in held if r in own.builds and own.builds[r].origin != held[r]]
+        params = dict(own.params)
+        for recipe in reversed(rebuilt or list(held)):
+            params |= held[recipe].params
+        before = {recipe: origin.files for recipe, origin in held.items()}
+        after = {r: before.get(r, {}) | self._files(experiment.revision, r) for r in RECIPES}
+        commit = f"commit {experiment.commit[:7]}"
 
-    def _built(self, name: str, revision: str, other: str) -> Run:
-        """What a revision's dvc.lock lacks may have been built since, on the data of `other`."""
-        run = self._run(name, revision, revision)
-        builds = self._run(name, revision, other, own_code=True).builds | run.builds
-        unbuilt = {recipe: stage for recipe, stage in run.unbuilt.items() if recipe not in builds}
-        return replace(run, builds=builds, unbuilt=unbuilt)
+        def built(name: str, params: dict[str, Any], files: Mapping[str, Hashes]) -> Run:
+            found = {
+                recipe: self._find(recipe, params, files[recipe].get, experiment.commit)
+                for recipe in files
+            }
+            builds = {recipe: build for recipe, build in found.items() if build}
+            return replace(own, name=name, params=params, builds=builds)
 
-    def _params(self, revision: str) -> bytes:
-        return self._history.read(revision, "params.yaml") or b"{}"
+        if changes := changed_params(params, own.params):
+            choices = [built(f"the params that {own.name} started from", params, after)]
+            # They may have been put back since those results, as by `git checkout params.yaml`.
+            committed = self._params(experiment.commit)
+            if 0 < len(changed_params(committed, own.params)) < len(changes):
+                choices.insert(0, built(f"the params of {commit}", committed, after))
+        else:
+            choices = [
+                self._run(commit, experiment.commit, after | before),
+                built(f"the results that {own.name} replaced", params, before),
+            ]
+        return max(choices, key=lambda run: len(run.builds.keys() & own.builds.keys()))
 
-    def _run(self, name: str, revision: str, locked: str, own_code: bool = False) -> Run:
-        """A revision's graph and params, on the code and data in the dvc.lock of `locked`.
-
-        With `own_code`, a file that the revision holds must be as it is there.
-        """
-        content = self._history.read(revision, "dvc.yaml")
-        if content is None:
+    def _run(self, name: str, revision: str, others: Mapping[str, Hashes]) -> Run:
+        """Code and data that a commit does not hold must be as `others` has them, by recipe."""
+        graph = self._read(revision, "dvc.yaml")
+        if graph is None:
             raise WorldloomError(f"{name}: has no dvc.yaml")
-        params = parse_yaml(self._params(revision))
-        graph = read_graph(content, self._params(revision))
-        lock = self._lock(locked)
+        params = self._params(revision)
 
-        @cache
-        def source(path: str) -> str | None:
-            file = self._history.read(revision, path) if own_code else None
-            return None if file is None else md5(file)
+        def build(recipe: str) -> Build | None:
+            if locked := self._locked(revision, recipe):
+                return locked
+            if revision in self._experiments:
+                return self._find(recipe, params, self._files(revision, recipe).get)
+            files = others[recipe]
+            return self._find(
+                recipe, params, lambda f: self._code_hash(revision, f) or files.get(f)
+            )
 
-        def code(file: str) -> str | None:
-            return self._code_hash(revision, file) if own_code else None
+        builds = {recipe: found for recipe in RECIPES if (found := build(recipe))}
+        return Run(name, params, graph, builds, self._output)
 
-        builds: dict[str, Build] = {}
-        unbuilt: dict[str, str] = {}
-        for recipe in RECIPES:
-            for stage in producers(graph, RESULTS.format(recipe)):
-                try:
-                    replay = Replay(graph, params, lock, self._cache, source, code)
-                    builds[recipe] = replay.build(stage)
-                except NotBuilt as error:
-                    unbuilt[recipe] = str(error)
-        return Run(name, params, content, builds, unbuilt, self._reader(name, locked))
+    def _find(
+        self,
+        recipe: str,
+        params: Mapping[str, Any],
+        hash_of: Callable[[str], str | None],
+        commit: str | None = None,
+    ) -> Build | None:
+        """In the run cache. A clone has none, so the `commit`'s dvc.lock is tried first."""
+        locked = self._locked(commit, recipe) if commit else None
+        if locked and locked.origin and _fits(locked.origin, params, hash_of):
+            return locked
+        for hashes in self._dvc.runs(ORIGIN.format(recipe)):
+            content = self._dvc.read(hashes[ORIGIN.format(recipe)])
+            if content and _fits(origin := Origin(**json.loads(content)), params, hash_of):
+                return self._build(recipe, hashes, origin)
+        return None
 
-    def _reader(self, name: str, revision: str) -> Callable[[str, str], bytes]:
-        def read(path: str, hash: str) -> bytes:
-            content = self._cache.read(hash)
-            if content is None:  # a remote may have it
-                with suppress(OSError, DvcException):
-                    rev = None if revision == WORKSPACE else revision
-                    content = DVCFileSystem(rev=rev).read_bytes(f"/{path}")
-            if content is None or md5(content) != hash:
-                raise WorldloomError(
-                    f"{name}: its {path} is not in DVC's cache. Run `dvc pull`, or build it again."
-                )
-            return content
+    def _locked(self, revision: str, recipe: str) -> Build | None:
+        outs, path = self._outs(revision), ORIGIN.format(recipe)
+        if path not in outs:
+            return self._build(recipe, outs, None) if RESULTS.format(recipe) in outs else None
+        origin = Origin(**json.loads(self._output(path, outs[path])))
+        fits = _fits(origin, self._params(revision), self._fingerprint(revision, recipe).get)
+        return self._build(recipe, outs, origin) if fits else None
 
-        return read
+    def _build(self, recipe: str, hashes: Hashes, origin: Origin | None) -> Build:
+        return Build(hashes | self._dvc.files_in(f"data/{recipe}/arms", hashes), origin)
+
+    def _files(self, revision: str, recipe: str) -> Hashes:
+        """All that a revision's dvc.lock tells of the recipe's code and data."""
+        build = self._locked(revision, recipe)
+        recorded = build.origin.files if build and build.origin else {}
+        return self._fingerprint(revision, recipe) | recorded
+
+    def _fingerprint(self, revision: str, recipe: str) -> Hashes:
+        return parse_fingerprint(self._code_file(revision, INPUTS.format(recipe)) or b"")
+
+    def _code_file(self, revision: str, path: str) -> bytes | None:
+        """As the stage `code` last wrote it."""
+        hash = self._dvc.files_in(CODE.as_posix(), self._outs(revision)).get(path)
+        return self._dvc.read(hash) if hash else None
+
+    def _output(self, path: str, hash: str) -> bytes:
+        content = self._dvc.read(hash, pull=True)
+        if content is None:
+            raise WorldloomError(
+                f"one run's {path} is not in DVC's cache. Run `dvc pull`, or build it again."
+            )
+        return content
+
+    def _outs(self, revision: str) -> Hashes:
+        stages = self._yaml(revision, "dvc.lock").get("stages", {}).values()
+        return {out["path"]: out.get("md5") for stage in stages for out in stage.get("outs", ())}
+
+    def _params(self, revision: str) -> dict[str, Any]:
+        """As JSON, which a record is."""
+        return dict(json.loads(json.dumps(self._yaml(revision, "params.yaml"), default=str)))
+
+    def _parse(self, revision: str, path: str) -> dict[str, Any]:
+        try:
+            return YAML(typ="safe").load(self._read(revision, path) or b"") or {}
+        except YAMLError as error:
+            raise WorldloomError(
+                f"{path}: not valid YAML: {' '.join(str(error).split())}"
+            ) from None
+
+    def _hash_in(self, revision: str, file: str) -> str | None:
+        """For a file as a fingerprint names it."""
+        for folder in ("src/", "") if file.endswith((".py", *ASSETS)) else ("",):
+            if (content := self._read(revision, folder + file)) is not None:
+                return file_hash(file, content)
+        return None
+
+    def _resolve(self, name: str) -> str:
+        return name if name == WORKSPACE else self._dvc.revision(name)
+
+    def _read(self, revision: str, path: str) -> bytes | None:
+        if revision == WORKSPACE:
+            file = self._dvc.root / path
+            return file.read_bytes() if file.is_file() else None
+        return self._git("cat-file", "blob", f"{revision}:./{path}")
+
+    def _git(self, *words: str) -> bytes | None:
+        done = subprocess.run(["git", *words], cwd=self._dvc.root, capture_output=True)
+        return None if done.returncode else done.stdout
 
 
 def find_runs(first: str | None, second: str | None) -> tuple[Run, Run]:
-    try:
-        with Repo() as repo:
-            return Project(repo).pair(first, second)
-    except (DvcException, YAMLError) as error:
-        raise WorldloomError(str(error)) from None
+    return Project(Repository()).pair(first, second)
