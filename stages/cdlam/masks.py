@@ -4,7 +4,8 @@ from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.recipes.cdlam.masks import MaskingConfig, write_masks
+from worldloom.recipes.cdlam.masks import write_masks
+from worldloom.recipes.cdlam.masks_config import MaskingConfig
 from worldloom.training.hardware import Hardware
 
 

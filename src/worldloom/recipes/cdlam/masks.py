@@ -7,28 +7,19 @@ from itertools import islice, zip_longest
 from pathlib import Path
 
 import numpy as np
-from pydantic import Field, PositiveInt
 
 from worldloom.data.store.parts import write_in_parts
 from worldloom.data.store.sequences import SequenceStore, SequenceWriter
 from worldloom.evaluation.fdce.foreground import foreground_masks
 from worldloom.evaluation.fdce.masks import resized_masks
 from worldloom.evaluation.fdce.sam2 import Sam2
-from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
+from worldloom.evaluation.fdce.sam2_config import Prompt
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import Bar
+from worldloom.recipes.cdlam.masks_config import MaskingConfig
 from worldloom.training.hardware import Hardware
 
 VALIDATION_SHARE = 0.1  # of the budget, on top of it
-
-
-class MaskingConfig(Section):
-    sam: Sam2Config
-    keyframe_every: int = Field(ge=1, le=64)
-    budget: PositiveInt | None
-    frames_per_video: int | None = Field(ge=2)
-    prompts: dict[str, Prompt]
 
 
 def frames_to_mask(

@@ -29,7 +29,7 @@ from worldloom.pipeline.params import Name, Section, Side
 from worldloom.pipeline.systems import system_named, system_of
 from worldloom.recipes.cdlam.arms import Arm, OwnArm, Stage1, resolve_arm
 from worldloom.recipes.cdlam.corpus import ActionsConfig
-from worldloom.recipes.cdlam.masks import MaskingConfig
+from worldloom.recipes.cdlam.masks_config import MaskingConfig
 from worldloom.recipes.cdlam.paths import WORLD
 from worldloom.recipes.shared import Seeds, SharedParams
 
