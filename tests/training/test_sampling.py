@@ -7,7 +7,7 @@ from worldloom.data.store.sequences import Joined
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
-from worldloom.training.sampling import batches, in_passes
+from worldloom.training.sampling import batches, in_epochs
 from worldloom.training.windows import Episodes, Windows, split_windows
 
 EPISODES, FRAMES = 320, 32  # of 1 kB, which makes ten times a cache of 1 MB
@@ -69,10 +69,10 @@ def test_a_late_step_loads_only_its_own_rows(data, monkeypatch):
 
 @pytest.mark.parametrize(("count", "size"), [(12, 4), (12, 5), (3, 8)])
 def test_each_pass_holds_every_number_once_in_an_order_of_its_own(count, size):
-    passes = np.concatenate([in_passes(count, 0, step, size) for step in range(count)])
-    passes = passes.reshape(size, count)
-    assert (np.sort(passes) == np.arange(count)).all()
-    assert len(np.unique(passes, axis=0)) > 1
+    epochs = np.concatenate([in_epochs(count, 0, step, size) for step in range(count)])
+    epochs = epochs.reshape(size, count)
+    assert (np.sort(epochs) == np.arange(count)).all()
+    assert len(np.unique(epochs, axis=0)) > 1
 
 
 def test_a_pass_holds_every_window_and_none_crosses_episodes(tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.prm.config import Arm
 from worldloom.training.hardware import Hardware
-from worldloom.training.sampling import Arrays, in_passes, step_rng
+from worldloom.training.sampling import Arrays, in_epochs, step_rng
 from worldloom.training.windows import Episodes, Windows
 
 
@@ -47,7 +47,7 @@ class GameWindows(Windows):
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
         """Each window's episode, first row and game."""
         rng = step_rng(seed, step)
-        games = in_passes(len(self.games), seed, step, -(-size // self.per_game))
+        games = in_epochs(len(self.games), seed, step, -(-size // self.per_game))
         picks = [np.resize(rng.permutation(self.games[game]), self.per_game) for game in games]
         episodes = np.concatenate(picks)
         starts = rng.integers(self.starts[episodes])

@@ -24,11 +24,11 @@ def _order(count: int, seed: int, turn: int) -> np.ndarray:
     return np.random.default_rng([seed, turn, count]).permutation(count)
 
 
-def in_passes(count: int, seed: int, step: int, size: int) -> np.ndarray:
-    """A step's `size` numbers below `count`. Each pass holds every number once, in a new order."""
+def in_epochs(count: int, seed: int, step: int, size: int) -> np.ndarray:
+    """A step's `size` numbers below `count`. An epoch holds every number once, in a new order."""
     turns, places = np.divmod(step * size + np.arange(size), count)
-    passes = range(turns[0], turns[-1] + 1)
-    return np.concatenate([_order(count, seed, turn)[places[turns == turn]] for turn in passes])
+    epochs = range(turns[0], turns[-1] + 1)
+    return np.concatenate([_order(count, seed, turn)[places[turns == turn]] for turn in epochs])
 
 
 def step_rng(seed: int, step: int) -> np.random.Generator:
@@ -62,7 +62,7 @@ class Rows(Sampler):
         self.tables = tables
 
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
-        return np.stack([in_passes(len(table[0]), seed, step, size) for table in self.tables], 1)
+        return np.stack([in_epochs(len(table[0]), seed, step, size) for table in self.tables], 1)
 
     def load(self, chosen: np.ndarray) -> Arrays:
         picks = zip(self.tables, chosen.T, strict=True)

@@ -7,7 +7,7 @@ import numpy as np
 from worldloom.data.store.sequences import Joined, LazySequence
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.pixels import resized_video
-from worldloom.training.sampling import Arrays, Sampler, in_passes
+from worldloom.training.sampling import Arrays, Sampler, in_epochs
 
 
 class Episodes:
@@ -60,7 +60,7 @@ class Episodes:
 
 
 class Windows(Sampler):
-    """Each window of `frames` rows, `frameskip` apart, once a pass. The last sequence bounds it."""
+    """Each window of `frames` rows, `frameskip` apart, once an epoch, within the last sequence."""
 
     def __init__(
         self, data: Episodes, sequences: Sequence[str], frames: int, frameskip: int = 1
@@ -80,7 +80,7 @@ class Windows(Sampler):
 
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
         """Each window's episode and first row."""
-        return self.located(in_passes(int(self.firsts[-1]), seed, step, size))
+        return self.located(in_epochs(int(self.firsts[-1]), seed, step, size))
 
     def located(self, windows: np.ndarray) -> np.ndarray:
         """The episode and first row of windows, which are numbered through all episodes."""

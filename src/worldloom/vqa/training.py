@@ -13,7 +13,7 @@ from worldloom.data.store.sequences import Joined, LazySequence, SequenceStore
 from worldloom.encoders.geometry import typical_step
 from worldloom.pipeline.progress import progress
 from worldloom.training.loop import Run
-from worldloom.training.sampling import Arrays, Sampler, in_passes, stacked, step_rng
+from worldloom.training.sampling import Arrays, Sampler, in_epochs, stacked, step_rng
 from worldloom.training.windows import Episodes
 from worldloom.vqa.aloe import Aloe, SavedAloeConfig, words_of
 from worldloom.vqa.config import AloeConfig, VqaConfig
@@ -106,7 +106,7 @@ class QuestionSet(Sampler):
 
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
         """Each question's episode and row, and a seed for its window and the order of its slots."""
-        rows = in_passes(len(self.targets), seed, step, size)
+        rows = in_epochs(len(self.targets), seed, step, size)
         seeds = step_rng(seed, step).integers(2**63, size=size)
         return np.stack([self.episode_of[rows], rows, seeds], 1)
 

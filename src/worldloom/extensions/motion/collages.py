@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from worldloom.extensions.motion.moving_objects import BACKGROUND, UNKNOWN, Cutout, Scene, cutouts
-from worldloom.training.sampling import Arrays, Sampler, in_passes, stacked, step_rng
+from worldloom.training.sampling import Arrays, Sampler, in_epochs, stacked, step_rng
 
 MAX_PASTED = 3
 TOUCHING_SHARE, TWIN_SHARE = 0.6, 0.3  # of pasted objects: beside the last one, and the same again
@@ -82,7 +82,7 @@ class Collages(Sampler):
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
         """Each crop's example, and a seed for the rest."""
         seeds = step_rng(seed, step).integers(2**63, size=size)
-        return np.stack([in_passes(len(self.examples), seed, step, size), seeds], 1)
+        return np.stack([in_epochs(len(self.examples), seed, step, size), seeds], 1)
 
     def _crop(self, example: int, seed: int) -> list[np.ndarray]:
         whole = self.examples[example]
@@ -117,7 +117,7 @@ class KindCollages(Sampler):
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
         """Each crop's scene, and a seed for the rest."""
         seeds = step_rng(seed, step).integers(2**63, size=size)
-        return np.stack([in_passes(len(self.scenes), seed, step, size), seeds], 1)
+        return np.stack([in_epochs(len(self.scenes), seed, step, size), seeds], 1)
 
     def _paste(self, frame: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> None:
         own = self.cutouts[rng.integers(len(self.cutouts))]
