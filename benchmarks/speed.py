@@ -33,7 +33,7 @@ from worldloom.evaluation.fdce.foreground import foreground_masks
 from worldloom.evaluation.fdce.masks import overlap, resized_masks
 from worldloom.evaluation.fdce.sam2 import Sam2
 from worldloom.evaluation.fdce.sam2_config import Sam2Config
-from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.pipeline.params import PARAMS_FILE, read_yaml, validate
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
 from worldloom.planning.goals import read_goals, run_trials, states_of
@@ -41,6 +41,7 @@ from worldloom.planning.pusht import PushT
 from worldloom.recipes.cdlam import paths as cdlam
 from worldloom.recipes.plan import paths as plan
 from worldloom.recipes.reason import paths as reason
+from worldloom.recipes.reason.params import ReasonParams
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner
@@ -193,7 +194,8 @@ def bench_slots() -> Figures:
     """VideoSAUR alone, which is all that the plain baseline has."""
     encoder = worldloom.load_model(reason.ENCODERS / PARAMS["reason"]["encoder"])
     encoder = getattr(encoder, "coarse", encoder)
-    videos = dict(islice(find_videos(Path(PARAMS["reason"]["source"])).items(), SLOT_VIDEOS))
+    source = Path(validate(ReasonParams, PARAMS).reason.source)
+    videos = dict(islice(find_videos(source).items(), SLOT_VIDEOS))
     recordings = {name: Recording(video) for name, video in videos.items()}
     size = tuple(PARAMS["reason"]["decode"]["size"])
     frames = sum(1 for video in videos.values() for _ in video_frames(video))
