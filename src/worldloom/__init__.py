@@ -1,6 +1,6 @@
 """worldloom: from video to trained and evaluated world models.
 
-The names in `__all__` are the public Python interface. Every module below this one is internal.
+The names in `__all__` are public, as are the papers' models and losses that docs/api.md lists.
 """
 
 from importlib import import_module

@@ -69,9 +69,6 @@ class Stored:
     config: dict[str, Any]
 
 
-# ---- C-JEPA, its baselines and question answering
-
-
 def _action_settings(stored: Stored) -> None:
     """The first predictors with actions are Push-T's, and have no floor on a slot value's scale."""
     if stored.model in ("cjepa_action_predictor", "dino_wm"):
@@ -94,15 +91,9 @@ def _predictor_settings(stored: Stored) -> None:
         _predictor_settings(Stored(held["model"], held["config"]))
 
 
-# ---- Encoders
-
-
 def _motion_has_its_own_name(stored: Stored) -> None:
     names = {"refined_videosaur": "motion_slots", "pose_videosaur": "motion_poses"}
     stored.model = names.get(stored.model, stored.model)
-
-
-# ---- CD-LAM
 
 
 def _layered_models(stored: Stored) -> None:
@@ -123,9 +114,6 @@ def _layered_models(stored: Stored) -> None:
         stored.model = f"planted_{stored.model}"
 
 
-# ---- PRM
-
-
 def _prm_with_remedies_is_stable_prm(stored: Stored) -> None:
     if stored.model == "prm" and (remedies := stored.config.pop("remedies", None)):
         remedies.pop("sequences_per_game", None)
@@ -133,32 +121,35 @@ def _prm_with_remedies_is_stable_prm(stored: Stored) -> None:
             stored.model, stored.config["remedies"] = "prm_stable", remedies
 
 
-# fmt: off
 MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
-    # C-JEPA
     _action_settings,
     _predictor_settings,
-
-    # Encoders
     _motion_has_its_own_name,
-
-    # CD-LAM
     _layered_models,
-
-    # PRM
     _prm_with_remedies_is_stable_prm,
 )
 
+PREDICTORS = (
+    "cjepa_predictor",
+    "cjepa_action_predictor",
+    "relational_predictor",
+    "autoregressive_predictor",
+    "dino_wm",
+)
 # For each of some models, by today's `model_name`: attributes, from their earlier names.
 RENAMED: tuple[tuple[tuple[str, ...], dict[str, str]], ...] = (
-    (("cjepa_predictor", "cjepa_action_predictor", "relational_predictor", "autoregressive_predictor", "dino_wm"), {"time_codes": "temporal_embedding"}),
-
+    (PREDICTORS, {"time_codes": "temporal_embedding"}),
     (("lam", "acwm", "layered_lam", "layered_acwm"), {"painter": "video_transformer"}),
-
-    (("prm", "prm_stable"), {"query": "attention.to_query", "key_value": "attention.to_key_value", "out": "attention.to_output"}),
+    (
+        ("prm", "prm_stable"),
+        {
+            "query": "attention.to_query",
+            "key_value": "attention.to_key_value",
+            "out": "attention.to_output",
+        },
+    ),
     (("rssm", "prm_decoder"), {"draw": "pixel_decoder", "paint": "head"}),
 )
-# fmt: on
 
 
 def migrated(details: Mapping[str, Any]) -> Stored:
