@@ -1,5 +1,7 @@
 """DINO-WM (Zhou et al., 2025): a frame-causal transformer on patches, or as OC-DINO-WM on slots."""
 
+from typing import Any
+
 import torch
 import torch.nn.functional as F
 from pydantic import PositiveInt
@@ -83,5 +85,7 @@ class DinoWm(ActionModel):
 
 
 def new_dino_wm(arm: ActionArm, layout: SlotLayout, encoder_id: str, controls: Controls) -> DinoWm:
-    settings = arm.model_settings(layout, encoder_id, controls) | {"tokens": layout.num_slots}
+    settings: dict[str, Any] = arm.model_settings(layout, encoder_id, controls) | {
+        "tokens": layout.num_slots
+    }
     return DinoWm(DinoWmConfig(**settings))

@@ -1,7 +1,7 @@
 """SlotFormer and OCVP-Seq: baselines that predict one frame, and slide a window over their own."""
 
 import math
-from typing import Literal
+from typing import Any, Literal
 
 import torch
 import torch.nn.functional as F
@@ -106,5 +106,8 @@ class Autoregressive(SlotPredictor):
 
 
 def new_autoregressive(arm: AutoregressiveArm, layout: SlotLayout) -> Autoregressive:
-    shape = arm.predictor.model_dump() | {"system": arm.system, "slot_dim": layout.slot_dim}
+    shape: dict[str, Any] = arm.predictor.model_dump() | {
+        "system": arm.system,
+        "slot_dim": layout.slot_dim,
+    }
     return Autoregressive(AutoregressiveConfig(**shape))

@@ -76,7 +76,7 @@ class Stage1Objective(nn.Module):
         if self.training:
             weight = 1 - config.scale_momentum * (self.step > 0)
             self.mean_square.lerp_(mean.detach().square().sum(1).mean(), weight)
-            self.step += 1
+            self.step.add_(1)
 
         terms = {
             "reconstruction": self._reconstruction(predicted, first, second, mask),

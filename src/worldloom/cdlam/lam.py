@@ -5,11 +5,11 @@ It is pretrained as DreamDojo's is, on MSE(ô, o') + β KL(q ‖ N(0, I)). Stage
 
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import PositiveFloat, PositiveInt
+from pydantic import BaseModel, PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cdlam.config import LamConfig, LamPretraining
@@ -63,7 +63,7 @@ class Lam(SavedModel):
     """A transformer reads a prompt token and the pair's patches. The prompt's output gives z."""
 
     model_name = "lam"
-    config_type = SavedLamConfig
+    config_type: ClassVar[type[BaseModel]] = SavedLamConfig
     decoder: nn.Module
 
     def __init__(self, config: SavedLamConfig) -> None:
@@ -147,7 +147,7 @@ class Lam(SavedModel):
 class PretrainingObjective(nn.Module):
     """A new LAM, with the weights of its loss. `videos` has the rest of its saved config."""
 
-    lam_type = Lam
+    lam_type: ClassVar[type[Lam]] = Lam
 
     def __init__(self, config: LamPretraining, videos: Mapping[str, Any]) -> None:
         super().__init__()

@@ -1,5 +1,7 @@
 """The C-JEPA predictor: a bidirectional transformer that fills in masked and future slots."""
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -99,5 +101,5 @@ class Cjepa(MaskedTransformer, SlotPredictor):
 
 
 def new_cjepa(arm: CjepaArm, layout: SlotLayout) -> Cjepa:
-    shape = arm.predictor.model_dump() | {"slot_dim": layout.slot_dim}
+    shape: dict[str, Any] = arm.predictor.model_dump() | {"slot_dim": layout.slot_dim}
     return Cjepa(CjepaConfig(**shape, mask=arm.mask))

@@ -127,7 +127,9 @@ class OwnPredictor(SlotPredictor):
 
 
 def new_predictor(arm: OwnSlotArm, layout: SlotLayout) -> OwnPredictor:
-    shape = arm.predictor.model_dump() | arm.model_dump(include={"system", "options"})
+    shape: dict[str, Any] = arm.predictor.model_dump() | arm.model_dump(
+        include={"system", "options"}
+    )
     shape |= {"num_slots": layout.num_slots, "slot_dim": layout.slot_dim}
     return OwnPredictor(OwnPredictorConfig(**shape), OwnClass.named(arm.system, PROTOCOL))
 
@@ -210,7 +212,9 @@ class OwnActionPredictor(ActionModel):
 def new_action_predictor(
     arm: OwnActionArm, layout: SlotLayout, encoder_id: str, controls: Controls
 ) -> OwnActionPredictor:
-    shape = arm.model_settings(layout, encoder_id, controls) | {"num_slots": layout.num_slots}
+    shape: dict[str, Any] = arm.model_settings(layout, encoder_id, controls) | {
+        "num_slots": layout.num_slots
+    }
     config = OwnActionConfig(**shape, system=arm.system, options=arm.options)
     return OwnActionPredictor(config, OwnClass.named(arm.system, ACTION_PROTOCOL))
 

@@ -8,7 +8,7 @@ Of C-JEPA it keeps the masks and the targets. Its network and its loss are ours.
 """
 
 from collections.abc import Callable, Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -281,5 +281,5 @@ class RelationalPredictor(SlotPredictor):
 
 
 def new_relational(arm: RelationalArm, layout: SlotLayout) -> RelationalPredictor:
-    shape = arm.predictor.model_dump() | {"slot_dim": layout.slot_dim}
+    shape: dict[str, Any] = arm.predictor.model_dump() | {"slot_dim": layout.slot_dim}
     return RelationalPredictor(RelationalConfig(**shape, mask=arm.mask, options=arm.options))
