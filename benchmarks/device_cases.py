@@ -143,7 +143,7 @@ def seeded(make: Callable[[], nn.Module]) -> nn.Module:
     model = make()
     with torch.no_grad():  # some layers start at zero, which would hide those before them
         for weight in model.parameters():
-            weight += 0.01 * torch.randn_like(weight)
+            weight.add_(0.01 * torch.randn_like(weight))
         for layer in model.modules():
             if isinstance(layer, nn.Embedding) and layer.padding_idx is not None:
                 layer.weight[layer.padding_idx] = 0
@@ -205,7 +205,8 @@ def _encoder_outputs(model: SavedEncoder) -> Outputs:
         return
     slots = model.encode(video)
     if isinstance(model, SlotEncoder | RefinedSlots | PoseSlots):
-        yield "features", getattr(model, "coarse", model).features(torch.from_numpy(video))
+        coarse = model if isinstance(model, SlotEncoder) else model.coarse
+        yield "features", coarse.features(torch.from_numpy(video))
         yield "encode", Choice(slots)
     else:
         yield "encode", slots
@@ -242,7 +243,7 @@ def outputs(model: Any, batch: tuple[Tensor, ...], device: torch.device) -> Outp
     elif isinstance(model, ProgramParser):
         yield "parse", model(*(model.encode([("word1", "word2"), ("word3",)]),) * 2)
     elif isinstance(model, Aloe):
-        answers = model.answer_encoded(*batch[:2], [False] * len(batch[0]))
+        answers = model.answer_encoded(batch[0], batch[1], [False] * len(batch[0]))
         yield "answer", Choice([model.config.answers.index(answer) for answer in answers])
     elif isinstance(model, PretrainingObjective | Stage1Objective):
         yield "encode", model.lam.encode(_video())

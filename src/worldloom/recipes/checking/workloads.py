@@ -282,7 +282,8 @@ def _refit(config: StablePrmConfig) -> nn.Module:
 
 
 def _world_model(arm: PrmArm, name: str, prm: PrmSection) -> Iterator[Training]:
-    window, shape = arm.model.window, {"size": prm.play.size, "actions": ACTIONS}
+    window = arm.model.window
+    shape: dict[str, Any] = {"size": prm.play.size, "actions": ACTIONS}
     labels = [MadeUp((window,), torch.long, ACTIONS), MadeUp((), torch.long, 3)]
     frames = [made_up_frames(window, *prm.play.size), *labels]
     if isinstance(arm, RssmArm):
