@@ -9,11 +9,11 @@ where v is its velocity, and Δ is the difference from one frame to the next.
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 import torch
-from pydantic import BaseModel, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cdlam.config import AcwmConfig, AcwmPretraining
@@ -51,7 +51,7 @@ class SavedAcwmConfig(AcwmConfig):
 
 class Acwm(SavedModel):
     model_name = "acwm"
-    config_type: ClassVar[type[BaseModel]] = SavedAcwmConfig
+    config_type: ClassVar[Any] = SavedAcwmConfig
     decoder: nn.Module
 
     def __init__(self, config: SavedAcwmConfig) -> None:

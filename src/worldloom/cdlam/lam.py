@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 
 import numpy as np
 import torch
-from pydantic import BaseModel, PositiveFloat, PositiveInt
+from pydantic import PositiveFloat, PositiveInt
 from torch import Tensor, nn
 
 from worldloom.cdlam.config import LamConfig, LamPretraining
@@ -63,7 +63,7 @@ class Lam(SavedModel):
     """A transformer reads a prompt token and the pair's patches. The prompt's output gives z."""
 
     model_name = "lam"
-    config_type: ClassVar[type[BaseModel]] = SavedLamConfig
+    config_type: ClassVar[Any] = SavedLamConfig
     decoder: nn.Module
 
     def __init__(self, config: SavedLamConfig) -> None:
