@@ -150,10 +150,10 @@ studies:
           - {arm: published, label: C-JEPA as published}
           - {arm: slotformer, label: SlotFormer}
           - {arm: ocvp_seq, label: OCVP-Seq}
-          - {arm: cjepa, label: "relational, with masking"}
-          - {arm: oc_jepa, label: "relational, without masking"}
+          - {arm: cjepa, label: "our relational, with masking"}
+          - {arm: oc_jepa, label: "our relational, without masking"}
           - {arm: independent, label: objects that cannot see one another}
-          - {arm: state, label: "relational, without masking, on true states"}
+          - {arm: state, label: "our relational, without masking, on true states"}
       - title: Predictors, by answers
         control: published
         columns: [counterfactual_per_question, counterfactual_per_option, predictive_per_option]
@@ -161,8 +161,8 @@ studies:
           - {arm: published, label: C-JEPA as published, paper: {counterfactual_per_option: "85.16", counterfactual_per_question: "60.19"}}
           - {arm: slotformer, label: SlotFormer, paper: {counterfactual_per_option: "79.28", counterfactual_per_question: "47.29"}}
           - {arm: ocvp_seq, label: OCVP-Seq, paper: {counterfactual_per_option: "83.21", counterfactual_per_question: "56.06"}}
-          - {arm: cjepa, label: "relational, with masking"}
-          - {arm: oc_jepa, label: "relational, without masking"}
+          - {arm: cjepa, label: "our relational, with masking"}
+          - {arm: oc_jepa, label: "our relational, without masking"}
           - {arm: no_rollout, label: the observed collisions alone}
       - title: On SAVi's slots
         paper: Without reconstruction, the paper's average accuracy falls from 79.44 to 44.94 for SlotFormer, and from 83.11 to 80.09 for OCVP-Seq.
