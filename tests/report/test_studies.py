@@ -14,6 +14,7 @@ from worldloom.pipeline.presets import write_preset
 from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan.paths import FLOORS
 from worldloom.recipes.plan.results import DEFINITIONS
+from worldloom.recipes.prm.params import resolve_arm
 from worldloom.recipes.reason.paths import CONTROLS
 from worldloom.recipes.studies import curve_parts, study_parts
 
@@ -29,11 +30,13 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
     recipe = params[params["studies"][name]]
     [twin] = set(recipe["arms"]) - arms
     assert arms <= set(recipe["arms"])
-    assert recipe["arms"][twin] == {
-        k: v
-        for k, v in recipe["arms"][twin.removesuffix(TWIN)].items()
-        if k not in ("curve", "adapt")
-    }
+    # An arm of `prm` may spell out the defaults of its options.
+    again, first = (
+        resolve_arm(params, arm).model_dump() if name == "prm" else recipe["arms"][arm]
+        for arm in (twin, twin.removesuffix(TWIN))
+    )
+    unused = {"curve": None, "adapt": None}
+    assert again | unused == first | unused
     assert len(recipe["seeds"]) == 3
     assert {column for table in tables for column in table.columns} <= set(papers.columns)
 
