@@ -9,9 +9,33 @@ settings.register_profile("quick", max_examples=30, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
+# The files whose tests run DVC, or stages in processes of their own. `make quick` leaves them out.
+LONGEST = "_graph.py", "test_programs.py", "test_compare.py"
+GRAPH = (
+    *LONGEST,
+    *(
+        f"test_{name}.py"
+        for name in (
+            "resume",
+            "staleness",
+            "side_by_side",
+            "fingerprints",
+            "warm_start",
+            "check",
+            "data_parallel",
+            "parts",
+        )
+    ),
+)
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Files that build a graph take minutes each. Started last, one would leave a worker idle."""
-    items.sort(key=lambda item: not item.path.name.endswith(("_graph.py", "test_programs.py")))
+    """The longest files take minutes each. Started last, one would leave a worker idle."""
+    items.sort(key=lambda item: not item.path.name.endswith(LONGEST))
+    for item in items:
+        if item.path.name.endswith(GRAPH):
+            item.add_marker(pytest.mark.graph)
 
 
 @pytest.fixture(autouse=True)

@@ -3,9 +3,7 @@
 from pathlib import Path
 
 from worldloom.data.store.folders import write_json
-from worldloom.pipeline.imports import module_hashes
 from worldloom.pipeline.stage import run
-from worldloom.pipeline.systems import task_modules
 from worldloom.planning.config import TaskConfig
 from worldloom.planning.tasks import refusing
 from worldloom.recipes.plan.params import PlanParams
@@ -19,9 +17,7 @@ def main() -> None:
             check_source("plan.source", params.plan.source)
         with refusing(params.plan):
             params.task.check(params.plan.world)
-        keys = params.plan.model_dump(include=set(TaskConfig.model_fields))
-        code = module_hashes(task_modules(params.plan.model_dump()))
-        write_json(TASK, keys | {"code": dict(sorted(code.items()))})
+        write_json(TASK, params.plan.model_dump(include=set(TaskConfig.model_fields)))
 
 
 if __name__ == "__main__":

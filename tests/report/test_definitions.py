@@ -108,7 +108,7 @@ def test_results_that_are_written_in_parts_keep_their_settings(tmp_path):
 
 def planned(budget=5, ahead=3, goal=1.0, **task):
     """The settings of random actions, and of arms on a plain encoder and on a variant's."""
-    usual = {"task": "pusht", "options": {}, "success": None, "proprio": [], "code": {}}
+    usual = {"task": "pusht", "options": {}, "success": None, "proprio": []}
     write_json(TASK, usual | {"variants": {"messy": {"cluttered": True}}} | task)
     encoders = {"plain": {}, "messy": {"variant": "messy"}}
     write_json(TASK.parents[2] / "params.yaml", {"plan": {"encoders": encoders}})

@@ -145,14 +145,14 @@ def settings_used(
     """By arm or floor. `encoders` has each arm's."""
     task = read_json(TASK)
     success = PUSH_T_SUCCESS if task["task"] == BUILT_IN else task["success"] or {}
-    # A user's task may keep its rule in a file that it opens. An older graph lists none.
-    opened = [path.read_text("utf-8") for path in FINGERPRINTS.glob("own_task")]
+    # A user's task may keep its rule in its code, or in a file that it opens.
+    code = [path.read_text("utf-8") for path in FINGERPRINTS.glob("own_task")]
     shared = {
         **{name: task[key] for name, key in TASK_KEYS.items()},
         **{name: success.get(key) for name, key in SUCCESS_KEYS.items()},
         AHEAD: int((goals.actions.map(len) - goals.start_step).max()),
         COUNT: len(goals),
-        CODE: value_hash([task["code"], opened]),
+        CODE: value_hash(code),
         GOALS: value_hash(goals[["episode", "frame", "start", "goal", "actions"]].to_numpy()),
     }
     used: dict[str, Settings] = {}
