@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from copy import deepcopy
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import torch
@@ -18,6 +19,7 @@ from worldloom.evaluation.fdce.sam2 import Sam2
 from worldloom.planning.config import CemConfig
 from worldloom.planning.controller import Controller, imagine
 from worldloom.planning.solvers import Objective
+from worldloom.training import kernels
 from worldloom.training.layers import Transformer
 from worldloom.training.pixels import imagenet_pixels
 
@@ -126,7 +128,8 @@ def slots_of(encoder: Any, frames: np.ndarray) -> Tensor:
     """One video through transformers' own DINOv2, and then through the slot encoder."""
     patches, backbone = encoder.features, encoder.features.backbone
     pixels = imagenet_pixels(torch.from_numpy(frames), backbone.config.image_size)
-    features = backbone.model(pixels).last_hidden_state[:, -(backbone.config.grid**2) :]
+    with patch.object(kernels, "ENABLED", False):
+        features = backbone.model(pixels).last_hidden_state[:, -(backbone.config.grid**2) :]
     if patches.config.coherent_axes:
         features = features - patches.centre
         features = (features - features.median(1, keepdim=True).values) @ patches.basis

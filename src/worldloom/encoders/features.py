@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import torch
@@ -21,7 +20,7 @@ from worldloom.pipeline.params import Section
 from worldloom.pipeline.progress import Bar
 from worldloom.training.batching import at_once
 from worldloom.training.hardware import Hardware
-from worldloom.training.kernels import attention, keep_freed_memory, linear, median
+from worldloom.training.kernels import keep_freed_memory, linear, median
 from worldloom.training.pixels import imagenet_pixels
 from worldloom.training.pretrained import load_pretrained
 
@@ -32,21 +31,13 @@ VALIDATION_CLIPS_PER_TRAINING_CLIP = 1 / 12
 WHITENING_FLOOR = 0.3
 
 
-def _through(block: Any, tokens: Tensor) -> tuple[Tensor, Tensor]:
-    """The output and keys of one of transformers' blocks, by our faster kernels."""
-    own = block.attention
-    normed = block.norm1(tokens)
-    parts = [linear(layer, normed) for layer in (own.q_proj, own.k_proj, own.v_proj)]
-    query, key, value = (part.unflatten(2, (-1, own.head_dim)).transpose(1, 2) for part in parts)
-    mixed = attention(query, key, value, None, 0).transpose(1, 2).flatten(2)
-    tokens = tokens.addcmul(linear(own.o_proj, mixed), block.layer_scale1.lambda1)
-    normed = block.norm2(tokens)
-    mlp = block.mlp
-    if not hasattr(mlp, "fc1"):  # the giant model's SwiGLU
-        change = mlp(normed)
-    else:
-        change = linear(mlp.fc2, linear(mlp.fc1, normed, gelu=True))
-    return tokens.addcmul_(change, block.layer_scale2.lambda1), parts[1]
+class _FastLinear(nn.Module):
+    def __init__(self, layer: nn.Linear) -> None:
+        super().__init__()
+        self.layer = layer
+
+    def forward(self, inputs: Tensor) -> Tensor:
+        return linear(self.layer, inputs)
 
 
 class Dinov2(nn.Module):
@@ -64,15 +55,21 @@ class Dinov2(nn.Module):
                 f"{config.model}: has {len(self.model.encoder.layer)} blocks, not {config.blocks}"
             )
         del self.model.encoder.layer[config.blocks :]
+        for name, layer in list(self.model.encoder.named_modules()):
+            if isinstance(layer, nn.Linear):
+                self.model.encoder.set_submodule(name, _FastLinear(layer))
         self.width: int = self.model.config.hidden_size
 
     def forward(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """Frames (T, H, W, 3) uint8 to features and the last block's keys, each (T, P, width)."""
         tokens = self.model.embeddings(imagenet_pixels(frames, self.config.image_size))
-        for block in self.model.encoder.layer:
-            tokens, keys = _through(block, tokens)
+        blocks = self.model.encoder.layer
+        keys: list[Tensor] = []
+        with blocks[-1].attention.k_proj.register_forward_hook(lambda *call: keys.append(call[2])):
+            for block in blocks:
+                tokens = block(tokens)
         patches = self.config.grid**2  # the class and register tokens come first
-        return self.model.layernorm(tokens[:, -patches:]).float(), keys[:, -patches:]
+        return self.model.layernorm(tokens[:, -patches:]).float(), keys[0][:, -patches:]
 
 
 class PatchFeaturesConfig(Section):
