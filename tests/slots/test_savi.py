@@ -41,8 +41,10 @@ def test_a_long_video_is_one_recurrent_pass(changes):
 
 
 def test_it_learns_to_give_each_square_a_slot(tmp_path):
-    savi, rng = small_savi(), np.random.default_rng(0)
-    config = TrainConfig(steps=300, batch_size=8, lr=1e-2, optimizer="muon", validations=1)
+    # With fewer channels or a wider kernel, it can stay at the mean picture for hundreds of steps.
+    savi = small_savi(channels=32, encoder_kernels=[1])
+    rng = np.random.default_rng(0)
+    config = TrainConfig(steps=700, batch_size=8, lr=1e-2, optimizer="muon", validations=1)
     best = fit_on(savi, lambda: squares(8, rng)[:1], config, tmp_path / "curves")
     savi.save(tmp_path / "model")
     savi, (clips, labels) = worldloom.load_model(tmp_path / "model"), squares(30, rng)
