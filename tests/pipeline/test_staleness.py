@@ -97,7 +97,7 @@ def test_an_older_dvc_is_refused(project, monkeypatch):
 def fingerprinted():
     imports.forget()
     prints = fingerprints(read_yaml(Path("dvc.yaml")), read_yaml(Path("params.yaml")))
-    used = "reason/arms/(mine|cjepa)|reason_train|hardware|prm/arms/prm$|prm_d|cdlam_(masks|decode)|plan_trials"
+    used = "arms/(mine|cjepa|prm$)|reason_train|hardware|prm_d|cdlam_(masks|decode)|plan_trials"
     prints = {name: found for name, found in prints.items() if re.search(used, name)}
     write_fingerprints(prints)
     return {name: Path("data/code", name).read_text() for name in prints}
