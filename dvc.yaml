@@ -3,7 +3,7 @@
 stages:
   # Runs every time, and fingerprints the code of each stage, arm and encoder. A stage depends on its
   # files under data/code, so it reruns when code that it uses changes, and not for a comment.
-  # data/code/hardware stands for that block of params, and spares DVC a reading of params.yaml.
+  # DVC parses params.yaml again for each stage with `params`, so some name data/code/params/KEY instead.
   code:
     cmd: PYTHONPATH=src python stages/fingerprints.py
     always_changed: true
@@ -42,7 +42,7 @@ stages:
     foreach: ${reason.encoders}
     do:
       cmd: PYTHONPATH=src python stages/run.py reason/slots ${key}
-      deps: [data/code/reason_slots, data/code/hardware, "data/code/models/reason/encoders/${key}",
+      deps: [data/code/reason_slots, data/code/params/hardware, "data/code/models/reason/encoders/${key}",
         data/reason/decoded/episodes, data/reason/decoded/annotations, data/reason/decoded/truth,
         "data/reason/encoders/${key}"]
       outs: ["data/reason/slots/${key}", "data/reason/grades/${key}.parquet", "data/reason/objects/${key}"]
@@ -60,9 +60,8 @@ stages:
     foreach: ${reason.encoders}
     do:
       cmd: PYTHONPATH=src python stages/run.py reason/probes ${key}
-      params: [seed, hardware, reason.vqa]
-      deps: [data/code/reason_probes, data/reason/decoded/questions, data/reason/decoded/annotations,
-        "data/reason/slots/${key}"]
+      deps: [data/code/reason_probes, data/code/params/seed, data/code/params/hardware, data/code/params/reason.vqa,
+        data/reason/decoded/questions, data/reason/decoded/annotations, "data/reason/slots/${key}"]
       outs: ["data/reason/probes/${key}"]
       plots: ["reports/reason/curves/probes/${key}/plots/metrics": {x: step}]
 
@@ -77,15 +76,16 @@ stages:
   reason_train:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py reason/train ${item.arm} ${item.seed}
-    deps: [data/code/reason_train, data/code/hardware, "data/code/trainers/reason/arms/${item.arm}", "data/reason/arms/${item.arm}.json"]
+    deps: [data/code/reason_train, data/code/params/hardware, "data/code/trainers/reason/arms/${item.arm}",
+      "data/reason/arms/${item.arm}.json"]
     outs: ["data/reason/predictors/${item.arm}-${item.seed}"]
     plots: ["reports/reason/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
   reason_vqa:
     matrix: {arm: "${reason.arms}", seed: "${reason.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py reason/vqa ${item.arm} ${item.seed}
-    params: [hardware, reason.rollout, reason.vqa]
-    deps: [data/code/reason_vqa, "data/code/models/reason/arms/${item.arm}", data/reason/decoded/questions,
+    deps: [data/code/reason_vqa, data/code/params/hardware, data/code/params/reason.rollout,
+      data/code/params/reason.vqa, "data/code/models/reason/arms/${item.arm}", data/reason/decoded/questions,
       "data/reason/arms/${item.arm}.json", "data/reason/arms/${item.arm}.test.json",
       "data/reason/predictors/${item.arm}-${item.seed}"]
     outs: ["data/reason/rollouts/${item.arm}-${item.seed}", "data/reason/vqa/${item.arm}-${item.seed}"]
@@ -105,21 +105,19 @@ stages:
   reason_eval:
     cmd: PYTHONPATH=src python stages/run.py reason/eval
     params: [reason.arms, reason.seeds, reason.rollout, reason.source]
-    deps: [data/code/reason_eval, data/code/origins/reason,
-      data/reason/decoded, data/reason/grades, data/reason/arms,
+    deps: [data/code/reason_eval, data/code/origins/reason, data/reason/decoded, data/reason/grades, data/reason/arms,
       data/reason/rollouts, data/reason/vqa]
-    outs: [reports/reason/results.parquet, reports/reason/origin.json,
-      reports/reason/claims.json, reports/reason/claims_left_out.json,
-      reports/reason/horizon.csv, reports/reason/submissions]
+    outs: [reports/reason/results.parquet, reports/reason/origin.json, reports/reason/claims.json,
+      reports/reason/claims_left_out.json, reports/reason/horizon.csv, reports/reason/submissions]
     metrics: [reports/reason/metrics.json]
 
   reason_report:
     cmd: PYTHONPATH=src python stages/run.py reason/report
-    params: [preset, reason.arms, reason.seeds, reason.report_videos]
-    deps: [data/code/reason_report, data/code/models/reason, data/reason/decoded, data/reason/encoders,
-      data/reason/slots, data/reason/grades, data/reason/arms, data/reason/objects, data/reason/predictors,
-      data/reason/rollouts, data/reason/vqa, reports/reason/results.parquet, reports/reason/claims.json,
-      reports/reason/claims_left_out.json]
+    deps: [data/code/reason_report, data/code/params/preset, data/code/params/reason.arms,
+      data/code/params/reason.seeds, data/code/params/reason.report_videos, data/code/models/reason,
+      data/reason/decoded, data/reason/encoders, data/reason/slots, data/reason/grades, data/reason/arms,
+      data/reason/objects, data/reason/predictors, data/reason/rollouts, data/reason/vqa,
+      reports/reason/results.parquet, reports/reason/claims.json, reports/reason/claims_left_out.json]
     outs: [reports/reason/index.html, reports/reason/index.json]
 
   # ---- plan: C-JEPA with actions, then planning in Push-T
@@ -160,8 +158,8 @@ stages:
     foreach: ${plan.encoders}
     do:
       cmd: PYTHONPATH=src python stages/run.py plan/slots ${key}
-      deps: [data/code/plan_slots, data/code/hardware, data/plan/task.json, "data/code/models/plan/encoders/${key}",
-        data/plan/decoded, "data/plan/encoders/${key}"]
+      deps: [data/code/plan_slots, data/code/params/hardware, data/plan/task.json,
+        "data/code/models/plan/encoders/${key}", data/plan/decoded, "data/plan/encoders/${key}"]
       outs: ["data/plan/slots/${key}", "data/plan/grades/${key}.parquet"]
 
   plan_arm:
@@ -173,43 +171,44 @@ stages:
   plan_train:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py plan/train ${item.arm} ${item.seed}
-    deps: [data/code/plan_train, data/code/hardware, "data/code/trainers/plan/arms/${item.arm}", data/plan/decoded/controls,
-      "data/plan/arms/${item.arm}.json"]
+    deps: [data/code/plan_train, data/code/params/hardware, "data/code/trainers/plan/arms/${item.arm}",
+      data/plan/decoded/controls, "data/plan/arms/${item.arm}.json"]
     outs: ["data/plan/predictors/${item.arm}-${item.seed}"]
     plots: ["reports/plan/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
   plan_trials:
     matrix: {arm: "${plan.arms}", seed: "${plan.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py plan/trials ${item.arm} ${item.seed}
-    params: [hardware, plan.decode.size, plan.budget, plan.efforts]
-    deps: [data/code/plan_trials, data/plan/task.json, "data/code/models/plan/arms/${item.arm}", data/plan/goals,
-      "data/plan/arms/${item.arm}.json", "data/plan/arms/${item.arm}.planner.json",
-      "data/plan/predictors/${item.arm}-${item.seed}"]
+    deps: [data/code/plan_trials, data/code/params/hardware, data/code/params/plan.decode.size,
+      data/code/params/plan.budget, data/code/params/plan.efforts, data/plan/task.json,
+      "data/code/models/plan/arms/${item.arm}", data/plan/goals, "data/plan/arms/${item.arm}.json",
+      "data/plan/arms/${item.arm}.planner.json", "data/plan/predictors/${item.arm}-${item.seed}"]
     outs: ["data/plan/trials/${item.arm}-${item.seed}"]
 
   plan_floors:
     foreach: ${plan.seeds}
     do:
       cmd: PYTHONPATH=src python stages/run.py plan/floors ${item}
-      params: [plan.budget]
-      deps: [data/code/plan_floors, data/plan/task.json, data/plan/goals, data/plan/decoded/controls]
+      deps: [data/code/plan_floors, data/code/params/plan.budget, data/plan/task.json, data/plan/goals,
+        data/plan/decoded/controls]
       outs: ["data/plan/trials/random-${item}", "data/plan/trials/no_action-${item}"]
 
   plan_eval:
     cmd: PYTHONPATH=src python stages/run.py plan/eval
     params: [plan.arms, plan.seeds]
-    deps: [data/code/plan_eval, data/code/origins/plan,
-      data/plan/task.json, data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials]
-    outs: [reports/plan/results.parquet, reports/plan/origin.json,
-      reports/plan/claims.json, reports/plan/claims_left_out.json]
+    deps: [data/code/plan_eval, data/code/origins/plan, data/plan/task.json, data/plan/goals, data/plan/grades,
+      data/plan/arms, data/plan/trials]
+    outs: [reports/plan/results.parquet, reports/plan/origin.json, reports/plan/claims.json,
+      reports/plan/claims_left_out.json]
     metrics: [reports/plan/metrics.json]
 
   plan_report:
     cmd: PYTHONPATH=src python stages/run.py plan/report
-    params: [preset, plan.arms, plan.seeds, plan.report_videos]
-    deps: [data/code/plan_report, data/plan/task.json, data/code/models/plan/encoders, data/plan/world, data/plan/decoded,
-      data/plan/goals, data/plan/encoders, data/plan/slots, data/plan/grades, data/plan/arms, data/plan/trials,
-      data/plan/predictors, reports/plan/results.parquet, reports/plan/claims.json, reports/plan/claims_left_out.json]
+    deps: [data/code/plan_report, data/code/params/preset, data/code/params/plan.arms, data/code/params/plan.seeds,
+      data/code/params/plan.report_videos, data/plan/task.json, data/code/models/plan/encoders, data/plan/world,
+      data/plan/decoded, data/plan/goals, data/plan/encoders, data/plan/slots, data/plan/grades, data/plan/arms,
+      data/plan/trials, data/plan/predictors, reports/plan/results.parquet, reports/plan/claims.json,
+      reports/plan/claims_left_out.json]
     outs: [reports/plan/index.html, reports/plan/index.json]
 
   # ---- cdlam: latent actions and a video world model, then FDCE
@@ -275,30 +274,28 @@ stages:
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/lam ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_lam, data/code/models/cdlam/pretrain/lam, data/code/hardware,
-      data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
-      "data/cdlam/pretrained/${item.seed}/lam", "data/cdlam/arms/${item.arm}/lam.json"]
+    deps: [data/code/cdlam_lam, data/code/models/cdlam/pretrain/lam, data/code/params/hardware, data/cdlam/videos,
+      data/cdlam/masks, data/cdlam/verbs, "data/cdlam/pretrained/${item.seed}/lam",
+      "data/cdlam/arms/${item.arm}/lam.json"]
     outs: ["data/cdlam/lams/${item.arm}-${item.seed}", "data/cdlam/latents/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/lam/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/acwm ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_acwm, data/code/trainers/cdlam/pretrain, data/code/hardware,
-      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
-      "data/cdlam/pretrained/${item.seed}", "data/cdlam/arms/${item.arm}/pretrain_acwm.json",
-      "data/cdlam/arms/${item.arm}/acwm.json"]
+    deps: [data/code/cdlam_acwm, data/code/trainers/cdlam/pretrain, data/code/params/hardware, data/cdlam/videos,
+      "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}",
+      "data/cdlam/arms/${item.arm}/pretrain_acwm.json", "data/cdlam/arms/${item.arm}/acwm.json"]
     outs: ["data/cdlam/acwms/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/acwm/${item.arm}-${item.seed}/plots/metrics": {x: step}]
 
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/adapt ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_adapt, data/code/models/cdlam/pretrain/acwm, data/code/hardware,
-      data/cdlam/videos, "data/cdlam/latents/${item.arm}-${item.seed}",
-      "data/cdlam/pretrained/${item.seed}/latents", "data/cdlam/acwms/${item.arm}-${item.seed}",
-      "data/cdlam/arms/${item.arm}/bridge.json", "data/cdlam/arms/${item.arm}/adapt.json",
-      "data/cdlam/arms/${item.arm}/curve.json"]
+    deps: [data/code/cdlam_adapt, data/code/models/cdlam/pretrain/acwm, data/code/params/hardware, data/cdlam/videos,
+      "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}/latents",
+      "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/bridge.json",
+      "data/cdlam/arms/${item.arm}/adapt.json", "data/cdlam/arms/${item.arm}/curve.json"]
     outs: ["data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}"]
     plots: ["reports/cdlam/curves/bridge/${item.arm}-${item.seed}/plots/metrics": {x: step},
       "reports/cdlam/curves/adapt/${item.arm}-${item.seed}/plots/metrics": {x: step}]
@@ -306,10 +303,10 @@ stages:
   cdlam_score:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/score ${item.arm} ${item.seed}
-    params: [seed, hardware, cdlam.sources, cdlam.world, cdlam.audit, cdlam.eval.frames, cdlam.eval.lpips,
-      cdlam.eval.policy_scenes]
-    deps: [data/code/cdlam_score, "data/code/models/cdlam/arms/${item.arm}", data/code/models/cdlam/pretrain,
-      data/cdlam/videos, data/cdlam/verbs,
+    deps: [data/code/cdlam_score, data/code/params/seed, data/code/params/hardware, data/code/params/cdlam.sources,
+      data/code/params/cdlam.world, data/code/params/cdlam.audit, data/code/params/cdlam.eval.frames,
+      data/code/params/cdlam.eval.lpips, data/code/params/cdlam.eval.policy_scenes,
+      "data/code/models/cdlam/arms/${item.arm}", data/code/models/cdlam/pretrain, data/cdlam/videos, data/cdlam/verbs,
       data/cdlam/clips, "data/cdlam/arms/${item.arm}", "data/cdlam/lams/${item.arm}-${item.seed}",
       "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/acwms/${item.arm}-${item.seed}",
       "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}"]
@@ -319,22 +316,21 @@ stages:
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/run.py cdlam/eval
     params: [cdlam.arms, cdlam.seeds, cdlam.audit, cdlam.sources]
-    deps: [data/code/cdlam_eval, data/code/origins/cdlam,
-      data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores,
-      data/cdlam/lams, data/cdlam/adapted, data/cdlam/policies, data/cdlam/decoded, data/cdlam/videos,
-      data/cdlam/verbs, data/cdlam/arms]
-    outs: [reports/cdlam/results.parquet, reports/cdlam/origin.json,
-      reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
+    deps: [data/code/cdlam_eval, data/code/origins/cdlam, data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges,
+      data/cdlam/scores, data/cdlam/lams, data/cdlam/adapted, data/cdlam/policies, data/cdlam/decoded,
+      data/cdlam/videos, data/cdlam/verbs, data/cdlam/arms]
+    outs: [reports/cdlam/results.parquet, reports/cdlam/origin.json, reports/cdlam/claims.json,
+      reports/cdlam/claims_left_out.json]
     metrics: [reports/cdlam/metrics.json]
 
   cdlam_report:
     cmd: PYTHONPATH=src python stages/run.py cdlam/report
-    params: [preset, cdlam.arms, cdlam.seeds, cdlam.audit.shift_pixels, cdlam.report_videos,
-      cdlam.pretrain.lam.system, cdlam.pretrain.acwm.system]
-    deps: [data/code/cdlam_report, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips,
-      data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies, data/cdlam/pretrained, data/cdlam/lams,
-      data/cdlam/acwms, data/cdlam/adapted, reports/cdlam/results.parquet, reports/cdlam/claims.json,
-      reports/cdlam/claims_left_out.json]
+    deps: [data/code/cdlam_report, data/code/params/preset, data/code/params/cdlam.arms, data/code/params/cdlam.seeds,
+      data/code/params/cdlam.audit.shift_pixels, data/code/params/cdlam.report_videos,
+      data/code/params/cdlam.pretrain.lam.system, data/code/params/cdlam.pretrain.acwm.system, data/cdlam/videos,
+      data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips, data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies,
+      data/cdlam/pretrained, data/cdlam/lams, data/cdlam/acwms, data/cdlam/adapted, reports/cdlam/results.parquet,
+      reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
     outs: [reports/cdlam/index.html, reports/cdlam/index.json]
 
   # ---- prm: latent dynamics on Atari
@@ -359,7 +355,7 @@ stages:
   prm_train:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py prm/train ${item.arm} ${item.seed}
-    deps: [data/code/prm_train, data/code/hardware, "data/code/trainers/prm/arms/${item.arm}", data/prm/play,
+    deps: [data/code/prm_train, data/code/params/hardware, "data/code/trainers/prm/arms/${item.arm}", data/prm/play,
       "data/prm/arms/${item.arm}.json"]
     outs: ["data/prm/models/${item.arm}-${item.seed}"]
     plots: ["reports/prm/curves/train/${item.arm}-${item.seed}/plots/metrics": {x: step}]
@@ -376,26 +372,26 @@ stages:
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py prm/rollout ${item.arm} ${item.seed}
-    params: [hardware, prm.eval]
-    deps: [data/code/prm_rollout, "data/code/trainers/prm/arms/${item.arm}", data/prm/play,
-      "data/prm/models/${item.arm}-${item.seed}", "data/prm/decoders/${item.arm}-${item.seed}",
-      "data/prm/arms/${item.arm}.json", "data/prm/arms/${item.arm}.adapt.json"]
+    deps: [data/code/prm_rollout, data/code/params/hardware, data/code/params/prm.eval,
+      "data/code/trainers/prm/arms/${item.arm}", data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
+      "data/prm/decoders/${item.arm}-${item.seed}", "data/prm/arms/${item.arm}.json",
+      "data/prm/arms/${item.arm}.adapt.json"]
     outs: ["data/prm/rollouts/${item.arm}-${item.seed}", "data/prm/adapted/${item.arm}-${item.seed}"]
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/run.py prm/eval
     params: [prm.arms, prm.seeds, prm.eval]
-    deps: [data/code/prm_eval, data/code/origins/prm,
-      data/prm/play, data/prm/models, data/prm/rollouts, data/prm/adapted]
-    outs: [reports/prm/results.parquet, reports/prm/origin.json,
-      reports/prm/claims.json, reports/prm/claims_left_out.json, reports/prm/horizon.csv]
+    deps: [data/code/prm_eval, data/code/origins/prm, data/prm/play, data/prm/models, data/prm/rollouts,
+      data/prm/adapted]
+    outs: [reports/prm/results.parquet, reports/prm/origin.json, reports/prm/claims.json,
+      reports/prm/claims_left_out.json, reports/prm/horizon.csv]
     metrics: [reports/prm/metrics.json]
 
   prm_report:
     cmd: PYTHONPATH=src python stages/run.py prm/report
-    params: [preset, prm.arms, prm.seeds]
-    deps: [data/code/prm_report, data/code/models/prm, data/prm/play, data/prm/rollouts, data/prm/adapted,
-      data/prm/models, reports/prm/claims.json, reports/prm/claims_left_out.json]
+    deps: [data/code/prm_report, data/code/params/preset, data/code/params/prm.arms, data/code/params/prm.seeds,
+      data/code/models/prm, data/prm/play, data/prm/rollouts, data/prm/adapted, data/prm/models,
+      reports/prm/claims.json, reports/prm/claims_left_out.json]
     outs: [reports/prm/index.html, reports/prm/index.json]
 
   # ---- Pages that span arms and recipes
@@ -411,11 +407,11 @@ stages:
 
   report:
     cmd: PYTHONPATH=src python stages/run.py report
-    params: [preset, studies]
-    deps: [data/code/report, reports/prm/index.json, reports/prm/claims.json, reports/prm/claims_left_out.json,
-      reports/reason/index.json, reports/reason/claims.json, reports/reason/claims_left_out.json,
-      reports/plan/index.json, reports/plan/claims.json, reports/plan/claims_left_out.json, reports/cdlam/index.json,
-      reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]
+    deps: [data/code/report, data/code/params/preset, data/code/params/studies, reports/prm/index.json,
+      reports/prm/claims.json, reports/prm/claims_left_out.json, reports/reason/index.json, reports/reason/claims.json,
+      reports/reason/claims_left_out.json, reports/plan/index.json, reports/plan/claims.json,
+      reports/plan/claims_left_out.json, reports/cdlam/index.json, reports/cdlam/claims.json,
+      reports/cdlam/claims_left_out.json]
     outs: [reports/index.html, reports/index.json]
 
 plots:

@@ -7,6 +7,7 @@ from importlib import import_module
 import pytest
 from helpers import ROOT
 
+from worldloom.pipeline.fingerprints import PARAM_FILES
 from worldloom.pipeline.graph import script_of
 from worldloom.pipeline.imports import module_hashes, script_hashes
 from worldloom.pipeline.params import read_yaml
@@ -14,7 +15,6 @@ from worldloom.pipeline.systems import places, system_named
 
 STAGES = {name: s.get("do", s) for name, s in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
 FINGERPRINTED = [name for name in STAGES if name != "code"]
-HARDWARE = "data/code/hardware"
 LOOP = "worldloom/training/loop.py"
 
 # A package imports only from lower layers, and from itself.
@@ -101,7 +101,8 @@ def test_each_stage_declares_the_params_that_it_reads(name):
             ).DEFAULTS.values()
         )
     declared = {pattern(key) for key in STAGES[name].get("params", [])}
-    assert read == declared | {"hardware" for dep in STAGES[name]["deps"] if dep == HARDWARE}
+    files = (dep for dep in STAGES[name]["deps"] if dep.startswith(PARAM_FILES))
+    assert read == declared | {dep.removeprefix(PARAM_FILES) for dep in files}
 
 
 def test_nothing_imports_upward():

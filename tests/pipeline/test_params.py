@@ -1,5 +1,6 @@
 import pytest
 import torch
+from dvc.utils.serialize import parse_yaml
 from helpers import ROOT, command
 from ruamel.yaml import YAML
 
@@ -234,3 +235,9 @@ def test_checking_params_and_resolving_arms_imports_no_torch(tmp_path, preset):
     done = command("python", "-c", program, *scripts, cwd=tmp_path)
     assert done.stdout.split()[-1] == "False"
     assert len(list(tmp_path.glob("data/*/params_checked.json"))) == 4
+
+
+def test_dvc_reads_a_class_that_is_named_inside_brackets():
+    """ruamel's parser in C, which DVC uses wherever it is installed, does not."""
+    text = "arms: {mine: {system: lab:Net}}\ngames: [lab:Mine-v0]"
+    assert parse_yaml(text, "params.yaml")["games"] == ["lab:Mine-v0"]

@@ -68,6 +68,7 @@ def test_every_param_is_in_the_run_caches_key_of_a_stage_that_reads_it(fresh, mo
     paths = [path for path in leaves(params) if path not in idle]
     monkeypatch.chdir(fresh)
     graph = read_yaml(fresh / "dvc.yaml")
+    as_files = {n: p for n, p in fingerprints(graph, params).items() if n.startswith("params/")}
     assert sum(path[-1] == "size" for path in paths) >= 7
     for *parents, last in paths:
         key = ".".join([*parents, last])
@@ -76,12 +77,12 @@ def test_every_param_is_in_the_run_caches_key_of_a_stage_that_reads_it(fresh, mo
         ]
         changed = deepcopy(params)
         reduce(dict.get, parents, changed)[last] = "another value"
-        if not names:  # DVC cannot name a key that may be absent, so the task's go through a file
+        files = [name for name in as_files if f"params/{key}.".startswith(f"{name}.")]
+        for name in files:  # DVC hashes these as any other dep
+            assert fingerprints(graph, changed)[name].text() != as_files[name].text(), key
+        if not (names or files):  # DVC cannot name a key that may be absent, as the task's may
             assert key.split(".")[:2] in [["plan", part] for part in TASK_KEYS], key
             assert "params.yaml" in [dep.def_path for dep in stages["plan_params"].deps]
-        if parents == ["hardware"]:  # and so do these, for most stages
-            texts = {fingerprints(graph, each)["hardware"].text() for each in (params, changed)}
-            assert len(texts) == 2
         for stage in map(stages.get, names):
             assert run_cache_key(stage, changed) != run_cache_key(stage, params), key
 
@@ -130,7 +131,7 @@ def test_a_stage_fails_if_a_param_of_its_own_changes_while_it_runs(project, stag
     with pytest.raises(WorldloomError, match=r"^prm\.decoder in params\.yaml changed while"):
         stage("prm_decoder@prm-0", setting({"decoder": {"train": {"steps": 99}}}), "prm", "0")
 
-    with pytest.raises(WorldloomError, match=r"^cache_mb \(param\) changed while"):
+    with pytest.raises(WorldloomError, match=r"^hardware \(param\) changed while"):
         stage(
             "reason_train@cjepa-0",
             lambda: set_params(project, {"hardware": {"cache_mb": 5}}),

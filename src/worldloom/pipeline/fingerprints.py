@@ -3,9 +3,8 @@
 Each lists files with their hashes. There is one for each stage. Each arm and encoder has two more:
 under `models` for the code that runs its checkpoint, and under `trainers` for all that makes it.
 Beside code they list the files that a user's class opens, models that are loaded from a folder,
-and the parts of a source that DVC passes over. `hardware` lists that block of params, since DVC
-parses params.yaml again for every stage that has `params`. Under `origins`, each recipe has one
-for all that leads to its results, which its `eval` stage records.
+and the parts of a source that DVC passes over. One under `params` stands for a block of
+params, since DVC parses params.yaml again for every stage that names one itself.
 """
 
 import hashlib
@@ -29,6 +28,7 @@ from worldloom.pipeline.systems import groups, system_of, task_modules
 
 KNOWN_FILES = resume.ROOT / "files.json"
 OPENED = resume.ROOT / "opened.json"
+PARAM_FILES = f"{CODE.as_posix()}/params/"  # and then a dotted key
 TASK_FILE = "data/plan/task.json"  # a stage that depends on it plays the task
 TASK_KEYS = ("task", "options", "success", "proprio", "variants")
 PARAM, SIZES = " (param)", " (sizes)"  # follow the name of a param, and of a source
@@ -104,7 +104,7 @@ class Fingerprint:
     chosen_by: Any = None  # the params that name the modules, and their options
     named: list[Any] = field(default_factory=list)  # params that may name files
     sources: list[Path] = field(default_factory=list)
-    listed: Mapping[str, Any] = field(default_factory=dict)  # params, which stand as they are
+    listed: Mapping[str, Any] = field(default_factory=dict)  # hashes of params, by key
     parts: list["Fingerprint"] = field(default_factory=list)  # it lists their files too
     sized: list[str] = field(default_factory=list)  # sources, by their files' names and sizes
 
@@ -131,12 +131,15 @@ class Fingerprint:
         return "".join(f"{hash} {name}\n" for name, hash in sorted(self.hashes().items())).encode()
 
 
-def _block(params: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+def value_or_none(params: Mapping[str, Any], key: str) -> Any:
     """A mistake in the params is passed over: the params stage, which comes next, explains it."""
     with suppress(WorldloomError):
-        if isinstance(found := value_at(params, key), Mapping):
-            return found
-    return {}
+        return value_at(params, key)
+    return None
+
+
+def _block(params: Mapping[str, Any], key: str) -> Mapping[str, Any]:
+    return found if isinstance(found := value_or_none(params, key), Mapping) else {}
 
 
 def _of_systems(params: Mapping[str, Any]) -> Iterator[tuple[str, Fingerprint]]:
@@ -193,6 +196,12 @@ def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[st
         if script and (GRAPH_ROOT / script).is_file():
             found[name].script = script
             players += [name] * (TASK_FILE in stage.get("deps", ()))
+        for key in (
+            dep.removeprefix(PARAM_FILES)
+            for dep in stage.get("deps", ())
+            if dep.startswith(PARAM_FILES)
+        ):
+            found[f"params/{key}"].listed = {key: _hash(value_or_none(params, key))}
 
     plan = _block(params, "plan")
     world = _block(params, "plan.world")
@@ -209,7 +218,6 @@ def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[st
 
     for part in ("masks", "verbs"):
         found[f"cdlam_{part}"].named += _model_folders(_block(params, f"cdlam.{part}"))
-    found["hardware"].listed = _block(params, "hardware")
     for key, source in sources_in(params).items():
         recipe = key.partition(".")[0]
         if not Path(source).is_relative_to(WORLDS[recipe]):

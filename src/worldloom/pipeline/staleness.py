@@ -10,7 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
 from types import FrameType
@@ -27,6 +27,7 @@ from worldloom.pipeline.fingerprints import (
     recalled,
     recipe_of,
     remember,
+    value_or_none,
     write_fingerprints,
 )
 from worldloom.pipeline.graph import CODE, GRAPH_FILE, GRAPH_ROOT, STAGE, script_of
@@ -37,7 +38,6 @@ from worldloom.pipeline.params import (
     PINNED,
     WORLDS,
     read_yaml,
-    value_at,
     written_params,
 )
 from worldloom.pipeline.simulated import note_world
@@ -105,17 +105,16 @@ class _Inputs:
             )
         }
 
-    def _value(self, key: str) -> Any:
-        with suppress(WorldloomError):
-            return value_at(self.params, key)
-        return None
-
     def _filled(self, text: str) -> str:
-        return re.sub(PLACEHOLDER, lambda m: str(self._given.get(m[1]) or self._value(m[1])), text)
+        return re.sub(
+            PLACEHOLDER,
+            lambda m: str(self._given.get(m[1]) or value_or_none(self.params, m[1])),
+            text,
+        )
 
     def state(self) -> dict[str, Any]:
         files = (state for source in self.sources for state in file_states(Path(source)))
-        values = {f"{key} in {PARAMS_FILE}": self._value(key) for key in self.keys}
+        values = {f"{key} in {PARAMS_FILE}": value_or_none(self.params, key) for key in self.keys}
         return values | {name: rest for name, *rest in files}
 
     def outdated(self) -> list[str]:
