@@ -3,7 +3,7 @@
 stages:
   # Runs every time, and fingerprints the code of each stage, arm and encoder. A stage depends on its
   # files under data/code, so it reruns when code that it uses changes, and not for a comment.
-  # DVC parses params.yaml again for each stage with `params`, so some name data/code/params/KEY instead.
+  # DVC parses params.yaml again for each stage with `params`, so most name data/code/params/KEY instead.
   code:
     cmd: PYTHONPATH=src python stages/fingerprints.py
     always_changed: true
@@ -95,18 +95,17 @@ stages:
     foreach: ${reason.seeds}
     do:
       cmd: PYTHONPATH=src python stages/run.py reason/controls ${item} ${reason.encoder}
-      params: [hardware, reason.vqa]
-      deps: [data/code/reason_vqa_control, data/reason/decoded/questions, "data/reason/slots/${reason.encoder}",
-        "data/reason/probes/${reason.encoder}"]
+      deps: [data/code/reason_vqa_control, data/code/params/hardware, data/code/params/reason.vqa,
+        data/reason/decoded/questions, "data/reason/slots/${reason.encoder}", "data/reason/probes/${reason.encoder}"]
       outs: ["data/reason/vqa/question_only-${item}", "data/reason/vqa/no_rollout-${item}"]
       plots: ["reports/reason/curves/vqa/question_only-${item}/plots/metrics": {x: step},
         "reports/reason/curves/vqa/no_rollout-${item}/plots/metrics": {x: step}]
 
   reason_eval:
     cmd: PYTHONPATH=src python stages/run.py reason/eval
-    params: [reason.arms, reason.seeds, reason.rollout, reason.source]
-    deps: [data/code/reason_eval, data/code/origins/reason, data/reason/decoded, data/reason/grades, data/reason/arms,
-      data/reason/rollouts, data/reason/vqa]
+    deps: [data/code/reason_eval, data/code/params/reason.arms, data/code/params/reason.seeds,
+      data/code/params/reason.rollout, data/code/params/reason.source, data/code/origins/reason, data/reason/decoded,
+      data/reason/grades, data/reason/arms, data/reason/rollouts, data/reason/vqa]
     outs: [reports/reason/results.parquet, reports/reason/origin.json, reports/reason/claims.json,
       reports/reason/claims_left_out.json, reports/reason/horizon.csv, reports/reason/submissions]
     metrics: [reports/reason/metrics.json]
@@ -141,8 +140,8 @@ stages:
 
   plan_goals:
     cmd: PYTHONPATH=src python stages/run.py plan/goals
-    params: [seed, plan.goals, plan.budget]
-    deps: [data/code/plan_goals, data/plan/task.json, data/plan/decoded/truth]
+    deps: [data/code/plan_goals, data/code/params/seed, data/code/params/plan.goals, data/code/params/plan.budget,
+      data/plan/task.json, data/plan/decoded/truth]
     outs: [data/plan/goals]
 
   plan_encoder:
@@ -195,9 +194,8 @@ stages:
 
   plan_eval:
     cmd: PYTHONPATH=src python stages/run.py plan/eval
-    params: [plan.arms, plan.seeds]
-    deps: [data/code/plan_eval, data/code/origins/plan, data/plan/task.json, data/plan/goals, data/plan/grades,
-      data/plan/arms, data/plan/trials]
+    deps: [data/code/plan_eval, data/code/params/plan.arms, data/code/params/plan.seeds, data/code/origins/plan,
+      data/plan/task.json, data/plan/goals, data/plan/grades, data/plan/arms, data/plan/trials]
     outs: [reports/plan/results.parquet, reports/plan/origin.json, reports/plan/claims.json,
       reports/plan/claims_left_out.json]
     metrics: [reports/plan/metrics.json]
@@ -240,28 +238,27 @@ stages:
 
   cdlam_masks:
     cmd: PYTHONPATH=src python stages/run.py cdlam/masks
-    params: [seed, hardware, cdlam.sources, cdlam.frame_size, cdlam.masks]
-    deps: [data/code/cdlam_masks, data/cdlam/decoded]
+    deps: [data/code/cdlam_masks, data/code/params/seed, data/code/params/hardware, data/code/params/cdlam.sources,
+      data/code/params/cdlam.frame_size, data/code/params/cdlam.masks, data/cdlam/decoded]
     outs: [data/cdlam/masks]
 
   cdlam_verbs:
     cmd: PYTHONPATH=src python stages/run.py cdlam/verbs
-    params: [cdlam.verbs]
-    deps: [data/code/cdlam_verbs, data/cdlam/videos]
+    deps: [data/code/cdlam_verbs, data/code/params/cdlam.verbs, data/cdlam/videos]
     outs: [data/cdlam/verbs]
 
   cdlam_clips:
     cmd: PYTHONPATH=src python stages/run.py cdlam/clips
-    params: [seed, cdlam.sources, cdlam.eval]
-    deps: [data/code/cdlam_clips, data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs]
+    deps: [data/code/cdlam_clips, data/code/params/seed, data/code/params/cdlam.sources, data/code/params/cdlam.eval,
+      data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs]
     outs: [data/cdlam/clips]
 
   cdlam_pretrain:
     foreach: ${cdlam.seeds}
     do:
       cmd: PYTHONPATH=src python stages/run.py cdlam/pretrain ${item}
-      params: [hardware, cdlam.pretrain.lam, cdlam.pretrain.acwm]
-      deps: [data/code/cdlam_pretrain, data/code/trainers/cdlam/pretrain, data/cdlam/videos]
+      deps: [data/code/cdlam_pretrain, data/code/params/hardware, data/code/params/cdlam.pretrain.lam,
+        data/code/params/cdlam.pretrain.acwm, data/code/trainers/cdlam/pretrain, data/cdlam/videos]
       outs: ["data/cdlam/pretrained/${item}"]
       plots: ["reports/cdlam/curves/pretrain_lam/${item}/plots/metrics": {x: step}, "reports/cdlam/curves/pretrain_acwm/${item}/plots/metrics": {x: step}]
 
@@ -315,10 +312,10 @@ stages:
 
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/run.py cdlam/eval
-    params: [cdlam.arms, cdlam.seeds, cdlam.audit, cdlam.sources]
-    deps: [data/code/cdlam_eval, data/code/origins/cdlam, data/cdlam/clips, data/cdlam/audits, data/cdlam/bridges,
-      data/cdlam/scores, data/cdlam/lams, data/cdlam/adapted, data/cdlam/policies, data/cdlam/decoded,
-      data/cdlam/videos, data/cdlam/verbs, data/cdlam/arms]
+    deps: [data/code/cdlam_eval, data/code/params/cdlam.arms, data/code/params/cdlam.seeds,
+      data/code/params/cdlam.audit, data/code/params/cdlam.sources, data/code/origins/cdlam, data/cdlam/clips,
+      data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores, data/cdlam/lams, data/cdlam/adapted,
+      data/cdlam/policies, data/cdlam/decoded, data/cdlam/videos, data/cdlam/verbs, data/cdlam/arms]
     outs: [reports/cdlam/results.parquet, reports/cdlam/origin.json, reports/cdlam/claims.json,
       reports/cdlam/claims_left_out.json]
     metrics: [reports/cdlam/metrics.json]
@@ -380,9 +377,8 @@ stages:
 
   prm_eval:
     cmd: PYTHONPATH=src python stages/run.py prm/eval
-    params: [prm.arms, prm.seeds, prm.eval]
-    deps: [data/code/prm_eval, data/code/origins/prm, data/prm/play, data/prm/models, data/prm/rollouts,
-      data/prm/adapted]
+    deps: [data/code/prm_eval, data/code/params/prm.arms, data/code/params/prm.seeds, data/code/params/prm.eval,
+      data/code/origins/prm, data/prm/play, data/prm/models, data/prm/rollouts, data/prm/adapted]
     outs: [reports/prm/results.parquet, reports/prm/origin.json, reports/prm/claims.json,
       reports/prm/claims_left_out.json, reports/prm/horizon.csv]
     metrics: [reports/prm/metrics.json]
