@@ -54,11 +54,16 @@ def _parsed(text: bytes) -> Any:
 
 
 def read_yaml(path: Path) -> Any:
-    """Parse YAML 1.2, as DVC does, so that `1e-5` is a number."""
     try:
-        return deepcopy(_parsed(path.read_bytes()))
+        return parse_yaml(path.read_bytes(), path)
     except FileNotFoundError:
         raise WorldloomError(f"{path}: no such file. Run this in a project's folder.") from None
+
+
+def parse_yaml(content: bytes, path: Path | str) -> Any:
+    """As YAML 1.2, as DVC does, so that `1e-5` is a number."""
+    try:
+        return deepcopy(_parsed(content))
     except YAMLError as error:
         raise WorldloomError(f"{path}: not valid YAML: {' '.join(str(error).split())}") from None
     except ValueError as error:  # such as a date that does not exist

@@ -9,7 +9,6 @@ from functools import cache
 from typing import Any
 
 import pandas as pd
-from ruamel.yaml import YAML, YAMLError
 
 from worldloom.evaluation.claims import Claim, parse_claims
 from worldloom.pipeline.dvc_internals import Repository
@@ -17,6 +16,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.graph import CODE, RECIPES
 from worldloom.pipeline.imports import ASSETS, Hashes, file_hash
 from worldloom.pipeline.origins import INPUTS, ORIGIN, STARTED_FROM, Origin, parse_fingerprint
+from worldloom.pipeline.params import parse_yaml
 
 RESULTS = "reports/{}/results.parquet"
 WORKSPACE = "workspace"
@@ -241,12 +241,7 @@ class Project:
         return dict(json.loads(json.dumps(self._yaml(revision, "params.yaml"), default=str)))
 
     def _parse(self, revision: str, path: str) -> dict[str, Any]:
-        try:
-            return YAML(typ="safe").load(self._read(revision, path) or b"") or {}
-        except YAMLError as error:
-            raise WorldloomError(
-                f"{path}: not valid YAML: {' '.join(str(error).split())}"
-            ) from None
+        return parse_yaml(self._read(revision, path) or b"", path) or {}
 
     def _hash_in(self, revision: str, file: str) -> str | None:
         """For a file as a fingerprint names it."""
