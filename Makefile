@@ -12,9 +12,9 @@ run: $(INSTALLED)
 test: $(INSTALLED)
 	$(MAKE) -j2 lint pytest
 
-# Without the tests that run DVC or a stage, which are marked `graph`.
+# Without the tests that run DVC or a stage, and a few long ones. tests/conftest.py lists them.
 quick: $(INSTALLED)
-	$(MAKE) -j2 lint pytest ONLY='not graph'
+	$(MAKE) -j2 lint pytest ONLY='not slow'
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

@@ -9,24 +9,11 @@ settings.register_profile("quick", max_examples=30, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
-# The files whose tests run DVC, or stages in processes of their own. `make quick` leaves them out.
 LONGEST = "_graph.py", "test_programs.py", "test_compare.py"
-GRAPH = (
-    *LONGEST,
-    *(
-        f"test_{name}.py"
-        for name in (
-            "resume",
-            "staleness",
-            "side_by_side",
-            "fingerprints",
-            "warm_start",
-            "check",
-            "data_parallel",
-            "parts",
-        )
-    ),
-)
+# `make quick` leaves out the files that run DVC or stages, and those that take longest without.
+WITH_STAGES = "resume staleness side_by_side fingerprints warm_start check data_parallel parts"
+LONG = "fdce_command fdce_alignment first_mask devices reasoner fast_paths savi damaged_lerobot"
+SLOW = *LONGEST, *(f"test_{name}.py" for name in f"{WITH_STAGES} {LONG}".split())
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -34,8 +21,8 @@ def pytest_collection_modifyitems(items):
     """The longest files take minutes each. Started last, one would leave a worker idle."""
     items.sort(key=lambda item: not item.path.name.endswith(LONGEST))
     for item in items:
-        if item.path.name.endswith(GRAPH):
-            item.add_marker(pytest.mark.graph)
+        if item.path.name.endswith(SLOW):
+            item.add_marker(pytest.mark.slow)
 
 
 @pytest.fixture(autouse=True)
