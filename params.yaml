@@ -312,6 +312,7 @@ cdlam:
     sam:
       model: facebook/sam2.1-hiera-tiny  # a Hugging Face name, or a folder
       image_size: 256  # up to 1024
+    dino: facebook/dinov2-small  # tells which pixels belong to the object that moves
     keyframe_every: 9  # frames; optical flow carries the mask between keyframes
     budget: 240  # keyframes of training video, or null; Stage 1 trains on what they cover
     frames_per_video: 27  # masked from the start of a video; null masks all

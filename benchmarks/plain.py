@@ -14,9 +14,9 @@ from torch import Tensor, nn
 
 from worldloom.data.store.sequences import ARRAYS, SequenceStore
 from worldloom.encoders.slot_identity import relink
-from worldloom.evaluation.fdce.flow import Step, grey, main_mover
-from worldloom.evaluation.fdce.foreground import FLOW_SIDES, snapped
-from worldloom.evaluation.fdce.sam2 import Sam2
+from worldloom.evaluation.fdce.foreground import motion_around
+from worldloom.evaluation.fdce.outlines import joined
+from worldloom.evaluation.fdce.segmenter import Segmenter
 from worldloom.planning.config import CemConfig
 from worldloom.planning.controller import Controller, imagine
 from worldloom.planning.solvers import Objective
@@ -109,11 +109,13 @@ class ColdStart:
         return mean, costs[:, 0]
 
 
-def masks_of_every_frame(frames: np.ndarray, sam: Sam2, times: list[int]) -> np.ndarray:
-    """Each of these frames as a keyframe: prompted from its own motion, and given to SAM 2."""
-    greys = [grey(frame, *FLOW_SIDES) for frame in frames]
-    hints = (main_mover([Step(greys[t], greys[other]) for other in (t - 1, t + 1)]) for t in times)
-    return np.stack([snapped(sam, frames[t], hint) for t, hint in zip(times, hints, strict=True)])
+def masks_of_every_frame(frames: np.ndarray, segmenter: Segmenter, times: list[int]) -> np.ndarray:
+    """Each of these frames as a keyframe, with the motion of the four frames on either side."""
+    masks = []
+    for time in times:
+        motion = motion_around(list(frames[max(0, time - 4) : time + 5]), min(time, 4))
+        masks.append(joined(segmenter.see(frames[time]).mover(motion), frames.shape[1:3]))
+    return np.stack(masks)
 
 
 def windows_read_singly(

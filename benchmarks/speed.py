@@ -31,8 +31,8 @@ from worldloom.data.worlds.pusht.simulator import Simulator
 from worldloom.encoders.extraction import extract_slots, slots_from_videos
 from worldloom.evaluation.fdce.foreground import foreground_masks
 from worldloom.evaluation.fdce.masks import overlap, resized_masks
-from worldloom.evaluation.fdce.sam2 import Sam2
-from worldloom.evaluation.fdce.sam2_config import Sam2Config
+from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
+from worldloom.evaluation.fdce.segmenter import Segmenter
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml, validate
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller
@@ -241,15 +241,15 @@ def bench_masks() -> Figures:
         return (time.perf_counter() - began) / frames
 
     def ours(hardware: Hardware) -> float:
-        sam = Sam2(Sam2Config(**settings["sam"]), hardware)
+        segmenter = Segmenter(SegmenterConfig(sam=settings["sam"]), hardware)
         return graded(
             lambda video: np.concatenate(
-                list(foreground_masks(video, sam, settings["keyframe_every"]))
+                list(foreground_masks(video, segmenter, settings["keyframe_every"]))
             )[times],
             sum(map(len, videos)),
         )
 
-    whole = Sam2(Sam2Config(**settings["sam"] | {"image_size": 1024}), FP32)
+    whole = Segmenter(SegmenterConfig(sam=settings["sam"] | {"image_size": 1024}), FP32)
     baseline = graded(lambda video: plain.masks_of_every_frame(video, whole, times), len(true))
     return compared(baseline, ours, "seconds_a_frame") | {"baseline_iou": ious[0], "iou": ious[1]}
 

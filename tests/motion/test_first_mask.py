@@ -15,8 +15,8 @@ from worldloom.evaluation.fdce.first_mask import (
     shape_warnings,
 )
 from worldloom.evaluation.fdce.masks import overlap
-from worldloom.evaluation.fdce.sam2 import Sam2
-from worldloom.evaluation.fdce.sam2_config import Sam2Config
+from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
+from worldloom.evaluation.fdce.segmenter import Segmenter
 
 TIME = np.arange(24)[:, None]
 PATCH = np.zeros((128, 160), bool)
@@ -24,23 +24,23 @@ PATCH[30:70, 20:60] = True
 
 
 @pytest.fixture(scope="module")
-def sam():
-    return Sam2(Sam2Config(), CPU)
+def segmenter():
+    return Segmenter(SegmenterConfig(), CPU)
 
 
-def test_what_starts_to_move_late_is_found_under_a_moving_camera(sam):
+def test_what_starts_to_move_late_is_found_under_a_moving_camera(segmenter):
     frames = sliding_patch(np.maximum(TIME - 14, 0) * [3, 1], TIME * [0.5, 0.2])
-    found = first_mask(frames, 24, sam)
+    found = first_mask(frames, 24, segmenter)
     assert overlap(found.mask, PATCH) > 0.9
     assert not found.warnings
 
 
-def test_a_moving_camera_alone_gives_no_mask_or_a_flagged_one(sam):
-    found = first_mask(sliding_patch(0 * TIME * [1, 1], TIME * [1, 0.5]), 24, sam)
+def test_a_moving_camera_alone_gives_no_mask_or_a_flagged_one(segmenter):
+    found = first_mask(sliding_patch(0 * TIME * [1, 1], TIME * [1, 0.5]), 24, segmenter)
     assert FAINT in found.warnings or not found.mask.any()
 
 
-def test_an_object_that_is_taken_is_in_the_mask_and_one_that_is_left_or_covered_is_not(sam):
+def test_an_object_that_is_taken_is_in_the_mask_and_one_that_is_left_or_covered_is_not(segmenter):
     reach = np.minimum(TIME, 12) * [5, 0] + np.maximum(TIME - 12, 0) * [0, 4]
     frames = sliding_patch(reach).copy()
     covered = sliding_patch(reach)[..., 0] > 125
@@ -49,7 +49,7 @@ def test_an_object_that_is_taken_is_in_the_mask_and_one_that_is_left_or_covered_
         cv2.circle(frame, (30, 105), 9, (40, 255, 90), -1)
         behind = cv2.circle(frame.copy(), (100, 100), 8, (255, 40, 200), -1)
         frame[~covered[time]] = behind[~covered[time]]
-    mask = first_mask(frames, 24, sam).mask
+    mask = first_mask(frames, 24, segmenter).mask
     assert mask[PATCH].mean() > 0.9
     assert mask[45:55, 125:135].all()
     assert not mask[95:110, 20:110].any()
@@ -62,10 +62,10 @@ def test_a_shadow_is_told_from_a_dark_object():
     assert [is_shadow(PATCH, first, ground) for first in (shaded, covered)] == [True, False]
 
 
-def test_a_real_arms_shadow_is_flagged_and_the_block_that_it_takes_is_found(sam, samples):
+def test_a_real_arms_shadow_is_flagged_and_the_block_that_it_takes_is_found(segmenter, samples):
     frames = list(find_footage(samples / "droid/1.mp4").frames())
-    assert SHADOW in first_mask(frames[:16], 16, sam).warnings
-    whole = first_mask(frames, len(frames), sam)
+    assert SHADOW in first_mask(frames[:16], 16, segmenter).warnings
+    whole = first_mask(frames, len(frames), segmenter)
     red, _, blue = frames[0][whole.mask].mean(0)
     assert blue > 1.5 * red
     assert not whole.warnings
@@ -78,7 +78,7 @@ def test_a_sliver_and_a_whole_frame_are_flagged():
 
 
 @pytest.mark.parametrize("name", ["blackswan", "horsejump-high"])
-def test_natural_movers_are_outlined(sam, samples, name):
+def test_natural_movers_are_outlined(segmenter, samples, name):
     frames = find_footage(samples / "davis/frames" / name).frames()
     true = read_mask(samples / "davis/masks" / name / "00000.png")
-    assert overlap(first_mask(frames, 24, sam).mask, true) > 0.75
+    assert overlap(first_mask(frames, 24, segmenter).mask, true) > 0.75

@@ -4,16 +4,16 @@ from helpers import CPU, sliding_patch
 
 from worldloom.evaluation.fdce.foreground import foreground_masks
 from worldloom.evaluation.fdce.masks import overlap, spread_points
-from worldloom.evaluation.fdce.sam2 import Sam2
-from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
+from worldloom.evaluation.fdce.sam2_config import Prompt, SegmenterConfig
+from worldloom.evaluation.fdce.segmenter import Segmenter
 
 TIME = np.arange(12)[:, None]
 SHAKE = 2 * (TIME % 2) * [1, -1]
 
 
 @pytest.fixture(scope="module")
-def sam():
-    return Sam2(Sam2Config(image_size=256), CPU)
+def segmenter():
+    return Segmenter(SegmenterConfig(sam={"image_size": 256}), CPU)
 
 
 def patch_masks(offsets):
@@ -23,28 +23,30 @@ def patch_masks(offsets):
     return masks
 
 
-def test_motion_prompts_it_under_camera_shake_and_a_mover_that_stops_is_kept(sam):
+def test_motion_prompts_it_under_camera_shake_and_a_mover_that_stops_is_kept(segmenter):
     offsets = np.minimum(TIME, 4) * [4, 1]
-    masks = np.concatenate(list(foreground_masks(sliding_patch(offsets, SHAKE), sam, 6)))
+    masks = np.concatenate(list(foreground_masks(sliding_patch(offsets, SHAKE), segmenter, 6)))
     assert overlap(masks, patch_masks(offsets + SHAKE)).min() > 0.8
 
 
-def test_camera_motion_alone_is_no_foreground(sam):
+def test_camera_motion_alone_is_no_foreground(segmenter):
     frames = sliding_patch(0 * SHAKE, SHAKE)
-    assert not np.concatenate(list(foreground_masks(frames, sam, 6))).any()
+    assert not np.concatenate(list(foreground_masks(frames, segmenter, 6))).any()
 
 
 @pytest.mark.parametrize(
     "prompt", [Prompt(box=(20, 30, 60, 70)), Prompt(points=((30, 40), (50, 60)))]
 )
-def test_a_users_prompt_finds_what_does_not_move(sam, prompt):
-    masks = np.concatenate(list(foreground_masks(sliding_patch(0 * SHAKE, SHAKE), sam, 6, prompt)))
+def test_a_users_prompt_finds_what_does_not_move(segmenter, prompt):
+    masks = np.concatenate(
+        list(foreground_masks(sliding_patch(0 * SHAKE, SHAKE), segmenter, 6, prompt))
+    )
     assert overlap(masks, patch_masks(SHAKE)).min() > 0.8
 
 
-def test_frames_are_read_one_stretch_at_a_time(sam):
+def test_frames_are_read_one_stretch_at_a_time(segmenter):
     frames = iter(sliding_patch(TIME * [3, 0]))
-    assert len(next(foreground_masks(frames, sam, 4))) == 4
+    assert len(next(foreground_masks(frames, segmenter, 4))) == 4
     assert len(list(frames)) == 8
 
 

@@ -15,8 +15,8 @@ from worldloom.encoders.extraction import extract_slots
 from worldloom.encoders.videosaur import SlotEncoder, SlotEncoderConfig
 from worldloom.evaluation.fdce.foreground import foreground_masks
 from worldloom.evaluation.fdce.masks import overlap
-from worldloom.evaluation.fdce.sam2 import Sam2
-from worldloom.evaluation.fdce.sam2_config import Sam2Config
+from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
+from worldloom.evaluation.fdce.segmenter import Segmenter
 from worldloom.pipeline.params import read_yaml
 from worldloom.planning import controller
 from worldloom.planning.config import CemConfig
@@ -116,8 +116,9 @@ def test_slots(tmp_path, hardware, tolerance):
 
 def test_masks_between_keyframes():
     frames, settings = sliding_patch(np.arange(9)[:, None] * [3, 1]), SMALL["cdlam"]["masks"]
-    sam = Sam2(Sam2Config(**settings["sam"]), CPU)
-    found = np.concatenate(list(foreground_masks(frames, sam, settings["keyframe_every"])))
-    true = plain.masks_of_every_frame(frames, Sam2(Sam2Config(image_size=1024), CPU), [7])
+    segmenter = Segmenter(SegmenterConfig(sam=settings["sam"]), CPU)
+    found = np.concatenate(list(foreground_masks(frames, segmenter, settings["keyframe_every"])))
+    whole = Segmenter(SegmenterConfig(sam={"image_size": 1024}), CPU)
+    true = plain.masks_of_every_frame(frames, whole, [7])
     assert true.any()
     assert overlap(found[7], true[0]) > 0.85

@@ -5,6 +5,10 @@ from typing import Annotated, Any
 
 import typer
 
+from worldloom.evaluation.fdce.sam2_config import Sam2Config, SegmenterConfig
+
+SEGMENTER = SegmenterConfig()
+
 
 def _option(metavar: str, help: str) -> Any:
     return typer.Option(metavar=metavar, help=help)
@@ -69,11 +73,12 @@ def fdce(
         Path | None, _option("DIR", "Keep the reference's masks and tracks here.")
     ] = None,
     tracker: Annotated[str | None, _option("MODULE:NAME", "Your own point tracker.")] = None,
-    sam: Annotated[str | None, _option("MODEL", "SAM 2's name or folder.")] = None,
+    sam: Annotated[str, _option("MODEL", "SAM 2's name or folder.")] = SEGMENTER.sam.model,
+    dino: Annotated[str, _option("MODEL", "DINOv2's name or folder.")] = SEGMENTER.dino,
 ) -> None:
     """Score how far each GEN's foreground motion is from REF's, in pixels.
 
-    Without --mask or --box, SAM 2 segments what moves. Videos are aligned where that is
+    Without --mask or --box, DINOv2 and SAM 2 find what moves. Videos are aligned where that is
     certain, and refused where it is not. Give --offset, --context, --crop or --pair once for all
     models, or once for each in order, with auto for one that needs none.
     """
@@ -86,7 +91,7 @@ def fdce(
         box=box,
         size=size,
         window=window,
-        sam=sam,
+        segmenter=SegmenterConfig(sam=Sam2Config(model=sam), dino=dino),
         tracker=tracker,
         cache=_home(cache),
         csv=_home(csv),

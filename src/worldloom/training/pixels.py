@@ -59,11 +59,12 @@ def patch_means(images: Tensor, grid: int) -> Tensor:
         return weights(images.shape[-2]) @ images @ weights(images.shape[-1]).T
 
 
-def imagenet_pixels(frames: Tensor, size: int) -> Tensor:
-    """Frames (T, H, W, 3) uint8, squeezed to (T, 3, size, size) and normalised."""
+def imagenet_pixels(frames: Tensor, size: int | tuple[int, int]) -> Tensor:
+    """Frames (T, H, W, 3) uint8, normalised and squeezed to (T, 3, *size), or to a square."""
+    size = (size, size) if isinstance(size, int) else size
     pixels = frames.permute(0, 3, 1, 2).float().div_(255)
-    if pixels.shape[2:] != (size, size):
-        pixels = F.interpolate(pixels, (size, size), mode="bicubic", antialias=True)
+    if pixels.shape[2:] != size:
+        pixels = F.interpolate(pixels, size, mode="bicubic", antialias=True)
     # A whole row of each, because broadcasting three numbers at a time is slow.
-    mean, std = (pixels.new_tensor(v).repeat(size, 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
+    mean, std = (pixels.new_tensor(v).repeat(size[1], 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
     return pixels.permute(0, 2, 3, 1).sub_(mean).div_(std).permute(0, 3, 1, 2)

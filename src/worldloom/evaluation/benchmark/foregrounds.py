@@ -15,10 +15,14 @@ from worldloom.evaluation.benchmark.episodes import Episode
 from worldloom.evaluation.benchmark.footage import Footage, cropped
 from worldloom.evaluation.benchmark.framing import is_blank, parse_box, signature
 from worldloom.evaluation.benchmark.names import Words, without_role
-from worldloom.evaluation.fdce.first_mask import shape_warnings
+from worldloom.evaluation.fdce.first_mask import first_mask, shape_warnings
 from worldloom.evaluation.fdce.flow import scaled_within
 from worldloom.evaluation.fdce.masks import resized_masks, seed_points
+from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
 from worldloom.pipeline.errors import WorldloomError
+
+if TYPE_CHECKING:
+    from worldloom.evaluation.fdce.segmenter import Segmenter
 
 GIVEN = "given"
 AUTOMATIC = "automatic"
@@ -114,10 +118,6 @@ class GivenMasks:
         return resized_masks(mask[None], episode.size)[0]
 
 
-if TYPE_CHECKING:
-    from worldloom.evaluation.fdce.sam2 import Sam2
-
-
 @dataclass(frozen=True)
 class Foreground:
     """The mask is held as a PNG's bytes, since a benchmark has thousands."""
@@ -139,30 +139,29 @@ class Foreground:
 
 
 @cache
-def _sam(model: str | None) -> "Sam2":
-    from worldloom.evaluation.fdce.sam2 import Sam2
-    from worldloom.evaluation.fdce.sam2_config import Sam2Config
+def _segmenter(config: SegmenterConfig) -> "Segmenter":
+    from worldloom.evaluation.fdce.segmenter import Segmenter
     from worldloom.training.hardware import Hardware
 
-    return Sam2(Sam2Config(model=model) if model else Sam2Config(), Hardware())
+    return Segmenter(config, Hardware())
 
 
-def _segmented(frames: Iterator[np.ndarray], length: int, sam: str | None) -> Foreground:
-    from worldloom.evaluation.fdce.first_mask import first_mask
-
+def _segmented(frames: Iterator[np.ndarray], length: int, segmenter: SegmenterConfig) -> Foreground:
     first = next(frames)
-    found = first_mask(chain([first], frames), length, _sam(sam))
+    found = first_mask(chain([first], frames), length, _segmenter(segmenter))
     if not found.mask.any():
         return Foreground.of(first, ~found.mask, STILL, [NOTHING_MOVES])
     return Foreground.of(first, found.mask, AUTOMATIC, found.warnings + shape_warnings(found.mask))
 
 
-def reference_foregrounds(episode: Episode, given: GivenMasks, sam: str | None) -> list[Foreground]:
+def reference_foregrounds(
+    episode: Episode, given: GivenMasks, segmenter: SegmenterConfig
+) -> list[Foreground]:
     found = []
     windows = episode.reference.windows(episode.starts)
     for start, frames in zip(episode.starts, windows, strict=True):
         if (mask := given.of(episode, start)) is None:
-            found.append(_segmented(frames, episode.clip_length, sam))
+            found.append(_segmented(frames, episode.clip_length, segmenter))
         else:
             found.append(Foreground.of(next(frames), mask, GIVEN, shape_warnings(mask)))
     return found
@@ -208,7 +207,7 @@ def check_starts(episodes: list[Episode], model: int, given: GivenMasks) -> list
 
 
 def own_foregrounds(
-    episode: Episode, video: Footage, shared: list[Foreground], sam: str | None
+    episode: Episode, video: Footage, shared: list[Foreground], segmenter: SegmenterConfig
 ) -> list[Foreground | None]:
     """A model's own foreground where it starts from another picture or the reference is still,
     and something moves in it. Elsewhere None: it shares the reference's."""
@@ -222,6 +221,6 @@ def own_foregrounds(
             foreground.source == AUTOMATIC
             and _mismatch(next(true), first, foreground.mask()) >= SAME_START
         ):
-            own = _segmented(chain([first], frames), episode.clip_length, sam)
+            own = _segmented(chain([first], frames), episode.clip_length, segmenter)
             found[index] = own if own.source == AUTOMATIC else None
     return found

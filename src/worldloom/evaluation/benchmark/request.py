@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from worldloom.evaluation.benchmark import destinations, output
@@ -11,6 +11,7 @@ from worldloom.evaluation.benchmark.episodes import Episode, find_episodes, pars
 from worldloom.evaluation.benchmark.foregrounds import GivenMasks, check_starts
 from worldloom.evaluation.benchmark.scores import FLOORS, Scoreboard
 from worldloom.evaluation.benchmark.tracking import ReferenceCache, Tracker, tracked_clips
+from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
 from worldloom.evaluation.measures import Perceptual
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.hardware import Hardware
@@ -32,7 +33,7 @@ class Request:
     box: str | None = None
     size: str | None = None
     window: int | None = None
-    sam: str | None = None
+    segmenter: SegmenterConfig = field(default_factory=SegmenterConfig)
     tracker: str | None = None
     cache: Path | None = None
     csv: Path | None = None
@@ -77,8 +78,8 @@ class Request:
         for model, told in enumerate(stated):
             if told.offset is None:
                 warnings += check_starts(episodes, model, given)
-        cache = ReferenceCache(self.cache, self.sam, self.tracker)
-        clips = tracked_clips(episodes, given, self.sam, tracker, cache)
+        cache = ReferenceCache(self.cache, self.segmenter, self.tracker)
+        clips = tracked_clips(episodes, given, self.segmenter, tracker, cache)
         return Scoreboard(clips, self._model_names(), warnings, bool(self.mask or self.box), lpips)
 
     def _write_pictures(self, board: Scoreboard) -> None:

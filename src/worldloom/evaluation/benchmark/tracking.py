@@ -25,6 +25,7 @@ from worldloom.evaluation.benchmark.foregrounds import (
     reference_foregrounds,
 )
 from worldloom.evaluation.benchmark.timing import nearest
+from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
 from worldloom.evaluation.fdce.score import last_seen
 from worldloom.evaluation.fdce.tracker import Tracks, track
 from worldloom.evaluation.measures import decibels, frame_ssim, squared_error
@@ -182,12 +183,14 @@ def frozen(reference: Tracked, given: int) -> Tracked:
 class ReferenceCache:
     """Lists of dataclasses, under a hash of all that they depend on. No `folder` keeps nothing."""
 
-    def __init__(self, folder: Path | None, sam: str | None, tracker: str | None) -> None:
+    def __init__(
+        self, folder: Path | None, segmenter: SegmenterConfig, tracker: str | None
+    ) -> None:
         self.folder = folder
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
             code = module_hashes([MAKER, *([tracker.partition(":")[0]] if tracker else [])])
-            self.method = json.dumps([sam, tracker, code], sort_keys=True)
+            self.method = json.dumps([segmenter.model_dump(), tracker, code], sort_keys=True)
 
     def key(self, episode: Episode, given: GivenMasks) -> str:
         if not self.folder:
@@ -245,7 +248,7 @@ class _Work:
     """An episode's foregrounds, and its videos that are tracked or still to track."""
 
     def __init__(
-        self, episode: Episode, given: GivenMasks, sam: str | None, cache: ReferenceCache
+        self, episode: Episode, given: GivenMasks, segmenter: SegmenterConfig, cache: ReferenceCache
     ) -> None:
         self.episode = episode
         self.cache = cache
@@ -253,10 +256,10 @@ class _Work:
         count = len(episode.starts)
         self.shared = cache.read(self.key, "masks", Foreground, count) or []
         if not self.shared:
-            self.shared = reference_foregrounds(episode, given, sam)
+            self.shared = reference_foregrounds(episode, given, segmenter)
             cache.write(self.key, "masks", self.shared)
         self.own = [
-            own_foregrounds(episode, video, self.shared, sam) for video in episode.generated
+            own_foregrounds(episode, video, self.shared, segmenter) for video in episode.generated
         ]
         kept = {part: cache.read(self.key, part, Tracked, count) for part in KEPT}
         self.done: dict[Part, list[Tracked]] = {k: v for k, v in kept.items() if v}
@@ -295,11 +298,13 @@ class _Work:
 def tracked_clips(
     episodes: list[Episode],
     given: GivenMasks,
-    sam: str | None,
+    segmenter: SegmenterConfig,
     tracker: Tracker,
     cache: ReferenceCache,
 ) -> list[Clip]:
-    works = [_Work(episode, given, sam, cache) for episode in progress(episodes, "masks", "video")]
+    works = [
+        _Work(episode, given, segmenter, cache) for episode in progress(episodes, "masks", "video")
+    ]
     left = {work: work.parts_left() for work in works}
     queued = [(work, part) for work, parts in left.items() for part in parts]
     frames = sum(work.episode.length for work, _ in queued)

@@ -29,6 +29,17 @@ def resized_masks(masks: np.ndarray, size: tuple[int, ...]) -> np.ndarray:
     )
 
 
+def grown(mask: np.ndarray, pixels: int) -> np.ndarray:
+    return cv2.dilate(mask.astype(np.uint8), np.ones((2 * pixels + 1,) * 2)) > 0
+
+
+def largest_regions(mask: np.ndarray, count: int) -> list[np.ndarray]:
+    """Connected ones, the largest first. Specks and threads are no part of any."""
+    opened = cv2.morphologyEx(mask.astype(np.uint8), cv2.MORPH_OPEN, np.ones((3, 3)))
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(opened)
+    return [labels == 1 + index for index in np.argsort(-stats[1:, cv2.CC_STAT_AREA])[:count]]
+
+
 def spread_points(mask: np.ndarray, count: int) -> np.ndarray:
     """Up to `count` points (n, 2), x and y, spread over a mask (H, W) and away from its edge."""
     depth = cv2.distanceTransform(np.pad(mask, 1).astype(np.uint8), cv2.DIST_L2, 3)[1:-1, 1:-1]

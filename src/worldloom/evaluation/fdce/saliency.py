@@ -6,7 +6,14 @@ from dataclasses import dataclass
 import cv2
 import numpy as np
 
-from worldloom.evaluation.fdce.flow import flow, pixel_grid, pulled_back, sample, scaled_within
+from worldloom.evaluation.fdce.flow import (
+    flow,
+    mismatch,
+    pixel_grid,
+    pulled_back,
+    sample,
+    scaled_within,
+)
 
 SIDE = 128  # the shorter side at which motion is measured; speeds are in its pixels a frame
 BORDER = 0.12  # of that side
@@ -66,10 +73,7 @@ def _own_speed(source: np.ndarray, target: np.ndarray, motion: np.ndarray) -> np
     """(h, w): how fast each pixel moves other than with the scene."""
     planes, noise = scene_flows(motion)
     speed = np.min([cv2.magnitude(*cv2.split(motion - plane)) for plane in planes], 0)
-    by_flow, by_camera = (
-        cv2.blur(cv2.absdiff(source, pulled_back(target, way)).astype(np.float32), (5, 5))
-        for way in (motion, planes[0])
-    )
+    by_flow, by_camera = (mismatch(source, target, way, 5) for way in (motion, planes[0]))
     # Flow spreads over plain ground beside a mover, where standing still matches as well.
     return np.maximum(speed - noise / 2, 0) * np.clip((by_camera - 0.7 * by_flow) / 3, 0, 1)
 
@@ -83,7 +87,9 @@ def _registered(first: np.ndarray, image: np.ndarray) -> np.ndarray | None:
     return warped * np.median((first[::4, ::4] + 4.0) / (warped[::4, ::4] + 4), (0, 1))
 
 
-def clip_motion(frames: Iterable[np.ndarray], length: int) -> ClipMotion:
+def clip_motion(
+    frames: Iterable[np.ndarray], length: int, later_frames: int = LATER_FRAMES
+) -> ClipMotion:
     """Follow every pixel of the first of `length` RGB frames by chained flow, and sum its speed."""
     images = (scaled_within(frame, SIDE, SIDE) for frame in frames)
     first = next(images)
@@ -95,7 +101,7 @@ def clip_motion(frames: Iterable[np.ndarray], length: int) -> ClipMotion:
     moved = np.zeros_like(followed)
     counted = np.zeros_like(followed)
     elapsed = 0.0
-    kept_times = np.linspace(0, length - 1, LATER_FRAMES + 1).round()
+    kept_times = np.linspace(0, length - 1, later_frames + 1).round()
     later = []
     for time, image in enumerate(images, 1):
         if time in kept_times:
@@ -125,5 +131,7 @@ def clip_motion(frames: Iterable[np.ndarray], length: int) -> ClipMotion:
         first,
         np.minimum(saliency / peak, 1) if peak > MIN_PEAK else np.zeros_like(saliency),
         float(peak),
-        np.stack(registered) if len(registered) == len(later) else np.empty((0, *first.shape)),
+        np.stack(registered)
+        if later and len(registered) == len(later)
+        else np.empty((0, *first.shape)),
     )

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor
 
 from worldloom.evaluation.fdce.sam2_config import PADDING, Prompt, Sam2Config
@@ -50,12 +49,3 @@ class Sam2:
             input_labels=table[..., 2].int(),
         )
         return found.pred_masks[0].float(), found.iou_scores[0].float()
-
-    def propose(
-        self, frame: np.ndarray, prompts: list[Prompt], size: tuple[int, ...]
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """Three masks for each prompt, (3 n, *size) bool, and the IoU that SAM expects of each."""
-        with self.hardware.autocast():
-            logits, quality = self.decode(self.embed(frame), prompts)
-        masks = F.interpolate(logits, size, mode="bilinear") > 0
-        return masks.flatten(0, 1).cpu().numpy(), quality.flatten().cpu().numpy()

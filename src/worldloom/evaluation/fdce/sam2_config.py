@@ -1,4 +1,4 @@
-"""The settings of SAM 2, and its prompts."""
+"""The settings of SAM 2 and DINOv2 for masks, and SAM's prompts."""
 
 import numpy as np
 from pydantic import Field
@@ -15,6 +15,11 @@ BOTTOM_RIGHT = 3
 class Sam2Config(Section):
     model: str = "facebook/sam2.1-hiera-tiny"
     image_size: int = Field(default=512, ge=128, le=1024, multiple_of=64)
+
+
+class SegmenterConfig(Section):
+    sam: Sam2Config = Sam2Config()
+    dino: str = "facebook/dinov2-small"
 
 
 class Prompt(Section):

@@ -13,8 +13,8 @@ from worldloom.data.store.parts import write_in_parts
 from worldloom.data.store.sequences import SequenceStore, SequenceWriter
 from worldloom.evaluation.fdce.foreground import foreground_masks
 from worldloom.evaluation.fdce.masks import resized_masks
-from worldloom.evaluation.fdce.sam2 import Sam2
 from worldloom.evaluation.fdce.sam2_config import Prompt
+from worldloom.evaluation.fdce.segmenter import Segmenter
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import Bar
 from worldloom.recipes.cdlam.masks_config import MaskingConfig
@@ -105,12 +105,12 @@ def write_masks(
     """Store `masks` (n, *size) bool, for the first n frames of the videos that get any."""
     chosen = frames_to_mask(sources, config, seed)
     prompts = _prompts(sources, config)
-    sam = Sam2(config.sam, hardware)
+    segmenter = Segmenter(config, hardware)
 
     def blocks(source: str, name: str) -> Iterator[np.ndarray]:
         frames = islice(sources[source].sequence(name, "frames"), chosen[source, name])
         for masks in foreground_masks(
-            frames, sam, config.keyframe_every, prompts.get(f"{source}/{name}")
+            frames, segmenter, config.keyframe_every, prompts.get(f"{source}/{name}")
         ):
             yield resized_masks(masks, size)
 
@@ -120,6 +120,4 @@ def write_masks(
             bar.update()
 
     everything = ((source, name) for source, store in sources.items() for name in store.names())
-    write_in_parts(
-        out, "masks", [video for video in everything if video in chosen], write, "SAM 2 masks"
-    )
+    write_in_parts(out, "masks", [video for video in everything if video in chosen], write, "masks")

@@ -2,12 +2,10 @@
 
 from pydantic import Field, PositiveInt
 
-from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
-from worldloom.pipeline.params import Section
+from worldloom.evaluation.fdce.sam2_config import Prompt, SegmenterConfig
 
 
-class MaskingConfig(Section):
-    sam: Sam2Config
+class MaskingConfig(SegmenterConfig):
     keyframe_every: int = Field(ge=1, le=64)
     budget: PositiveInt | None
     frames_per_video: int | None = Field(ge=2)

@@ -31,8 +31,10 @@ from worldloom.encoders.features import FRAMES_AT_ONCE, Dinov2, PatchFeatures, P
 from worldloom.encoders.sam2.config import Sam2Settings
 from worldloom.encoders.savi import Savi
 from worldloom.encoders.videosaur import VideoSaur
+from worldloom.evaluation.fdce.saliency import SIDE
 from worldloom.evaluation.fdce.sam2 import Sam2
-from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config
+from worldloom.evaluation.fdce.sam2_config import Prompt, Sam2Config, SegmenterConfig
+from worldloom.evaluation.fdce.segmenter import Segmenter
 from worldloom.extensions.motion.config import MotionSettings
 from worldloom.extensions.motion.encoder import KindNetwork
 from worldloom.extensions.motion.mask_network import MaskNetwork
@@ -146,7 +148,20 @@ def sam_inference(config: Sam2Config, size: Size, hardware: Hardware) -> Inferen
     sam = Sam2(config, hardware)
     frame = made_up_frames(*size).rows(1)[0].numpy()
     prompts = [Prompt(points=((size[1] / 2, size[0] / 2),))] * PROMPTS
-    return sam.model, partial(sam.propose, frame, prompts, size), 1
+
+    def masks() -> None:
+        with hardware.autocast():
+            sam.decode(sam.embed(frame), prompts)
+
+    return sam.model, masks, 1
+
+
+def segmenter_inference(config: SegmenterConfig, size: Size, hardware: Hardware) -> Inference:
+    segmenter = Segmenter(config, hardware)
+    frame = made_up_frames(*size).rows(1)[0].numpy()
+    motion = np.pad(np.ones((SIDE // 2,) * 2, np.float32), SIDE // 4)
+    models = nn.ModuleList([segmenter.sam.model, segmenter.dino.model])
+    return models, lambda: segmenter.see(frame).mover(motion), 1
 
 
 def lam_inference(kind: type[BaseLam], config: SavedBaseLamConfig, hardware: Hardware) -> Inference:

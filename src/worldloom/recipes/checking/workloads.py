@@ -50,7 +50,7 @@ from worldloom.recipes.checking.jobs import (
     encoding_work,
     lam_inference,
     made_up_frames,
-    sam_inference,
+    segmenter_inference,
     sized,
 )
 from worldloom.recipes.plan import paths as plan_paths
@@ -264,7 +264,9 @@ def _cdlam(params: CdlamParams) -> Workload:
     work.trainings = [replace(training, runs=len(cdlam.seeds)) for training in trainings]
     keyframes = _keyframes(params, sum(size.videos for size in sizes), frames)
     work.extractions = [
-        Extraction("SAM 2", keyframes, partial(sam_inference, cdlam.masks.sam, cdlam.decode.size)),
+        Extraction(
+            "masks", keyframes, partial(segmenter_inference, cdlam.masks, cdlam.decode.size)
+        ),
         Extraction(
             "latent actions", frames * lams * len(cdlam.seeds), partial(lam_inference, kind, lam)
         ),
