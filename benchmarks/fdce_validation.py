@@ -3,13 +3,14 @@
     python benchmarks/fdce_validation.py DAVIS [ROBOT_VIDEOS]
 
 DAVIS has `frames/<video>/` and `masks/<video>/`, with an image for each frame. Its videos are
-scored at 426x240, on their first 24 frames.
+scored at 426x240, on their first 24 frames at most.
 """
 
 import sys
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 
@@ -21,8 +22,9 @@ from worldloom.data.sources.images import image_folders
 from worldloom.evaluation.benchmark.footage import Footage
 from worldloom.evaluation.benchmark.foregrounds import read_mask
 from worldloom.evaluation.benchmark.request import Request
-from worldloom.evaluation.benchmark.scores import FROZEN, NOISE
+from worldloom.evaluation.benchmark.scores import FROZEN, NOISE, Scoreboard
 from worldloom.evaluation.fdce.masks import overlap, resized_masks, seed_points
+from worldloom.evaluation.fdce.reference import reference_tracks
 from worldloom.evaluation.fdce.tracker import track
 
 SIZE = (240, 426)
@@ -54,8 +56,12 @@ def read_davis(folder: Path) -> list[Video]:
 
 def show(label: str, values: Iterable[float | np.ndarray]) -> None:
     found = np.array(list(values), float)
-    each = " ".join(f"{value:.2f}" for value in found[:20])
-    print(f"{label}: mean {np.nanmean(found):.2f}, median {np.nanmedian(found):.2f} ({each})")
+    low, median, high = np.nanquantile(found, [0, 0.5, 1])
+    print(
+        f"{label}: mean {np.nanmean(found):.2f}, median {median:.2f}, from {low:.2f} to "
+        f"{high:.2f}, in {np.isfinite(found).sum()} of {len(found)}",
+        flush=True,
+    )
 
 
 def write_frames(folder: Path, videos: Iterable[np.ndarray]) -> Path:
@@ -81,6 +87,11 @@ def write_crf_30(folder: Path, videos: Iterable[np.ndarray]) -> Path:
     return folder
 
 
+def first_masks(board: Scoreboard) -> np.ndarray:
+    clips = sorted(board.clips, key=lambda clip: int(clip.episode.stem))
+    return np.stack([clip.foreground.mask() for clip in clips])
+
+
 def masks_and_floors(videos: list[Video], scratch: Path) -> None:
     true = write_frames(scratch / "true", (video.frames for video in videos))
     masks = write_frames(scratch / "masks", (video.masks[:1] for video in videos))
@@ -91,8 +102,11 @@ def masks_and_floors(videos: list[Video], scratch: Path) -> None:
         show(f"FDCE with true masks, {label}", board.rows(str(model)).fdce)
     board = Request(true, [copy]).score()
     show("FDCE with automatic masks, CRF 30", board.rows(str(copy)).fdce)
-    found = (clip.foreground.mask() for clip in board.clips)
-    show("IoU", (overlap(mask, video.masks[0]) for mask, video in zip(found, videos, strict=True)))
+    found = first_masks(board)
+    show("IoU", overlap(found, np.stack([video.masks[0] for video in videos])))
+    show("Share of masks that are flagged", (bool(c.foreground.warnings) for c in board.clips))
+    again = first_masks(Request(copy, [copy]).score())
+    show("IoU with the mask of the CRF 30 copy", overlap(found, again))
 
 
 def patch_path(speed: float) -> np.ndarray:
@@ -154,7 +168,7 @@ def warp_error(video: Video) -> float:
     ]
     seeds = seed_points(frames[0], video.masks[0])
     true = np.stack([cv2.transform(seeds[None], matrix)[0] for matrix in matrices])
-    found = track(frames, seeds, video.masks[0]).seen(reference=True)
+    found = reference_tracks(partial(track, points=seeds, mask=video.masks[0]), frames)
     return float(np.nanmean(np.linalg.norm(found - true, axis=2)[1:]))
 
 

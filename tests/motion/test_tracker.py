@@ -1,10 +1,13 @@
+from functools import partial
+
 import cv2
 import numpy as np
 import pytest
 from helpers import sliding_patch
 
 from worldloom.evaluation.fdce.masks import seed_points
-from worldloom.evaluation.fdce.tracker import track
+from worldloom.evaluation.fdce.reference import reference_tracks
+from worldloom.evaluation.fdce.tracker import Tracks, track
 
 TIME = np.arange(49)[:, None]
 
@@ -73,3 +76,35 @@ def test_seeds_keep_off_the_edge_and_a_small_separate_part_gets_two():
     large = ((seeds >= 26) & (seeds <= [113, 133])).all(1)
     small = ((seeds >= 204) & (seeds <= 217)).all(1)
     assert (large.sum(), small.sum()) == (14, 2)
+
+
+def reference(frames, follow=None):
+    return reference_tracks(follow or partial(track, points=ON_THE_PATCH), iter(frames))
+
+
+def test_most_points_that_an_occluder_takes_along_stop_counting_and_all_are_found_again():
+    frames = sliding_patch(TIME[:30] * [0, 1], size=(192, 240))
+    stripes = np.random.default_rng(0).uniform(0, 255, (24, 4, 3))
+    post = cv2.resize(stripes, (30, 192))
+    for time, frame in enumerate(frames[1:], 1):
+        frame[:, max(0, 6 * time - 30) : 6 * time] = post[:, -6 * time :]
+    errors = np.linalg.norm(reference(frames) - ON_THE_PATCH - TIME[:30, None] * [0, 1], axis=2)
+    assert (errors > 6).any(0).sum() <= 2
+    assert errors[-1].max() < 1
+
+
+def test_a_reference_track_counts_only_where_it_repeats_under_noise():
+    """The second pass puts point 1 just off in frame 2, point 2 far off there, and loses 3."""
+    points, visible = np.zeros((2, 7, 4, 2), np.float32), np.ones((2, 7, 4), bool)
+    points[1, 2, 1:3, 0] = 2, 3
+    visible[1, 4, 3] = False
+    passes = iter(map(Tracks, points, visible, visible))
+
+    def follow(frames):
+        assert np.stack(list(frames)).shape == (7, 192, 240, 3)
+        return next(passes)
+
+    kept = np.isfinite(reference(sliding_patch(TIME[:7] * [1, 0], size=(192, 240)), follow))
+    assert kept[..., 0].T.astype(int).tolist() == [
+        [1, 1, 1, 1, 1, 1, 1], [1, 1, 0, 1, 1, 1, 1], [1, 1, 0, 0, 0, 0, 0], [1, 1, 1, 1, 0, 1, 1],
+    ]  # fmt: skip

@@ -25,6 +25,7 @@ from worldloom.evaluation.benchmark.foregrounds import (
     reference_foregrounds,
 )
 from worldloom.evaluation.benchmark.timing import nearest
+from worldloom.evaluation.fdce.reference import reference_tracks
 from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
 from worldloom.evaluation.fdce.score import last_seen
 from worldloom.evaluation.fdce.tracker import Tracks, track
@@ -140,8 +141,10 @@ def track_reference(
     windows = episode.reference.windows(episode.starts)
     for start, frames, foreground in zip(episode.starts, windows, foregrounds, strict=True):
         scores = _PixelScores()
-        tracks = tracker(_against_last_given(frames, episode.given(start), scores), foreground)
-        found.append(scores.beside(tracks.seen(reference=True)))
+        scored = _against_last_given(frames, episode.given(start), scores)
+        found.append(
+            scores.beside(reference_tracks(partial(tracker, foreground=foreground), scored))
+        )
     return found
 
 

@@ -60,7 +60,7 @@ def best_union(outlines: list[Outline], wanted: np.ndarray) -> list[Outline]:
     chosen = [(qualities * fits(masks)).argmax()]
     good = qualities >= MIN_QUALITY_SHARE * qualities[chosen[0]]
     for _ in outlines:
-        mask = masks[chosen].any(0)
+        mask = masks[chosen].max(0)
         touching = masks[:, grown(mask, 2) & ~mask].any(1)
         with_each = fits(masks | mask) * good * touching
         if with_each.max() <= MIN_GAIN * fits(mask):

@@ -16,9 +16,12 @@ RADIUS = SPACING * (SIDE // 2)
 _AXIS = np.linspace(-RADIUS, RADIUS, SIDE)
 OFFSETS = (_AXIS + 1j * _AXIS[:, None]).ravel().astype(np.complex64)
 LUMA = np.array([0.299, 0.587, 0.114], np.float32)
-# In grey levels: what compression alone changes, and a difference that suggests another surface.
+# In grey levels: what compression alone changes, a difference within a patch that suggests another
+# surface, and a change of one sample that suggests that something covers it.
 NOISE = 2
 OTHER_SURFACE = 20
+COVERED = 35
+PATTERN = 0.7  # the power of a correlation in a likeness: a surface that bends loses some of it
 ITERATIONS = 2
 # Alignment weighs a patch as this many independent samples, against a guess that is good to a
 # pixel in position and to 5% in rotation and scale.
@@ -32,7 +35,7 @@ def _bell(width: float) -> np.ndarray:
 
 
 WIDE = _bell(0.8)
-CENTRE = _bell(0.25)
+CENTRE = _bell(0.35)
 
 
 def as_complex(pairs: np.ndarray) -> np.ndarray:
@@ -88,6 +91,7 @@ class Templates:
 
     def __init__(self, colours: np.ndarray, support: np.ndarray) -> None:
         self.colours = colours
+        self.centre = support * CENTRE / np.vecdot(support, CENTRE)[:, None]
         self.greys = colours @ LUMA
         unlike = _squared_differences(colours, colours[:, [SIDE**2 // 2]]) / OTHER_SURFACE**2
         weights = support * WIDE / (1 + unlike)
@@ -106,17 +110,33 @@ class Templates:
         ours = _deviation(self._centred, self.weights, NOISE)
         return covariance / (ours * _deviation(centred, self.weights, NOISE))
 
+    def unchanged(self, patches: np.ndarray) -> np.ndarray:
+        """(N, SIDE²) in 0..1: which samples of RGB patches have kept their colour."""
+        return 1 / (1 + (_squared_differences(patches, self.colours) / COVERED**2) ** 2)
+
+    def tint(self, patches: np.ndarray) -> np.ndarray:
+        """(N,) in grey levels: how far the mean colour at the centre of RGB patches has changed."""
+        return np.sqrt((np.einsum("np,npc->nc", self.centre, patches - self.colours) ** 2).mean(1))
+
+    def likeness(self, patches: np.ndarray) -> np.ndarray:
+        """(N,) in 0..1: RGB patches must keep their colours at the centre, and their pattern."""
+        kept = np.vecdot(self.unchanged(patches), self.centre)
+        return kept * np.maximum(self.correlation(patches @ LUMA), 0) ** PATTERN
+
     def aligned(self, image: np.ndarray, guesses: Poses) -> Poses:
-        """Lucas-Kanade on a grey image, with a prior: a poor or flat match stays at its guess."""
-        contrast = _deviation(self._centred, self.weights, 2.5 * NOISE)
-        change = np.zeros((len(contrast), 4), np.float32)
+        """Lucas-Kanade on an RGB image, with a prior: a poor or flat match stays at its guess.
+
+        Samples of another colour hardly count, so that the edge of an occluder does not push.
+        """
+        change = np.zeros((len(self.greys), 4), np.float32)
         poses = guesses
         for _ in range(ITERATIONS):
-            seen = _centred(poses.read(image), self.weights)
-            gain = contrast / _deviation(seen, self.weights, 2.5 * NOISE)
-            residuals = gain[:, None] * seen - self._centred
-            variance = _deviation(residuals, self.weights, NOISE)[:, None] ** 2
-            robust = 2 * EVIDENCE * self.weights / (variance + residuals**2)
+            seen = poses.read(image)
+            uncovered = self.weights / (1 + _squared_differences(seen, self.colours) / COVERED**2)
+            shares = uncovered / uncovered.sum(1, keepdims=True)
+            residuals = _centred(seen @ LUMA - self.greys, shares)
+            variance = _deviation(residuals, shares, NOISE)[:, None] ** 2
+            robust = 2 * EVIDENCE * uncovered / (variance + residuals**2)
             weighted = self._jacobian * robust[:, None]
             hessian = weighted @ self._jacobian.mT + np.diag(PRIOR)
             gradient = weighted @ residuals[..., None] + (PRIOR * change)[..., None]

@@ -4,7 +4,7 @@ True tracks are (T, N, 2) in pixels, with NaN where a point is hidden.
 """
 
 from collections.abc import Callable, Iterable, Mapping
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +16,7 @@ from worldloom.data.store.sequences import Joined, SequenceStore, write_sequence
 from worldloom.data.verbs import PRIMITIVES, UNLABELLED
 from worldloom.evaluation.fdce.colour_search import find_by_colour
 from worldloom.evaluation.fdce.masks import POINTS, overlap, resized_masks, seed_points
+from worldloom.evaluation.fdce.reference import reference_tracks
 from worldloom.evaluation.fdce.score import FEWEST_TRACKS, counted_tracks, last_seen, penalised_fdce
 from worldloom.evaluation.fdce.tracker import track
 from worldloom.evaluation.latent_actions.conditions import EvalConfig
@@ -123,22 +124,22 @@ def part_error(part: str, video: np.ndarray, true: np.ndarray) -> float:
     return _error(true[0] + shifts[:, None], true)
 
 
-def follow(frames: np.ndarray, seeds: np.ndarray, reference: bool = False) -> np.ndarray:
+def follow(frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     """Tracks (T, N, 2) from seeds (N, 2). Hidden points, and seeds that are NaN, are NaN."""
     tracks = np.full((len(frames), *seeds.shape), np.nan, np.float32)
     # Points steer their neighbours, so those of the simulator's mask are followed apart.
     for first in range(0, len(seeds), POINTS):
         real = first + np.flatnonzero(np.isfinite(seeds[first : first + POINTS, 0]))
-        tracks[:, real] = track(frames, seeds[real]).seen(reference)
+        tracks[:, real] = track(frames, seeds[real]).seen()
     return tracks
 
 
 def _tracks(frames: np.ndarray, mask: np.ndarray) -> np.ndarray:
     """(T, POINTS, 2), from seeds in the first frame's mask."""
-    seeds = np.full((POINTS, 2), np.nan, np.float32)
-    points = seed_points(frames[0], mask)
-    seeds[: len(points)] = points
-    return follow(frames, seeds, reference=True)
+    tracks = np.full((len(frames), POINTS, 2), np.nan, np.float32)
+    seeds = seed_points(frames[0], mask)
+    tracks[:, : len(seeds)] = reference_tracks(partial(track, points=seeds), frames)
+    return tracks
 
 
 def _at_size(truth: Mapping[str, np.ndarray], size: tuple[int, ...]) -> dict[str, np.ndarray]:
