@@ -91,7 +91,7 @@ def _named_files(option: Any) -> Iterator[Path]:
 def _model_folders(block: Any) -> Iterator[str]:
     """Each `model` in a block of params, as an option would name it if it were a folder."""
     for key, value in block.items() if isinstance(block, Mapping) else ():
-        if key == "model" and isinstance(value, str) and value != INIT:
+        if key in ("model", "dino") and isinstance(value, str) and value != INIT:
             yield f"{value}/"
         yield from _model_folders(value)
 
