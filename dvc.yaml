@@ -239,8 +239,8 @@ stages:
   cdlam_masks:
     cmd: PYTHONPATH=src python stages/run.py cdlam/masks
     deps: [data/code/cdlam_masks, data/code/params/seed, data/code/params/hardware, data/code/params/cdlam.sources,
-      data/code/params/cdlam.frame_size, data/code/params/cdlam.masks, data/cdlam/decoded]
-    outs: [data/cdlam/masks]
+      data/code/params/cdlam.masks, data/cdlam/decoded, data/cdlam/videos]
+    outs: [data/cdlam/masks, reports/cdlam/masks.png, reports/cdlam/masks.json]
 
   cdlam_verbs:
     cmd: PYTHONPATH=src python stages/run.py cdlam/verbs
@@ -264,14 +264,15 @@ stages:
 
   cdlam_arm:
     cmd: PYTHONPATH=src python stages/run.py cdlam/arm
-    params: [cdlam.arms, cdlam.lam, cdlam.acwm, cdlam.bridge, cdlam.adapt, cdlam.curve, cdlam.pretrain.acwm]
-    deps: [data/code/cdlam_arm, data/code/trainers/cdlam/pretrain/acwm, data/cdlam/params_checked.json]
+    params: [cdlam.arms, cdlam.lam, cdlam.acwm, cdlam.bridge, cdlam.adapt, cdlam.curve, cdlam.pretrain]
+    deps: [data/code/cdlam_arm, data/code/trainers/cdlam, data/cdlam/params_checked.json]
     outs: [data/cdlam/arms]
 
   cdlam_lam:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/lam ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_lam, data/code/models/cdlam/pretrain/lam, data/code/params/hardware, data/cdlam/videos,
+    deps: [data/code/cdlam_lam, "data/code/trainers/cdlam/lams/${item.arm}", data/code/params/hardware,
+      data/cdlam/decoded, data/cdlam/videos, "data/cdlam/arms/${item.arm}/own_lam.json",
       data/cdlam/masks, data/cdlam/verbs, "data/cdlam/pretrained/${item.seed}/lam",
       "data/cdlam/arms/${item.arm}/lam.json"]
     outs: ["data/cdlam/lams/${item.arm}-${item.seed}", "data/cdlam/latents/${item.arm}-${item.seed}"]
@@ -280,7 +281,9 @@ stages:
   cdlam_acwm:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/acwm ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_acwm, data/code/trainers/cdlam/pretrain, data/code/params/hardware, data/cdlam/videos,
+    deps: [data/code/cdlam_acwm, data/code/models/cdlam/pretrain/lam, "data/code/models/cdlam/lams/${item.arm}",
+      "data/code/trainers/cdlam/acwms/${item.arm}", "data/cdlam/arms/${item.arm}/own_lam.json",
+      "data/cdlam/lams/${item.arm}-${item.seed}", data/code/params/hardware, data/cdlam/videos,
       "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}",
       "data/cdlam/arms/${item.arm}/pretrain_acwm.json", "data/cdlam/arms/${item.arm}/acwm.json"]
     outs: ["data/cdlam/acwms/${item.arm}-${item.seed}"]
@@ -289,7 +292,8 @@ stages:
   cdlam_adapt:
     matrix: {arm: "${cdlam.arms}", seed: "${cdlam.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py cdlam/adapt ${item.arm} ${item.seed}
-    deps: [data/code/cdlam_adapt, data/code/models/cdlam/pretrain/acwm, data/code/params/hardware, data/cdlam/videos,
+    deps: [data/code/cdlam_adapt, "data/code/models/cdlam/acwms/${item.arm}", data/code/params/hardware,
+      data/cdlam/videos, "data/cdlam/arms/${item.arm}/robot_episodes.json",
       "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/pretrained/${item.seed}/latents",
       "data/cdlam/acwms/${item.arm}-${item.seed}", "data/cdlam/arms/${item.arm}/bridge.json",
       "data/cdlam/arms/${item.arm}/adapt.json", "data/cdlam/arms/${item.arm}/curve.json"]
@@ -303,19 +307,30 @@ stages:
     deps: [data/code/cdlam_score, data/code/params/seed, data/code/params/hardware, data/code/params/cdlam.sources,
       data/code/params/cdlam.world, data/code/params/cdlam.audit, data/code/params/cdlam.eval.frames,
       data/code/params/cdlam.eval.lpips, data/code/params/cdlam.eval.policy_scenes,
-      "data/code/models/cdlam/arms/${item.arm}", data/code/models/cdlam/pretrain, data/cdlam/videos, data/cdlam/verbs,
+      "data/code/models/cdlam/arms/${item.arm}", "data/code/models/cdlam/lams/${item.arm}",
+      "data/code/models/cdlam/acwms/${item.arm}", data/cdlam/decoded, data/cdlam/videos, data/cdlam/masks, data/cdlam/verbs,
       data/cdlam/clips, "data/cdlam/arms/${item.arm}", "data/cdlam/lams/${item.arm}-${item.seed}",
       "data/cdlam/latents/${item.arm}-${item.seed}", "data/cdlam/acwms/${item.arm}-${item.seed}",
       "data/cdlam/bridges/${item.arm}-${item.seed}", "data/cdlam/adapted/${item.arm}-${item.seed}"]
     outs: ["data/cdlam/audits/${item.arm}-${item.seed}", "data/cdlam/rollouts/${item.arm}-${item.seed}",
       "data/cdlam/scores/${item.arm}-${item.seed}", "data/cdlam/policies/${item.arm}-${item.seed}"]
 
+  cdlam_cloning:
+    foreach: ${cdlam.seeds}
+    do:
+      cmd: PYTHONPATH=src python stages/run.py cdlam/cloning ${item}
+      deps: [data/code/cdlam_cloning, data/code/params/seed, data/code/params/hardware, data/code/params/cdlam.sources,
+        data/code/params/cdlam.world, data/code/params/cdlam.arms, data/code/params/cdlam.cloning, data/cdlam/videos,
+        data/cdlam/latents]
+      outs: ["data/cdlam/cloned/${item}"]
+
   cdlam_eval:
     cmd: PYTHONPATH=src python stages/run.py cdlam/eval
     deps: [data/code/cdlam_eval, data/code/params/cdlam.arms, data/code/params/cdlam.seeds,
-      data/code/params/cdlam.audit, data/code/params/cdlam.sources, data/code/origins/cdlam, data/cdlam/clips,
+      data/code/params/cdlam.audit, data/code/params/cdlam.sources, data/code/params/cdlam.world,
+      data/code/params/cdlam.cloning, data/code/origins/cdlam, data/cdlam/clips,
       data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores, data/cdlam/lams, data/cdlam/adapted,
-      data/cdlam/policies, data/cdlam/decoded, data/cdlam/videos, data/cdlam/verbs, data/cdlam/arms]
+      data/cdlam/policies, data/cdlam/cloned, data/cdlam/decoded, data/cdlam/videos, data/cdlam/verbs, data/cdlam/arms]
     outs: [reports/cdlam/results.parquet, reports/cdlam/origin.json, reports/cdlam/claims.json,
       reports/cdlam/claims_left_out.json]
     metrics: [reports/cdlam/metrics.json]
@@ -324,7 +339,7 @@ stages:
     cmd: PYTHONPATH=src python stages/run.py cdlam/report
     deps: [data/code/cdlam_report, data/code/params/preset, data/code/params/cdlam.arms, data/code/params/cdlam.seeds,
       data/code/params/cdlam.audit.shift_pixels, data/code/params/cdlam.report_videos,
-      data/code/params/cdlam.pretrain.lam.system, data/code/params/cdlam.pretrain.acwm.system, data/cdlam/videos,
+      data/code/params/cdlam.lam, data/code/params/cdlam.pretrain, data/cdlam/videos,
       data/cdlam/masks, data/cdlam/verbs, data/cdlam/clips, data/cdlam/rollouts, data/cdlam/scores, data/cdlam/policies,
       data/cdlam/pretrained, data/cdlam/lams, data/cdlam/acwms, data/cdlam/adapted, reports/cdlam/results.parquet,
       reports/cdlam/claims.json, reports/cdlam/claims_left_out.json]

@@ -8,14 +8,15 @@ from worldloom.recipes.cdlam.arms import DEFAULTS, resolve_arm
 
 
 def main() -> None:
+    param("cdlam.pretrain", dict)  # which an arm's own pretraining inherits
     with staged(paths.ARMS) as folder:
         for name, overrides in param("cdlam.arms", dict).items():
             arm = resolve_arm(read_params(), name).model_dump()
             if not overrides.get("pretrain_acwm"):
                 arm["pretrain_acwm"] = None  # it starts from the shared one
             if arm.get("true_commands"):
-                arm["lam"] = None
-            for part in DEFAULTS:
+                arm["lam"] = arm["own_lam"] = None
+            for part in (*DEFAULTS, "pretrain_acwm", "own_lam", "robot_episodes"):
                 write_json(folder / name / f"{part}.json", arm.pop(part, None))
             write_json(folder / name / "system.json", arm)
 

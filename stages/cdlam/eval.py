@@ -3,6 +3,7 @@
 from worldloom.cdlam.config import AuditConfig
 from worldloom.data.store.folders import write_json
 from worldloom.data.store.sequences import SequenceStore
+from worldloom.data.worlds.tabletop.dataset import TabletopConfig
 from worldloom.pipeline.origins import record_origin
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
@@ -21,8 +22,12 @@ def main() -> None:
     arm = main_arm(arms, "cdlam")
     clips = SequenceStore(paths.CLIPS, "clips")
     results = results_table(clips, arms, seeds, own)
-    used = settings_used(results, clips, param("cdlam.audit", AuditConfig))
-    paper_data = is_paper_data(param("cdlam.sources", dict))
+    used = settings_used(
+        results, clips, param("cdlam.audit", AuditConfig), param("cdlam.cloning", dict | None)
+    )
+    if paper_data := is_paper_data(param("cdlam.sources", dict)):
+        videos = results.episode[results.episode.isin(clips.names())]
+        results["nuisance"] = videos.map(param("cdlam.world", TabletopConfig).strength_of)
     ours = systems_of_ours("cdlam")
     results.attrs = DEFINITIONS.attrs(results, used, paper_data, ours)
     claims = judge_claims(results, arm, own)

@@ -3,7 +3,7 @@
 import torch
 
 from worldloom.cdlam.latents import extract_latents
-from worldloom.cdlam.training import about_videos, pretrain_lam, train_acwm
+from worldloom.cdlam.training import about_videos, fitting_rows, pretrain_lam, train_acwm
 from worldloom.data.store.folders import staged
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.pipeline.params import param
@@ -30,9 +30,9 @@ def main(seed: str) -> None:
         config = system.settings(param("cdlam.pretrain.acwm", dict))
         training = Run(hardware, int(seed), paths.CURVES / "pretrain_acwm" / seed)
         torch.manual_seed(training.seed)
-        acwm = system.make(config, lam)
-        del lam  # the published one takes 3 GB
         data = Joined(videos, SequenceStore(folder / "latents", "latents"))
+        acwm = system.make(config, lam).reading(fitting_rows(data, "latents", "latents"))
+        del lam  # the published one takes 3 GB
         train_acwm(acwm, data, config.train, training)
         acwm.save(folder / "acwm", training.seen)
 

@@ -5,7 +5,8 @@ import pandas as pd
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.recipes.cdlam import paths, report
+from worldloom.pipeline.systems import cdlam_systems
+from worldloom.recipes.cdlam import latent_parts, paths, report
 from worldloom.recipes.cdlam.results import has_lam, read_outcomes, scored_arms
 from worldloom.recipes.pages import seen_part, write_report
 from worldloom.recipes.runs import main_arm, own_arms
@@ -28,19 +29,25 @@ def main() -> None:
     with_lam = [arm for arm in trained if has_lam(arm, seeds[0])]
     masks = SequenceStore(paths.MASKS, "masks")
     best = report.rollout_part(results, clips, arms, seeds[0], count)
-    lam = param("cdlam.pretrain.lam.system", str)
-    acwm = param("cdlam.pretrain.acwm.system", str)
+    blocks = {
+        "arms": param("cdlam.arms", dict),
+        "lam": param("cdlam.lam", dict),
+        "pretrain": param("cdlam.pretrain", dict),
+    }
+    systems = {arm: [s.name for s in cdlam_systems(blocks, arm).values()] for arm in trained}
     parts = [
-        report.models_part(lam, acwm),
+        report.models_part(systems, with_lam),
         report.labels_part(results, videos, masks, pairs, count),
         best,
         report.stage_part(results, with_lam, 2),
         report.stage_part(results, arms, 3),
         report.breakdown_part(results, arms),
         report.policies_part(results, read_outcomes(arms, seeds), arms),
-        report.actions_part(results, with_lam),
-        report.planted_part(results, main_arm(arms, "cdlam")),
-        report.audit_part(results, with_lam, param("cdlam.audit.shift_pixels", float)),
+        latent_parts.actions_part(results, with_lam),
+        latent_parts.cloning_part(results, with_lam),
+        latent_parts.nuisance_part(results),
+        latent_parts.planted_part(results, main_arm(arms, "cdlam")),
+        latent_parts.audit_part(results, with_lam, param("cdlam.audit.shift_pixels", float)),
         seen_part(checkpoints),
         data_part(videos),
     ]

@@ -1,34 +1,38 @@
 """Test one arm: its latents, its videos, and its ranking of policies."""
 
 from collections.abc import Callable
-from pathlib import Path
+from functools import partial
 
 import numpy as np
 import torch
 
 from worldloom.cdlam.config import AuditConfig
-from worldloom.data.sources.actions.kinds import MOVES
-from worldloom.data.store.checkpoints import load_configured, load_one_of
 from worldloom.data.store.folders import read_json, staged, why_skipped, write_skipped
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.data.worlds.tabletop.dataset import TabletopConfig
-from worldloom.evaluation.latent_actions.audit import audit
+from worldloom.evaluation.latent_actions.audit import audit, decoder_errors
 from worldloom.evaluation.latent_actions.rollouts import (
     Driver,
-    VideoModel,
     policy_outcomes,
     write_rollouts,
 )
 from worldloom.evaluation.latent_actions.scoring import write_scores
 from worldloom.evaluation.lpips import Lpips
-from worldloom.extensions.planted_bias import PLANTED
 from worldloom.extensions.true_commands import load_bridge
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
-from worldloom.pipeline.systems import configured
 from worldloom.recipes.cdlam import paths
+from worldloom.recipes.cdlam.arm_models import (
+    Decoded,
+    fixed_lam,
+    is_trained,
+    load_acwm,
+    trained_lam,
+)
 from worldloom.recipes.cdlam.arms import is_own, own_model
-from worldloom.training.hardware import Hardware
+from worldloom.recipes.cdlam.corpus import is_simulated
+from worldloom.training.hardware import Hardware, kept
+from worldloom.training.pixels import to_frames
 
 
 def audit_latents(arm: str, seed: str) -> None:
@@ -36,17 +40,29 @@ def audit_latents(arm: str, seed: str) -> None:
     name = f"{arm}-{seed}"
     if reason := why_skipped(paths.LAMS / name):
         return write_skipped(paths.AUDITS / name, reason)
-    data = Joined(SequenceStore(paths.VIDEOS, "episodes"), SequenceStore(paths.VERBS, "primitives"))
-    hardware = param("hardware", Hardware)
-    kinds = configured("cdlam.pretrain", "lam").models()
-    lam = load_one_of(paths.LAMS / name, *kinds, *PLANTED.values()).to(hardware.torch_device())
-    with staged(paths.AUDITS / name) as folder, hardware.autocast():
-        audit(lam, data, param("cdlam.audit", AuditConfig)).to_parquet(folder / "audit.parquet")
-
-
-def _acwm(path: Path, device: torch.device) -> VideoModel:
-    acwm: VideoModel = load_configured(path, "cdlam.pretrain", "acwm").to(device)
-    return acwm
+    videos = SequenceStore(paths.VIDEOS, "episodes")
+    data = Joined(
+        videos,
+        SequenceStore(paths.MASKS, "masks"),
+        SequenceStore(paths.VERBS, "primitives"),
+        SequenceStore(paths.LATENTS / name, "latents"),
+    )
+    hardware, config = param("hardware", Hardware), param("cdlam.audit", AuditConfig)
+    if is_trained(arm):
+        lam = trained_lam(arm, seed).to(hardware.torch_device())
+        with hardware.autocast():
+            frames_of = partial(data.sequence, sequence="frames")
+            table = audit(data, config, lambda *pair: kept(lam.between(*pair)), frames_of)
+            table = table.join(decoder_errors(lam, data, config.pairs_per_video))
+    else:
+        fixed = fixed_lam(arm, hardware)
+        fixed.restore(paths.LAMS / name)
+        between = (
+            (lambda *pair: fixed.between(*map(to_frames, pair))) if fixed.reads_pixels else None
+        )
+        table = audit(data, config, between, Decoded(videos).frames)
+    with staged(paths.AUDITS / name) as folder:
+        table.reset_index().to_parquet(folder / "audit.parquet")
 
 
 def _trained(
@@ -54,12 +70,16 @@ def _trained(
 ) -> dict[tuple[int, int | None], Driver]:
     drivers: dict[tuple[int, int | None], Driver] = {}
     if not why_skipped(paths.LATENTS / name):
-        drivers[2, None] = _acwm(paths.ACWMS / name, device), "latents", torch.from_numpy
+        drivers[2, None] = (
+            load_acwm(arm, paths.ACWMS / name).to(device),
+            "latents",
+            torch.from_numpy,
+        )
     if has_commands:
         bridge = load_bridge(paths.BRIDGES / name / "model")
         for steps in (None, *read_json(paths.ARMS / arm / "curve.json")):
             checkpoint = paths.ADAPTED / name / ("" if steps is None else f"after_{steps}")
-            drivers[3, steps] = _acwm(checkpoint, device), "commands", bridge
+            drivers[3, steps] = load_acwm(arm, checkpoint).to(device), "commands", bridge
     return drivers
 
 
@@ -104,17 +124,7 @@ def rank_policies(arm: str, seed: str) -> None:
     world = param("cdlam.world", TabletopConfig)
     videos = SequenceStore(paths.VIDEOS, "episodes")
     scenes = param("cdlam.eval.policy_scenes", int)
-    robot = videos.details["robot"]
-    simulated = (
-        Path(param("cdlam.sources", dict).get(robot, "")) == paths.WORLD / "robot"
-        and not {"state", *MOVES} & set(videos.details["kinds"])  # the policies give changes
-        and not videos.details["delay"]
-        and all(
-            abs(row["fps"] / world.fps - 1) < 0.01
-            for row in videos.records
-            if row["source"] == robot
-        )
-    )
+    simulated = is_simulated(videos, param("cdlam.sources", dict), world.fps)
     with staged(paths.POLICIES / name) as folder, hardware.autocast():
         if not (simulated and scenes):
             return write_skipped(folder, paths.NO_POLICIES)
@@ -122,7 +132,7 @@ def rank_policies(arm: str, seed: str) -> None:
         if is_own(arm):
             model, bridge = own_model(arm), np.asarray
         else:
-            model = _acwm(paths.ADAPTED / name, hardware.torch_device())
+            model = load_acwm(arm, paths.ADAPTED / name).to(hardware.torch_device())
             bridge = load_bridge(paths.BRIDGES / name / "model")
         size = tuple(videos.details["size"])
         frames = param("cdlam.eval.frames", int)

@@ -16,7 +16,7 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cdlam.config import AcwmConfig, AcwmPretraining
+from worldloom.cdlam.config import AcwmConfig, AcwmPretraining, BaseAcwmConfig
 from worldloom.cdlam.decoder import Decoder
 from worldloom.cdlam.lam import BaseLam, Frames, SavedBaseLamConfig
 from worldloom.data.store.checkpoints import SavedModel
@@ -43,11 +43,77 @@ def _velocity(denoise: Denoiser, noisy: Tensor, level: Tensor) -> Tensor:
     return (2 * denoise(noisy, level) - 1 - noisy) / level.view(-1, 1, 1, 1, 1)
 
 
-class SavedAcwmConfig(AcwmConfig, Frames):
+class SavedBaseAcwmConfig(BaseAcwmConfig, Frames):
     latent_dim: PositiveInt
 
 
-class Acwm(SavedModel):
+class BaseAcwm(SavedModel):
+    """What every ACWM shares. A subclass has `forward` and `_error`."""
+
+    config_type: ClassVar[Any]
+    config: SavedBaseAcwmConfig
+    also_reads: ClassVar[tuple[str, ...]] = ()  # stored sequences that `loss` takes after latents
+
+    @classmethod
+    def for_lam(cls, config: BaseAcwmConfig, lam: SavedBaseLamConfig) -> Self:
+        """A new one, for that LAM's frames and latents."""
+        shape = lam.model_dump(include={"latent_dim", *Frames.model_fields})
+        return cls(cls.config_type(**config.model_dump(), **shape))
+
+    def reading(self, latents: np.ndarray, before: np.ndarray | None = None) -> Self:
+        """This model, ready to be trained on latents like these (n, Z). If it has learned from
+        others, `before` has those of the same steps. Weights for a new width start at zero."""
+        if latents.shape[1] == self.config.latent_dim:
+            return self
+        copy = type(self)(self.config.model_copy(update={"latent_dim": latents.shape[1]}))
+        weights = self.state_dict()
+        copy.load_state_dict({
+            name: weights[name] if weights[name].shape == own.shape else torch.zeros_like(own)
+            for name, own in copy.state_dict().items()
+        })  # fmt: skip
+        return copy
+
+    def _error(self, first: Tensor, future: Tensor, latents: Tensor, /) -> Tensor:
+        raise NotImplementedError
+
+    def loss(
+        self, frames: Tensor, latents: Tensor, *more: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
+        """For windows (B, T + 1, H, W, 3) uint8, and the latents (B, T, Z) between their frames.
+
+        A further latent, which leaves the last frame, is ignored.
+        """
+        latents = latents[:, : frames.shape[1] - 1]
+        if self.training and (dropout := self.config.latent_dropout):
+            latents = latents * (uniform((len(latents), 1, 1), frames.device) >= dropout)
+        return self._error(to_pixels(frames[:, 0]), frames[:, 1:], latents, *more), {}
+
+    @torch.no_grad()
+    @checked(frame=rgb("..."), latents=floats("...", "T", "config.latent_dim"))
+    def rollout(self, frame: np.ndarray, latents: Tensor, seed: int = 0) -> np.ndarray:
+        """The frames (..., T, H, W, 3) uint8 that follow a frame of any size under latents
+        (..., T, Z). `seed` fixes the noise of rectified flow."""
+        start = self.config.pixels(frame)
+        if not latents.numel() or latents.shape[:-2] != start.shape[:-3]:
+            raise WorldloomError(
+                f"rollout needs latents (..., T, {self.config.latent_dim}) for a frame "
+                f"(..., H, W, 3), not {tuple(latents.shape)} for {frame.shape}"
+            )
+        pixels = start.reshape(-1, *start.shape[-3:]).to(latents)
+        generator = torch.Generator().manual_seed(seed)
+        windows = []
+        for window in latents.reshape(-1, *latents.shape[-2:]).split(self.config.frames, 1):
+            video = self(pixels, window, generator).clamp(0, 1)
+            windows.append(to_frames(video))
+            pixels = video[:, -1]
+        return np.concatenate(windows, 1).reshape(*latents.shape[:-1], *self.config.size, 3)
+
+
+class SavedAcwmConfig(AcwmConfig, SavedBaseAcwmConfig):
+    pass
+
+
+class Acwm(BaseAcwm):
     model_name = "acwm"
     config_type: ClassVar[Any] = SavedAcwmConfig
     decoder: nn.Module
@@ -56,12 +122,6 @@ class Acwm(SavedModel):
         super().__init__()
         self.config: SavedAcwmConfig = config
         self._add_decoder()
-
-    @classmethod
-    def for_lam(cls, config: AcwmConfig, lam: SavedBaseLamConfig) -> Self:
-        """A new one, for that LAM's frames and latents."""
-        shape = lam.model_dump(include={"latent_dim", *Frames.model_fields})
-        return cls(cls.config_type(**config.model_dump(), **shape))
 
     def _add_decoder(self) -> None:
         config = self.config
@@ -96,42 +156,12 @@ class Acwm(SavedModel):
     def _error(self, first: Tensor, future: Tensor, latents: Tensor) -> Tensor:
         return self._flow_loss(partial(self.decoder, first, latents), to_pixels(future))
 
-    def loss(self, frames: Tensor, latents: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        """For windows (B, T + 1, H, W, 3) uint8, and the latents (B, T, Z) between their frames.
-
-        A further latent, which leaves the last frame, is ignored.
-        """
-        latents = latents[:, : frames.shape[1] - 1]
-        if self.training and (dropout := self.config.latent_dropout):
-            latents = latents * (uniform((len(latents), 1, 1), frames.device) >= dropout)
-        return self._error(to_pixels(frames[:, 0]), frames[:, 1:], latents), {}
-
     def forward(
         self, frame: Tensor, latents: Tensor, generator: torch.Generator | None = None
     ) -> Tensor:
         """Pixels (B, 3, H, W) and up to `frames` latents (B, T, Z) to pixels (B, T, 3, H, W)."""
         shape = (*latents.shape[:2], *frame.shape[1:])
         return self._integrated(partial(self.decoder, frame, latents), shape, frame, generator)
-
-    @torch.no_grad()
-    @checked(frame=rgb("..."), latents=floats("...", "T", "config.latent_dim"))
-    def rollout(self, frame: np.ndarray, latents: Tensor, seed: int = 0) -> np.ndarray:
-        """The frames (..., T, H, W, 3) uint8 that follow a frame of any size under latents
-        (..., T, Z). `seed` fixes the noise of rectified flow."""
-        start = self.config.pixels(frame)
-        if not latents.numel() or latents.shape[:-2] != start.shape[:-3]:
-            raise WorldloomError(
-                f"rollout needs latents (..., T, {self.config.latent_dim}) for a frame "
-                f"(..., H, W, 3), not {tuple(latents.shape)} for {frame.shape}"
-            )
-        pixels = start.reshape(-1, *start.shape[-3:]).to(latents)
-        generator = torch.Generator().manual_seed(seed)
-        windows = []
-        for window in latents.reshape(-1, *latents.shape[-2:]).split(self.config.frames, 1):
-            video = self(pixels, window, generator).clamp(0, 1)
-            windows.append(to_frames(video))
-            pixels = video[:, -1]
-        return np.concatenate(windows, 1).reshape(*latents.shape[:-1], *self.config.size, 3)
 
 
 def new_acwm(config: AcwmPretraining, lam: BaseLam) -> Acwm:

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 import torch
@@ -22,6 +22,7 @@ from worldloom.cdlam.loss import (
     zero_anchor,
 )
 from worldloom.cdlam.training import FITTING_VIDEOS, begin_training
+from worldloom.data.sources.cameras import on_wrist
 from worldloom.data.store.sequences import Joined
 from worldloom.data.verbs import UNLABELLED
 from worldloom.pipeline.progress import progress
@@ -155,11 +156,14 @@ class BalancedPairs(Windows):
         config: SamplerConfig,
         motions: Iterable[np.ndarray] = (),
         by_motion: float = 0,
+        on_wrists: Sequence[bool] = (),
     ) -> None:
-        """`primitives` has each episode's, by frame."""
+        """`primitives` has each episode's, by frame. In those `on_wrists`, the scene's motion is
+        the action too, so the whole frame is foreground."""
         super().__init__(data, SEQUENCES, 2)
         self.favour(by_motion, motions, slice(-1))
         self.config = config
+        self.on_wrists = np.flatnonzero(on_wrists)
         lengths = data.lengths("masks")
         self.primitives = [own[: n - 1] for own, n in zip(primitives, lengths, strict=True)]
         showing = defaultdict(list)
@@ -189,7 +193,8 @@ class BalancedPairs(Windows):
         rows = chosen[:, 1:] + self.offsets
         return (
             self.data.take("frames", episodes, rows),
-            self.data.take("masks", episodes, rows[:, 1:])[:, 0],
+            self.data.take("masks", episodes, rows[:, 1:])[:, 0]
+            | np.isin(episodes, self.on_wrists)[:, None, None],
             np.array([self.primitives[episode][start] for episode, start in chosen], np.int64),
             episodes,
         )
@@ -217,7 +222,10 @@ def debias_lam(lam: BaseLam, data: Joined, config: Debiasing, run: Run) -> None:
             primitives = map(clusters.labels, progress(names, "clustering", "video"))
         episodes = Episodes(data, names, SEQUENCES, cache_mb)
         motions = data.read_many(names, "motion")
-        return BalancedPairs(episodes, primitives, config.sampler, motions, config.train.by_motion)
+        wrists = [on_wrist(data.stores[0], name) for name in names]
+        return BalancedPairs(
+            episodes, primitives, config.sampler, motions, config.train.by_motion, wrists
+        )
 
     samplers = pairs(training, run.hardware.cache_mb), pairs(data.having("masks", "validation"), 0)
     torch.manual_seed(run.seed)

@@ -23,7 +23,7 @@ from worldloom.pipeline.progress import progress
 from worldloom.training.arguments import checked, rgb
 from worldloom.training.batching import at_once
 from worldloom.training.pixels import to_pixels
-from worldloom.training.whole_batch import normal
+from worldloom.training.whole_batch import normal, uniform
 
 PAIRS_AT_ONCE = 64  # at most
 TOKEN_VALUES_AT_ONCE = 1 << 21  # on a CPU: three pairs at DreamDojo's size
@@ -210,7 +210,15 @@ class PretrainingObjective(nn.Module):
         self.lam = self.lam_type(self.lam_type.config_type(**config.model.model_dump(), **videos))
 
     def loss(self, frames: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.lam.loss(frames, self.config.kl_weight)
+        return self.lam.loss(self._varied(frames), self.config.kl_weight)
+
+    def _varied(self, frames: Tensor) -> Tensor:
+        """An arm that moves along itself changes few pixels, and a small LAM never learns that
+        direction. Transposed pairs show both directions alike."""
+        if not (self.training and self.config.transposed):
+            return frames
+        chosen = uniform((len(frames), 1, 1, 1, 1), frames.device) < self.config.transposed
+        return torch.where(chosen, frames.transpose(2, 3), frames)
 
     def finish(self, frames: Iterable[Tensor]) -> None:
         """For a subclass, to fit in closed form to blocks of pixels (n, 3, H, W) once trained."""

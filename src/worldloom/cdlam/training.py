@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from worldloom.cdlam.acwm import Acwm
+from worldloom.cdlam.acwm import BaseAcwm
 from worldloom.cdlam.config import VideoTraining
 from worldloom.cdlam.lam import BaseLam, Frames, PretrainingObjective
 from worldloom.data.sources.timelines import rates_differ
@@ -17,7 +17,7 @@ from worldloom.training.fine_tuning import start_from
 from worldloom.training.init import Checkpoint
 from worldloom.training.loop import Run
 from worldloom.training.pixels import to_pixels
-from worldloom.training.windows import Windows, split_windows
+from worldloom.training.windows import Episodes, Windows
 
 # What is fitted in closed form reads this many training videos at most, and pairs of each.
 FITTING_VIDEOS, FITTING_PAIRS = 256, 8
@@ -26,11 +26,24 @@ FITTING_VIDEOS, FITTING_PAIRS = 256, 8
 def moving_windows(
     data: Joined, sequences: Sequence[str], frames: int, share: float, cache_mb: int
 ) -> list[Windows]:
-    """For training, and for validation. A `share` of each batch is sampled by its motion."""
-    splits = split_windows(data, sequences, frames, 1, cache_mb)
-    for windows in splits:
-        windows.favour(share, data.read_many(windows.data.names, "motion"), slice(-1))
+    """For training, and for validation. A `share` of each batch is sampled by its motion.
+
+    Only videos that have the second of the `sequences` take part.
+    """
+    splits = []
+    for split, cache in (("train", cache_mb), ("validation", 0)):
+        episodes = Episodes(data, data.having(sequences[:2][-1], split), sequences, cache)
+        splits.append(Windows(episodes, sequences, frames))
+        splits[-1].favour(share, data.read_many(episodes.names, "motion"), slice(-1))
     return splits
+
+
+def fitting_rows(data: Joined, sequence: str, having: str) -> np.ndarray:
+    """The rows of a sequence, from evenly spread training videos among those `having` another."""
+    names = data.having(having, "train")
+    return np.concatenate(
+        list(data.read_many(names[:: -(-len(names) // FITTING_VIDEOS)], sequence))
+    )
 
 
 def spread_pairs(data: Joined) -> Iterator[tuple[Tensor, Tensor]]:
@@ -59,7 +72,7 @@ def require_rate(init: Checkpoint, fps: float | None) -> None:
         )
 
 
-def begin_training(model: BaseLam | Acwm, videos: SequenceStore, config: VideoTraining) -> None:
+def begin_training(model: BaseLam | BaseAcwm, videos: SequenceStore, config: VideoTraining) -> None:
     """Load any `init`. The model then states these videos' rate and cameras if it is to learn from
     them, and else those of the videos that its weights came from."""
     about = about_videos(videos)
@@ -85,36 +98,42 @@ def pretrain_lam(objective: PretrainingObjective, data: Joined, run: Run) -> Bas
     return objective.lam.cpu()
 
 
-def train_acwm(acwm: Acwm, data: Joined, config: VideoTraining, run: Run) -> None:
+def train_acwm(acwm: BaseAcwm, data: Joined, config: VideoTraining, run: Run) -> None:
     """Pretraining or Stage 2: on frames and the latents extracted from them."""
     begin_training(acwm, data.stores[0], config)
     windows = moving_windows(
-        data, ["frames", "latents"], acwm.config.frames + 1, config.by_motion, run.hardware.cache_mb
+        data,
+        ["frames", "latents", *acwm.also_reads],
+        acwm.config.frames + 1,
+        config.by_motion,
+        run.hardware.cache_mb,
     )
     run.train(acwm.requires_grad_(), windows, config)
 
 
 class _ThroughBridge(nn.Module):
-    def __init__(self, acwm: Acwm, bridge: nn.Module) -> None:
+    def __init__(self, acwm: BaseAcwm, bridge: nn.Module) -> None:
         super().__init__()
         self.acwm = acwm.requires_grad_()
         self.bridge = bridge
 
-    def loss(self, frames: Tensor, commands: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
+    def loss(
+        self, frames: Tensor, commands: Tensor, *more: Tensor
+    ) -> tuple[Tensor, dict[str, Tensor]]:
         with torch.autocast(frames.device.type, enabled=False):
             latents = self.bridge(commands)
-        return self.acwm.loss(frames, latents)
+        return self.acwm.loss(frames, latents, *more)
 
 
 def adapt_acwm(
-    acwm: Acwm, bridge: nn.Module, data: Joined, config: VideoTraining, run: Run
+    acwm: BaseAcwm, bridge: nn.Module, data: Joined, config: VideoTraining, run: Run
 ) -> None:
     """Stage 3: on the robot's frames, with latents from its commands through the frozen bridge."""
     begin_training(acwm, data.stores[0], config)
     acwm.config = acwm.config.model_copy(update={"latent_dropout": 0.0})
     windows = moving_windows(
         data,
-        ["frames", "commands"],
+        ["frames", "commands", *acwm.also_reads],
         acwm.config.frames + 1,
         config.by_motion,
         run.hardware.cache_mb,

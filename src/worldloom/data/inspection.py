@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 
 from worldloom.data.sources.actions.columns import ActionColumns, Base
+from worldloom.data.sources.cameras import IN_WORDS, camera_of, some_of
 from worldloom.data.sources.frames import FrameReader, frame_count, frame_rate
 from worldloom.data.sources.ingest import checked_against_frames
 from worldloom.data.sources.layouts import read_source
@@ -144,6 +145,13 @@ def _why_blank(recording: Recording) -> str | None:
     return "is frozen: every frame is like its first" if is_frozen else None
 
 
+def _mount_line(recordings: Mapping[str, Recording], rates: Mapping[str, float]) -> str:
+    camera = camera_of(
+        (FrameReader(recordings[name]), rates[name]) for name in some_of(list(rates))
+    )
+    return f"the camera seems: {IN_WORDS[camera.mount]}"
+
+
 def _decoded_count(recording: Recording) -> int:
     frames = FrameReader(recording, FIRST_ONLY)
     deque(frames, 0)
@@ -214,6 +222,7 @@ def _summary(
         f"height x width, on the sheet: {_commonest('{}x{}'.format(*size) for size, _ in strips)}",
         "cameras: "
         f"{', '.join([f'{cameras[0]} (read)', *cameras[1:]]) if cameras else 'one, unnamed'}",
+        *([] if quick else [_mount_line(recordings, {name: rates[name] for name in lengths})]),
         *_action_lines(actions, base),
         *_verb_lines(recordings),
     ], problems

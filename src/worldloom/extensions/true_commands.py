@@ -9,7 +9,6 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from worldloom.cdlam.acwm import Acwm
 from worldloom.cdlam.bridge import Bridge, FromCommands, RobotConfig
 from worldloom.data.store.checkpoints import load_one_of
 from worldloom.training.layers import Normaliser
@@ -49,17 +48,6 @@ def fit_true_commands(
         weights, *_ = np.linalg.lstsq(commands / bridge.commands.std.numpy(), grips)
         bridge.weights[:, -1] = torch.from_numpy(weights)
     return bridge
-
-
-def with_latent_dim(acwm: Acwm, width: int) -> Acwm:
-    """A copy for latents of another width. Its weights that read them start at zero."""
-    copy = type(acwm)(acwm.config.model_copy(update={"latent_dim": width}))
-    weights = acwm.state_dict()
-    copy.load_state_dict({
-        name: weights[name] if weights[name].shape == own.shape else torch.zeros_like(own)
-        for name, own in copy.state_dict().items()
-    })  # fmt: skip
-    return copy
 
 
 def load_bridge(path: Path) -> Bridge | TrueCommands:

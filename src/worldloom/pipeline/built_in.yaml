@@ -99,7 +99,31 @@ cdlam.arms:
     make: recipes.cdlam.own_model:OwnVideoModel
     check: recipes.cdlam.own_model:check_video_model
 
-# These two places are each one block, which must name its system. All arms of `cdlam` share them.
+# An arm's `lam.system` is one of these, which no stage trains, or one of `cdlam.pretrain.lam`.
+cdlam.arms.*.lam:
+  flow:
+    settings: extensions.fixed_lams.config:FlowConfig
+    make: extensions.fixed_lams.controls:Flow
+    traits: [ours]
+  features:
+    settings: extensions.fixed_lams.config:FeaturesConfig
+    make: extensions.fixed_lams.controls:Features
+    traits: [ours]
+  checkpoint:
+    settings: extensions.fixed_lams.config:CheckpointConfig
+    make: extensions.fixed_lams.elsewhere:StoredLam
+    check: extensions.fixed_lams.elsewhere:check_checkpoint
+  table:
+    settings: extensions.fixed_lams.config:TableConfig
+    make: extensions.fixed_lams.table:Table
+    check: extensions.fixed_lams.table:check_table
+    traits: [ours]
+  own:
+    settings: extensions.fixed_lams.config:OwnLamConfig
+    make: extensions.fixed_lams.elsewhere:OwnLam
+    check: extensions.fixed_lams.elsewhere:check_own_lam
+
+# These two places are each one block, which must name its system. An arm may name another.
 cdlam.pretrain.lam:
   cdlam:
     settings: cdlam.config:LamPretraining
@@ -122,6 +146,10 @@ cdlam.pretrain.acwm:
     models: [extensions.layered.acwm:LayeredAcwm]
     check: extensions.layered.config:check_acwm
     traits: [ours]
+  warping:  # It is ours, but stands in for a world model that is out of reach, under the paper's LAM.
+    settings: extensions.warping.config:WarpingAcwmPretraining
+    make: extensions.warping.acwm:new_acwm
+    models: [extensions.warping.acwm:WarpingAcwm]
 
 prm.arms:
   prm:

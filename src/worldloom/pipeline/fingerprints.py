@@ -26,7 +26,7 @@ from worldloom.pipeline.graph import CODE, GRAPH_ROOT, RECIPES, located, script_
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes, stored_hash
 from worldloom.pipeline.links import file_states, unseen_hashes
 from worldloom.pipeline.params import BUILT_IN, NAME, WORLDS, sources_in, value_at
-from worldloom.pipeline.systems import groups, system_of, task_modules
+from worldloom.pipeline.systems import cdlam_systems, groups, system_of, task_modules
 
 KNOWN_FILES = resume.ROOT / "files.json"
 OPENED = resume.ROOT / "opened.json"
@@ -155,8 +155,8 @@ def value_or_none(params: Mapping[str, Any], key: str) -> Any:
     return None
 
 
-def _block(params: Mapping[str, Any], key: str) -> Mapping[str, Any]:
-    return found if isinstance(found := value_or_none(params, key), Mapping) else {}
+def _block(params: Mapping[str, Any], key: str) -> dict[str, Any]:
+    return dict(found) if isinstance(found := value_or_none(params, key), Mapping) else {}
 
 
 def _of_systems(params: Mapping[str, Any]) -> Iterator[tuple[str, Fingerprint]]:
@@ -175,6 +175,27 @@ def _of_systems(params: Mapping[str, Any]) -> Iterator[tuple[str, Fingerprint]]:
                             # An arm's file has the hash of each checkpoint that it inherits.
                             starts=[block] * (kind == "trainers" and place.endswith(".encoders")),
                         )  # fmt: skip
+
+
+def _of_cdlam_arms(params: Mapping[str, Any]) -> Iterator[tuple[str, Fingerprint]]:
+    for arm in (str(arm) for arm in _block(params, "cdlam.arms") if re.fullmatch(NAME, str(arm))):
+        with suppress(WorldloomError, AttributeError, KeyError, TypeError):  # in mistaken params
+            options = _block(params, "cdlam.lam.options") | _block(
+                params, f"cdlam.arms.{arm}.lam.options"
+            )
+            paths = options.get("path") or {}
+            folders = [
+                f"{path}/" for path in (paths.values() if isinstance(paths, dict) else [paths])
+            ]
+            for model, system in cdlam_systems(params["cdlam"], arm).items():
+                own = model == "lam"
+                for kind in ("models", "trainers"):
+                    yield f"{kind}/cdlam/{model}s/{arm}", Fingerprint(
+                        modules=system.modules(training=kind == "trainers"),
+                        own=[system.name.partition(":")[0]] * system.is_own,
+                        chosen_by=[kind, system.name, own and options],
+                        named=[options, folders, *_model_folders(options)] * own,
+                    )  # fmt: skip
 
 
 def recipe_of(fingerprint: str) -> str:
@@ -208,7 +229,7 @@ def _origin(
 
 def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[str, Fingerprint]:
     """By name, for the contents of dvc.yaml and of params.yaml. Nothing is hashed yet."""
-    found = defaultdict(Fingerprint, _of_systems(params))
+    found = defaultdict(Fingerprint, [*_of_systems(params), *_of_cdlam_arms(params)])
     players = ["own_task"]
     for name, entry in graph["stages"].items():
         stage = entry.get("do", entry)

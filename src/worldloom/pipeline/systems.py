@@ -18,6 +18,7 @@ from worldloom.pipeline.plugins import OwnClass
 
 # A table and not code, so that adding a system changes the fingerprint of no stage.
 BUILT_IN = Path(__file__).with_name("built_in.yaml")
+FIXED_LAMS = "cdlam.arms.*.lam"
 OWN = "own"
 OWN_NAME = r"(\w+\.)*\w+:\w+"
 
@@ -62,6 +63,11 @@ class System:
     def settings(self, block: Mapping[str, Any]) -> Any:
         """The `block`, checked. It may come from a stage's output, so its `system` is not read."""
         return validate(_packaged(self.entry["settings"]), {**block, "system": self.name}, self.key)
+
+    @property
+    def usual(self) -> dict[str, Any]:
+        """Its settings where a block names it, and has nothing of it to inherit."""
+        return dict(getattr(_packaged(self.entry["settings"]), "usual", {}))
 
     def make(self, settings: Any, *given: Any) -> Any:
         return _packaged(self.entry["make"])(settings, *given)
@@ -114,6 +120,30 @@ def system_of(place: str, name: str, block: Mapping[str, Any]) -> System:
 def configured(place: str, name: str) -> System:
     """As params.yaml has it. That is the only file which can make a stage import a user's code."""
     system = system_of(place, name, machine_param(f"{place}.{name}", dict))
+    resume.note_modules(system.modules(training=True))
+    return system
+
+
+def cdlam_systems(cdlam: Mapping[str, Any], arm: str) -> dict[str, System]:
+    """An arm's `lam` and `acwm`: those that it names, or else those that all arms share."""
+    own, key = cdlam["arms"][arm], f"cdlam.arms.{arm}"
+    lam, acwm = (system_of("cdlam.pretrain", m, cdlam["pretrain"][m]) for m in ("lam", "acwm"))
+    if name := (own.get("lam") or {}).get("system") or cdlam["lam"].get("system"):
+        trained = list(places()[lam.key])
+        try:
+            lam = system_named(lam.key if name in trained else FIXED_LAMS, str(name), f"{key}.lam")
+        except WorldloomError as error:
+            raise WorldloomError(
+                str(error).replace("write ", f"write {', '.join(trained)}, ")
+            ) from None
+    if name := (own.get("pretrain_acwm") or {}).get("system"):
+        acwm = system_named(acwm.key, str(name), f"{key}.pretrain_acwm")
+    return {"lam": lam, "acwm": acwm}
+
+
+def configured_for(arm: str, model: str) -> System:
+    """The `lam` or the `acwm` of an arm of `cdlam`, as params.yaml has it."""
+    system = cdlam_systems(machine_param("cdlam", dict), arm)[model]
     resume.note_modules(system.modules(training=True))
     return system
 

@@ -47,6 +47,9 @@ statements:
   cdlam.camera_shift: debiasing makes latents respond less to the camera
   cdlam.debiasing_helps_few_labels: debiasing helps to read actions from few labels
   cdlam.latents_beat_flow: latents tell actions better than optical flow does
+  cdlam.latents_beat_features: latents tell actions better than DINOv2's features do
+  cdlam.latents_help_policy: a policy learns more from videos that latents have labelled
+  cdlam.lam_uses_latents: the LAM's decoder needs the pair's own latent
   cdlam.ranks_policies: the world model ranks policies as the simulator does
   prm.beats_copy: predicted latents beat copying the first frame's, in cosine error
   prm.uses_actions: the predictions use the actions
@@ -83,7 +86,7 @@ columns:
   candidates: {title: most candidates a plan, format: .0f}
   seconds_per_plan: {title: seconds a plan, format: .3f}
   recorded_fdce: &videos
-    {title: FDCE, better: lower, format: .3f, needs: [cdlam.beats_still, cdlam.follows_actions], needs_if_tested: [cdlam.moves_objects, cdlam.detects_planted_bias], outputs: videos}
+    {title: FDCE, better: lower, format: .3f, needs: [cdlam.beats_still, cdlam.follows_actions], needs_if_tested: [cdlam.moves_objects, cdlam.detects_planted_bias, cdlam.lam_uses_latents], outputs: videos}
   own_fdce: {<<: *videos, title: Stage 2 FDCE, format: .2f, needs: [cdlam.beats_still]}
   zero_response: &latents {title: still-pair response, better: lower, format: .3f, needs: [cdlam.beats_still], outputs: latents}
   camera_shift: {<<: *latents, title: camera response, format: .2f}
@@ -319,8 +322,8 @@ studies:
     differences: &cdlam_differences >-
       The paper fine-tunes a LAM of 710 million weights and a world model of 2 billion, on 100 hours of
       real video, and measures FDCE at 480 by 640 pixels. Here both are about ten thousand times
-      smaller, and train on a simulated tabletop at 64 pixels. Our system layered is another network
-      than the paper's, and trains with the paper's objectives.
+      smaller, and train on a simulated tabletop at 64 pixels. The LAM has the paper's network and
+      objectives. The world model is ours, and warps the first frame.
     tables:
       - title: Objectives
         paper: The paper measures this table under a protocol of its own.

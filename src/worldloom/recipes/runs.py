@@ -12,7 +12,7 @@ from worldloom.evaluation.scores import Scores
 from worldloom.evaluation.settings import settings_of
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_params
-from worldloom.pipeline.systems import own_parts, places, system_of
+from worldloom.pipeline.systems import cdlam_systems, own_parts, places, system_of
 
 
 def main_arm(arms: list[str], usual: str) -> str:
@@ -34,9 +34,9 @@ def systems_of_ours(recipe: str, *also: str) -> dict[str, list[str]]:
         is_ours = system.is_own or "ours" in system.traits
         return [f"{'the encoder' if kind == 'encoders' else SYSTEM} {system.name}"] * is_ours
 
-    # The arms of `cdlam` start from the same pretrained models, unless they are a user's.
-    parts = (part for part in params.get("pretrain", ()) if f"{recipe}.pretrain.{part}" in places())
-    pretrained = sorted({name for part in parts for name in systems("pretrain", part)})
+    def pretrained(arm: str) -> list[str]:
+        found = cdlam_systems(params, arm).values() if recipe == "cdlam" else ()
+        return sorted({f"{SYSTEM} {s.name}" for s in found if s.is_own or "ours" in s.traits})
 
     def encoders(name: str | None) -> list[str]:
         if name is None or name in params.get("published_slots", ()):
@@ -45,7 +45,7 @@ def systems_of_ours(recipe: str, *also: str) -> dict[str, list[str]]:
 
     return {
         arm: [
-            *(systems("arms", arm) or pretrained),
+            *(systems("arms", arm) or pretrained(arm)),
             *encoders(block.get("encoder", params.get("encoder"))),
             *also,
         ]
@@ -61,6 +61,8 @@ def fixed_arms(recipe: str) -> list[str]:
         block = overlaid(params, arm)
         if recipe != "cdlam":
             return not block["train"]["steps"]
+        if block["lam"].get("system") not in (None, *places()["cdlam.pretrain.lam"]):
+            return block["lam"]["system"] not in ("flow", "features")
         first, second = block["pretrain"]["lam"]["train"], block["lam"]["train"]
         return not second["steps"] and bool(second.get("init") or not first["steps"])
 

@@ -8,6 +8,8 @@ from torch import Tensor
 
 from worldloom.pipeline.errors import WorldloomError
 
+FILL_LEVELS = 4
+COARSER_WEIGHT = 0.05  # so that a level counts only where the finer one is nearly empty
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
 IMAGENET_STD = (0.229, 0.224, 0.225)
 
@@ -68,3 +70,15 @@ def imagenet_pixels(frames: Tensor, size: int | tuple[int, int]) -> Tensor:
     # A whole row of each, because broadcasting three numbers at a time is slow.
     mean, std = (pixels.new_tensor(v).repeat(size[1], 1) for v in (IMAGENET_MEAN, IMAGENET_STD))
     return pixels.permute(0, 2, 3, 1).sub_(mean).div_(std).permute(0, 3, 1, 2)
+
+
+@torch.no_grad()
+def filled(image: Tensor, known: Tensor) -> Tensor:
+    """At each pixel of an image (B, 3, H, W), the mean of the nearest `known` ones (B, 1, H, W)."""
+    levels = [torch.cat([image * known, known], 1)]
+    for _ in range(FILL_LEVELS):
+        levels.append(F.avg_pool2d(F.pad(levels[-1], (1, 2, 1, 2)), 4, 2))
+    sums = levels.pop()
+    for finer in reversed(levels[1:]):
+        sums = finer + COARSER_WEIGHT * F.interpolate(sums, finer.shape[2:], mode="bilinear")
+    return F.interpolate(sums[:, :3] / (sums[:, 3:] + 1e-8), image.shape[2:], mode="bilinear")

@@ -9,6 +9,7 @@ import numpy as np
 from worldloom.data.sources.frames import FrameReader, frame_rate, timeline_of
 from worldloom.data.sources.notes import note
 from worldloom.data.sources.recordings import Recording, Rows, Segment, VideoSpan
+from worldloom.data.sources.splits import with_shape_of
 from worldloom.data.sources.timelines import Timeline, stride_for
 from worldloom.data.sources.video import Decoder, Fit, in_blocks
 from worldloom.data.store.folders import staged
@@ -157,6 +158,7 @@ def ingest(
     splits: Mapping[str, str] | None = None,
     min_frames: int = 1,
     skip_bad: bool = False,
+    keep_shape: bool = False,
 ) -> dict[str, str]:
     """Decode `videos` into a store at `out`, and return the cause for each one skipped.
 
@@ -179,6 +181,8 @@ def ingest(
 
     def write(writer: SequenceWriter, names: Sequence[str], bar: Bar) -> None:
         writer.details.update(skipped=dict(unreadable), fit=fit)
+        if keep_shape:
+            writer.details["keep_shape"] = True
         for name in names:
             stride = stride_for(rates[name], max_fps)
             record: dict[str, Any] = {"name": name, "fps": rates[name] / stride, "stride": stride}
@@ -186,7 +190,8 @@ def ingest(
                 frames = FrameReader(videos[name], stride, decoder)
                 record["native_size"] = frames.size
                 record["split"] = (splits or {}).get(name)
-                _add(writer, record, videos[name], frames, size, fit, min_frames)
+                own = with_shape_of(size, [frames.size]) if size and keep_shape else size
+                _add(writer, record, videos[name], frames, own, fit, min_frames)
             except WorldloomError as error:
                 writer.details["skipped"][name] = cause(error)
             bar.update()

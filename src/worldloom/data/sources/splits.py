@@ -1,7 +1,9 @@
 """How a recipe samples its videos, and splits them into train, validation and test."""
 
 import hashlib
-from collections.abc import Iterable, Mapping
+import math
+import statistics
+from collections.abc import Iterable, Mapping, Sequence
 
 from pydantic import Field, PositiveFloat, PositiveInt
 
@@ -25,6 +27,18 @@ class CroppedDecodeConfig(DecodeConfig):
     """For a recipe whose annotations follow a crop."""
 
     fit: Fit = "squeeze"
+    keep_shape: bool = False  # sizes then give only the number of pixels
+
+
+SHAPE_STEP = 8  # pixels
+
+
+def with_shape_of(size: tuple[int, int], shapes: Iterable[Sequence[int]]) -> tuple[int, int]:
+    """A height and width with about as many pixels as `size`, and the median of these `shapes`."""
+    ratio = statistics.median_low(width / height for height, width in shapes)
+    height = math.sqrt(size[0] * size[1] / ratio)
+    rows, columns = (max(2, round(side / SHAPE_STEP)) for side in (height, height * ratio))
+    return SHAPE_STEP * rows, SHAPE_STEP * columns
 
 
 class SplitConfig(Section):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 from itertools import islice
 
+import cv2
 import numpy as np
 
 from worldloom.evaluation.fdce.flow import camera_flow, flow, grey, mismatch, pulled_back
@@ -38,11 +39,13 @@ def foreground_masks(
     segmenter: Segmenter,
     keyframe_every: int,
     prompt: Prompt | None = None,
+    gripper: np.ndarray | None = None,
 ) -> Iterator[np.ndarray]:
     """Masks (n, h, w) bool, a stretch of RGB frames at a time, at the size that flow is found at.
 
     Without a `prompt` for the first frame, the mover is sought in the middle of each stretch.
-    With one, or where nothing moves, the last stretch's mask is followed.
+    With one, or where nothing moves, the last stretch's mask is followed. To a wrist camera all
+    but the `gripper` moves, so a map of where that stays takes the place of the motion.
     """
     remaining = iter(frames)
     before: list[np.ndarray] = []  # the last stretch's last frame
@@ -51,7 +54,9 @@ def foreground_masks(
         greys = [grey(frame, *FLOW_SIDES) for frame in stretch]
         size = greys[0].shape
         key, outlines = len(stretch) // 2, []
-        if not prompt and (motion := motion_around(before + stretch, len(before) + key)).any():
+        if not prompt and gripper is not None:
+            outlines = segmenter.see(stretch[key]).mover(cv2.resize(gripper, size[::-1]))
+        elif not prompt and (motion := motion_around(before + stretch, len(before) + key)).any():
             outlines = segmenter.see(stretch[key]).mover(motion)
         elif before:
             key = 0

@@ -1,6 +1,6 @@
 """What a LAM's latents respond to, other than the action."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pandas as pd
@@ -10,21 +10,18 @@ from torch import Tensor
 
 from worldloom.cdlam.config import AuditConfig
 from worldloom.cdlam.lam import BaseLam
-from worldloom.data.store.sequences import Joined
+from worldloom.data.sources.cameras import on_wrist
+from worldloom.data.store.sequences import Joined, LazySequence
 from worldloom.data.verbs import UNLABELLED
 from worldloom.evaluation.probes import LinearProbe
 from worldloom.pipeline.progress import progress
-from worldloom.training.hardware import kept
 from worldloom.training.pixels import to_pixels
 
-MEASURES = (
-    "zero_response",
-    "camera_shift_x",
-    "camera_shift_y",
-    "camera_shift",
-    "shortcut_leakage",
-    "preservation",
-)
+RESPONSES = ["zero_response", "camera_shift_x", "camera_shift_y", "camera_shift", "release_shift"]
+# As a share of the width. The paper speaks of 3 pixels of 320, and its released probe moves by 0.1.
+RELEASE_SHIFT = 0.1 / 320
+
+Between = Callable[[Tensor, Tensor], np.ndarray]  # pixel pairs, each (n, 3, H, W), to (n, Z)
 
 
 def shifted(pixels: Tensor, x: float, y: float) -> Tensor:
@@ -64,12 +61,9 @@ def verb_cosines(
     return pd.DataFrame({"preservation": same, "shortcut_leakage": other - same}, list(latents))
 
 
-def _pairs(data: Joined, name: str, count: int) -> tuple[np.ndarray, Tensor, Tensor]:
-    """Evenly spread steps of a video, and the pixels before and after each."""
-    frames = data.sequence(name, "frames")
-    starts = np.unique(np.linspace(0, len(frames) - 2, count).astype(int))
-    first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
-    return starts, first, second
+def _spread(length: int, count: int) -> np.ndarray:
+    """Evenly spread steps of a video of this `length`."""
+    return np.unique(np.linspace(0, length - 2, count).astype(int))
 
 
 def embodiment_probe(
@@ -97,31 +91,91 @@ def embodiment_probe(
     })  # fmt: skip
 
 
-def audit(lam: BaseLam, data: Joined, config: AuditConfig) -> pd.DataFrame:
-    """MEASURES and `embodiment` for each test video, and the `participation_ratio` of all of them.
+def responses(
+    between: Between, frames: LazySequence, config: AuditConfig, width: int
+) -> dict[str, float]:
+    """The median, over a video's pairs, of ‖μ(o, probe)‖ / ‖μ(o, o')‖ for each probe.
 
-    A response is the median, over the video's pairs, of ‖μ(o, probe)‖ / ‖μ(o, o')‖.
+    Shifts are in the pixels of a frame of this `width`.
     """
-    rows = {}
-    latents = {}
-    primitives = {}
-    step = config.shift_pixels
-    for name in progress(data.having("frames", "test"), "auditing", "video"):
-        starts, first, second = _pairs(data, name, config.pairs_per_video)
-        probes = [second, first, shifted(first, step, 0), shifted(first, 0, step)]
-        real, *probed = lam.between(first.repeat(4, 1, 1, 1), torch.cat(probes)).cpu().chunk(4)
-        responses = [np.median(z.norm(dim=1) / (real.norm(dim=1) + 1e-8)) for z in probed]
-        rows[name] = [*responses, np.mean(responses[1:])]
-        latents[name] = kept(real)
-        primitives[name] = data.sequence(name, "primitives")[starts]
-    table = pd.DataFrame(list(rows.values()), list(rows), MEASURES[:4], dtype=float).join(
-        verb_cosines(latents, primitives)
-    )
-    fitting = {
-        name: kept(lam.between(*_pairs(data, name, config.pairs_per_video)[1:]))
-        for name in progress(data.having("frames", "validation"), "probing", "video", delay=2)
+    starts = _spread(len(frames), config.pairs_per_video)
+    first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
+    step = config.shift_pixels * frames.shape[2] / width
+    probes = {
+        "zero_response": first,
+        "camera_shift_x": shifted(first, step, 0),
+        "camera_shift_y": shifted(first, 0, step),
+        "release_shift": shifted(first, RELEASE_SHIFT * frames.shape[2], 0),
     }
-    learned = np.concatenate(list(latents.values()))[:, : lam.config.learned_dim]
-    table["embodiment"] = embodiment_probe(fitting, latents)
+    latents = between(first.repeat(5, 1, 1, 1), torch.cat([second, *probes.values()]))
+    real, *probed = np.linalg.norm(latents, axis=1).reshape(5, -1)
+    found = dict(zip(probes, np.median(probed / (real + 1e-8), 1).tolist(), strict=True))
+    return found | {"camera_shift": (found["camera_shift_x"] + found["camera_shift_y"]) / 2}
+
+
+@torch.no_grad()
+def decoder_errors(lam: BaseLam, data: Joined, count: int) -> pd.DataFrame:
+    """By test video, the decoder's squared error on the foreground of `count` pairs: `lam_error`
+    with each pair's own z, and `other_z_error` with that of a pair of the video before."""
+    names, device = data.having("masks", "test"), next(lam.parameters()).device
+
+    def read(name: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        frames, masks = data.sequence(name, "frames"), data.sequence(name, "masks")
+        starts = np.resize(_spread(len(masks), count), count)
+        first, second = (
+            to_pixels(torch.from_numpy(frames[at])).to(device) for at in (starts, starts + 1)
+        )
+        mask = masks[starts] | masks[starts + 1] | on_wrist(data.stores[0], name)
+        means = [
+            lam(*pair)[0]
+            for pair in zip(*(x.split(lam.pairs_at_once()) for x in (first, second)), strict=True)
+        ]
+        return first, second, torch.from_numpy(mask).to(device), torch.cat(means)
+
+    rows: dict[str, list[float]] = {}
+    other = read(names[-1])[-1]
+    for name in progress(names, "decoding", "video", delay=2):
+        first, second, mask, own = read(name)
+        rows[name] = []
+        for latents in (own, other.flip(0)):
+            blocks = zip(*(x.split(lam.pairs_at_once()) for x in (first, latents)), strict=True)
+            drawn = torch.cat([lam.decode(*block)[0] for block in blocks])
+            rows[name].append(
+                ((drawn - second).square().mean(1) * mask).sum().item() / mask.sum().item()
+                if mask.any()
+                else np.nan
+            )
+        other = own
+    return pd.DataFrame.from_dict(rows, "index", columns=["lam_error", "other_z_error"])
+
+
+def audit(
+    data: Joined,
+    config: AuditConfig,
+    between: Between | None,
+    frames_of: Callable[[str], LazySequence],
+) -> pd.DataFrame:
+    """For each test video, RESPONSES, `verb_cosines` and `embodiment`; and the
+    `participation_ratio` of them all.
+
+    `between` encodes pairs from `frames_of` a video. Without it, only `data`'s latents are read.
+    """
+    videos, store = data.stores[0], data.stores[-1]
+
+    def spread(split: str, sequence: str) -> dict[str, np.ndarray]:
+        rows = {name: data.sequence(name, sequence) for name in data.having("frames", split)}
+        return {name: own[_spread(len(own), config.pairs_per_video)] for name, own in rows.items()}
+
+    latents = spread("test", "latents")
+    rows: dict[str, dict[str, float]] = {name: {} for name in latents}
+    for name in progress(latents if between else (), "auditing", "video"):
+        assert between
+        found = responses(between, frames_of(name), config, videos.details["size"][1])
+        # A wrist camera moves by the action, so its latents should respond to a shift.
+        rows[name] = {"zero_response": found["zero_response"]} if on_wrist(videos, name) else found
+    table = pd.DataFrame(list(rows.values()), list(rows), RESPONSES, dtype=float)
+    table = table.join(verb_cosines(latents, spread("test", "primitives")))
+    learned = np.concatenate(list(latents.values()))[:, : store.details.get("learned_dim")]
+    table["embodiment"] = embodiment_probe(spread("validation", "latents"), latents)
     table["participation_ratio"] = participation_ratio(learned)
-    return table.rename_axis("episode").reset_index()
+    return table.rename_axis("episode")

@@ -12,15 +12,16 @@ import numpy as np
 from joblib import Parallel, delayed
 
 from worldloom.data.sources import video_folder
+from worldloom.data.sources.cameras import on_wrist
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.data.verbs import PRIMITIVES, UNLABELLED
 from worldloom.evaluation.fdce.colour_search import find_by_colour
 from worldloom.evaluation.fdce.masks import POINTS, overlap, resized_masks, seed_points
+from worldloom.evaluation.fdce.motion import changed_pixels
 from worldloom.evaluation.fdce.reference import reference_tracks
 from worldloom.evaluation.fdce.score import FEWEST_TRACKS, counted_tracks, last_seen, penalised_fdce
 from worldloom.evaluation.fdce.tracker import track
 from worldloom.evaluation.latent_actions.conditions import EvalConfig
-from worldloom.evaluation.latent_actions.motion import changed_pixels
 from worldloom.pipeline.progress import progress
 
 LEAST_MOTION = 0.25  # pixels of FDCE, which tracks of a still video can reach
@@ -134,10 +135,13 @@ def follow(frames: np.ndarray, seeds: np.ndarray) -> np.ndarray:
     return tracks
 
 
-def _tracks(frames: np.ndarray, mask: np.ndarray) -> np.ndarray:
-    """(T, POINTS, 2), from seeds in the first frame's mask."""
+def _tracks(frames: np.ndarray, mask: np.ndarray, wrist: bool = False) -> np.ndarray:
+    """(T, POINTS, 2), from seeds in the first frame's mask. To a `wrist` camera the action shows
+    as the scene's motion, so half of them are on that."""
     tracks = np.full((len(frames), POINTS, 2), np.nan, np.float32)
     seeds = seed_points(frames[0], mask)
+    if wrist:
+        seeds = np.concatenate([seeds[::2], seed_points(frames[0], ~mask)[::2]])
     tracks[:, : len(seeds)] = reference_tracks(partial(track, points=seeds), frames)
     return tracks
 
@@ -170,6 +174,7 @@ def _clips(
     truth: Mapping[str, np.ndarray],
     config: EvalConfig,
     starts: list[int],
+    wrist: bool,
 ) -> list[tuple[dict[str, Any], dict[str, np.ndarray]]]:
     """A video's clips, each as its record and its sequences. With no `starts`, motion chooses."""
     length = config.frames + 1
@@ -178,12 +183,12 @@ def _clips(
 
     @cache
     def tracks_from(start: int) -> np.ndarray:
-        return _tracks(frames[start : start + length], masks[start])
+        return _tracks(frames[start : start + length], masks[start], wrist)
 
     clips = []
     count = config.clips_per_video
     for rank, start in enumerate(
-        starts or moving_starts(frames, masks, config.frames, count, tracks_from)
+        starts or moving_starts(frames, masks | wrist, config.frames, count, tracks_from)
     ):
         span = slice(start, start + length)
         own = {key: rows[span] for key, rows in truth.items()}
@@ -232,7 +237,7 @@ def write_clips(
         starts = []
         if config.starts == "random":
             starts = random_starts(len(masks), config.frames, config.clips_per_video, rng)
-        return delayed(_clips)(frames, masks, truth, config, starts)
+        return delayed(_clips)(frames, masks, truth, config, starts, on_wrist(data.stores[0], name))
 
     made = Parallel(n_jobs=-1, prefer="threads", return_as="generator")(map(job, names))
     with write_sequences(out, "clips") as writer:

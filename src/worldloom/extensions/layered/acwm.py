@@ -8,7 +8,7 @@ import torch.nn.functional as F
 from torch import Tensor
 
 from worldloom.cdlam.acwm import Acwm, SavedAcwmConfig
-from worldloom.cdlam.config import AcwmConfig
+from worldloom.cdlam.config import BaseAcwmConfig
 from worldloom.cdlam.lam import BaseLam, Frames, SavedBaseLamConfig
 from worldloom.extensions.layered.config import (
     LayeredAcwmConfig,
@@ -50,7 +50,7 @@ class LayeredAcwm(Acwm):
         self.holding = Holding(reader, config.size) if reader else None
 
     @classmethod
-    def for_lam(cls, config: AcwmConfig, lam: SavedBaseLamConfig) -> Self:
+    def for_lam(cls, config: BaseAcwmConfig, lam: SavedBaseLamConfig) -> Self:
         shape = lam.model_dump(include={"latent_dim", *Frames.model_fields})
         holding = lam.decoder.layers if isinstance(lam, LayeredLamConfig) and lam.holding else None
         return cls(SavedLayeredAcwmConfig(**config.model_dump(), **shape, holding=holding))

@@ -1,6 +1,6 @@
 """The settings of the `layered` LAM and ACWM."""
 
-from typing import ClassVar, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import (
     Field,
@@ -25,6 +25,18 @@ from worldloom.training.init import Start
 
 CELL = 8  # pixels a side of a token
 FLOW_CELL = 4  # pixels a side of a cell of the local flow
+
+USUAL_BLOCK = {"layers": 1, "width": 64, "heads": 4, "mlp_dim": 128}
+USUAL_DECODER = {
+    "layers": {
+        "moving": 1,
+        "channels": 16,
+        "inpaint": True,
+        "sparsity": 2e-4,
+        "transformer": USUAL_BLOCK,
+    },
+    "video_transformer": None,
+}
 
 
 class LayersConfig(Section):
@@ -87,6 +99,19 @@ class LayeredLamPretraining(LamPretraining):
     motion_prior: float = Field(ge=0, le=1)  # the share of the steps that it lasts
 
     starts = (Start(("layered_lam",), {"model": ""}),)
+    usual: ClassVar[dict[str, Any]] = {
+        "model": {
+            "latent_dim": 32,
+            "patch": 8,
+            "local_flow": True,
+            "holding": True,
+            "encoder": USUAL_BLOCK | {"layers": 2},
+            "decoder": USUAL_DECODER,
+        },
+        "kl_weight": 1e-5,
+        "motion_prior": 0.1,
+        "train": {"steps": 1200, "batch_size": 16, "lr": 4e-3, "optimizer": "muon"},
+    }
 
 
 class LayeredAcwmConfig(AcwmConfig):
@@ -114,6 +139,19 @@ class LayeredAcwmPretraining(AcwmPretraining):
     start_from_lam: bool
 
     starts = (Start(("layered_acwm",), {"model": ""}),)
+    usual: ClassVar[dict[str, Any]] = {
+        "model": {
+            "frames": 12,
+            "objective": "regression",
+            "decoder": USUAL_DECODER,
+            "carried": 2,
+            "robust_scale": 0.03,
+            "drawn_frames": 2,
+            "latent_dropout": 0,
+        },
+        "start_from_lam": True,
+        "train": {"steps": 600, "batch_size": 16, "lr": 2e-3, "optimizer": "muon"},
+    }
 
     @property
     def takes_layers(self) -> bool:
@@ -121,8 +159,8 @@ class LayeredAcwmPretraining(AcwmPretraining):
         return self.start_from_lam and not self.train.init
 
 
-def check_acwm(config: LayeredAcwmPretraining, lam: BaseLamConfig) -> None:
-    """Refuse an ACWM that needs a part which this LAM lacks."""
+def check_acwm(config: LayeredAcwmPretraining, lam: BaseLamConfig | None) -> None:
+    """Refuse an ACWM that needs a part which this LAM lacks. None is one that is not trained here."""
     own = config.model.decoder.layers
     lams = lam.decoder.layers if isinstance(lam, LayeredLamConfig) else None
     if config.takes_layers and not (own.can_start_from(lams) if own and lams else own == lams):

@@ -14,8 +14,9 @@ from torch import Tensor, nn
 
 from worldloom.cdlam.decoder import VideoTransformer
 from worldloom.extensions.layered.config import CELL, LayeredDecoderConfig, LayersConfig
-from worldloom.extensions.layered.warping import covered, each_moved, filled, moved, near
+from worldloom.extensions.layered.warping import covered, each_moved, moved, near
 from worldloom.training.layers import Block, Transformer
+from worldloom.training.pixels import filled
 
 KINDS = 2  # of things, each with a reach of its own
 MAX_REACH = 0.2  # of the frame, from the body

@@ -137,7 +137,7 @@ class LayeredPretrainingObjective(PretrainingObjective):
             return super().loss(frames)
         self.step.add_(1)
         weight = MOTION_PRIOR_WEIGHT * (1 - self.step / self.prior_steps).relu()
-        return self.lam.loss(frames, self.config.kl_weight, weight)
+        return self.lam.loss(self._varied(frames), self.config.kl_weight, weight)
 
     def finish(self, frames: Iterable[Tensor]) -> None:
         if self.lam.holding and self.lam.decoder.layers:

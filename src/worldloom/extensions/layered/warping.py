@@ -4,9 +4,6 @@ import torch
 import torch.nn.functional as F
 from torch import Tensor
 
-FILL_LEVELS = 4
-COARSER_WEIGHT = 0.05  # so that a level counts only where the finer one is nearly empty
-
 # Keeps the flow of a flat region near 0. In squared intensity a pixel.
 FLOW_DAMPING = 2e-4
 
@@ -39,18 +36,6 @@ def near(mask: Tensor, pixels: int) -> Tensor:
     """A mask (B, 1, H, W), grown on each side."""
     side = 2 * pixels + 1
     return F.max_pool2d(F.max_pool2d(mask, (side, 1), 1, (pixels, 0)), (1, side), 1, (0, pixels))
-
-
-@torch.no_grad()
-def filled(image: Tensor, known: Tensor) -> Tensor:
-    """At each pixel of an image (B, 3, H, W), the mean of the nearest `known` ones (B, 1, H, W)."""
-    levels = [torch.cat([image * known, known], 1)]
-    for _ in range(FILL_LEVELS):
-        levels.append(F.avg_pool2d(F.pad(levels[-1], (1, 2, 1, 2)), 4, 2))
-    sums = levels.pop()
-    for finer in reversed(levels[1:]):
-        sums = finer + COARSER_WEIGHT * F.interpolate(sums, finer.shape[2:], mode="bilinear")
-    return F.interpolate(sums[:, :3] / (sums[:, 3:] + 1e-8), image.shape[2:], mode="bilinear")
 
 
 def local_flow(first: Tensor, second: Tensor) -> Tensor:

@@ -255,6 +255,7 @@ cdlam:
     baseline:  # a stricter one: as many steps as cdlam, on pretraining's objective
       lam:
         objective: {reconstruction: plain, contrast_weight: 0, kl_weight: 1.0e-6, free_bits: 0, zero_weight: 0}
+    layered: null
     ceiling:  # the steps of Stages 2 and 3 together
       adapt: {steps: 5000, lr: 2.5e-5, warmup: 0.2}
   world:
@@ -277,6 +278,7 @@ cdlam:
       system: cdlam
       model: {latent_dim: 32, patch: 16, width: 1024, heads: 16, mlp_dim: 4096, encoder_layers: 24, decoder_layers: 24}
       kl_weight: 1.0e-6
+      transposed: 0
       train: {steps: 400000, batch_size: 32, lr: 2.5e-5, optimizer: adamw, warmup: 0, final_lr_share: 1, checkpointing: true, validations: 50}
     acwm:
       system: cdlam

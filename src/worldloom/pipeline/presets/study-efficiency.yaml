@@ -3,9 +3,13 @@ studies: {efficiency: cdlam}
 
 cdlam:
   seeds: [0, 1, 2]
+  cloning: null
   arms:
     cdlam_reseeded: {}  # the same again, under other seeds
     ceiling: null
+    layered: null
+    flow: null
+    features: null
     cdlam:
       curve: [0, 10, 30, 100]
     baseline:
@@ -16,9 +20,9 @@ cdlam:
       lam: {data_share: 0.2}
     cdlam_large:
       pretrain_acwm:
-        model: {decoder: {layers: {transformer: {layers: 4}}}}
+        model: {transformer: {layers: 4}}
     baseline_large:
       lam:
         objective: {reconstruction: plain, contrast_weight: 0, free_bits: 0, zero_weight: 0}
       pretrain_acwm:
-        model: {decoder: {layers: {transformer: {layers: 4}}}}
+        model: {transformer: {layers: 4}}

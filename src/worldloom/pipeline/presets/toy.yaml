@@ -46,7 +46,10 @@ cdlam:
       curve: [0, 2]
     baseline:
       pretrain_acwm:
-        model: {decoder: {layers: {transformer: {layers: 2}}}}
+        model: {transformer: {layers: 2}}
+    flow: {}
+    layered: null
+    features: null
     planted: null
     ceiling: null
   world:
@@ -77,6 +80,9 @@ cdlam:
   eval:
     frames: 4
     policy_scenes: 2
+  cloning:
+    scenes: 2
+    train: {steps: 4}
   report_videos: 2
 
 plan:

@@ -5,15 +5,14 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, SerializeAsAny
+from pydantic import Field, JsonValue, NonNegativeFloat, NonNegativeInt, PositiveInt, SerializeAsAny
 
 from worldloom.cdlam.config import AcwmPretraining, BridgeTraining, VideoTraining
 from worldloom.cdlam.debiasing_config import Debiasing
 from worldloom.data.store.folders import read_json, write_skipped
-from worldloom.pipeline.arms import inherited
-from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.params import PARAMS_FILE, Section, validate, value_at
-from worldloom.pipeline.systems import configured, system_of
+from worldloom.pipeline.arms import inherited, overlaid
+from worldloom.pipeline.params import Section, validate, value_at
+from worldloom.pipeline.systems import System, cdlam_systems, configured, system_of
 from worldloom.recipes.cdlam.paths import ARMS
 
 DEFAULTS = {
@@ -21,19 +20,22 @@ DEFAULTS = {
     "acwm": "cdlam.acwm",
     "bridge": "cdlam.bridge",
     "adapt": "cdlam.adapt",
-    "pretrain_acwm": "cdlam.pretrain.acwm",
     "curve": "cdlam.curve",
 }
 
 
 class Stage1(Debiasing):
+    system: str | None = None  # by default the shared LAM's
+    options: dict[str, Any] = Field(default_factory=dict)  # of that system, or of its pretraining
     planted_bias: NonNegativeFloat = 0  # the nuisance's spread in z, as a share of z's own
 
 
 class Arm(Section):
     system: str = "cdlam"
     true_commands: bool = False  # a ceiling: Stage 3 alone, with the commands in place of latents
+    robot_episodes: PositiveInt | None = None  # of the training ones, that Stage 3 may use
     lam: Stage1
+    own_lam: SerializeAsAny[Section] | None = None  # its options, resolved, unless it is shared
     acwm: VideoTraining
     bridge: BridgeTraining
     adapt: VideoTraining
@@ -48,22 +50,26 @@ class OwnArm(Section):
     options: dict[str, JsonValue] = Field(default_factory=dict)
 
 
-def _acwm_pretraining(params: Mapping[str, Any], block: Any, key: str) -> Any:
-    """An arm may pretrain an ACWM of its own, but of the shared one's system."""
-    system = system_of("cdlam.pretrain", "acwm", value_at(params, "cdlam.pretrain.acwm"))
-    if validate(dict, block, key)["system"] != system.name:
-        raise WorldloomError(
-            f"{PARAMS_FILE}: {key}.system: all arms have that of {system.key}, so set it there"
-        )
-    return replace(system, key=key).settings(block)
+def _pretraining(system: System, shared: Mapping[str, Any], own: Any, key: str) -> Any:
+    """An arm's `own` settings, laid over the `shared` ones if those are of its system."""
+    base = shared if shared["system"] == system.name else system.usual
+    return replace(system, key=key).settings(overlaid(base, validate(dict, own, key)))
 
 
 def resolve_arm(params: Mapping[str, Any], name: str) -> Arm | OwnArm:
-    system = system_of("cdlam.arms", name, value_at(params, f"cdlam.arms.{name}"))
+    given = value_at(params, f"cdlam.arms.{name}")
+    system = system_of("cdlam.arms", name, given)
     block = inherited(params, system.key, {} if system.is_own else DEFAULTS)
     if not system.is_own:
-        key = f"{system.key}.pretrain_acwm"
-        block["pretrain_acwm"] = _acwm_pretraining(params, block["pretrain_acwm"], key)
+        key, shared = system.key, value_at(params, "cdlam.pretrain")
+        stage_1 = validate(Stage1, block["lam"], f"{key}.lam")
+        own = validate(dict, given.get("pretrain_acwm") or {}, f"{key}.pretrain_acwm")
+        lam, acwm = cdlam_systems(params["cdlam"], name).values()
+        block["pretrain_acwm"] = _pretraining(acwm, shared["acwm"], own, f"{key}.pretrain_acwm")
+        if stage_1.options or lam.name != shared["lam"]["system"]:
+            block["own_lam"] = _pretraining(
+                lam, shared["lam"], stage_1.options, f"{key}.lam.options"
+            )
     arm: Arm | OwnArm = system.settings(block)
     return arm
 

@@ -8,10 +8,20 @@ import pandas as pd
 from worldloom.evaluation.claims import TRAINING_SEEDS, Better, Claims, Kind
 from worldloom.evaluation.measures import constant_doubt
 from worldloom.evaluation.scores import Scores
-from worldloom.recipes.cdlam.paths import NO_COMMANDS, NO_POLICIES, NO_STAGE_3
+from worldloom.recipes.cdlam.paths import (
+    FEW_LABELS,
+    NO_CLONING,
+    NO_COMMANDS,
+    NO_POLICIES,
+    NO_STAGE_3,
+)
 from worldloom.recipes.cdlam.results import headline, is_collapsed
 
 PLANTED = "planted"  # the arm with a known defect
+LAYERED = "layered"
+CONTROLS = ("flow", "features")  # arms whose latents are not trained
+LATENT_SHARE = 0.5  # of the error with another pair's z
+LEAST_CEILING = 0.7  # the success of a policy that is cloned from true labels
 OBJECT_SHARE = 0.5  # of a frozen frame's error
 NO_OBJECTS = "The sources have no true tracks of handled objects."
 NO_PLANTED = f"There is no arm named {PLANTED}, with lam.planted_bias, beside the main one."
@@ -75,6 +85,9 @@ class _Judge:
 
 
 def _moves_objects(judge: _Judge) -> list[str]:
+    """Only the layered world model learns to carry things on a CPU, so its arm is tested where
+    there is one. Then no claim on the main arm rests on this."""
+    arm = LAYERED if LAYERED in set(judge.results.arm) else judge.arm
     condition, stage = headline(judge.results)
     still = judge.scores(f"still_stage{stage}_object_error", name="half a frozen frame's")
     if still.values.empty:
@@ -82,7 +95,17 @@ def _moves_objects(judge: _Judge) -> list[str]:
         return []
     half = replace(still, values=OBJECT_SHARE * still.values)
     metric = f"Stage {stage} error of the handled object"
-    return judge.floor("moves_objects", metric, f"{condition}_object_error", half)
+    tested = judge.floor("moves_objects", metric, f"{condition}_object_error", half, arm)
+    return tested if arm == judge.arm else []
+
+
+def _lam_uses_latents(judge: _Judge) -> list[str]:
+    other = judge.scores("other_z_error", name="half that with another pair's z")
+    if other.values.empty:
+        judge.leave_out(f"The LAM of {judge.arm} has no decoder here.", "lam_uses_latents")
+        return []
+    half = replace(other, values=LATENT_SHARE * other.values)
+    return judge.floor("lam_uses_latents", "the LAM's error on the foreground", "lam_error", half)
 
 
 def _detects_planted_bias(judge: _Judge) -> list[str]:
@@ -98,18 +121,38 @@ def _detects_planted_bias(judge: _Judge) -> list[str]:
 def _few_labels(judge: _Judge, needs: list[str]) -> None:
     """The claims are on the mean over the counts, so that none is picked for its verdict."""
     if "few_labels_r2" not in judge.results:
-        return judge.leave_out(NO_FEW_LABELS, "debiasing_helps_few_labels", "latents_beat_flow")
+        ids = (f"latents_beat_{control}" for control in CONTROLS)
+        return judge.leave_out(NO_FEW_LABELS, "debiasing_helps_few_labels", *ids)
     metric = "R² of actions, from a few labelled episodes"
     judge.against_baseline(
         "debiasing_helps_few_labels", "few_labels_r2", metric, needs, "higher", "ours"
     )
+    for control in CONTROLS:
+        if control == judge.arm or control not in set(judge.results.arm):
+            reason = (
+                f"There is no arm `{control}: {{lam: {{system: {control}}}}}` beside the main one."
+            )
+            judge.leave_out(reason, f"latents_beat_{control}")
+        else:
+            ours, theirs = (judge.scores("few_labels_r2", arm) for arm in (judge.arm, control))
+            doubt = judge.doubt(judge.arm, videos=False)
+            judge.claims.add(
+                f"cdlam.latents_beat_{control}", metric, "higher", ours, theirs, doubt=doubt
+            )
+
+
+def _helps_policy(judge: _Judge) -> None:
+    if (ceiling := judge.scores("true_cloning_success")).values.empty:
+        return judge.leave_out(NO_CLONING, "latents_help_policy")
+    reached = ceiling.estimate().value
+    weak = f"With all true labels the policy succeeds in {reached:.0%}, so this test cannot tell."
     judge.claims.add(
-        "cdlam.latents_beat_flow",
-        metric,
+        "cdlam.latents_help_policy",
+        "success of a cloned policy",
         "higher",
-        judge.scores("few_labels_r2"),
-        judge.scores("flow_few_labels_r2", name="optical flow"),
-        doubt=judge.doubt(judge.arm, videos=False),
+        judge.scores("cloning_success"),
+        judge.scores("few_cloning_success", name=FEW_LABELS),
+        doubt=weak if reached < LEAST_CEILING else judge.doubt(judge.arm, videos=False),
     )
 
 
@@ -170,9 +213,9 @@ def judge_claims(results: pd.DataFrame, arm: str, own: Sequence[str] = ()) -> Cl
     else:
         judge.leave_out(NO_STAGE_3, "follows_actions", "zero_action")
     objects = _moves_objects(judge)
-    bias = _detects_planted_bias(judge)
-    of_latents = moves + objects + bias
-    of_commands = follows + objects + bias
+    sound = _detects_planted_bias(judge) + _lam_uses_latents(judge)
+    of_latents = moves + objects + sound
+    of_commands = follows + objects + sound
 
     judge.against_baseline("debiasing_lowers_fdce", fdce, metric, of_commands)
     if stage == 3:
@@ -185,7 +228,8 @@ def judge_claims(results: pd.DataFrame, arm: str, own: Sequence[str] = ()) -> Cl
         "transfer", transferred, f"{metric} with another clip's actions", of_commands
     )
     judge.against_baseline("camera_shift", "camera_shift", "response to a camera shift", of_latents)
-    _few_labels(judge, moves + bias)
+    _few_labels(judge, moves + sound)
+    _helps_policy(judge)
     _ranks_policies(judge, follows + objects)
     for name in (name for name in own if name != arm):
         _own_model(judge, name, follows)

@@ -17,15 +17,18 @@ from worldloom.data.sources.actions.kinds import (
     listed,
     still,
 )
+from worldloom.data.sources.cameras import IN_WORDS, camera_of, some_of
+from worldloom.data.sources.splits import with_shape_of
 from worldloom.data.sources.timelines import rates_differ
 from worldloom.data.sources.video import resized
 from worldloom.data.store.sequences import LazySequence, SequenceStore, write_sequences
 from worldloom.data.verbs import PRIMITIVES, UNLABELLED, VerbConfig, label_captions
-from worldloom.evaluation.latent_actions.motion import changed_pixels, flow_summary
+from worldloom.evaluation.fdce.motion import changed_pixels, coarse_flow, flow_summary
 from worldloom.evaluation.probes import LinearProbe
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Name, Section
 from worldloom.pipeline.progress import progress
+from worldloom.recipes.cdlam.paths import WORLD
 
 MAX_DELAY = 8  # steps
 DELAY_VIDEOS, DELAY_FRAMES = 32, 512  # at most, to measure it on
@@ -39,6 +42,7 @@ class ActionsConfig(Section):
     columns: dict[Kind, list[NonNegativeInt]] = Field(default_factory=dict)
     check: bool = True
     delay: NonNegativeInt | Literal["auto"] = 0  # steps from a command to its motion
+    wrist_cameras: list[Name] | None = None  # the sources that are; None tells from their videos
 
     @field_validator("columns")
     @classmethod
@@ -141,15 +145,32 @@ def _robot(sources: Mapping[str, SequenceStore], wanted: str | None) -> str | No
 
 
 def _resized(
-    frames: LazySequence, size: tuple[int, int], motion: list[np.ndarray]
+    frames: LazySequence, size: tuple[int, int], steps: dict[str, list[np.ndarray]]
 ) -> Iterator[np.ndarray]:
-    """Blocks of frames. It adds to `motion` the share of the pixels that each step changes."""
+    """Blocks of frames. It adds to `steps` the share of the pixels that each one changes, as
+    `motion`, and its optical `flow`."""
     last = np.empty((0, *size, 3), np.uint8)
     for block in frames.blocks(BLOCK_FRAMES):
         block = np.stack([resized(frame, size) for frame in block])
-        motion.append(changed_pixels(np.concatenate([last, block])).mean((1, 2), np.float32))
+        joined = np.concatenate([last, block])
+        steps["motion"].append(changed_pixels(joined).mean((1, 2), np.float32))
+        steps["flow"].append(coarse_flow(joined))
         last = block[-1:]
         yield block
+
+
+def _grippers(sources: Mapping[str, SequenceStore], named: list[str] | None) -> dict[str, Any]:
+    """For each source that is a wrist camera, a map of where its gripper stays."""
+    found = {}
+    for source, store in sources.items():
+        rates = {row["name"]: row["fps"] for row in store.records}
+        some = some_of(store.names("train"))
+        camera = camera_of((store.sequence(name, "frames"), rates[name]) for name in some)
+        if named is None:
+            print(f"The camera of {source} seems {IN_WORDS[camera.mount]}.")
+        if camera.mount == "wrist" if named is None else source in named:
+            found[source] = camera.staying.round(2).tolist()
+    return found
 
 
 def _frame_rate(sources: Mapping[str, SequenceStore]) -> float:
@@ -167,13 +188,16 @@ def _frame_rate(sources: Mapping[str, SequenceStore]) -> float:
 def gather(
     sources: Mapping[str, SequenceStore], out: Path, size: tuple[int, int], actions: ActionsConfig
 ) -> None:
-    """Store every episode as `<source>/<name>`, with its `motion`, and the robot's `commands`.
+    """Store every episode as `<source>/<name>`, with its `motion`, `flow` and any `commands`.
 
     Row t of those leads from frame t to the next, and the last row is still.
     """
     robot = _robot(sources, actions.source)
     kinds = column_kinds(robot, sources[robot], actions) if robot else ()
     delay = command_delay(sources[robot], actions, kinds) if robot else 0
+    decoded = sources[robot] if robot else next(iter(sources.values()))  # all are decoded alike
+    if decoded.details.get("keep_shape"):
+        size = with_shape_of(size, (row["native_size"] for row in decoded.records))
     cameras = {
         source: sorted({row["cameras"][0] for row in store.records if row.get("cameras")})
         for source, store in sources.items()
@@ -187,20 +211,37 @@ def gather(
         writer.details.update(
             size=size, fps=_frame_rate(sources), robot=robot, delay=delay, skipped=skipped
         )
-        fit = next(iter(sources.values())).details.get("fit", "squeeze")  # all are decoded alike
-        writer.details.update(kinds=kinds, cameras=cameras, fit=fit)
+        writer.details.update(
+            kinds=kinds, cameras=cameras, fit=decoded.details.get("fit", "squeeze")
+        )
+        writer.details["grippers"] = _grippers(sources, actions.wrist_cameras)
         for source, store in sources.items():
             for row in progress(store.records, f"gathering {source}", "video"):
-                motion: list[np.ndarray] = []
+                steps: dict[str, list[np.ndarray]] = {"motion": [], "flow": []}
                 record = {key: row[key] for key in ("split", "fps", "caption", "segments")}
                 writer.add(
                     record | {"name": f"{source}/{row['name']}", "source": source},
-                    frames=_resized(store.sequence(row["name"], "frames"), size, motion),
+                    frames=_resized(store.sequence(row["name"], "frames"), size, steps),
                 )
-                writer.extend_last({}, motion=np.pad(np.concatenate(motion), (0, 1)))
+                for key, blocks in steps.items():
+                    rows = np.concatenate(blocks)
+                    writer.extend_last({}, **{key: np.concatenate([rows, 0 * rows[:1]])})
                 if source == robot:
                     commands = delayed(recorded_commands(store, row, kinds), delay, kinds)
                     writer.extend_last({}, commands=np.r_[commands, still(commands[-1:], kinds)])
+
+
+def is_simulated(videos: SequenceStore, sources: Mapping[str, str], fps: float) -> bool:
+    """Whether the gathered commands are those that the built-in robot takes, at its rate."""
+    robot = videos.details["robot"]
+    return (
+        Path(sources.get(robot, "")) == WORLD / "robot"
+        and not {"state", *MOVES} & set(videos.details["kinds"])  # a policy gives changes
+        and not videos.details["delay"]
+        and all(
+            abs(row["fps"] / fps - 1) < 0.01 for row in videos.records if row["source"] == robot
+        )
+    )
 
 
 def write_primitives(videos: SequenceStore, out: Path, config: VerbConfig) -> None:

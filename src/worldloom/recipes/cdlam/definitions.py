@@ -25,6 +25,7 @@ from worldloom.recipes.definitions import (
 )
 
 SIZE, FRAMES, SCENES = "cdlam.frame_size", "cdlam.eval.frames", "cdlam.eval.policy_scenes"
+CLONING = "cdlam.cloning"
 PAIRS, SHIFT = "cdlam.audit.pairs_per_video", "cdlam.audit.shift_pixels"
 # The reader of few labels is a probe that is thrown away, so its window belongs to the test.
 COUNTS, CONTEXT = "cdlam.bridge.few_labels", "cdlam.bridge.model.context"
@@ -51,6 +52,9 @@ DEFINITIONS = Definitions(
         _of_stage(3, r"after_\d+"): (FRAMES, SIZE, RATE, CLIPS[3], TRACKS[3], ACTIONS),
         "|".join(GRADES): (FRAMES, SIZE, RATE, VIDEOS, *TRACKS.values()),
         "zero_response|embodiment|participation_ratio": AUDITED,
+        "release_shift": AUDITED,
+        "(lam|other_z)_error": (*AUDITED, *TRACKS.values()),
+        "((few|true)_)?cloning_success": (CLONING, *OF_ROBOT),
         "camera_shift(_x|_y)?": (SHIFT, *AUDITED),
         "preservation|shortcut_leakage": (*AUDITED, PRIMITIVES),
         "bridge_r2": (*OF_ROBOT, ACTIONS, LATENTS),
@@ -58,7 +62,7 @@ DEFINITIONS = Definitions(
         r"(flow_)?(few_labels|labels_\d+)_r2": (COUNTS, CONTEXT, *OF_ROBOT, COMMANDS),
         "(rank|other_scene)_correlation": (FRAMES, SCENES, *OF_ROBOT, OUTCOMES),
     },
-    facts="primitive|stage2|stage3|collapsed|acwm_weights|adapt_(steps|epochs)|"
+    facts="primitive|nuisance|robot_episodes|stage2|stage3|collapsed|acwm_weights|adapt_(steps|epochs)|"
     "debiasing_(pairs|epochs|videos_seen)",
 )
 
@@ -91,11 +95,15 @@ def _of_videos() -> dict[str, Any]:
 
 
 def settings_used(
-    results: pd.DataFrame, clips: SequenceStore, audit: AuditConfig
+    results: pd.DataFrame, clips: SequenceStore, audit: AuditConfig, cloning: Any
 ) -> dict[str, Settings]:
     """By arm."""
     shared = _of_clips(clips) | _of_videos()
-    shared |= {PAIRS: audit.pairs_per_video, SHIFT: audit.shift_pixels}
+    shared |= {
+        PAIRS: audit.pairs_per_video,
+        SHIFT: audit.shift_pixels,
+        CLONING: value_hash(cloning),
+    }
     arms, seed = list(results.arm.unique()), int(results.seed.min())
     if (outcomes := read_outcomes(arms[:1], [seed])) is not None:
         shared[SCENES] = outcomes.episode.nunique()

@@ -12,7 +12,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from worldloom.cdlam.acwm import SavedAcwmConfig
+from worldloom.cdlam.acwm import SavedBaseAcwmConfig
 from worldloom.cdlam.bridge import FromCommands, require_known_lam
 from worldloom.data.sources.actions.columns import with_wraps
 from worldloom.data.sources.actions.kinds import STATES, commands_from, delayed, is_target, joined
@@ -55,7 +55,7 @@ def read_frame(path: Path, index: int) -> np.ndarray:
     return frame
 
 
-def row_stride(fps: float | None, frame: Path, model: SavedAcwmConfig) -> int:
+def row_stride(fps: float | None, frame: Path, model: SavedBaseAcwmConfig) -> int:
     """The rows of a file at `fps` that make one of the model's steps."""
     if not (fps or _is_image(frame)) and rates_differ(rate := probe(frame).fps, model.fps):
         raise WorldloomError(
@@ -170,7 +170,7 @@ def _commands(
 
 
 def commanded_latents(
-    path: Path, folder: Path, model: SavedAcwmConfig, absolute: bool, start: int, stride: int
+    path: Path, folder: Path, model: SavedBaseAcwmConfig, absolute: bool, start: int, stride: int
 ) -> np.ndarray:
     bridge = load_bridge(bridge_folder(folder))
     config = bridge.config
@@ -197,7 +197,7 @@ class Actions(NamedTuple):
     steps: int | None
     fps: float | None
 
-    def as_latents(self, frame: Path, model: SavedAcwmConfig) -> np.ndarray:
+    def as_latents(self, frame: Path, model: SavedBaseAcwmConfig) -> np.ndarray:
         if self.latents and not (self.commands or self.bridge or self.absolute):
             rows, rate = read_latents(self.latents, self.episode, self.fps)
             stride = row_stride(rate, frame, model)

@@ -99,10 +99,13 @@ def _prompts(sources: Mapping[str, SequenceStore], config: MaskingConfig) -> dic
 
 
 def write_masks(
-    sources: Mapping[str, SequenceStore], out: Path, size: tuple[int, int],
+    sources: Mapping[str, SequenceStore], videos: SequenceStore, out: Path,
     config: MaskingConfig, hardware: Hardware, seed: int,
 ) -> None:  # fmt: skip
-    """Store `masks` (n, *size) bool, for the first n frames of the videos that get any."""
+    """Store `masks` (n, H, W) bool at the size of the gathered `videos`, for the first n frames of
+    those that get any."""
+    size = tuple(videos.details["size"])
+    grippers = {s: np.array(own, np.float32) for s, own in videos.details["grippers"].items()}
     chosen = frames_to_mask(sources, config, seed)
     prompts = _prompts(sources, config)
     segmenter = Segmenter(config, hardware)
@@ -110,12 +113,16 @@ def write_masks(
     def blocks(source: str, name: str) -> Iterator[np.ndarray]:
         frames = islice(sources[source].sequence(name, "frames"), chosen[source, name])
         for masks in foreground_masks(
-            frames, segmenter, config.keyframe_every, prompts.get(f"{source}/{name}")
+            frames,
+            segmenter,
+            config.keyframe_every,
+            prompts.get(f"{source}/{name}"),
+            grippers.get(source),
         ):
             yield resized_masks(masks, size)
 
-    def write(writer: SequenceWriter, videos: Sequence[tuple[str, str]], bar: Bar) -> None:
-        for source, name in videos:
+    def write(writer: SequenceWriter, some: Sequence[tuple[str, str]], bar: Bar) -> None:
+        for source, name in some:
             writer.add({"name": f"{source}/{name}"}, masks=blocks(source, name))
             bar.update()
 

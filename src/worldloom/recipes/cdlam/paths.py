@@ -19,6 +19,7 @@ BRIDGES = DATA / "bridges"
 ADAPTED = DATA / "adapted"
 ROLLOUTS = DATA / "rollouts"
 POLICIES = DATA / "policies"
+CLONED = DATA / "cloned"
 SCORES = DATA / "scores"
 
 REPORTS = Path("reports/cdlam")
@@ -28,6 +29,11 @@ NO_POLICIES = (
     "Ranking policies needs the built-in robot at its own frame rate, with absolute actions and no "
     "delay, and cdlam.eval.policy_scenes above 0."
 )
+NO_CLONING = (
+    "Cloning a policy needs the built-in robot at its own frame rate, with absolute actions and no "
+    "delay, and cdlam.cloning.scenes above 0."
+)
+FEW_LABELS, TRUE_LABELS = "the few labels alone", "all true labels"  # no arm's name has a space
 NO_STAGE_3 = "No source has actions, so Stage 3 is left out."
 NO_COMMANDS = "No source has actions, and this world model is driven by commands."
 NO_LAM = "This arm's world model is driven by commands, so it has no LAM."

@@ -15,15 +15,19 @@ from worldloom.recipes.cdlam.paths import (
     ADAPTED,
     AUDITS,
     BRIDGES,
+    CLONED,
+    FEW_LABELS,
     LAMS,
     NO_COMMANDS,
     POLICIES,
     SCORES,
+    TRUE_LABELS,
 )
 from worldloom.recipes.runs import read_runs
 
 KEY = ["arm", "seed", "episode"]
 GRADES = ["mask_iou", "tracker_error", "object_search_error"]
+CLONING_CONTROLS = {FEW_LABELS: "few_cloning_success", TRUE_LABELS: "true_cloning_success"}
 SAME_FDCE = 0.05  # pixels
 SAME_LATENT = 0.01  # in a ratio of lengths, or a cosine
 COLLAPSED = 1.2  # effective dimensions of the latents, by their participation ratio
@@ -47,6 +51,22 @@ def scene_correlations(outcomes: pd.DataFrame) -> pd.DataFrame:
             found = (rank_correlation(scene.true, given.imagined) for given in (scene, other))
             rows.append([arm, seed, scene.episode.iloc[0], *found])
     return pd.DataFrame(rows, columns=[*KEY, "rank_correlation", "other_scene_correlation"])
+
+
+def cloning_trials(arms: list[str], seeds: list[int]) -> pd.DataFrame | None:
+    """By arm, seed and goal, `cloning_success` with that arm's labels, and beside it that with the
+    few true labels alone and with all of them."""
+    if why_skipped(CLONED / str(seeds[0])):
+        return None
+    trials = pd.concat(
+        pd.read_parquet(CLONED / f"{seed}/trials.parquet").assign(seed=seed) for seed in seeds
+    ).astype({"success": float})
+    by_labels = trials.pivot(index=KEY[1:], columns="labels", values="success")
+    controls = by_labels[list(CLONING_CONTROLS)].rename(columns=CLONING_CONTROLS)
+    own = trials[trials.labels.isin(arms)].rename(
+        columns={"labels": "arm", "success": "cloning_success"}
+    )
+    return own[[*KEY, "cloning_success"]].join(controls, on=KEY[1:])
 
 
 def has_lam(arm: str, seed: int) -> bool:
@@ -137,6 +157,8 @@ def results_table(
     if (outcomes := read_outcomes(arms, seeds)) is not None:
         scenes = scene_correlations(outcomes).assign(stage2=False, stage3=False)
         results = pd.concat([results, scenes], ignore_index=True)
+    if (trials := cloning_trials(arms, seeds)) is not None and len(trials):
+        results = pd.concat([results, trials.assign(stage2=False, stage3=False)], ignore_index=True)
     if trained:
         results = results.merge(_efforts(trained, seeds, has_stage_3(results)), "left", KEY[:2])
     return with_constant_marks(results)
@@ -183,6 +205,11 @@ def metrics(results: pd.DataFrame, arms: list[str], main: str) -> dict[str, obje
         "read_out_r2",
         "embodiment",
         "rank_correlation",
+        "release_shift",
+        "lam_error",
+        "other_z_error",
+        "cloning_success",
+        *CLONING_CONTROLS.values(),
         *(name for name in results if name.endswith("_r2") and "labels_" in name),
     ]
     columns = {name: name for name in audited} | {
@@ -201,7 +228,9 @@ def metrics(results: pd.DataFrame, arms: list[str], main: str) -> dict[str, obje
         found = {name: s.estimate().value for name, s in scores.items() if not s.values.empty}
         fdces = results[(results.arm == arm) & results[f"stage{stage}"]][columns["fdce"]]
         median = {"fdce_median": float(fdces.median())} if fdces.notna().any() else {}
-        latents = {"collapsed": is_collapsed(results, arm)} if "zero_response" in found else {}
+        latents = (
+            {"collapsed": is_collapsed(results, arm)} if "participation_ratio" in found else {}
+        )
         return found | median | latents | {"unscored_clips": int(fdces.isna().sum())}
 
     grades = results[GRADES].astype(float).mean().dropna().to_dict()

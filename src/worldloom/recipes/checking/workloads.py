@@ -15,7 +15,7 @@ from worldloom.baselines.image_loss import WithImageLoss
 from worldloom.baselines.rssm.config import RssmArm, RssmConfig
 from worldloom.baselines.rssm.model import Rssm
 from worldloom.cdlam.bridge import Bridge, SavedBridgeConfig
-from worldloom.cdlam.config import AcwmPretraining
+from worldloom.cdlam.config import AcwmPretraining, LamPretraining
 from worldloom.cdlam.debiasing import Stage1Objective
 from worldloom.cdlam.debiasing_config import ObjectiveConfig
 from worldloom.cdlam.lam import BaseLam, SavedBaseLamConfig
@@ -217,18 +217,35 @@ def _acwm(
     (kind,) = system_named("cdlam.pretrain.acwm", config.system).models()
     frames = config.model.frames + 1
     inputs = [made_up_frames(frames, *lam.size), MadeUp((frames, lam.latent_dim))]
+    inputs += [MadeUp((frames, lam.size[0] // 4, lam.size[1] // 4, 2)) for _ in kind.also_reads]
     return Training(name, train, partial(kind.for_lam, config.model, lam), inputs)
 
 
-def _cdlam_arm(
-    name: str, arm: Arm, kind: type[BaseLam], lam: SavedBaseLamConfig, own_pretraining: bool
-) -> Iterator[Training]:
-    stages = {"pretraining": arm.pretrain_acwm.train} if own_pretraining else {}
-    if not arm.true_commands:
+def _lam(config: LamPretraining, size: tuple[int, int]) -> tuple[type[BaseLam], SavedBaseLamConfig]:
+    (kind,) = system_named("cdlam.pretrain.lam", config.system).models()
+    return kind, kind.config_type(**config.model.model_dump(), size=size)
+
+
+def _lam_pretraining(name: str, config: LamPretraining, size: tuple[int, int]) -> Training:
+    make = partial(system_named("cdlam.pretrain.lam", config.system).make, config, {"size": size})
+    return Training(name, config.train, make, [made_up_frames(2, *size)])
+
+
+def _cdlam_arm(name: str, arm: Arm, params: CdlamParams) -> Iterator[Training]:
+    """A LAM that is not trained here is taken to give latents as wide as the shared one's."""
+    cdlam, trained = params.cdlam, params.lam_of(arm)
+    kind, lam = _lam(trained or cdlam.pretrain.lam, cdlam.frame_size)
+    stages = (
+        {"pretraining": arm.pretrain_acwm.train} if cdlam.arms[name].get("pretrain_acwm") else {}
+    )
+    if trained and not arm.true_commands:
+        if arm.own_lam:
+            yield _lam_pretraining(f"{name}, pretrained LAM", trained, lam.size)
         labels = MadeUp((), torch.long, 3), MadeUp((), torch.long, 9)  # primitives and episodes
         pair = [made_up_frames(2, *lam.size), MadeUp(lam.size, torch.bool, 2), *labels]
         objective = partial(_stage_1, kind, lam, arm.lam.objective)
         yield Training(f"{name}, Stage 1", arm.lam.train, objective, pair)
+    if not arm.true_commands:
         bridge = SavedBridgeConfig(
             **arm.bridge.model.model_dump(), command_dim=COMMAND_DIM, latent_dim=lam.latent_dim
         )
@@ -245,20 +262,20 @@ def _cdlam(params: CdlamParams) -> Workload:
     sizes = [_cdlam_size(params, name) for name in cdlam.sources]
     frames = sum(size.frames for size in sizes)
     pretrain = cdlam.pretrain
-    system = system_named("cdlam.pretrain.lam", pretrain.lam.system)
-    (kind,) = system.models()
-    lam = kind.config_type(**pretrain.lam.model.model_dump(), size=cdlam.frame_size)
-    plain = partial(system.make, pretrain.lam, {"size": lam.size})
+    kind, lam = _lam(pretrain.lam, cdlam.frame_size)
     trainings = [
-        Training("pretrained LAM", pretrain.lam.train, plain, [made_up_frames(2, *lam.size)]),
+        _lam_pretraining("pretrained LAM", pretrain.lam, lam.size),
         _acwm("pretrained ACWM", pretrain.acwm, pretrain.acwm.train, lam),
     ]
     work = Workload()
     lams = 1
-    for name, overrides in cdlam.arms.items():
+    for name in cdlam.arms:
         if isinstance(arm := params.arm(name), Arm):
-            trainings += _cdlam_arm(name, arm, kind, lam, bool(overrides.get("pretrain_acwm")))
-            lams += not arm.true_commands
+            trainings += _cdlam_arm(name, arm, params)
+            if params.lam_of(arm):
+                lams += not arm.true_commands
+            else:
+                work.notes.append(f"the time for the latents of {name} is not foreseen")
         else:
             work.notes.append(f"{name} is trained elsewhere")
     work.trainings = [replace(training, runs=len(cdlam.seeds)) for training in trainings]

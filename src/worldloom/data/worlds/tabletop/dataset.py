@@ -7,7 +7,7 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from pydantic import Field, PositiveFloat, ValidationError, model_validator
+from pydantic import Field, NonNegativeFloat, PositiveFloat, ValidationError, model_validator
 
 from worldloom.data.store.video_files import write_video
 from worldloom.data.worlds.tabletop.rendering import Nuisance, render
@@ -37,6 +37,11 @@ class TabletopConfig(Section):
     missing_captions: float = Field(ge=0, le=1)
     nuisance: Nuisance
     bodies: dict[Body, dict[str, float]] = Field(default_factory=dict)  # their own nuisances
+    strengths: list[NonNegativeFloat] = Field(default=[1], min_length=1)  # videos take them in turn
+
+    def strength_of(self, video: str) -> float:
+        """The factor on the shake, lighting and distractor of a video, by its name or path."""
+        return self.strengths[int(Path(video).stem) % len(self.strengths)]
 
     def nuisance_of(self, body: Body) -> Nuisance:
         return Nuisance(**self.nuisance.model_dump() | self.bodies.get(body, {}))
@@ -65,7 +70,11 @@ def _write_episode(
     script = Script(rng)
     skills = script.run(config.frames)
     names, colours = random_colours(rng)
-    rendered = render(script.steps, body, colours, config.nuisance_of(body), config.size, rng)
+    usual, strength = config.nuisance_of(body), config.strength_of(path.name)
+    varied = {key: strength * getattr(usual, key) for key in ("shake", "lighting", "distractor")}
+    rendered = render(
+        script.steps, body, colours, usual.model_copy(update=varied), config.size, rng
+    )
     write_video(path, rendered.frames, config.fps)
     np.savez_compressed(
         path.with_suffix(".truth.npz"),

@@ -17,6 +17,17 @@ def changed_pixels(frames: np.ndarray) -> np.ndarray:
     return red | green | blue
 
 
+def coarse_flow(frames: np.ndarray) -> np.ndarray:
+    """(T - 1, h, w, 2) in 16 bits: x and y in half frames, for cells of 4 pixels or more."""
+    greys = [grey(frame, FLOW_SIDE, 2 * FLOW_SIDE) for frame in frames]
+    sides = np.array(greys[0].shape[::-1])
+    cells = (sides // 4).tolist()
+    fields = [
+        cv2.resize(flow(*pair), cells, interpolation=cv2.INTER_AREA) for pair in pairwise(greys)
+    ]
+    return (np.reshape(fields, (-1, *cells[::-1], 2)) * 2 / sides).astype(np.float16)
+
+
 def flow_summary(frames: np.ndarray) -> np.ndarray:
     """(T - 1, 130): the flow of what moves most, and then that of each cell of a grid."""
     rows = []

@@ -1,0 +1,1 @@
+"""Latent actions that no stage trains: the controls, a checkpoint, a user's class and a table."""
