@@ -89,11 +89,11 @@ class LamPretraining(Trained):
             "patch": 8,
             "width": 48,
             "heads": 3,
-            "mlp_dim": 96,
+            "mlp_dim": 256,
             "encoder_layers": 2,
             "decoder_layers": 2,
         },
-        "train": {"steps": 2000, "batch_size": 16, "lr": 1e-2, "optimizer": "muon"},
+        "train": {"steps": 2400, "batch_size": 16, "lr": 1e-2, "optimizer": "muon"},
     }
 
 

@@ -213,8 +213,8 @@ class PretrainingObjective(nn.Module):
         return self.lam.loss(self._varied(frames), self.config.kl_weight)
 
     def _varied(self, frames: Tensor) -> Tensor:
-        """An arm that moves along itself changes few pixels, and a small LAM never learns that
-        direction. Transposed pairs show both directions alike."""
+        """An arm that moves along itself changes few pixels, and a small LAM misses that
+        direction unless some pairs are transposed."""
         if not (self.training and self.config.transposed):
             return frames
         chosen = uniform((len(frames), 1, 1, 1, 1), frames.device) < self.config.transposed

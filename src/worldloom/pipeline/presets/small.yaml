@@ -333,10 +333,10 @@ cdlam:
   pretrain:  # stands in for DreamDojo; an arm starts from it unless it names other systems
     lam:
       system: cdlam  # the paper's network; or layered, which is ours
-      model: {latent_dim: 32, patch: 8, width: 48, heads: 3, mlp_dim: 96, encoder_layers: 2, decoder_layers: 2}
+      model: {latent_dim: 32, patch: 8, width: 48, heads: 3, mlp_dim: 256, encoder_layers: 2, decoder_layers: 2}
       kl_weight: 1.0e-6
-      transposed: 0.8  # the share of pairs with x and y swapped; without them it learns only one of the two
-      train: {steps: 2000, batch_size: 16, lr: 1.0e-2, optimizer: muon}
+      transposed: 0.3  # the share of pairs with x and y swapped; without them, it misses motion along the arm
+      train: {steps: 2400, batch_size: 16, lr: 1.0e-2, optimizer: muon}
     acwm:
       system: warping  # ours, for any LAM; or layered; or cdlam, the paper's, which needs a GPU
       model:
