@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from worldloom.baselines.rssm.model import Rssm
-from worldloom.cdlam.acwm import Acwm
+from worldloom.cdlam.acwm import BaseAcwm
 from worldloom.cdlam.bridge import Bridge
 from worldloom.cdlam.debiasing import Stage1Objective
 from worldloom.cdlam.lam import PretrainingObjective
@@ -46,7 +46,7 @@ from worldloom.vqa.aloe import Aloe
 
 DINO, DINO_WIDTH = "facebook/dinov2-small", 384
 DINO_WITH_REGISTERS = "facebook/dinov2-with-registers-small"
-# One training for each kind of loss. The toy preset's `cdlam` has the system `layered`.
+# One training for each kind of loss.
 TRAININGS = [
     "reason/encoder motion", "reason/encoder motion, masks", "reason/encoder savi",
     "reason/encoder videosaur",
@@ -55,9 +55,9 @@ TRAININGS = [
     "reason/on motion, probes", "reason/on motion, parser", "aloe/on motion, ALOE",
     "plan/cjepa", "plan/oc_jepa", "plan/released", "plan/oc_dino_wm",
     "cdlam/pretrained LAM", "cdlam/pretrained ACWM", "cdlam/cdlam, Stage 1", "cdlam/cdlam, bridge",
-    "cdlam/release, Stage 1", "cdlam/release, Stage 2",
-    "published cdlam/pretrained LAM", "published cdlam/pretrained ACWM",
-    "published cdlam/cdlam, Stage 1",
+    "cdlam/layered, pretrained LAM", "cdlam/layered, Stage 1", "cdlam/layered, Stage 2",
+    "cdlam/release, Stage 1", "cdlam/release, Stage 2", "cdlam/published, Stage 2",
+    "cdlam/cloned policy",
     "prm/prm", "prm/prm_stable", "prm/prm_stable, refit", "prm/prm_stable, decoder", "prm/rssm",
 ]  # fmt: skip
 TRANSFORMER = {"layers": 1, "width": 16, "heads": 2, "mlp_dim": 16}
@@ -119,7 +119,24 @@ def toy_params() -> dict[str, Any]:
     # Weights at which the terms on the whole batch are much of the gradient.
     objective = {"contrast_weight": 1, "contrast_schedule": {"final_share": 1}, "kl_weight": 1}
     release = {"reconstruction": "regions", "contrast": "balanced"}
-    arms = {"release": {"lam": {"objective": release}, "pretrain_acwm": {"model": flow}}}
+    layered = {
+        "lam": {"system": "layered"},
+        "pretrain_acwm": {"system": "layered", "model": {"frames": 3}},
+    }
+    published = {"frames": 3, "decoder": DECODER, "latent_dropout": 0.1}
+    arms = {
+        "layered": layered,
+        "release": overlaid(
+            layered, {"lam": {"objective": release}, "pretrain_acwm": {"model": flow}}
+        ),
+        "published": {
+            "pretrain_acwm": {
+                "system": "cdlam",
+                "model": published,
+                "train": {"steps": 1, "batch_size": 4, "lr": 1},
+            }
+        },
+    }
     dino_wm = {"system": "dino_wm", "predictor": {"single_frame_share": 0.6}}
     toy = preset("toy")
     motion = toy["reason"]["encoders"]["motion"]
@@ -137,22 +154,11 @@ def toy_params() -> dict[str, Any]:
     )
 
 
-def _with_published_cdlam() -> dict[str, Any]:
-    """The toy preset, with the paper preset's LAM and ACWM at toy size."""
-    params, paper = preset("toy"), preset("paper")["cdlam"]
-    sizes = {"width": 16, "heads": 2, "mlp_dim": 16, "encoder_layers": 2, "decoder_layers": 1}
-    lam = {"model": {"patch": 8, **sizes}}
-    acwm = {"model": {"frames": 3, "decoder": DECODER}}
-    pretrain = overlaid(paper["pretrain"], {"lam": lam, "acwm": acwm})
-    return params | {"cdlam": params["cdlam"] | {"pretrain": pretrain, "arms": {"cdlam": {}}}}
-
-
 def trainings(params: dict[str, Any]) -> dict[str, Training]:
-    """Those of each recipe, of the toy `reason` with ALOE, and of the published CD-LAM."""
+    """Those of each recipe, and of the toy `reason` with ALOE."""
     works = {name: workload_of(name, params) for name in RECIPES}
     aloe = overlaid(preset("toy"), {"reason": {"vqa": {"programs": None}}})
     works["aloe"] = workload_of("reason", aloe)
-    works["published cdlam"] = workload_of("cdlam", _with_published_cdlam())
     return {f"{name}/{job.name}": job for name, work in works.items() for job in work.trainings}
 
 
@@ -285,7 +291,7 @@ def outputs(model: Any, batch: tuple[Tensor, ...], device: torch.device) -> Outp
         yield "answer", Choice([model.config.answers.index(answer) for answer in answers])
     elif isinstance(model, PretrainingObjective | Stage1Objective):
         yield "encode", model.lam.encode(_video())
-    elif isinstance(model, Acwm):
+    elif isinstance(model, BaseAcwm):
         yield "rollout", model.rollout(batch[0][:, 0].numpy(), batch[1].numpy()) / 255
     elif isinstance(model, Bridge):
         yield "bridge", model(batch[0].numpy())

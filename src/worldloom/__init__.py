@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from worldloom.pipeline.protocols import (
         ActionPredictor,
         Encoder,
+        LatentActionModel,
         Predictor,
         Task,
         VideoWorldModel,
@@ -25,6 +26,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ActionPredictor",
     "Encoder",
+    "LatentActionModel",
     "Planner",
     "Predictor",
     "Task",
@@ -46,6 +48,7 @@ _MODULES = {
     "Planner": "recipes.plan.gym_planner",
     "Predictor": "pipeline.protocols",
     "Task": "pipeline.protocols",
+    "LatentActionModel": "pipeline.protocols",
     "VideoWorldModel": "pipeline.protocols",
     "WorldloomError": "pipeline.errors",
     "fdce": "evaluation.fdce.score",

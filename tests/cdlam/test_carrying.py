@@ -16,9 +16,8 @@ from worldloom.extensions.layered.config import LayersConfig
 from worldloom.extensions.layered.decoder import carried_motions
 from worldloom.extensions.layered.holding import Holding, holding_steps
 from worldloom.extensions.layered.lam import LayeredLam, SavedLayeredLamConfig
-from worldloom.extensions.layered.warping import filled
 from worldloom.training.config import TrainConfig
-from worldloom.training.pixels import to_pixels
+from worldloom.training.pixels import filled, to_pixels
 
 SMALL = {"layers": 1, "width": 32, "heads": 2, "mlp_dim": 64}
 LAYERS = {"moving": 1, "channels": 8, "transformer": SMALL, "inpaint": True, "sparsity": 2e-4}

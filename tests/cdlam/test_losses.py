@@ -122,7 +122,7 @@ PAPERS = {"video_transformer": {"patch": 8, "transformer": TINY}}
 
 @pytest.fixture(scope="module")
 def small():
-    return CdlamParams(**read_yaml(ROOT / "params.yaml")).cdlam
+    return CdlamParams(**read_yaml(ROOT / "params.yaml")).arm("layered")
 
 
 def zeroed(model):
@@ -145,7 +145,7 @@ def pairs(count):
 
 
 def layered_objective(small):
-    objective = LayeredPretrainingObjective(small.pretrain.lam, {"size": (16, 16)})
+    objective = LayeredPretrainingObjective(small.own_lam, {"size": (16, 16)})
     constant(objective.lam)
     return objective
 
@@ -158,7 +158,7 @@ def test_the_papers_pretraining_loss_by_hand():
 
 
 def test_pretraining_with_our_priors_by_hand(small):
-    config, objective = small.pretrain.lam, layered_objective(small)
+    config, objective = small.own_lam, layered_objective(small)
     sparsity = config.model.decoder.layers.sparsity
     lasting = 0.8**2 / 256 + config.kl_weight * 12.5 + sparsity * COVER
     prior = (25 * (1 - COVER) ** 2 + 231 * COVER**2) / 256  # on the 5 x 5 pixels around the change
@@ -198,7 +198,7 @@ def test_stage_1s_total_by_hand(small):
 
 
 def test_the_layered_world_models_loss_by_hand(small):
-    config, lam = small.pretrain.acwm.model, layered_objective(small).lam.config
+    config, lam = small.pretrain_acwm.model, layered_objective(small).lam.config
     frames = torch.full((2, config.frames + 1, 16, 16, 3), 153, dtype=torch.uint8)
     frames[:, 0] = 51  # so each pixel is 0.4 off
     latents = torch.ones(2, config.frames, lam.latent_dim)

@@ -20,6 +20,7 @@ from worldloom.extensions.layered.lam import (
 )
 from worldloom.extensions.layered.warping import local_flow
 from worldloom.extensions.planted_bias import with_planted_bias
+from worldloom.extensions.warping.acwm import SavedWarpingAcwmConfig, WarpingAcwm
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
@@ -139,12 +140,16 @@ def small_acwm(system):
     shape = {"frames": 2, "latent_dropout": 0, "size": (16, 16), "latent_dim": 2}
     if system == "cdlam":
         return Acwm(SavedAcwmConfig(decoder=PAPERS, **shape))
+    if system == "warping":
+        weights = {"robust_scale": 0.1, "flow_weight": 0, "repaint_cost": 0.5}
+        network = {"motions": 2, "flow_cell": 1, "channels": 8, "transformer": SMALL}
+        return WarpingAcwm(SavedWarpingAcwmConfig(drawn_frames=1, **network, **weights, **shape))
     return LayeredAcwm(
         SavedLayeredAcwmConfig(objective="regression", decoder=LAYERS, drawn_frames=1, **shape)
     )
 
 
-@pytest.mark.parametrize("system", ["layered", "cdlam"])
+@pytest.mark.parametrize("system", ["layered", "cdlam", "warping"])
 def test_the_world_model_learns_to_follow_its_latents(tmp_path, system):
     acwm = small_acwm(system)
     fit(acwm, lambda: moving_blob(16, 3), 250, tmp_path)

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from helpers import sliding_patch
 
 from worldloom.cdlam.bridge import explained_shares, fit_reader, in_context
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
@@ -54,14 +53,12 @@ def test_few_labels_tell_latents_that_show_the_commands_from_noise(tmp_path, inf
     with write_sequences(tmp_path / "data", "episodes") as writer:
         for number, split in enumerate(["train"] * 4 + ["test"] * 3):
             commands = rng.normal(size=(16, 2))
-            frames = sliding_patch(2 * (commands.cumsum(0) - commands))
             latents = np.c_[commands * informative, rng.normal(size=(16, 2))]
             record = {"name": str(number), "split": split}
-            writer.add(record, frames=frames, commands=commands, latents=latents)
+            writer.add(record, commands=commands, latents=latents)
     scores = few_label_scores(Joined(SequenceStore(tmp_path / "data", "episodes")), [2, 9], 0, 0)
-    assert set(scores) == {"labels_2_r2", "flow_labels_2_r2", "few_labels_r2", "flow_few_labels_r2"}
+    assert set(scores) == {"labels_2_r2", "few_labels_r2"}
     assert scores["labels_2_r2"].mean() == pytest.approx(int(informative), abs=0.3)
-    assert scores["flow_labels_2_r2"].mean() > 0.8
 
 
 def test_a_planted_bias_follows_the_camera_and_the_scene_at_the_stated_strength():

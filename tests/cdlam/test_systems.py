@@ -23,10 +23,10 @@ SMALL = read_yaml(ROOT / "params.yaml")
 PAPER = YAML(typ="safe").load(preset_text("paper"))
 
 
-def code_of(stage, params):
+def code_of(stage, params, arm="cdlam"):
     """The files in every fingerprint that a stage depends on."""
     entry = GRAPH["stages"][stage]
-    deps = [f"{dep}/" for dep in entry.get("do", entry)["deps"]]
+    deps = [f"{dep}/".replace("${item.arm}", arm) for dep in entry.get("do", entry)["deps"]]
     return {
         file
         for name, fingerprint in fingerprints(GRAPH, params).items()
@@ -45,10 +45,13 @@ def test_stage_1s_loss_is_in_no_other_trainings_fingerprint(params):
 
 
 def test_each_stage_depends_on_the_chosen_models_code():
-    for stage in ("cdlam_pretrain", "cdlam_lam", "cdlam_acwm", "cdlam_score"):
-        assert "worldloom/extensions/layered/lam.py" in code_of(stage, SMALL), stage
+    for stage in ("cdlam_lam", "cdlam_acwm", "cdlam_score"):
+        assert "worldloom/extensions/layered/lam.py" in code_of(stage, SMALL, "layered"), stage
     for stage in ("cdlam_pretrain", "cdlam_acwm", "cdlam_adapt", "cdlam_score"):
-        assert "worldloom/extensions/layered/acwm.py" in code_of(stage, SMALL), stage
+        assert "worldloom/extensions/warping/acwm.py" in code_of(stage, SMALL), stage
+    for stage in ("cdlam_lam", "cdlam_score"):
+        controls = "worldloom/extensions/fixed_lams/controls.py"
+        assert controls in code_of(stage, SMALL, "flow") - code_of(stage, SMALL), stage
     assert not [file for file in code_of("cdlam_pretrain", PAPER) if "extensions" in file]
 
 
@@ -64,11 +67,23 @@ def test_the_paper_preset_makes_the_papers_models():
 @pytest.mark.parametrize(
     ("change", "error"),
     [
-        ({"pretrain": {"lam": {"system": "cdlam"}}}, "unknown key cdlam.pretrain.lam.motion_prior"),
+        ({"pretrain": {"lam": {"motion_prior": 1}}}, "unknown key cdlam.pretrain.lam.motion_prior"),
         ({"pretrain": {"acwm": {"system": "mine"}}}, "acwm.system is 'mine': write cdlam, layered"),
-        ({"pretrain": {"lam": {"model": {"holding": False}}}}, "carried needs"),
-        ({"pretrain": {"lam": {"model": {"decoder": {"painter": None}}}}}, "CHANGELOG"),
-        ({"arms": {"cdlam": {"pretrain_acwm": {"system": "cdlam"}}}}, "all arms have that of"),
+        (
+            {"arms": {"layered": {"lam": {"options": {"model": {"holding": False}}}}}},
+            "carried needs",
+        ),
+        ({"arms": {"layered": {"lam": {"system": "flow"}}}}, "With another LAM, set it to false"),
+        ({"pretrain": {"acwm": {"model": {"painter": None}}}}, "CHANGELOG"),
+        ({"arms": {"flow": {"lam": {"system": "flo"}}}}, "write cdlam, layered, flow, features"),
+        ({"arms": {"flow": {"lam": {"options": {"x": 1}}}}}, "key cdlam.arms.flow.lam.options.x"),
+        ({"arms": {"flow": {"lam": {"planted_bias": 1}}}}, "needs a trained LAM"),
+        (
+            {"arms": {"flow": {"lam": {"system": "table", "options": {"path": "no"}}}}},
+            "no such file",
+        ),
+        ({"frame_size": [64, 96]}, "`transposed` needs a square"),
+        ({"actions": {"wrist_cameras": ["arm"]}}, "arm is not a source"),
         ({"arms": {"cdlam": {"pretrain_acwm": {"x": 1}}}}, "key cdlam.arms.cdlam.pretrain_acwm.x"),
     ],
 )
@@ -87,8 +102,9 @@ def test_params_that_name_no_system_are_refused():
 
 
 def test_the_report_says_whose_models_they_are():
-    assert "LAM is ours" in models_part("layered", "cdlam").text[0]
-    assert "ours" not in " ".join(models_part("cdlam", "cdlam").text)
+    systems = {"a": ("layered", "cdlam"), "b": ("cdlam", "warping")}
+    (table,) = models_part(systems, ["a", "b"]).tables
+    assert [["ours" in cell for cell in row[1:]] for row in table.rows] == [[1, 0], [0, 1]]
 
 
 def test_the_training_loop_in_the_docs():

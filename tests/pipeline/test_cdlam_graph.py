@@ -1,5 +1,7 @@
 """The `cdlam` graph on the toy preset. The tests share one project, and run in order."""
 
+from runpy import run_path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -12,6 +14,8 @@ from projects import (
     set_params,
     toy_project,
 )
+
+import worldloom
 
 MINE = {"system": "my_world_model:MyWorldModel"}
 CEILING = {"true_commands": True}
@@ -41,14 +45,25 @@ def test_the_graph_ends_in_results_and_a_report(built):
         "debiasing_lowers_fdce",
         "ranks_policies",
         "debiasing_helps_few_labels",
+        "lam_uses_latents",
+        "latents_beat_flow",
+        "latents_help_policy",
     }
     # The robot's one test clip has no other to borrow from, and may handle nothing.
-    assert left_out <= {"transfer", "moves_objects", "detects_planted_bias"}
+    assert left_out <= {
+        "transfer",
+        "moves_objects",
+        "detects_planted_bias",
+        "latents_beat_features",
+    }
     metrics = read(built / "reports/cdlam/metrics.json")
     assert metrics["mask_iou"] > 0.3
     assert metrics["zero_response"] != metrics["arms"]["baseline"]["zero_response"]
     results = pd.read_parquet(built / "reports/cdlam/results.parquet")
-    assert results.groupby("arm").size().to_dict() == {"baseline": 4, "cdlam": 4}  # clips, scenes
+    assert results.groupby("arm").size().to_dict() == dict.fromkeys(
+        ["baseline", "cdlam", "flow"], 6
+    )
+    assert (built / "reports/cdlam/masks.png").stat().st_size
     assert (built / "reports/cdlam/index.html").read_text().count("data:video/mp4") == 3
 
 
@@ -66,20 +81,38 @@ def test_the_python_example_in_the_docs(built, monkeypatch):
 
 def test_the_toy_arms_cover_a_curve_and_a_deeper_world_model(built):
     results = pd.read_parquet(built / "reports/cdlam/results.parquet").groupby("arm")
-    assert results.after_0_psnr.count().to_dict() == {"baseline": 0, "cdlam": 1}
+    assert results.after_0_psnr.count().to_dict() == {"baseline": 0, "cdlam": 1, "flow": 0}
     assert results.acwm_weights.first().idxmax() == "baseline"
     # 10 steps of 4, over 4 videos of 24 frames, with 21 windows each
-    assert results.adapt_epochs.first().tolist() == pytest.approx([40 / 84] * 2)
+    assert results.adapt_epochs.first().tolist() == pytest.approx([40 / 84] * 3)
 
 
 def test_two_processes_make_the_same_masks(built):
     assert_same_in_two_processes(built, "cdlam/masks.py", "main", "data/cdlam/masks")
 
 
-def test_a_world_model_from_elsewhere_and_the_ceiling_are_scored_without_latents(built):
-    add_examples(built, "my_world_model")
-    set_params(built, {"cdlam": {"arms": {"mine": MINE, "ceiling": CEILING}}})
+def test_a_users_lam_and_a_table_of_its_latents_score_alike(built):
+    add_examples(built, "my_world_model", "my_lam")
+    for source in ("human", "robot"):
+        (built / "table" / source).mkdir(parents=True)
+        for episode in worldloom.open_episodes(built / f"data/cdlam/decoded/{source}/episodes"):
+            latents = run_path(built / "my_lam.py")["MyLam"](0.2).encode(episode.frames[:])
+            np.save(built / f"table/{source}/{episode.name}.npy", latents)
+    lams = {
+        "my_lam": {"lam": {"system": "my_lam:MyLam", "options": {"share": 0.2}}},
+        "table": {"lam": {"system": "table", "options": {"path": "table"}}, "robot_episodes": 2},
+    }
+    set_params(built, {"cdlam": {"arms": {"mine": MINE, "ceiling": CEILING} | lams}})
     dvc(built, "repro", "cdlam_report")
+    own, table = (read(built / "reports/cdlam/metrics.json")["arms"][arm] for arm in lams)
+    assert own["few_labels_r2"] == pytest.approx(table["few_labels_r2"])
+    assert {"fdce", "cloning_success", "participation_ratio"} <= own.keys() & table.keys()
+    assert own["zero_response"] == 0
+    assert "zero_response" not in table
+    assert read(built / "data/cdlam/adapted/table-0/effort.json")["robot_episodes"] == 2
+
+
+def test_a_world_model_from_elsewhere_and_the_ceiling_are_scored_without_latents(built):
     judged, _ = claims_in(built)
     assert judged >= {"mine.beats_still", "mine.follows_actions", "mine.beats_cdlam"}
     assert not list(built.glob("data/cdlam/*/mine-0/**/*.safetensors"))
@@ -104,7 +137,7 @@ def test_a_folder_without_actions_leaves_stage_3_out_and_says_so(built):
     )
     dvc(built, "repro", "cdlam_report")
     judged, left_out = claims_in(built)
-    assert judged == {"beats_still"}
+    assert judged == {"beats_still", "lam_uses_latents"}
     assert left_out >= {"follows_actions", "zero_action", "ranks_policies", "mine.beats_still"}
     page = (built / "reports/cdlam/index.html").read_text()
     assert "No source has actions, so Stage 3 is left out." in page

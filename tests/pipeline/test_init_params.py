@@ -64,7 +64,7 @@ def project(tmp_path, monkeypatch, slot_dim):
     predictor = SHAPE | {"transformer": TRANSFORMER, "slot_dim": slot_dim, "mask": {"num_slots": 3}}
     for path in ("predictor", "data/reason/predictors/cjepa-0"):
         checkpoint(path, "cjepa_predictor", predictor)
-    checkpoint("lam", "layered_lam", PRETRAIN["lam"]["model"] | {"size": [64, 64], "fps": 10})
+    checkpoint("lam", "lam", PRETRAIN["lam"]["model"] | {"size": [64, 64], "fps": 10})
     checkpoint("game", "prm", SMALL["prm"]["model"] | {"size": [64, 64], "actions": 18})
     Path("released.ckpt").touch()
     return tmp_path
@@ -116,7 +116,7 @@ def starting(path, **block):
         (starting("predictor/model.safetensors"), "Name its folder"),
         (starting("data/reason/predictors/cjepa-0"), "Copy it out"),
         (starting("."), "not a worldloom checkpoint"),
-        (starting("lam"), "lam: holds a layered_lam, and this trains a cjepa_predictor"),
+        (starting("lam"), "lam: holds a lam, and this trains a cjepa_predictor"),
         (
             starting("predictor", predictor={"from": "init", "frameskip": 1}),
             r"a: predictor\.frameskip is 1, but the checkpoint predictor has 2\. Write that",
@@ -147,7 +147,7 @@ def starting(path, **block):
             {"cdlam.pretrain.lam.train.init": "lam", "cdlam.decode.fit": "crop"},
             r'cdlam\.decode\.fit is "crop", but the checkpoint lam has "squeeze"',
         ),
-        ({"cdlam.adapt.init": "lam"}, "holds a layered_lam, and this trains a layered_acwm"),
+        ({"cdlam.adapt.init": "lam"}, "holds a lam, and this trains a warping_acwm"),
     ],
 )
 def test_what_does_not_fit_is_refused(changes, message):

@@ -71,6 +71,7 @@ def test_the_examples_meet_the_public_protocols():
         ("my_predictor", "MyPredictor", worldloom.Predictor),
         ("my_action_predictor", "MyActionPredictor", worldloom.ActionPredictor),
         ("my_encoder", "MyEncoder", worldloom.Encoder),
+        ("my_lam", "MyLam", worldloom.LatentActionModel),
         ("my_world_model", "MyWorldModel", worldloom.VideoWorldModel),
     ):
         assert issubclass(runpy.run_path(ROOT / f"examples/{file}.py")[name], protocol)

@@ -16,7 +16,7 @@ from worldloom.evaluation.settings import differing, settings_of
 from worldloom.pipeline.params import read_yaml, value_at
 from worldloom.prm.config import OpenLoopConfig
 from worldloom.recipes.cdlam import definitions as cdlam
-from worldloom.recipes.cdlam.report import AUDIT_ROWS, MEASURES
+from worldloom.recipes.cdlam.latent_parts import AUDIT_ROWS, MEASURES
 from worldloom.recipes.papers import read_papers
 from worldloom.recipes.plan import results as plan
 from worldloom.recipes.plan.paths import TASK

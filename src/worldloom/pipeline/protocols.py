@@ -49,6 +49,14 @@ class VideoWorldModel(Protocol):
 
 
 @runtime_checkable
+class LatentActionModel(Protocol):
+    """Made as `Name(**options)`, and trained elsewhere."""
+
+    def encode(self, frames: np.ndarray, /) -> np.ndarray | Tensor:
+        """The latent actions (T - 1, Z) between frames (T, H, W, 3) uint8."""
+
+
+@runtime_checkable
 class Task(Protocol):
     """Made as `Name(**options)`. It may have `proprio(state)` and `restore(state)`."""
 

@@ -55,7 +55,9 @@ def foreground_masks(
         size = greys[0].shape
         key, outlines = len(stretch) // 2, []
         if not prompt and gripper is not None:
-            outlines = segmenter.see(stretch[key]).mover(cv2.resize(gripper, size[::-1]))
+            outlines = segmenter.see(stretch[key]).mover(
+                cv2.resize(gripper, size[::-1]), apart=True
+            )
         elif not prompt and (motion := motion_around(before + stretch, len(before) + key)).any():
             outlines = segmenter.see(stretch[key]).mover(motion)
         elif before:

@@ -43,10 +43,11 @@ def salient_prompts(saliency: np.ndarray) -> list[Prompt]:
     return list(dict.fromkeys(prompts))
 
 
-def best_union(outlines: list[Outline], wanted: np.ndarray) -> list[Outline]:
+def best_union(outlines: list[Outline], wanted: np.ndarray, apart: bool = False) -> list[Outline]:
     """The outline that best fits a soft mask, and those that touch it and fit better with it.
 
-    One prompt gives one object, and a mover is often two: a hand and what it holds.
+    One prompt gives one object, and a mover is often two: a hand and what it holds. With `apart`
+    they need not touch.
     """
     if not outlines:
         return []
@@ -61,7 +62,7 @@ def best_union(outlines: list[Outline], wanted: np.ndarray) -> list[Outline]:
     good = qualities >= MIN_QUALITY_SHARE * qualities[chosen[0]]
     for _ in outlines:
         mask = masks[chosen].max(0)
-        touching = masks[:, grown(mask, 2) & ~mask].any(1)
+        touching = masks[:, grown(mask, 2) & ~mask].any(1) | apart
         with_each = fits(masks | mask) * good * touching
         if with_each.max() <= MIN_GAIN * fits(mask):
             break

@@ -54,15 +54,15 @@ class SeenFrame:
             if (mask := cv2.resize(logits, size[::-1]) > 0).any()
         ]
 
-    def fitting(self, saliency: np.ndarray) -> list[Outline]:
+    def fitting(self, saliency: np.ndarray, apart: bool = False) -> list[Outline]:
         """The outlines of what a map (h, w) in 0..1, or a rough mask, points at."""
         # The power keeps a faint haze over the whole ground from outweighing a small object.
         wanted = np.minimum(saliency / FULLY_SALIENT, 1, dtype=np.float32) ** 1.5
-        return best_union(self.outlines(salient_prompts(saliency), saliency.shape), wanted)
+        return best_union(self.outlines(salient_prompts(saliency), saliency.shape), wanted, apart)
 
-    def mover(self, motion: np.ndarray) -> list[Outline]:
-        """The outlines of the main object in a map of `motion` (h, w)."""
-        return self.fitting(object_saliency(self.segmenter.dino(self.frame), motion))
+    def mover(self, motion: np.ndarray, apart: bool = False) -> list[Outline]:
+        """The outlines of the main object in a map of `motion` (h, w), whose parts may be `apart`."""
+        return self.fitting(object_saliency(self.segmenter.dino(self.frame), motion), apart)
 
 
 class Segmenter:

@@ -25,6 +25,7 @@ from worldloom.data.sources.recordings import Recording
 from worldloom.data.worlds.tabletop.dataset import COMMAND_DIM
 from worldloom.encoders.config import SaviConfig, SlotLayout
 from worldloom.encoders.savi import Savi
+from worldloom.evaluation.latent_actions import cloning
 from worldloom.extensions.reasoner.config import ProgramsConfig, SavedParserConfig
 from worldloom.extensions.reasoner.parser import ProgramParser
 from worldloom.extensions.reasoner.probes import CLASSES, PAIR_INPUTS, STATE_INPUTS, SceneProbes
@@ -279,6 +280,10 @@ def _cdlam(params: CdlamParams) -> Workload:
         else:
             work.notes.append(f"{name} is trained elsewhere")
     work.trainings = [replace(training, runs=len(cdlam.seeds)) for training in trainings]
+    if cdlam.cloning and cdlam.cloning.scenes:
+        rows = [made_up_frames(2, cloning.SIDE, cloning.SIDE), MadeUp((COMMAND_DIM,))]
+        policy = Training("cloned policy", cdlam.cloning.train, cloning.Policy, rows)
+        work.trainings.append(replace(policy, runs=(len(cdlam.arms) + 1) * len(cdlam.seeds)))
     keyframes = _keyframes(params, sum(size.videos for size in sizes), frames)
     work.extractions = [
         Extraction(
