@@ -55,6 +55,8 @@ def test_the_sampler_balances_verbs_and_keeps_pairs_with_their_labels():
     assert all(
         mask == frames[1] and verb == primitives[frames[0]] for frames, mask, verb, _ in batch
     )
+    wrists = BalancedPairs(sampler.data, [primitives] * 4, config, on_wrists=[0, 0, 1, 0])
+    assert wrists.load(np.array([[1, 6], [2, 6]]))[1].tolist() == [7, True]  # all is foreground
 
 
 def test_the_mask_budget_is_shared_by_sources_and_spares_test_videos(tmp_path):
@@ -158,6 +160,9 @@ def test_unscored_clips_leave_both_sides_of_a_claim_and_are_counted():
         "cdlam.detects_planted_bias",
         "cdlam.debiasing_helps_few_labels",
         "cdlam.latents_beat_flow",
+        "cdlam.latents_beat_features",
+        "cdlam.latents_help_policy",
+        "cdlam.lam_uses_latents",
     }
 
 

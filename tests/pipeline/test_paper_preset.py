@@ -27,8 +27,8 @@ INHERITED = re.compile(
     |\w+\.(source|sources|world|decode\.skip_bad|report_videos)
     |reason\.(published_slots|rollout\.starts)
     |plan\.(task|options|success|arms\.state)
-    |cdlam\.(read|actions|verbs|masks\.(sam\.model|prompts)|eval\.policy_scenes)
-    |cdlam\.arms\.(cdlam|planted|ceiling\.true_commands)
+    |cdlam\.(read|actions|verbs|masks\.(sam\.model|dino|prompts)|eval\.policy_scenes)
+    |cdlam\.arms\.(cdlam|planted|flow|features|ceiling\.true_commands)
     |prm\.(games\.(other|unseen)|play\.(min_frames|sticky_actions)|eval\.starts)""",
     re.VERBOSE,
 )

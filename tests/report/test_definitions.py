@@ -42,7 +42,7 @@ def test_every_score_has_a_definition_of_its_test(recipe):
     frames = np.zeros((1, 2, 16, 16, 3), np.uint8)
     columns = {
         "reason": [*PREDICTION, *COUNTS],
-        "cdlam": [*audit.MEASURES, *AUDIT_ROWS, *MEASURES],
+        "cdlam": [*audit.RESPONSES, *AUDIT_ROWS, *MEASURES],
         "prm": [f"model_{score}" for score in pixel_scores(frames[:, 1:], frames)],
     }.get(recipe, [])
     columns += [*released, *RECIPES[recipe].leads, *RECIPES[recipe].others]

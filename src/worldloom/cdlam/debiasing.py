@@ -191,10 +191,11 @@ class BalancedPairs(Windows):
     def load(self, chosen: np.ndarray) -> Arrays:
         episodes = chosen[:, 0].copy()
         rows = chosen[:, 1:] + self.offsets
+        masks = self.data.take("masks", episodes, rows[:, 1:])[:, 0]
+        masks[np.isin(episodes, self.on_wrists)] = True
         return (
             self.data.take("frames", episodes, rows),
-            self.data.take("masks", episodes, rows[:, 1:])[:, 0]
-            | np.isin(episodes, self.on_wrists)[:, None, None],
+            masks,
             np.array([self.primitives[episode][start] for episode, start in chosen], np.int64),
             episodes,
         )

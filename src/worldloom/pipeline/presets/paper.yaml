@@ -266,8 +266,13 @@ cdlam:
     size: [480, 640]
     fit: crop
     max_fps: 7.5
+    keep_shape: false
     min_frames: 49
   frame_size: [240, 320]
+  cloning:  # the paper has no such test
+    labelled_episodes: 2
+    scenes: 200
+    train: {steps: 2000, batch_size: 48, lr: 3.0e-3, optimizer: adamw, validations: 1, validation_batches: 1}
   masks:
     sam: {image_size: 1024}
     keyframe_every: 4

@@ -164,7 +164,7 @@ def _grippers(sources: Mapping[str, SequenceStore], named: list[str] | None) -> 
     found = {}
     for source, store in sources.items():
         rates = {row["name"]: row["fps"] for row in store.records}
-        some = some_of(store.names("train"))
+        some = some_of(store.names("train") or store.names())
         camera = camera_of((store.sequence(name, "frames"), rates[name]) for name in some)
         if named is None:
             print(f"The camera of {source} seems {IN_WORDS[camera.mount]}.")
