@@ -61,7 +61,7 @@ class SeenFrame:
         return best_union(self.outlines(salient_prompts(saliency), saliency.shape), wanted, apart)
 
     def mover(self, motion: np.ndarray, apart: bool = False) -> list[Outline]:
-        """The outlines of the main object in a map of `motion` (h, w), whose parts may be `apart`."""
+        """Outlines of the main object in a map of `motion` (h, w), whose parts may be `apart`."""
         return self.fitting(object_saliency(self.segmenter.dino(self.frame), motion), apart)
 
 

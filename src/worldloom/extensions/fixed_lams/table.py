@@ -51,8 +51,9 @@ class Table(FixedLam):
         path = Path(self.path[source] if isinstance(self.path, dict) else self.path).expanduser()
         known = self.episodes(path)
         if (rows := known.get(f"{source}/{name}", known.get(name))) is None:
+            some = ", ".join(list(known)[:3]) or "none"
             raise WorldloomError(
-                f"{path}: has no episode {name} or {source}/{name}. It has {', '.join(list(known)[:3]) or 'none'}."
+                f"{path}: has no episode {name} or {source}/{name}. It has {some}."
             )
         if isinstance(rows, Path):
             return rows, read_npy(rows)

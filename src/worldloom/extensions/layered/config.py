@@ -160,7 +160,7 @@ class LayeredAcwmPretraining(AcwmPretraining):
 
 
 def check_acwm(config: LayeredAcwmPretraining, lam: BaseLamConfig | None) -> None:
-    """Refuse an ACWM that needs a part which this LAM lacks. None is one that is not trained here."""
+    """Refuse an ACWM that needs a part which this LAM lacks. None is one not trained here."""
     own = config.model.decoder.layers
     lams = lam.decoder.layers if isinstance(lam, LayeredLamConfig) else None
     if config.takes_layers and not (own.can_start_from(lams) if own and lams else own == lams):

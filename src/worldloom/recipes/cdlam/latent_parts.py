@@ -133,9 +133,9 @@ def cloning_part(results: pd.DataFrame, arms: list[str]) -> Part:
     rows = [[f"read from the latents of {arm}", arm, "cloning_success"] for arm in arms]
     rows += [[labels, arms[0], column] for labels, column in CLONING_CONTROLS.items()]
     text = [
-        "A few of the robot's episodes have their commands. They teach a read-out, which labels the "
-        "others from their latents. A policy clones those, and must then bring the hand to where a "
-        "goal frame shows it, in the simulator."
+        "A few of the robot's episodes have their commands. They teach a read-out, which labels "
+        "the others from their latents. A policy clones those, and must then bring the hand to "
+        "where a goal frame shows it, in the simulator."
     ]
     cells = [[labels, score_cell(results, arm, column, ".2f")] for labels, arm, column in rows]
     return Part(title, text, [Table(["labels", "share of goals reached"], cells)])
@@ -186,8 +186,8 @@ def nuisance_part(results: pd.DataFrame) -> Part:
         row for n, column in label_columns(results).items() for row in rows(n, pairs[0], column)
     ]
     text = [
-        "The nuisance is the factor on a video's camera shake, changing light and distractor. Every "
-        "model trains on all of those, and is scored on the test videos of each."
+        "The nuisance is the factor on a video's camera shake, changing light and distractor. "
+        "Every model trains on all of those, and is scored on the test videos of each."
     ]
     tables = [_gains("FDCE", "lower", fdces)] + ([_gains("R²", "higher", reads)] if reads else [])
     return Part(title, text, tables)

@@ -108,8 +108,8 @@ class CdlamParams(SharedParams):
                     )
                 if cdlam.decode.keep_shape and SHAPE_STEP % patch:
                     raise ValueError(
-                        f"cdlam.decode.keep_shape gives sides in steps of {SHAPE_STEP} pixels, which "
-                        f"a patch of {patch} does not fit"
+                        f"cdlam.decode.keep_shape gives sides in steps of {SHAPE_STEP} pixels, "
+                        f"which a patch of {patch} does not fit"
                     )
             if (
                 lam

@@ -52,8 +52,8 @@ def models_part(systems: Mapping[str, Sequence[str]], with_lam: list[str]) -> Pa
         for arm, (lam, acwm) in systems.items()
     ]
     text = [
-        "The paper's world model has 2 billion weights, so one of ours may stand in for it. Results "
-        "with a layered model neither confirm nor refute the paper's."
+        "The paper's world model has 2 billion weights, so one of ours may stand in for it. "
+        "Results with a layered model neither confirm nor refute the paper's."
     ]
     return Part("Models", text, [Table(["arm", "LAM", "world model"], rows)])
 
