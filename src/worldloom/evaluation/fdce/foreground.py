@@ -6,14 +6,25 @@ from itertools import islice
 import cv2
 import numpy as np
 
-from worldloom.evaluation.fdce.flow import camera_flow, flow, grey, mismatch, pulled_back
-from worldloom.evaluation.fdce.outlines import joined
-from worldloom.evaluation.fdce.saliency import clip_motion
+from worldloom.evaluation.fdce.flow import (
+    camera_flow,
+    flow,
+    grey,
+    mismatch,
+    pulled_back,
+    scaled_within,
+)
+from worldloom.evaluation.fdce.masks import overlap
+from worldloom.evaluation.fdce.motion import changed_pixels
+from worldloom.evaluation.fdce.outlines import Outline, joined
+from worldloom.evaluation.fdce.saliency import SIDE, clip_motion
 from worldloom.evaluation.fdce.sam2_config import Prompt
 from worldloom.evaluation.fdce.segmenter import Segmenter
 
 FLOW_SIDES = (96, 256)  # the shorter side at which masks are carried, at least and at most
 MATCH_ERROR = 20  # grey levels
+LEAST_CHANGE = 0.1  # of a mover's pixels
+SAME_OBJECT = 0.5  # an IoU
 
 
 def _carried(mask: np.ndarray, source: np.ndarray, target: np.ndarray) -> np.ndarray:
@@ -32,6 +43,17 @@ def motion_around(frames: list[np.ndarray], key: int) -> np.ndarray:
     """
     ways = [clip_motion(way, len(way), 0).saliency for way in (frames[key:], frames[key::-1])]
     return np.min([way for way in ways if way.any()] or ways, 0)
+
+
+def _mover(frames: list[np.ndarray], key: int, segmenter: Segmenter) -> list[Outline]:
+    """In one of the frames. Flow finds motion in noise too, so some of its pixels must change."""
+    seen = np.stack([scaled_within(frames[time], SIDE, SIDE) for time in (0, key, -1)])
+    changed = changed_pixels(seen).any(0)
+    if not (changed.any() and (motion := motion_around(frames, key)).any()):
+        return []
+    outlines = segmenter.see(frames[key]).mover(motion)
+    mask = joined(outlines, changed.shape)
+    return outlines if changed[mask].sum() > LEAST_CHANGE * mask.sum() else []
 
 
 def foreground_masks(
@@ -58,13 +80,15 @@ def foreground_masks(
             outlines = segmenter.see(stretch[key]).mover(
                 cv2.resize(gripper, size[::-1]), apart=True
             )
-        elif not prompt and (motion := motion_around(before + stretch, len(before) + key)).any():
-            outlines = segmenter.see(stretch[key]).mover(motion)
-        elif before:
+        elif not prompt:
+            outlines = _mover(before + stretch, len(before) + key, segmenter)
+        if before and not outlines:
             key = 0
             if (rough := _carried(last_mask, grey(before[0], *FLOW_SIDES), greys[0])).any():
                 outlines = segmenter.see(stretch[0]).fitting(rough)
-        elif prompt:
+                if not prompt and overlap(joined(outlines, size), rough) < SAME_OBJECT:
+                    outlines = []  # the mover has left, and these are of what it passed over
+        elif prompt and not before:
             key = 0
             found = segmenter.see(stretch[0]).outlines([prompt], stretch[0].shape[:2])
             outlines = sorted(found, key=lambda outline: outline.quality)[-1:]

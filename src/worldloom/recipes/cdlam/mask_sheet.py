@@ -15,7 +15,11 @@ from worldloom.evaluation.fdce.motion import changed_pixels
 
 ROWS, COLUMNS, HEIGHT = 16, 8, 128
 FRAMES = 400  # of a video that are judged, at most
-EMPTY, MISSES, JUMPS = "is mostly empty", "misses most of what changes", "jumps between things"
+EMPTY, MISSES, JUMPS = (
+    "is nearly always empty",
+    "misses most of what changes",
+    "jumps between things",
+)
 STILL = "is of a video in which nothing moves"
 MIN_COVERED = 0.15  # of the pixels that change
 JUMP, MAX_JUMPS = 0.1, 0.08  # an IoU with the next frame's mask, and the share of steps under it
@@ -29,7 +33,7 @@ def doubts(frames: np.ndarray, masks: np.ndarray, wrist: bool) -> list[str]:
     both = (areas[:-1] > 0) & (areas[1:] > 0)
     found = {
         STILL: not changed.any(),
-        EMPTY: np.median(areas) == 0,
+        EMPTY: np.quantile(areas, 0.9) == 0,
         TOO_LARGE: np.median(areas) > MAX_AREA,
         MISSES: not wrist and (changed & near[:-1]).sum() < MIN_COVERED * changed.sum(),
         JUMPS: (both & (overlap(masks[:-1], masks[1:]) < JUMP)).sum() > MAX_JUMPS * len(both),
