@@ -328,7 +328,7 @@ stages:
     cmd: PYTHONPATH=src python stages/run.py cdlam/eval
     deps: [data/code/cdlam_eval, data/code/params/cdlam.arms, data/code/params/cdlam.seeds,
       data/code/params/cdlam.audit, data/code/params/cdlam.sources, data/code/params/cdlam.world,
-      data/code/params/cdlam.cloning, data/code/origins/cdlam, data/cdlam/clips,
+      data/code/params/cdlam.cloning, data/code/params/cdlam.pretrain, data/code/origins/cdlam, data/cdlam/clips,
       data/cdlam/audits, data/cdlam/bridges, data/cdlam/scores, data/cdlam/lams, data/cdlam/adapted,
       data/cdlam/policies, data/cdlam/cloned, data/cdlam/decoded, data/cdlam/videos, data/cdlam/verbs, data/cdlam/arms]
     outs: [reports/cdlam/results.parquet, reports/cdlam/origin.json, reports/cdlam/claims.json,

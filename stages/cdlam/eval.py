@@ -7,6 +7,7 @@ from worldloom.data.worlds.tabletop.dataset import TabletopConfig
 from worldloom.pipeline.origins import record_origin
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
+from worldloom.pipeline.systems import cdlam_systems
 from worldloom.recipes.cdlam import paths
 from worldloom.recipes.cdlam.claims import judge_claims
 from worldloom.recipes.cdlam.definitions import DEFINITIONS, is_paper_data, settings_used
@@ -30,7 +31,13 @@ def main() -> None:
         results["nuisance"] = videos.map(param("cdlam.world", TabletopConfig).strength_of)
     ours = systems_of_ours("cdlam")
     results.attrs = DEFINITIONS.attrs(results, used, paper_data, ours)
-    claims = judge_claims(results, arm, own)
+    blocks = {
+        "arms": param("cdlam.arms", dict),
+        "lam": {},
+        "pretrain": param("cdlam.pretrain", dict),
+    }
+    warps = arm not in own and cdlam_systems(blocks, arm)["acwm"].name == "warping"
+    claims = judge_claims(results, arm, own, warps)
     write_claims(claims, "cdlam", ours, paper_data)
     results.to_parquet(paths.REPORTS / "results.parquet", index=False)
     write_json(paths.REPORTS / "metrics.json", metrics(results, arms, arm))

@@ -113,3 +113,11 @@ def test_the_training_loop_in_the_docs():
     exec(re.search(r"```python\n(.*?)```", page, re.S)[1], names)
     assert names["terms"].keys() == {"reconstruction", "kl", "contrast", "zero"}
     assert names["video"].shape == (4, 32, 32, 3)
+
+
+def test_another_preset_keeps_the_arms_that_name_a_users_latents():
+    mine = {"lam": {"system": "table", "options": {"path": "latents"}}}
+    earlier = overlaid(SMALL, {"cdlam": {"arms": {"mine": mine}}})
+    arms = YAML(typ="safe").load(preset_text("toy", earlier))["cdlam"]["arms"]
+    assert arms["mine"] == mine
+    assert "features" not in arms

@@ -56,3 +56,13 @@ def test_points_are_distinct_and_away_from_the_edge():
     assert (points >= [23, 33]).all()
     assert (points <= [56, 66]).all()
     assert spread_points(np.zeros((8, 8), bool), 16).shape == (0, 2)
+
+
+def test_a_wrist_cameras_masks_are_of_both_fingers_that_stay(segmenter):
+    frames = sliding_patch(0 * SHAKE, TIME * [-9, 2])[6:]
+    fingers = np.zeros(frames.shape[1:3], bool)
+    fingers[70:, 20:60] = fingers[70:, 100:140] = True
+    frames[:, fingers] = 150, 60, 200
+    gripper = fingers[::8, ::10].astype(np.float32)
+    masks = np.concatenate(list(foreground_masks(frames, segmenter, 6, gripper=gripper)))
+    assert overlap(masks, fingers).min() > 0.8

@@ -1,12 +1,18 @@
 """LAMs that were trained elsewhere: a checkpoint, ours or imported, and a user's class."""
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import torch
 
 from worldloom.cdlam.lam import BaseLam
+from worldloom.data.sources.timelines import rates_differ
 from worldloom.data.store.checkpoints import load_one_of
+from worldloom.data.store.sequences import LazySequence
 from worldloom.extensions.fixed_lams.base import FixedLam, Frames
 from worldloom.extensions.fixed_lams.config import CheckpointConfig, OwnLamConfig
+from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.plugins import OwnClass, shape_of
 from worldloom.pipeline.systems import every_model
 from worldloom.training.hardware import Hardware, kept, no_autocast
@@ -21,9 +27,17 @@ class StoredLam(FixedLam):
     """It brings frames to its own size, which need not be the world model's."""
 
     def __init__(self, config: CheckpointConfig, hardware: Hardware) -> None:
-        self.hardware = hardware
+        self.hardware, self.init = hardware, config.init
         self.lam: BaseLam = load_one_of(config.init.folder, *every_model("cdlam.pretrain.lam"))
         self.lam.to(hardware.torch_device())
+
+    def latents(self, record: Mapping[str, Any], frames: LazySequence) -> np.ndarray:
+        if rates_differ(fps := record.get("fps"), self.lam.config.fps):
+            misfit = self.init.misfit(
+                f"the frame rate of {record['name']}", fps, self.lam.config.fps
+            )
+            raise WorldloomError(f"{misfit}. Thin faster videos with cdlam.decode.max_fps.")
+        return super().latents(record, frames)
 
     def encode(self, frames: Frames) -> np.ndarray:
         with self.hardware.autocast():

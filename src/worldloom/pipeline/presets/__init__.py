@@ -25,9 +25,9 @@ DEFAULTS = "small"
 # What describes the user's data and machine, rather than the size of the experiment.
 KEPT = (
     "source", "sources", "read", "published_slots", "actions.source", "actions.kind",
-    "actions.columns", "actions.check",
+    "actions.columns", "actions.check", "actions.wrist_cameras",
     "plan.task", "plan.options", "plan.success", "plan.proprio", "world.policy",
-    "prompts", "backbone.model", "sam.model", "verbs.model",
+    "prompts", "backbone.model", "sam.model", "masks.dino", "verbs.model",
     "skip_bad", "video.decoder", "hardware.*", "processes",
 )  # fmt: skip
 
@@ -81,6 +81,10 @@ def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
     for place in groups():
         recipe, kind = place.split(".")
         params[recipe][kind].update(own_parts(earlier, recipe, kind))
+    for name, arm in ((earlier.get("cdlam") or {}).get("arms") or {}).items():
+        with suppress(KeyError, TypeError):  # most arms name no LAM
+            if ":" in (system := arm["lam"]["system"]) or system in ("checkpoint", "table"):
+                params["cdlam"]["arms"][name] = arm
 
 
 def preset_text(name: str, earlier: Mapping[str, Any] | None = None) -> str:

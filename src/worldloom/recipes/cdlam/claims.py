@@ -24,6 +24,7 @@ LATENT_SHARE = 0.5  # of the error with another pair's z
 LEAST_CEILING = 0.7  # the success of a policy that is cloned from true labels
 OBJECT_SHARE = 0.5  # of a frozen frame's error
 NO_OBJECTS = "The sources have no true tracks of handled objects."
+NO_CARRIER = f"The warping world model does not take things up, and there is no arm {LAYERED}."
 NO_PLANTED = f"There is no arm named {PLANTED}, with lam.planted_bias, beside the main one."
 NO_FEW_LABELS = "It needs actions, and as many training episodes as a count in bridge.few_labels."
 
@@ -84,14 +85,14 @@ class _Judge:
         self.claims.left_out |= {f"cdlam.{id}": reason for id in ids}
 
 
-def _moves_objects(judge: _Judge) -> list[str]:
-    """Only the layered world model learns to carry things on a CPU, so its arm is tested where
-    there is one. Then no claim on the main arm rests on this."""
-    arm = LAYERED if LAYERED in set(judge.results.arm) else judge.arm
+def _moves_objects(judge: _Judge, warps: bool) -> list[str]:
+    """A world model that only `warps` the first frame does not take things up. The layered arm is
+    then tested in its place, and no claim on the main arm rests on this."""
+    arm = LAYERED if warps else judge.arm
     condition, stage = headline(judge.results)
     still = judge.scores(f"still_stage{stage}_object_error", name="half a frozen frame's")
-    if still.values.empty:
-        judge.leave_out(NO_OBJECTS, "moves_objects")
+    if still.values.empty or arm not in set(judge.results.arm):
+        judge.leave_out(NO_OBJECTS if still.values.empty else NO_CARRIER, "moves_objects")
         return []
     half = replace(still, values=OBJECT_SHARE * still.values)
     metric = f"Stage {stage} error of the handled object"
@@ -193,8 +194,10 @@ def _own_model(judge: _Judge, own: str, needs: list[str]) -> None:
     )
 
 
-def judge_claims(results: pd.DataFrame, arm: str, own: Sequence[str] = ()) -> Claims:
-    """`arm` is the main one, and `own` names the user's.
+def judge_claims(
+    results: pd.DataFrame, arm: str, own: Sequence[str] = (), warps: bool = False
+) -> Claims:
+    """`arm` is the main one, and `own` names the user's. It `warps` if its ACWM is `warping`.
 
     No claim rests on a floor that needs true tracks, or the planted arm, where there are none.
     """
@@ -212,7 +215,7 @@ def judge_claims(results: pd.DataFrame, arm: str, own: Sequence[str] = ()) -> Cl
         follows = [*moves, "cdlam.follows_actions"]
     else:
         judge.leave_out(NO_STAGE_3, "follows_actions", "zero_action")
-    objects = _moves_objects(judge)
+    objects = _moves_objects(judge, warps)
     sound = _detects_planted_bias(judge) + _lam_uses_latents(judge)
     of_latents = moves + objects + sound
     of_commands = follows + objects + sound
