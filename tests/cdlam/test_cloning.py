@@ -66,3 +66,11 @@ def test_true_labels_teach_the_policy_and_reversed_ones_do_not(data, tmp_path):
         )
     assert reached[0].mean() >= 0.7
     assert not reached[1].any()
+
+
+@pytest.mark.parametrize("command", [[1, 1, 1, 1], [-1, 1, 1, 0], [1, 1, -1, 0], [-1, 1, -1, 0]])
+def test_a_wild_policy_cannot_take_the_hand_out_of_view(command):
+    scene = Reach(PLAIN, 128, np.random.default_rng(0))
+    for _ in range(20):
+        scene.step(np.array(command))
+    assert (scene.frame().min(2) > 200).mean() > 0.005  # the robot is white

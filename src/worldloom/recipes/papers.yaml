@@ -361,13 +361,6 @@ studies:
           - {arm: data_20, label: 20%, paper: {recorded_fdce: 8.87 with 10 hours}}
           - {arm: cdlam, label: all, paper: {recorded_fdce: "8.24 with 100 hours; 7.97 with 1,000"}}
           - {arm: planted, label: "debiased, and then a planted bias"}
-      - title: Little robot data
-        text: Stage 3 has the commands of 8 episodes. The recipe's own report gives each strength of the nuisances apart.
-        control: baseline_8
-        columns: [recorded_fdce, rank_correlation]
-        rows:
-          - {arm: cdlam_8, label: debiased}
-          - {arm: baseline_8, label: baseline}
       - title: Size of the world model
         control: baseline
         columns: [recorded_fdce, acwm_weights]

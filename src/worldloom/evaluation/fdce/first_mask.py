@@ -106,7 +106,7 @@ def first_mask(frames: Iterable[np.ndarray], length: int, segmenter: "Segmenter"
     mover = seen.mover(motion.saliency)
     small = joined(mover, motion.saliency.shape)
     # An arm that is not yet in view casts one. The outline is then of it, or of what it falls on.
-    shadow = any(is_shadow(m, motion.first, motion.later) for m in (small, motion.saliency > 0.5))
+    shadow = any(is_shadow(m, motion.first, motion.later) for m in (small, motion.saliency > 0.7))
     if handled := _handled(seen, motion, small):
         return FirstMask(joined(handled if shadow else mover + handled, size), [])
     energy = motion.saliency**2

@@ -48,7 +48,7 @@ def motion_around(frames: list[np.ndarray], key: int) -> np.ndarray:
 def _mover(frames: list[np.ndarray], key: int, segmenter: Segmenter) -> list[Outline]:
     """In one of the frames. Flow finds motion in noise too, so some of its pixels must change."""
     seen = np.stack([scaled_within(frames[time], SIDE, SIDE) for time in (0, key, -1)])
-    changed = changed_pixels(seen).any(0)
+    changed = changed_pixels(seen).max(0)
     if not (changed.any() and (motion := motion_around(frames, key)).any()):
         return []
     outlines = segmenter.see(frames[key]).mover(motion)

@@ -133,7 +133,7 @@ class SourceSize:
 # ---- Frozen models
 
 
-def _backbone_inference(
+def dinov2_inference(
     config: BackboneConfig | PatchFeaturesConfig, size: Size, hardware: Hardware
 ) -> Inference:
     """A checkpoint's features may describe a backbone that it holds, and that has no name."""
@@ -202,7 +202,7 @@ def _add_encoder(
     work: Workload, name: str, settings: EncoderSettings, frames: int, size: Size
 ) -> None:
     def dinov2(config: BackboneConfig | PatchFeaturesConfig, count: int) -> Extraction:
-        return Extraction(f"{name}, DINOv2", count, partial(_backbone_inference, config, size))
+        return Extraction(f"{name}, DINOv2", count, partial(dinov2_inference, config, size))
 
     if isinstance(settings, VideoSaurSettings):
         features, model = settings.features, settings.model

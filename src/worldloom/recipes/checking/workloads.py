@@ -23,9 +23,10 @@ from worldloom.data.sources.clevrer import ClevrerSource
 from worldloom.data.sources.layouts import read_source
 from worldloom.data.sources.recordings import Recording
 from worldloom.data.worlds.tabletop.dataset import COMMAND_DIM
-from worldloom.encoders.config import SaviConfig, SlotLayout
+from worldloom.encoders.config import BackboneConfig, SaviConfig, SlotLayout
 from worldloom.encoders.savi import Savi
 from worldloom.evaluation.latent_actions import cloning
+from worldloom.extensions.fixed_lams.config import FeaturesConfig, FlowConfig
 from worldloom.extensions.reasoner.config import ProgramsConfig, SavedParserConfig
 from worldloom.extensions.reasoner.parser import ProgramParser
 from worldloom.extensions.reasoner.probes import CLASSES, PAIR_INPUTS, STATE_INPUTS, SceneProbes
@@ -48,6 +49,7 @@ from worldloom.recipes.checking.jobs import (
     SourceSize,
     Training,
     Workload,
+    dinov2_inference,
     encoding_work,
     lam_inference,
     made_up_frames,
@@ -208,6 +210,9 @@ def _keyframes(params: CdlamParams, videos: int, frames: int) -> int:
     return round(held_out + min(every - held_out, masks.budget or every))
 
 
+DINO_BLOCKS = 12  # of the small and the base model
+
+
 def _stage_1(kind: type[BaseLam], lam: SavedBaseLamConfig, config: ObjectiveConfig) -> nn.Module:
     return Stage1Objective(kind(lam), config, 1)
 
@@ -275,7 +280,15 @@ def _cdlam(params: CdlamParams) -> Workload:
             trainings += _cdlam_arm(name, arm, params)
             if params.lam_of(arm):
                 lams += not arm.true_commands
-            else:
+            elif isinstance(own := arm.own_lam, FeaturesConfig):
+                backbone = BackboneConfig(
+                    model=own.model, image_size=own.image_size, blocks=DINO_BLOCKS
+                )
+                features = partial(dinov2_inference, backbone, cdlam.decode.size)
+                work.extractions.append(
+                    Extraction(f"{name}, DINOv2", frames * len(cdlam.seeds), features)
+                )
+            elif not isinstance(own, FlowConfig):  # which takes little
                 work.notes.append(f"the time for the latents of {name} is not foreseen")
         else:
             work.notes.append(f"{name} is trained elsewhere")
@@ -285,7 +298,7 @@ def _cdlam(params: CdlamParams) -> Workload:
         policy = Training("cloned policy", cdlam.cloning.train, cloning.Policy, rows)
         work.trainings.append(replace(policy, runs=(len(cdlam.arms) + 1) * len(cdlam.seeds)))
     keyframes = _keyframes(params, sum(size.videos for size in sizes), frames)
-    work.extractions = [
+    work.extractions += [
         Extraction(
             "masks", keyframes, partial(segmenter_inference, cdlam.masks, cdlam.decode.size)
         ),

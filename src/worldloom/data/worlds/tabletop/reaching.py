@@ -11,7 +11,7 @@ from worldloom.data.worlds.tabletop.skills import LOOSE, Script
 REACHED = 0.035  # frame widths, which is within the side of a block
 LEAST_WAY = 0.15
 MAX_STEP = 0.06  # a frame, which is about the fastest of the scripted skills
-LIMITS = np.array([[0.05, 0.05, -0.6, 0], [0.95, 0.95, 0.6, 1]])  # of x, y, angle and grip
+LIMITS = np.array([[0.1, 0.1, -0.4, 0], [0.9, 0.8, 0.4, 1]])  # of x, y, angle and grip: in view
 
 
 class Reach:
