@@ -155,7 +155,7 @@ def _gains(title: str, better: Better, rows: list[tuple[list[object], Scores, Sc
             f"{claim.treatment.value:.3g}",
             f"{claim.control.value:.3g}",
             with_interval(claim.interval, "+.3f"),
-            says[claim.verdict],
+            says[claim.verdict] if claim.no_change_beyond is None else "changes little",
         ]
         for claim in claims.judged
     ]
