@@ -19,7 +19,7 @@ from worldloom.data.store.folders import (
     write_skipped,
 )
 from worldloom.data.store.parts import write_in_parts
-from worldloom.data.store.sequences import Joined, SequenceStore, SequenceWriter
+from worldloom.data.store.sequences import Joined, SequenceStore, SequenceWriter, evenly_spread
 from worldloom.extensions.planted_bias import with_planted_bias
 from worldloom.pipeline import processes
 from worldloom.pipeline.arms import training_seed
@@ -41,7 +41,7 @@ def _fit_fixed(arm: str, name: str, videos: SequenceStore) -> None:
     names, decoded = videos.names("train"), Decoded(videos)
     with staged(paths.LAMS / name) as folder:
         if not processes.rank():
-            some = names[:: -(-len(names) // FITTING_VIDEOS)]
+            some = evenly_spread(names, FITTING_VIDEOS)
             fixed_lam(arm, param("hardware", Hardware)).fit(map(decoded.frames, some), folder)
             write_json(folder / "effort.json", {})
     write_no_curves(paths.CURVES / "lam" / name)

@@ -15,7 +15,7 @@ from worldloom.cdlam.bridge import (
 )
 from worldloom.cdlam.config import BridgeTraining
 from worldloom.cdlam.training import require_rate
-from worldloom.data.store.sequences import Joined
+from worldloom.data.store.sequences import Joined, spread_steps
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.fine_tuning import start_from
 from worldloom.training.init import Checkpoint
@@ -26,8 +26,7 @@ from worldloom.training.sampling import Rows
 def _steps(data: Joined, name: str, count: int, by_motion: float) -> list[int]:
     """`count` steps of a video, spread evenly over its time or, for a share, over its motion."""
     moving = round(by_motion * count)
-    last = len(data.sequence(name, "commands")) - 2
-    steps = np.unique(np.linspace(0, last, count - moving).astype(int)).tolist()
+    steps = spread_steps(len(data.sequence(name, "commands")), count - moving).tolist()
     if moving:
         total = np.cumsum(data.sequence(name, "motion")[:-1] + 1e-9)
         steps += np.searchsorted(total, total[-1] * (np.arange(moving) + 0.5) / moving).tolist()

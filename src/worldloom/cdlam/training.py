@@ -11,7 +11,7 @@ from worldloom.cdlam.acwm import BaseAcwm
 from worldloom.cdlam.config import VideoTraining
 from worldloom.cdlam.lam import BaseLam, Frames, PretrainingObjective
 from worldloom.data.sources.timelines import rates_differ
-from worldloom.data.store.sequences import Joined, SequenceStore
+from worldloom.data.store.sequences import Joined, SequenceStore, evenly_spread, spread_steps
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.fine_tuning import start_from
 from worldloom.training.init import Checkpoint
@@ -41,17 +41,15 @@ def moving_windows(
 def fitting_rows(data: Joined, sequence: str, having: str) -> np.ndarray:
     """The rows of a sequence, from evenly spread training videos among those `having` another."""
     names = data.having(having, "train")
-    return np.concatenate(
-        list(data.read_many(names[:: -(-len(names) // FITTING_VIDEOS)], sequence))
-    )
+    return np.concatenate(list(data.read_many(evenly_spread(names, FITTING_VIDEOS), sequence)))
 
 
 def spread_pairs(data: Joined) -> Iterator[tuple[Tensor, Tensor]]:
     """For evenly spread training videos, the pixels before and after evenly spread steps."""
     names = data.having("frames", "train")
-    for name in names[:: -(-len(names) // FITTING_VIDEOS)]:
+    for name in evenly_spread(names, FITTING_VIDEOS):
         frames = data.sequence(name, "frames")
-        starts = np.unique(np.linspace(0, len(frames) - 2, FITTING_PAIRS).astype(int))
+        starts = spread_steps(len(frames), FITTING_PAIRS)
         first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
         yield first, second
 

@@ -127,3 +127,12 @@ class Normaliser(nn.Module):
 
     def restore(self, values: Tensor) -> Tensor:
         return values * self.std + self.mean
+
+
+def conv_relu(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
+    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU(inplace=True))
+
+
+def enlarging(inputs: int, outputs: int, times: int = 2) -> nn.Sequential:
+    """A linear layer from each cell of a map to `times` by `times` cells."""
+    return nn.Sequential(nn.Conv2d(inputs, times**2 * outputs, 1), nn.PixelShuffle(times))

@@ -82,3 +82,8 @@ def filled(image: Tensor, known: Tensor) -> Tensor:
     for finer in reversed(levels[1:]):
         sums = finer + COARSER_WEIGHT * F.interpolate(sums, finer.shape[2:], mode="bilinear")
     return F.interpolate(sums[:, :3] / (sums[:, 3:] + 1e-8), image.shape[2:], mode="bilinear")
+
+
+def robust_error(differences: Tensor, scale: float) -> Tensor:
+    """2 s (√(e² + s²) - s), for the RMS e over axis 2. It is e² for a small e, and then linear."""
+    return 2 * scale * ((differences.square().mean(2, keepdim=True) + scale**2).sqrt() - scale)

@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 import cv2
 import numpy as np
 
-from worldloom.data.store.sequences import SequenceStore
+from worldloom.data.store.sequences import SequenceStore, evenly_spread
 
 Mount = Literal["fixed", "moving", "wrist"]
 IN_WORDS: dict[Mount, str] = {
@@ -63,7 +63,7 @@ def camera_of(videos: Iterable[tuple[Iterable[np.ndarray], float]]) -> Camera:
 
 
 def some_of(names: list[str]) -> list[str]:
-    return names[:: -(-len(names) // VIDEOS)]
+    return evenly_spread(names, VIDEOS)
 
 
 def on_wrist(videos: SequenceStore, name: str) -> bool:

@@ -338,3 +338,13 @@ class Joined:
 
     def read_many(self, episodes: Iterable[str], sequence: str) -> Iterator[np.ndarray]:
         return self._holding(sequence).read_many(episodes, sequence)
+
+
+def evenly_spread(names: list[str], count: int) -> list[str]:
+    """Up to `count` of the names, at one stride."""
+    return names[:: max(1, -(-len(names) // count))]
+
+
+def spread_steps(length: int, count: int) -> np.ndarray:
+    """Up to `count` evenly spread steps of an episode with `length` frames."""
+    return np.unique(np.linspace(0, length - 2, count).astype(int))

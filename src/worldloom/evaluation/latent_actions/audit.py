@@ -11,7 +11,7 @@ from torch import Tensor
 from worldloom.cdlam.config import AuditConfig
 from worldloom.cdlam.lam import BaseLam
 from worldloom.data.sources.cameras import on_wrist
-from worldloom.data.store.sequences import Joined, LazySequence
+from worldloom.data.store.sequences import Joined, LazySequence, spread_steps
 from worldloom.data.verbs import UNLABELLED
 from worldloom.evaluation.probes import LinearProbe
 from worldloom.pipeline.progress import progress
@@ -61,11 +61,6 @@ def verb_cosines(
     return pd.DataFrame({"preservation": same, "shortcut_leakage": other - same}, list(latents))
 
 
-def _spread(length: int, count: int) -> np.ndarray:
-    """Evenly spread steps of a video of this `length`."""
-    return np.unique(np.linspace(0, length - 2, count).astype(int))
-
-
 def embodiment_probe(
     fitting: Mapping[str, np.ndarray], scored: Mapping[str, np.ndarray]
 ) -> pd.Series:
@@ -98,7 +93,7 @@ def responses(
 
     Shifts are in the pixels of a frame of this `width`.
     """
-    starts = _spread(len(frames), config.pairs_per_video)
+    starts = spread_steps(len(frames), config.pairs_per_video)
     first, second = (to_pixels(torch.from_numpy(frames[at])) for at in (starts, starts + 1))
     step = config.shift_pixels * frames.shape[2] / width
     probes = {
@@ -121,7 +116,7 @@ def decoder_errors(lam: BaseLam, data: Joined, count: int) -> pd.DataFrame:
 
     def read(name: str) -> tuple[Tensor, Tensor, Tensor, Tensor]:
         frames, masks = data.sequence(name, "frames"), data.sequence(name, "masks")
-        starts = np.resize(_spread(len(masks), count), count)
+        starts = np.resize(spread_steps(len(masks), count), count)
         first, second = (
             to_pixels(torch.from_numpy(frames[at])).to(device) for at in (starts, starts + 1)
         )
@@ -164,7 +159,9 @@ def audit(
 
     def spread(split: str, sequence: str) -> dict[str, np.ndarray]:
         rows = {name: data.sequence(name, sequence) for name in data.having("frames", split)}
-        return {name: own[_spread(len(own), config.pairs_per_video)] for name, own in rows.items()}
+        return {
+            name: own[spread_steps(len(own), config.pairs_per_video)] for name, own in rows.items()
+        }
 
     latents = spread("test", "latents")
     rows: dict[str, dict[str, float]] = {name: {} for name in latents}

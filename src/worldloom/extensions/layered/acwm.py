@@ -19,19 +19,18 @@ from worldloom.extensions.layered.config import (
 from worldloom.extensions.layered.decoder import LayeredDecoder, Warp
 from worldloom.extensions.layered.holding import Holding
 from worldloom.extensions.layered.lam import LayeredLam
-from worldloom.training.pixels import to_pixels
+from worldloom.training.pixels import robust_error, to_pixels
 from worldloom.training.whole_batch import uniform
 
 
 def pixel_error(predicted: Tensor, true: Tensor, robust_scale: float | None) -> Tensor:
-    """MSE of pixels (B, T, 3, H, W), or with a scale s the mean of 2 s (√(e² + s²) - s).
+    """MSE of pixels (B, T, 3, H, W), or with a scale s the mean `robust_error`.
 
-    That is e² for a small error, and linear for a large one, so a doubt does not become a ghost.
+    That is linear for a large error, so a doubt does not become a ghost.
     """
     if not robust_scale:
         return F.mse_loss(predicted, true)
-    squares = (predicted - true).square().mean(2)
-    return 2 * robust_scale * ((squares + robust_scale**2).sqrt().mean() - robust_scale)
+    return robust_error(predicted - true, robust_scale).mean()
 
 
 class SavedLayeredAcwmConfig(LayeredAcwmConfig, SavedAcwmConfig):

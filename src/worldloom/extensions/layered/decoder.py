@@ -15,7 +15,7 @@ from torch import Tensor, nn
 from worldloom.cdlam.decoder import VideoTransformer
 from worldloom.extensions.layered.config import CELL, LayeredDecoderConfig, LayersConfig
 from worldloom.extensions.layered.warping import covered, each_moved, moved, near
-from worldloom.training.layers import Block, Transformer
+from worldloom.training.layers import Block, Transformer, conv_relu, enlarging
 from worldloom.training.pixels import filled
 
 KINDS = 2  # of things, each with a reach of its own
@@ -82,14 +82,6 @@ def _at(values: Tensor, sampled: Tensor | None) -> Tensor:
     return values[torch.arange(len(values), device=values.device)[:, None], sampled]
 
 
-def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU(inplace=True))
-
-
-def _doubling(inputs: int, outputs: int) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, 4 * outputs, 1), nn.PixelShuffle(2))
-
-
 class MotionLayers(nn.Module):
     def __init__(
         self, config: LayersConfig, size: tuple[int, int], latent_dim: int, carried: int = 0
@@ -100,17 +92,17 @@ class MotionLayers(nn.Module):
         fine, width = config.channels, config.transformer.width
         self.layers = 1 + config.moving
         self.units = nn.Buffer(torch.tensor(AFFINE_UNITS), persistent=False)
-        self.to_half = nn.Sequential(nn.PixelUnshuffle(2), _conv(12, fine))
-        self.to_quarter = _conv(fine, 2 * fine, 2)
+        self.to_half = nn.Sequential(nn.PixelUnshuffle(2), conv_relu(12, fine))
+        self.to_quarter = conv_relu(fine, 2 * fine, 2)
         self.to_tokens = nn.Conv2d(2 * fine, width, 2, 2)
         self.positions = nn.Parameter(0.1 * torch.randn(size[0] * size[1] // CELL**2, width))
         self.embed_latent = nn.Linear(latent_dim, width)
         self.transformer = Transformer(config.transformer)
-        self.from_tokens = _doubling(width, 2 * fine)
-        self.at_quarter = _conv(2 * fine, 2 * fine)
-        self.from_quarter = _doubling(2 * fine, fine)
-        self.at_half = _conv(fine, fine)
-        self.cut = _doubling(fine, config.moving + 3)
+        self.from_tokens = enlarging(width, 2 * fine)
+        self.at_quarter = conv_relu(2 * fine, 2 * fine)
+        self.from_quarter = enlarging(2 * fine, fine)
+        self.at_half = conv_relu(fine, fine)
+        self.cut = enlarging(fine, config.moving + 3)
         self.steer = nn.Linear(width, 6 * self.layers + 1)
         self.steer_directly = nn.Linear(latent_dim, 6 * self.layers + 1, bias=False)
         for weight in self.steer.parameters():

@@ -18,8 +18,8 @@ from worldloom.cdlam.acwm import BaseAcwm, SavedBaseAcwmConfig
 from worldloom.cdlam.lam import BaseLam
 from worldloom.extensions.warping.config import CELL, WarpingAcwmConfig, WarpingAcwmPretraining
 from worldloom.extensions.warping.splatting import chained, pixel_centres, splatted
-from worldloom.training.layers import Normaliser, Transformer
-from worldloom.training.pixels import filled, to_pixels
+from worldloom.training.layers import Normaliser, Transformer, conv_relu, enlarging
+from worldloom.training.pixels import filled, robust_error, to_pixels
 from worldloom.training.whole_batch import uniform
 
 STEP_UNITS = [0.04, 0.04, 0.06]  # what a unit of output is, in half frames: by x, by y and by 1
@@ -27,19 +27,6 @@ RESIDUAL_UNIT = 0.1
 MAX_DEPTH = 3  # in log weight, either way
 COVERED = 0.25  # of a pixel: with less, it is a hole
 RIDGE = 1e-3
-
-
-def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, outputs, 3, stride, 1), nn.ReLU(inplace=True))
-
-
-def _enlarging(inputs: int, outputs: int, times: int = 2) -> nn.Sequential:
-    return nn.Sequential(nn.Conv2d(inputs, times**2 * outputs, 1), nn.PixelShuffle(times))
-
-
-def robust_error(differences: Tensor, scale: float) -> Tensor:
-    """2 s (√(e² + s²) - s), for the RMS e over axis 2. It is e² for a small e, and then linear."""
-    return 2 * scale * ((differences.square().mean(2, keepdim=True) + scale**2).sqrt() - scale)
 
 
 class SavedWarpingAcwmConfig(WarpingAcwmConfig, SavedBaseAcwmConfig):
@@ -64,7 +51,7 @@ class Residual(nn.Module):
         self.positions = nn.Parameter(0.1 * torch.randn(channels, size[0] // 4, size[1] // 4))
         self.condition = nn.Linear(width, channels)
         self.draw = nn.Sequential(
-            _conv(channels, channels), _conv(channels, channels), _enlarging(channels, 3, 4)
+            conv_relu(channels, channels), conv_relu(channels, channels), enlarging(channels, 3, 4)
         )
 
     def forward(self, warped: Tensor, holes: Tensor, states: Tensor) -> Tensor:
@@ -88,15 +75,15 @@ class WarpingAcwm(BaseAcwm):
         fine, width = config.channels, config.transformer.width
         self.latents = Normaliser(config.latent_dim)
         self.embed_latent = nn.Linear(config.latent_dim, width)
-        self.to_half = nn.Sequential(nn.PixelUnshuffle(2), _conv(12, fine))
-        self.to_quarter = _conv(fine, 2 * fine, 2)
+        self.to_half = nn.Sequential(nn.PixelUnshuffle(2), conv_relu(12, fine))
+        self.to_quarter = conv_relu(fine, 2 * fine, 2)
         self.to_tokens = nn.Conv2d(2 * fine, width, 2, 2)
         cells = config.size[0] * config.size[1] // CELL**2
         self.positions = nn.Parameter(0.1 * torch.randn(cells, width))
         self.transformer = Transformer(config.transformer)
-        self.from_tokens = _enlarging(width, 2 * fine)
-        self.from_quarter = nn.Sequential(_conv(2 * fine, 2 * fine), _enlarging(2 * fine, fine))
-        self.from_half = nn.Sequential(_conv(fine, fine), _enlarging(fine, config.motions + 1))
+        self.from_tokens = enlarging(width, 2 * fine)
+        self.from_quarter = nn.Sequential(conv_relu(2 * fine, 2 * fine), enlarging(2 * fine, fine))
+        self.from_half = nn.Sequential(conv_relu(fine, fine), enlarging(fine, config.motions + 1))
         self.steer = nn.Linear(2 * width, 6 * config.motions)
         self.steer.weight.data *= 0.1
         self.steer.bias.data.zero_()

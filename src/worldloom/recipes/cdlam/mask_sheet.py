@@ -8,7 +8,7 @@ import numpy as np
 from worldloom.data.sources.cameras import on_wrist
 from worldloom.data.sources.video import resized
 from worldloom.data.store.folders import write_json
-from worldloom.data.store.sequences import SequenceStore
+from worldloom.data.store.sequences import SequenceStore, evenly_spread
 from worldloom.evaluation.fdce.first_mask import MAX_AREA, TOO_LARGE
 from worldloom.evaluation.fdce.masks import grown, overlap, resized_masks
 from worldloom.evaluation.fdce.motion import changed_pixels
@@ -67,7 +67,7 @@ def write_sheet(videos: SequenceStore, masks: SequenceStore, folder: Path) -> No
         [name for name in found if bool(found[name]) == is_] for is_ in (True, False)
     )
     shown = doubtful[: max(ROWS // 2, ROWS - len(others))]
-    shown += others[:: max(1, -(-len(others) // max(1, ROWS - len(shown))))]
+    shown += evenly_spread(others, max(1, ROWS - len(shown)))
     strips = [
         _strip(*read(name), f"{name}  {'; '.join(found[name])}", name in doubtful) for name in shown
     ]
