@@ -335,9 +335,8 @@ cdlam:
       system: cdlam  # the paper's network; or layered, which is ours
       model: {latent_dim: 32, patch: 8, width: 48, heads: 3, mlp_dim: 256, encoder_layers: 2, decoder_layers: 2}
       kl_weight: 1.0e-6
-      transposed: 0.3  # the share of pairs with x and y swapped; without them, it misses motion along the arm
-      all_transposed: 0.4  # the share of the steps, at the start, in which every pair then is
-      train: {steps: 2200, batch_size: 16, lr: 1.0e-2, optimizer: muon}
+      transposed: 0.5  # the share of pairs with x and y swapped; without them, it misses motion along the arm
+      train: {steps: 1400, batch_size: 48, lr: 1.0e-2, optimizer: muon}
     acwm:
       system: warping  # ours, for any LAM; or layered; or cdlam, the paper's, which needs a GPU
       model:

@@ -211,16 +211,16 @@ def test_the_bridge_learns_raw_units_and_scores_what_it_cannot_explain(tmp_path,
     assert fit["action_0_r2"].tolist() == fit["read_out_r2"].tolist()  # the other never varies
 
 
-def test_pretraining_transposes_every_pair_at_first_then_a_share_and_none_in_validation():
+def test_pretraining_transposes_a_share_of_the_pairs_and_none_in_validation():
     config = LamPretraining(
         system="cdlam", model={"latent_dim": 4, "patch": 8, **DREAMDOJO}, transposed=0.25,
-        all_transposed=0.5, train={"steps": 4, "batch_size": 1, "lr": 1},
+        train={"steps": 4, "batch_size": 1, "lr": 1},
     )  # fmt: skip
     objective, frames = PretrainingObjective(config, {"size": (8, 8)}), torch.rand(400, 2, 8, 8, 3)
 
     def share():
-        return (objective._varied(frames) != frames).flatten(1).any(1).float().mean().item()
+        return (objective._transposed(frames) != frames).flatten(1).any(1).float().mean().item()
 
-    assert [share() for _ in range(4)] == pytest.approx([1, 1, 0.25, 0.25], abs=0.08)
+    assert share() == pytest.approx(0.25, abs=0.08)
     objective.eval()
     assert share() == 0

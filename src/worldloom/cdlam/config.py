@@ -79,7 +79,6 @@ class LamPretraining(Trained):
     model: LamConfig
     kl_weight: NonNegativeFloat = KL_WEIGHT
     transposed: float = Field(default=0, ge=0, le=1)  # the share of pairs with x and y swapped
-    all_transposed: float = Field(default=0, ge=0, lt=1)  # the share of the steps, at the start
     train: VideoTraining
 
     starts = (Start(("lam",), {"model": ""}),)
@@ -94,7 +93,7 @@ class LamPretraining(Trained):
             "encoder_layers": 2,
             "decoder_layers": 2,
         },
-        "train": {"steps": 2200, "batch_size": 16, "lr": 1e-2, "optimizer": "muon"},
+        "train": {"steps": 1400, "batch_size": 48, "lr": 1e-2, "optimizer": "muon"},
     }
 
 

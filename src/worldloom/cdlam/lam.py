@@ -207,24 +207,20 @@ class PretrainingObjective(nn.Module):
     def __init__(self, config: LamPretraining, videos: Mapping[str, Any]) -> None:
         super().__init__()
         self.config = config
-        self.step = nn.Buffer(torch.zeros((), dtype=torch.long))
         self.lam = self.lam_type(self.lam_type.config_type(**config.model.model_dump(), **videos))
 
     def loss(self, frames: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
-        return self.lam.loss(self._varied(frames), self.config.kl_weight)
+        return self.lam.loss(self._transposed(frames), self.config.kl_weight)
 
-    def _varied(self, frames: Tensor) -> Tensor:
-        """It counts a training step, and transposes some of its pairs.
+    def _transposed(self, frames: Tensor) -> Tensor:
+        """In training, with x and y swapped in some pairs.
 
         An arm that moves along itself changes few pixels. A small LAM learns that direction from
-        transposed pairs, and gives it a dimension of its own if it learns it first.
+        transposed pairs.
         """
-        config = self.config
-        self.step.add_(self.training)
-        if not (self.training and config.transposed):
+        if not (self.training and self.config.transposed):
             return frames
-        chosen = uniform((len(frames), 1, 1, 1, 1), frames.device) < config.transposed
-        chosen |= self.step <= config.all_transposed * config.train.steps
+        chosen = uniform((len(frames), 1, 1, 1, 1), frames.device) < self.config.transposed
         return torch.where(chosen, frames.transpose(2, 3), frames)
 
     def finish(self, frames: Iterable[Tensor]) -> None:

@@ -129,14 +129,15 @@ class LayeredPretrainingObjective(PretrainingObjective):
 
     def __init__(self, config: LayeredLamPretraining, videos: Mapping[str, Any]) -> None:
         super().__init__(config, videos)
+        self.step = nn.Buffer(torch.zeros((), dtype=torch.long))
         self.prior_steps = config.motion_prior * config.train.steps
 
     def loss(self, frames: Tensor) -> tuple[Tensor, dict[str, Tensor]]:
         if not (self.training and self.prior_steps):
             return super().loss(frames)
-        frames = self._varied(frames)
+        self.step.add_(1)
         weight = MOTION_PRIOR_WEIGHT * (1 - self.step / self.prior_steps).relu()
-        return self.lam.loss(frames, self.config.kl_weight, weight)
+        return self.lam.loss(self._transposed(frames), self.config.kl_weight, weight)
 
     def finish(self, frames: Iterable[Tensor]) -> None:
         if self.lam.holding and self.lam.decoder.layers:

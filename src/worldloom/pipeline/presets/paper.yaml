@@ -284,7 +284,6 @@ cdlam:
       model: {latent_dim: 32, patch: 16, width: 1024, heads: 16, mlp_dim: 4096, encoder_layers: 24, decoder_layers: 24}
       kl_weight: 1.0e-6
       transposed: 0
-      all_transposed: 0
       train: {steps: 400000, batch_size: 32, lr: 2.5e-5, optimizer: adamw, warmup: 0, final_lr_share: 1, checkpointing: true, validations: 50}
     acwm:
       system: cdlam
