@@ -354,9 +354,15 @@ stages:
 
   prm_data:
     cmd: PYTHONPATH=src python stages/run.py prm/data
-    params: [seed, prm.games, prm.play]
-    deps: [data/code/prm_data, data/prm/params_checked.json]
-    outs: [data/prm/play]
+    params: [seed, split, video, prm.games, prm.play]
+    deps: [data/code/prm_data, data/code/params/prm.source, data/prm/params_checked.json]
+    outs: [data/prm/play, data/prm/truth]
+
+  prm_targets:
+    cmd: PYTHONPATH=src python stages/run.py prm/targets
+    deps: [data/code/prm_targets, data/code/params/seed, data/code/params/prm.play, data/code/params/prm.steering,
+      data/prm/play, data/prm/truth]
+    outs: [data/prm/goals]
 
   prm_arm:
     cmd: PYTHONPATH=src python stages/run.py prm/arm
@@ -384,8 +390,9 @@ stages:
   prm_rollout:
     matrix: {arm: "${prm.arms}", seed: "${prm.seeds}"}
     cmd: PYTHONPATH=src python stages/run.py prm/rollout ${item.arm} ${item.seed}
-    deps: [data/code/prm_rollout, data/code/params/hardware, data/code/params/prm.eval,
-      "data/code/trainers/prm/arms/${item.arm}", data/prm/play, "data/prm/models/${item.arm}-${item.seed}",
+    deps: [data/code/prm_rollout, data/code/params/hardware, data/code/params/prm.eval, data/code/params/prm.play,
+      data/code/params/prm.steering, "data/code/trainers/prm/arms/${item.arm}",
+      data/prm/play, data/prm/truth, data/prm/goals, "data/prm/models/${item.arm}-${item.seed}",
       "data/prm/decoders/${item.arm}-${item.seed}", "data/prm/arms/${item.arm}.json",
       "data/prm/arms/${item.arm}.adapt.json"]
     outs: ["data/prm/rollouts/${item.arm}-${item.seed}", "data/prm/adapted/${item.arm}-${item.seed}"]
@@ -393,7 +400,7 @@ stages:
   prm_eval:
     cmd: PYTHONPATH=src python stages/run.py prm/eval
     deps: [data/code/prm_eval, data/code/params/prm.arms, data/code/params/prm.seeds, data/code/params/prm.eval,
-      data/code/origins/prm, data/prm/play, data/prm/models, data/prm/rollouts, data/prm/adapted]
+      data/code/origins/prm, data/prm/play, data/prm/goals, data/prm/models, data/prm/rollouts, data/prm/adapted]
     outs: [reports/prm/results.parquet, reports/prm/origin.json, reports/prm/claims.json,
       reports/prm/claims_left_out.json, reports/prm/horizon.csv]
     metrics: [reports/prm/metrics.json]
@@ -401,7 +408,7 @@ stages:
   prm_report:
     cmd: PYTHONPATH=src python stages/run.py prm/report
     deps: [data/code/prm_report, data/code/params/preset, data/code/params/prm.arms, data/code/params/prm.seeds,
-      data/code/models/prm, data/prm/play, data/prm/rollouts, data/prm/adapted, data/prm/models,
+      data/prm/rollouts, data/prm/adapted, data/prm/models,
       reports/prm/claims.json, reports/prm/claims_left_out.json]
     outs: [reports/prm/index.html, reports/prm/index.json]
 

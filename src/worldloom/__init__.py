@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from worldloom.pipeline.protocols import (
         ActionPredictor,
         Encoder,
+        GameModel,
         LatentActionModel,
         Predictor,
         Task,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 __all__ = [
     "ActionPredictor",
     "Encoder",
+    "GameModel",
     "LatentActionModel",
     "Planner",
     "Predictor",
@@ -45,6 +47,7 @@ __all__ = [
 _MODULES = {
     "ActionPredictor": "pipeline.protocols",
     "Encoder": "pipeline.protocols",
+    "GameModel": "pipeline.protocols",
     "Planner": "recipes.plan.gym_planner",
     "Predictor": "pipeline.protocols",
     "Task": "pipeline.protocols",

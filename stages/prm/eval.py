@@ -8,27 +8,28 @@ from worldloom.pipeline.stage import run
 from worldloom.prm.config import OpenLoopConfig
 from worldloom.recipes.papers import write_claims
 from worldloom.recipes.prm import paths
+from worldloom.recipes.prm.claims import judge_claims
 from worldloom.recipes.prm.new_games import STARTS, NewGames
 from worldloom.recipes.prm.results import (
     DEFINITIONS,
     OpenLoop,
     is_paper_data,
-    judge_claims,
     metrics,
     settings_used,
 )
-from worldloom.recipes.runs import systems_of_ours
+from worldloom.recipes.runs import own_arms, systems_of_ours
 
 
 def main() -> None:
     found = OpenLoop(paths.ROLLOUTS, list(param("prm.arms", dict)), param("prm.seeds", list[int]))
-    claims = judge_claims(found)
+    claims = judge_claims(found, own_arms("prm"))
     figures = metrics(found)
     if new := NewGames.read(paths.ADAPTED, found.arms, found.seeds).get(found.main):
         new.add_claim(claims)
         figures["episodes_needed"] = {start: new.episodes_needed(start) for start in STARTS}
     play = SequenceStore(paths.PLAY, "episodes")
-    used = settings_used(play, param("prm.eval", OpenLoopConfig), found.arms, found.seeds)
+    goals, config = SequenceStore(paths.GOALS, "goals"), param("prm.eval", OpenLoopConfig)
+    used = settings_used(play, goals, config, found.arms, found.seeds)
     on_atari = is_paper_data(play)
     write_claims(claims, "prm", systems_of_ours("prm"), on_atari)
     found.write_results(

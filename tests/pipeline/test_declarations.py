@@ -35,6 +35,8 @@ LAYERS = [
             "slot_rollouts",
             "interventions",
             "open_loop",
+            "game_state",
+            "steering",
             "latent_actions",
         ]
     },

@@ -7,7 +7,12 @@ import numpy as np
 
 from worldloom.evaluation.intervals import Estimate
 
-FLOOR_STEP = 3  # at which a model must beat its controls
+FLOOR_STEP = (
+    3  # at which a model's latents must beat its controls', and the paper's reach new games
+)
+PIXEL_STEP = 5  # at which the paper compares decoded frames
+STATE_STEP = 15  # the paper's horizon in known games
+LATEST_START = 5  # of a horizon. Before it, a probe's own error may exceed how far anything moved.
 
 FLAT_SHARE = 0.9
 
@@ -18,12 +23,21 @@ MIN_RANK = 2.0
 MIN_WITHIN_SHARE = 0.01
 
 
-def useful_horizon(differences: Sequence[Estimate]) -> int:
-    """The last step up to which the interval of the model's error less copying's stays below 0."""
-    return next(
-        (step for step, d in enumerate(differences) if d.high is None or d.high >= 0),
-        len(differences),
-    )
+def state_step(steps: int) -> int:
+    """The one at which positions are compared, in rollouts of so many."""
+    return min(STATE_STEP, steps)
+
+
+def useful_horizon(*differences: Sequence[Estimate]) -> int:
+    """The end of the first run of steps in which a model beats every control, if it starts early.
+
+    Each sequence has, by step, the interval of the model's error less one control's.
+    """
+    by_step = zip(*differences, strict=True)
+    wins = [all(d.high is not None and d.high < 0 for d in own) for own in by_step]
+    if True not in wins[:LATEST_START]:
+        return 0
+    return [*wins, False].index(False, wins.index(True))
 
 
 def flattening_step(errors: np.ndarray) -> int:

@@ -165,3 +165,8 @@ prm.arms:
     settings: baselines.rssm.config:RssmArm
     make: baselines.rssm.training:train_rssm
     models: [baselines.rssm.model:RssmPerGame]
+  own:
+    settings: prm.config:OwnArm
+    make: recipes.prm.own_model:train_own
+    models: [recipes.prm.own_model:OwnGameModel]
+    check: recipes.prm.own_model:check_own

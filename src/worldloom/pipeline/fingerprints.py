@@ -25,7 +25,7 @@ from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT, RECIPES, located, script_of
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes, stored_hash
 from worldloom.pipeline.links import file_states, unseen_hashes
-from worldloom.pipeline.params import BUILT_IN, NAME, WORLDS, sources_in, value_at
+from worldloom.pipeline.params import NAME, is_simulated, sources_in, value_at
 from worldloom.pipeline.systems import cdlam_systems, groups, system_of, task_modules
 
 KNOWN_FILES = resume.ROOT / "files.json"
@@ -223,7 +223,7 @@ def _origin(
         },
         starts=[_block(params, recipe)],
         parts=[found for name, found in prints.items() if leads_to_results(name)],
-        sized=[s for s in sources if s != BUILT_IN and not Path(s).is_relative_to(WORLDS[recipe])],
+        sized=[s for s in sources if not is_simulated(recipe, s)],
     )
 
 
@@ -256,16 +256,21 @@ def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[st
     ids = [
         id for ids in _block(params, "prm.games").values() if isinstance(ids, list) for id in ids
     ]
+    ids.append(value_or_none(params, "prm.play.policy"))
     games = sorted({str(id).partition(":")[0] for id in ids if ":" in str(id)})
-    for name in ("prm_params", "prm_data"):
+    for name in ("prm_params", "prm_data", "prm_targets", "prm_rollout"):
         found[name].modules = found[name].own = games
 
     for part in ("masks", "verbs"):
         found[f"cdlam_{part}"].named += _model_folders(_block(params, f"cdlam.{part}"))
     for key, source in sources_in(params).items():
         recipe = key.partition(".")[0]
-        if not Path(source).is_relative_to(WORLDS[recipe]):
-            found[f"{recipe}_decode"].sources.append(Path(source))
+        if is_simulated(recipe, source):
+            continue
+        reader = found["prm_data" if recipe == "prm" else f"{recipe}_decode"]
+        reader.sources.append(Path(source))
+        if recipe == "prm":  # whose source is optional, and so cannot be named in dvc.yaml
+            reader.named.append(f"{source}/")
     return dict(found) | {f"origins/{r}": _origin(r, graph, params, found) for r in RECIPES}
 
 

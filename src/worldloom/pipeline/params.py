@@ -108,7 +108,7 @@ def value_at(params: Mapping[str, Any], key: str) -> Any:
 def sources_in(params: Mapping[str, Any]) -> dict[str, str]:
     """By dotted key. A value of the wrong type is left for the params stage to explain."""
     found: dict[str, Any] = {}
-    for key in ("reason.source", "plan.source", "cdlam.sources"):
+    for key in ("reason.source", "plan.source", "cdlam.sources", "prm.source"):
         with suppress(WorldloomError):
             value = value_at(params, key)
             named = isinstance(value, Mapping) and key == "cdlam.sources"
@@ -116,11 +116,17 @@ def sources_in(params: Mapping[str, Any]) -> dict[str, str]:
     return {key: source for key, source in found.items() if isinstance(source, str) and source}
 
 
+def is_simulated(recipe: str, source: str) -> bool:
+    """Whether a source is the recipe's own, by its name or by its folder."""
+    world = WORLDS.get(recipe)
+    return source == BUILT_IN or bool(world and Path(source).is_relative_to(world))
+
+
 def with_worlds(params: Any) -> Any:
     """With the folder that the simulator writes in the place of each built-in source."""
     for key, source in sources_in(params).items():
-        if source == BUILT_IN:
-            recipe, part, *name = key.split(".", 2)
+        recipe, part, *name = key.split(".", 2)
+        if source == BUILT_IN and recipe in WORLDS:  # prm plays straight into its store
             if name and name[0] not in ("human", "robot"):
                 raise WorldloomError(f"{PARAMS_FILE}: {key}: only human and robot are {BUILT_IN}")
             folder = WORLDS[recipe].joinpath(*name).as_posix()
@@ -139,17 +145,19 @@ def read_params() -> Any:
     return with_worlds(written_params())
 
 
-def machine_param(key: str, kind: type[T]) -> T:
+def machine_param(key: str, kind: type[T], default: Any = ...) -> T:
     """A value that says how work is done, and on which no result depends."""
-    return validate(kind, value_at(read_params(), key), key)
+    params, (block, _, last) = read_params(), key.rpartition(".")
+    is_absent = default is not ... and last not in value_at(params, block)
+    return validate(kind, default if is_absent else value_at(params, key), key)
 
 
 @overload
-def param(key: str, kind: type[T]) -> T: ...
+def param(key: str, kind: type[T], default: Any = ...) -> T: ...
 @overload
-def param(key: str, kind: Any) -> Any: ...  # a union
-def param(key: str, kind: Any) -> Any:
+def param(key: str, kind: Any, default: Any = ...) -> Any: ...  # a union
+def param(key: str, kind: Any, default: Any = ...) -> Any:
     """The value at a dotted key of params.yaml. A stage declares each such key in dvc.yaml."""
-    value = machine_param(key, kind)
+    value = machine_param(key, kind, default)
     note((key, value))
     return value

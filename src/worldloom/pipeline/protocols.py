@@ -57,6 +57,17 @@ class LatentActionModel(Protocol):
 
 
 @runtime_checkable
+class GameModel(Protocol):
+    """Made as `Name(**options)`. It may have `loss(frames, actions)`."""
+
+    def encode(self, frames: Any, /) -> np.ndarray | Tensor:
+        """Frames (B, H, W, 3) uint8 to latents (B, D)."""
+
+    def rollout(self, frames: Any, actions: Any, /) -> np.ndarray | Tensor:
+        """The latents (B, T, D) that follow frames (B, H, W, 3) under actions (B, T)."""
+
+
+@runtime_checkable
 class Task(Protocol):
     """Made as `Name(**options)`. It may have `proprio(state)` and `restore(state)`."""
 

@@ -12,7 +12,7 @@ from gymnasium.spaces import Box, flatten
 from worldloom.data.sources.video import resized
 from worldloom.data.store.controls import Controls, action_in, open_sides
 from worldloom.data.store.sequences import SequenceStore
-from worldloom.data.worlds.play import PlayConfig, write_play
+from worldloom.data.worlds.play import POLICY, PlayConfig, write_play
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.plugins import OwnClass, shape_of
 from worldloom.pipeline.progress import progress
@@ -20,9 +20,6 @@ from worldloom.planning.task import Env, Moment, Probed, Task, seed_of
 
 SAME_STATE = 1e-3  # as a share of a value, or at least this much: states are stored in 32 bits
 
-POLICY = (
-    "A policy is made as Name(), once an episode, and called on an observation to give an action."
-)
 OVERSHOOT = 1.25  # so that a bound, where good plans often lie, is tried too
 SMOOTHING = 0.3  # the share of the last action that is kept
 MIN_FRAMES = 16  # of an episode that ends by itself

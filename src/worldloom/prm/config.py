@@ -1,10 +1,11 @@
 """The settings of PRM, of its training and of its test. None needs torch."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, PositiveInt, model_validator
+from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
 from worldloom.pipeline.params import Section
+from worldloom.planning.config import CemConfig
 from worldloom.training.config import TrainConfig, TransformerConfig
 from worldloom.training.init import Start, Trained
 
@@ -16,7 +17,7 @@ class EncoderConfig(Section):
 
 
 class PrmSettings(Section):
-    """`prm.model` in params.yaml. The last two are the paper's ablations."""
+    """`prm.model` in params.yaml. `attention` and `stop_gradient` have the paper's ablations."""
 
     latent_dim: int = Field(ge=2)
     window: int = Field(ge=2)  # frames in a training sequence
@@ -24,8 +25,9 @@ class PrmSettings(Section):
     transformer: TransformerConfig
     attention: Literal["action_query", "self"] = "action_query"
     stop_gradient: bool = True
+    open_loop: bool = False  # predict every step of a sequence from its first frame
 
-    may_differ = ("stop_gradient",)
+    may_differ = ("stop_gradient", "open_loop")
 
 
 class PrmConfig(PrmSettings):
@@ -70,6 +72,14 @@ class Arm(Trained):
         return self.model_copy(update={"train": schedule})
 
 
+class OwnArm(Arm):
+    """A user's class. Of `model`, it uses only the `window`."""
+
+    options: dict[str, Any] = Field(default_factory=dict)
+
+    starts = (Start(("own_game_model",), {"system": "system", "options": "options"}),)
+
+
 class DecoderTraining(Trained):
     channels: PositiveInt
     frames_per_game: PositiveInt
@@ -81,3 +91,13 @@ class DecoderTraining(Trained):
 class OpenLoopConfig(Section):
     steps: int = Field(ge=5)
     starts: PositiveInt
+    context: PositiveInt = 1  # frames that a model is given
+
+
+class SteeringConfig(Section):
+    """A plan is `blocks` actions, each held for `hold` steps."""
+
+    blocks: PositiveInt
+    hold: PositiveInt
+    tolerance: PositiveFloat = Field(lt=1)  # a share of the distance from the start to the goal
+    cem: CemConfig

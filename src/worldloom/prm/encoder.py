@@ -17,6 +17,11 @@ def group_norm(width: int) -> nn.GroupNorm:
     return nn.GroupNorm(math.gcd(GROUPS, width), width)
 
 
+def centred_pixels(frames: Tensor) -> Tensor:
+    """Frames (..., H, W, 3) uint8 as one batch (B, 3, H, W)."""
+    return frames.reshape(-1, *frames.shape[-3:]).permute(0, 3, 1, 2) / 127.5 - 0.5
+
+
 class Stage(nn.Module):
     """A residual block that halves the resolution, with squeeze-and-excitation."""
 
@@ -61,7 +66,7 @@ class ResNet(nn.Module):
 
     def features(self, frames: Tensor) -> tuple[Tensor, Tensor]:
         """The first stage's (B, C, h, w) and the last's (B, width), of frames (..., H, W, 3)."""
-        early = self.early(frames.reshape(-1, *frames.shape[-3:]).permute(0, 3, 1, 2) / 127.5 - 0.5)
+        early = self.early(centred_pixels(frames))
         return early, self.late(early)
 
 

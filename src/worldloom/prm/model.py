@@ -173,17 +173,39 @@ class Prm(SavedModel):
         direction = F.normalize(self.direction(states, actions, cache), dim=-1)
         return direction * states.detach().norm(dim=-1, keepdim=True)
 
-    def imagine(self, first: Tensor, actions: Tensor) -> Tensor:
+    def imagine(self, first: Tensor, actions: Tensor, cache: Cache | None = None) -> Tensor:
         """Open loop: the states (B, T, D) that follow a state (B, D) under actions (B, T)."""
         states = [first[:, None]]
-        cache = Cache()
+        cache = Cache() if cache is None else cache
         for action in actions.split(1, 1):
             states.append(self(states[-1], action, cache))
         return torch.cat(states[1:], 1)
 
+    def next_states(self, frames: Tensor, actions: Tensor) -> Tensor:
+        return self(self.encoder(frames), actions)
+
+    def foresee(self, frames: Tensor, taken: Tensor, plans: Tensor) -> Tensor:
+        """The states (B, N, T, D) under plans (B, N, T) that start at the last of the frames
+        (B, K, H, W, 3). The actions (B, K - 1) were `taken` between those frames."""
+        seen, taken = (
+            x.repeat_interleave(plans.shape[1], 0) for x in (self.encoder(frames), taken)
+        )
+        cache = Cache()
+        if taken.shape[1]:
+            self(seen[:, :-1], taken, cache)
+        return self.imagine(seen[:, -1], plans.flatten(0, 1), cache).unflatten(0, plans.shape[:2])
+
+    def comparable(self, states: Tensor) -> Tensor:
+        """Under a cosine loss, only a state's direction is predicted."""
+        return F.normalize(states, dim=-1)
+
     def latent_loss(self, latents: Tensor, actions: Tensor) -> Tensor:
-        """Every step of the latents (B, T, D) is predicted in parallel, from the true ones."""
-        predicted = self(latents[:, :-1], actions[:, :-1])
+        """Every step of the latents (B, T, D) is predicted in parallel, from the true ones, or
+        else open loop from the first."""
+        if self.config.open_loop:
+            predicted = self.imagine(latents[:, 0], actions[:, :-1])
+        else:
+            predicted = self(latents[:, :-1], actions[:, :-1])
         return prediction_loss(predicted, latents[:, 1:], self.config.stop_gradient)
 
     def loss(
@@ -204,16 +226,27 @@ class Prm(SavedModel):
 
     @torch.no_grad()
     @checked(frame=rgb("..."), actions=numbers)
-    def rollout(self, frame: np.ndarray | Tensor, actions: np.ndarray | Tensor) -> Tensor:
-        """The latents (..., T, D) that follow a frame (..., H, W, 3) under actions (..., T)."""
-        first = self.encode(frame)
-        steps = torch.as_tensor(actions, device=first.device)
-        count = self.config.actions
-        fits = steps.ndim and steps.numel() and steps.shape[:-1] == first.shape[:-1]
-        if not fits or steps.is_floating_point() or steps.min() < 0 or steps.max() >= count:
+    def rollout(
+        self, frame: np.ndarray | Tensor, actions: np.ndarray | Tensor, context: int = 1
+    ) -> Tensor:
+        """The latents (..., T, D) that follow a frame (..., H, W, 3) under actions (..., T).
+
+        With a `context` of K > 1, it takes K frames (..., K, H, W, 3), and the actions
+        (..., K - 1 + T) from the first of them on.
+        """
+        device = self.dynamics.embed_state.weight.device
+        frames = checked_frames(frame, self.config.size, 3).to(device)
+        frames = frames.unsqueeze(-4) if context == 1 else frames
+        steps, count = torch.as_tensor(actions, device=device), self.config.actions
+        if frames.shape[-4:-3] != (context,):
+            raise WorldloomError(f"with context={context}, rollout needs (..., {context}, H, W, 3)")
+        fits = steps.ndim and steps.shape[-1] >= context and steps.shape[:-1] == frames.shape[:-4]
+        fits = fits and steps.numel() and not steps.is_floating_point()
+        if not fits or steps.min() < 0 or steps.max() >= count:
             raise WorldloomError(
                 f"rollout needs, for each frame, a row of whole actions from 0 to {count - 1}"
             )
-        return self.imagine(
-            first.reshape(-1, first.shape[-1]), steps.long().reshape(-1, steps.shape[-1])
-        ).view(*steps.shape, -1)
+        rows = steps.long().reshape(-1, steps.shape[-1])
+        taken, plans = rows[:, : context - 1], rows[:, None, context - 1 :]
+        states = self.foresee(frames.reshape(-1, *frames.shape[-4:]), taken, plans)
+        return states.view(*steps.shape[:-1], *states.shape[2:])

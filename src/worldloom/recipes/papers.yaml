@@ -18,7 +18,7 @@ claims:  # what the paper reports, as treatment against control; quoted only bes
   cdlam.camera_shift: 0.156 against 0.555 in x; 0.110 against 0.545 in y
   prm.generalises: flat after about 3 steps on unseen games, and 15 on known ones
   prm.stop_gradient_prevents_collapse: collapses without it
-  prm.action_query_helps: better decoded frames after 5 steps
+  prm.action_query_decodes_better: better decoded frames after 5 steps
   prm.matches_rssm: the curves match on known games
 
 # What each claim says, as a clause. A report opens with the first floor here that it has.
@@ -51,13 +51,18 @@ statements:
   cdlam.latents_help_policy: a policy learns more from videos that latents have labelled
   cdlam.lam_uses_latents: the LAM's decoder needs the pair's own latent
   cdlam.ranks_policies: the world model ranks policies as the simulator does
+  prm.follows_player: the model foresees where the player goes better than staying still does
+  prm.actions_move_player: the predicted player moves as the actions say
+  prm.published_beats_still: PRM as published foresees the player better than staying still does
+  prm.steers_player: planning with the model steers the player to more goals than random actions do
+  prm.action_query_decodes_better: actions as queries give better decoded frames than self-attention
   prm.beats_copy: predicted latents beat copying the first frame's, in cosine error
   prm.uses_actions: the predictions use the actions
-  prm.generalises: the model beats copying on games that it never saw
+  prm.generalises: the model foresees the player in games that it never saw
   prm.stop_gradient_prevents_collapse: the stop-gradient prevents collapse
   prm.action_query_helps: actions work better as queries than in self-attention
   prm.pretraining_helps: other games help a model to learn a new one from few episodes
-  prm.rssm_beats_copy: the RSSM beats copying its first state
+  prm.rssm_beats_copy: the RSSM foresees the player better than staying still does
   prm.matches_rssm: one model for all games matches an RSSM for each
 
 # By the score's name in results.parquet. A difference in a score gets no verdict while a floor in
@@ -98,6 +103,8 @@ columns:
   debiasing_videos_seen: {title: videos seen, format: .0f}
   debiasing_epochs: {title: epochs, format: .1f}
   acwm_weights: {title: weights, format: ",.0f"}
+  player_error: {title: "the player's error, over staying still's", better: lower, format: .2f, needs: [prm.follows_player]}
+  steering_success: {title: steering success (%), better: higher, percent: true, format: .0f, needs: [prm.follows_player]}
   model_changed_l2: {title: decoded L2 on changed pixels, better: lower, format: .4f, needs: [prm.beats_copy, prm.uses_actions], outputs: latents}
 
 studies:
@@ -373,15 +380,32 @@ studies:
   prm:
     recipe: prm
     differences: >-
-      The paper gives curves and pictures, and no table. Here the latents are 32 wide and not 256, and each
-      arm has a light decoder of its own. The RSSM is scored on known games only.
+      The paper gives curves and pictures, and no table. Here the latents are 32 wide and not 256, and
+      models are scored by the player's position, which the paper does not read. The RSSM has only the first games.
     tables:
       - title: World models
         control: prm_stable
-        columns: [model_changed_l2]
+        columns: [player_error, steering_success, model_changed_l2]
         rows:
           - {arm: prm_stable, label: "prm_stable, which is PRM with our remedies"}
           - {arm: self_attention, label: prm_stable with self-attention}
           - {arm: prm, label: PRM as published}
           - {arm: no_stop_gradient, label: without its stop-gradient, control: prm}
           - {arm: rssm, label: RSSM}
+
+  remedies:
+    recipe: prm
+    differences: >-
+      The paper has none of these remedies. Its own text suggests a loss over all future steps.
+    tables:
+      - title: From the published model to ours
+        text: Each row after the second adds to the row that it is set against.
+        columns: [player_error, steering_success]
+        rows:
+          - {arm: prm, label: PRM as published}
+          - {arm: all_steps, label: with its loss over all future steps, control: prm}
+          - {arm: variance, label: PRM with the variance and covariance terms, control: prm}
+          - {arm: inverse, label: and the inverse loss, control: variance}
+          - {arm: refit, label: "and a residual predictor, refitted open loop", control: inverse}
+          - {arm: keypoints, label: and keypoints beside the ResNet, control: refit}
+          - {arm: prm_stable, label: "and no ResNet, which is prm_stable", control: keypoints}

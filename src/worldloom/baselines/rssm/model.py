@@ -76,6 +76,16 @@ class Rssm(nn.Module):
             states.append(self(states[-1], action))
         return torch.cat(states[1:], 1)
 
+    def next_states(self, frames: Tensor, actions: Tensor) -> Tensor:
+        return self(self.observe(frames, actions), actions)
+
+    def foresee(self, frames: Tensor, taken: Tensor, plans: Tensor) -> Tensor:
+        first = self.observe(frames, taken)[:, -1].repeat_interleave(plans.shape[1], 0)
+        return self.imagine(first, plans.flatten(0, 1)).unflatten(0, plans.shape[:2])
+
+    def comparable(self, states: Tensor) -> Tensor:
+        return states
+
     def loss(
         self, frames: Tensor, actions: Tensor, games: Tensor
     ) -> tuple[Tensor, dict[str, Tensor]]:

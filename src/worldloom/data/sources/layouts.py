@@ -9,6 +9,7 @@ from worldloom.data.sources.arrays import open_hdf5
 from worldloom.data.sources.egocentric import annotation_of, is_clip_table, read_egodex, read_epic
 from worldloom.data.sources.folders import VIDEO_SUFFIXES, find_files, video_files
 from worldloom.data.sources.lerobot.reader import read_lerobot
+from worldloom.data.sources.minari import is_minari, read_minari
 from worldloom.data.sources.notes import some_of
 from worldloom.data.sources.recordings import ReadOptions, Recording
 from worldloom.data.sources.rlds import SHARD, read_rlds
@@ -27,8 +28,8 @@ HDF5_SUFFIXES = (".h5", ".hdf5")
 ARCHIVE_SUFFIXES = (".zst", ".zip", ".tar", ".gz")
 KNOWN = (
     f"videos ({' '.join(VIDEO_SUFFIXES)}), folders of numbered frames, LeRobot v2 and v3, RLDS, "
-    "robomimic's and LIBERO's HDF5, EgoDex, AgiBot World, EPIC-KITCHENS-100, CLEVRER, and the "
-    "Push-T sets of Diffusion Policy, DINO-WM and stable-worldmodel"
+    "robomimic's and LIBERO's HDF5, Minari, EgoDex, AgiBot World, EPIC-KITCHENS-100, CLEVRER, and "
+    "the Push-T sets of Diffusion Policy, DINO-WM and stable-worldmodel"
 )
 # A data set's root is a folder that holds one of these.
 MARKERS: dict[str, Reader] = {
@@ -41,10 +42,10 @@ MARKERS: dict[str, Reader] = {
 }
 # The readers that each option means something to.
 TAKERS: dict[str, set[Reader]] = {
-    "camera": {read_lerobot, read_agibot, read_rlds, read_robomimic},
+    "camera": {read_minari, read_lerobot, read_agibot, read_rlds, read_robomimic},
     "action_key": {read_lerobot, read_agibot, read_rlds, read_robomimic},
     "caption_key": {read_lerobot, read_rlds},
-    "source_fps": {read_frame_folders, read_rlds, read_robomimic},
+    "source_fps": {read_minari, read_frame_folders, read_rlds, read_robomimic},
 }
 
 
@@ -73,6 +74,8 @@ def _data_sets(source: Path) -> Iterator[tuple[Path, Reader]]:
         reader = next((read for name, read in MARKERS.items() if (folder / name).exists()), None)
         if "features.json" in names and any(map(SHARD.fullmatch, names)):
             reader = read_rlds
+        elif is_minari(folder):
+            reader = read_minari
         videos = [file for file in files if file.suffix.lower() == ".mp4"]
         if reader:
             subfolders.clear()

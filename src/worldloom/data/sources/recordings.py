@@ -73,6 +73,7 @@ class Recording:
     group: str | None = None  # shared by clips of one take, which must stay in one split
     fps: float | None = None  # the data set's word, which wins over the file's
     cameras: tuple[str, ...] = ()  # the one read, then the others
+    game: str | None = None  # the id of the environment that it was played in
     problem: str | None = None  # why it cannot be read
 
     @property

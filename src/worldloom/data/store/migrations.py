@@ -136,6 +136,11 @@ def _prm_with_remedies_is_stable_prm(stored: Stored) -> None:
             stored.model, stored.config["remedies"] = "prm_stable", remedies
 
 
+def _stable_prm_kept_its_resnet(stored: Stored) -> None:
+    if stored.model == "prm_stable":
+        stored.config["remedies"].setdefault("resnet", True)
+
+
 def _aloe_before_its_published_form(stored: Stored) -> None:
     if stored.model == "aloe" and "unknown_word" not in stored.config:
         stored.config["unknown_word"] = True
@@ -149,6 +154,7 @@ MIGRATIONS: tuple[Callable[[Stored], None], ...] = (
     _videosaur_settings,
     _layered_models,
     _prm_with_remedies_is_stable_prm,
+    _stable_prm_kept_its_resnet,
     _aloe_before_its_published_form,
 )
 

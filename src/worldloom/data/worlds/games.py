@@ -1,7 +1,9 @@
-"""Random play in Atari, or in any Gymnasium environment with images and discrete actions."""
+"""Play in Atari, or in any Gymnasium environment with images and discrete actions."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import random
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any, Self
@@ -16,14 +18,15 @@ from joblib import Parallel, delayed
 from pydantic import Field, NonNegativeInt, PositiveInt, model_validator
 
 from worldloom.data.store.sequences import write_sequences
-from worldloom.data.worlds.play import run_headless
+from worldloom.data.worlds.play import POLICY, run_headless
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import Section, Side
-from worldloom.pipeline.plugins import search_project_first
+from worldloom.pipeline.plugins import OwnClass, search_project_first
 from worldloom.pipeline.progress import progress
 
 ENTRY_POINTS = ("ale_py.env:AtariEnv", "ale_py:AtariEnv", ale_py.AtariEnv)
 
+OWN_STATE = "state", "agent_pos"  # the attributes that classic control and MiniGrid keep it in
 ATTEMPTS = 50  # at an episode that is long enough
 
 
@@ -53,6 +56,7 @@ class Console:
     def __init__(self, environment: gymnasium.Env) -> None:
         atari: Any = environment.unwrapped
         self.ale = atari.ale
+        self.rom: str = atari._game
         atari.ale = self
         self.action = 0
         self.pools = not _pools_frames(environment)
@@ -116,10 +120,11 @@ class PlayConfig(Section):
     max_lead_in: NonNegativeInt
     size: tuple[Side, Side]
     sticky_actions: float = Field(ge=0, lt=1)
+    policy: str | None = None  # module:Name, in the place of random play
 
 
 @contextmanager
-def _refusing(game: str) -> Iterator[None]:
+def refusing(game: str) -> Iterator[None]:
     """Turn whatever an environment raises into an error that names it."""
     try:
         yield
@@ -158,51 +163,113 @@ def _environment(game: str, sticky_actions: float) -> tuple[gymnasium.Env, Conso
     return environment, console
 
 
-def _played(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray, np.ndarray, int]:
-    environment, console = _environment(game, config.sticky_actions)
-    rng = np.random.default_rng(seed)
-    space: Any = environment.action_space
-    for attempt in range(ATTEMPTS):
-        lead_in = int(rng.integers((config.max_lead_in >> attempt) + 1))
-        choices = rng.integers(space.n, size=lead_in + config.max_frames)
-        taken = np.zeros_like(choices)
-        frames = []
-        image = environment.reset(seed=int(rng.integers(2**31)))[0]
-        ended = False
-        for step, choice in enumerate(choices):
-            if step >= lead_in:
-                frames.append(
-                    np.atleast_3d(
-                        cv2.resize(image, config.size[::-1], interpolation=cv2.INTER_AREA)
-                    )
-                )
-            if ended:
-                break
-            image, _, terminated, truncated, _ = environment.step(space.start + choice)
-            taken[step] = console.action if console else choice
-            ended = terminated or truncated
-        if len(frames) >= config.min_frames:
-            rgb = np.ascontiguousarray(np.broadcast_to(frames, (len(frames), *config.size, 3)))
-            count = console.actions if console else int(space.n)
-            return rgb, taken[lead_in : lead_in + len(frames)], count
-    raise WorldloomError(
-        f"none of {ATTEMPTS} episodes lasted prm.play.min_frames, {config.min_frames}"
-    )
+class Game:
+    """An environment, from a reset on.
 
-
-def _episode(game: str, config: PlayConfig, seed: list[int]) -> tuple[np.ndarray, np.ndarray, int]:
-    """Frames (T, H, W, 3), the action (T,) taken at each, and how many actions are numbered.
-
-    It starts after a random lead-in, and stops where the game ends. The action there is 0.
+    A choice is an action's place in the environment's space. An action is stored by its number,
+    which in Atari is the console's.
     """
-    with _refusing(game):
-        return _played(game, config, seed)
+
+    def __init__(self, name: str, config: PlayConfig, seed: int) -> None:
+        self.environment, self.console = _environment(name, config.sticky_actions)
+        self.space: Any = self.environment.action_space
+        self.size = config.size
+        self.image, self.info = self.environment.reset(seed=seed)
+        self.ended = False
+
+    @property
+    def rom(self) -> str | None:
+        return self.console.rom if self.console else None
+
+    def step(self, choice: int) -> int:
+        """Returns the action's number."""
+        self.image, _, won_or_lost, cut, self.info = self.environment.step(
+            self.space.start + choice
+        )
+        self.ended = won_or_lost or cut
+        return self.console.action if self.console else int(choice)
+
+    def frame(self) -> np.ndarray:
+        """(H, W, 3) uint8."""
+        small = cv2.resize(self.image, self.size[::-1], interpolation=cv2.INTER_AREA)
+        return np.ascontiguousarray(np.broadcast_to(np.atleast_3d(small), (*self.size, 3)))
+
+    def state(self) -> np.ndarray:
+        """(S,): the console's memory, or the environment's own state. Without one it is empty."""
+        if self.console:
+            return self.console.getRAM()
+        own = (getattr(self.environment.unwrapped, name, None) for name in OWN_STATE)
+        for found in (self.info.get("state"), *own):
+            with suppress(TypeError, ValueError):  # it is not numbers
+                if np.isfinite(state := np.array(found, np.float32).ravel()).all():
+                    return state
+        return np.empty(0, np.float32)
 
 
-def write_play(out: Path, games: Games, config: PlayConfig, seed: int) -> None:
-    """Store every split. Of an unseen game, only the decoder has episodes to learn from."""
+@dataclass(frozen=True)
+class Episode:
+    """Frames (T, H, W, 3), the action (T,) taken at each, their states (T, S), and how many actions
+    are numbered. Where the game ends, the action is 0."""
+
+    frames: np.ndarray
+    actions: np.ndarray
+    states: np.ndarray
+    action_count: int
+    rom: str | None
+
+
+def _policy(name: str, game: Game, seed: int) -> Callable[[], int]:
+    """It gives the choice for the game's latest observation."""
+    random.seed(seed)
+    np.random.seed(seed)
+    game.space.seed(seed)
+    own = OwnClass.named(name, POLICY)
+    policy = own.make({}, {})
+
+    def choose() -> int:
+        with own.trying("its call"):
+            action = np.asarray(policy(game.image)).item()
+        if action not in game.space:
+            raise own.refusal(f"gives {action}, which is not an action of {game.space}")
+        return int(action - game.space.start)
+
+    return choose
+
+
+def play_episode(name: str, config: PlayConfig, seed: list[int]) -> Episode:
+    """It starts after a random lead-in, and stops where the game ends."""
+    rng = np.random.default_rng(seed)
+    with refusing(name):
+        space: Any = _environment(name, config.sticky_actions)[0].action_space
+        for attempt in range(ATTEMPTS):
+            lead_in = int(rng.integers((config.max_lead_in >> attempt) + 1))
+            choices = rng.integers(space.n, size=lead_in + config.max_frames)
+            game = Game(name, config, own_seed := int(rng.integers(2**31)))
+            policy = _policy(config.policy, game, own_seed) if config.policy else None
+            frames, states, taken = [], [], np.zeros_like(choices)
+            for step, choice in enumerate(choices):
+                if step >= lead_in:
+                    frames.append(game.frame())
+                    states.append(game.state())
+                if game.ended:
+                    break
+                taken[step] = game.step(policy() if policy and step >= lead_in else choice)
+            if len(frames) >= config.min_frames:
+                # A state that comes and goes, or changes its size, is of no use.
+                kept = states if len(set(map(len, states))) == 1 else np.empty((len(frames), 0))
+                actions = taken[lead_in : lead_in + len(frames)]
+                count = Console.actions if game.console else int(space.n)
+                return Episode(np.stack(frames), actions, np.array(kept), count, game.rom)
+        raise WorldloomError(
+            f"none of {ATTEMPTS} episodes lasted prm.play.min_frames, {config.min_frames}"
+        )
+
+
+def write_play(out: Path, truth: Path, games: Games, config: PlayConfig, seed: int) -> None:
+    """Store every split, and apart from them the states. An unseen game's episodes of the split
+    `decoder` teach only the decoder and the probes."""
     for game in games.groups:
-        with _refusing(game):
+        with refusing(game):
             _environment(game, config.sticky_actions)
     splits = {
         "known": ("train", "validation", "test"),
@@ -217,13 +284,15 @@ def write_play(out: Path, games: Games, config: PlayConfig, seed: int) -> None:
     ]
     # Seeded by name, so that adding a game or episodes leaves the others as they were.
     played = Parallel(n_jobs=-1, return_as="generator")(
-        delayed(_episode)(record["game"], config, [seed, *record["name"].encode()])
+        delayed(play_episode)(record["game"], config, [seed, *record["name"].encode()])
         for record in records
     )
-    with write_sequences(out, "episodes") as writer:
+    with write_sequences(out, "episodes") as writer, write_sequences(truth, "states") as states:
         writer.details.update(size=config.size, actions=0, skipped={})
-        for (frames, actions, count), record in zip(
+        for episode, record in zip(
             progress(played, "playing", "episode", len(records)), records, strict=True
         ):
-            writer.add(record, frames=frames, actions=actions)
-            writer.details["actions"] = max(writer.details["actions"], count)
+            writer.add(record, frames=episode.frames, actions=episode.actions)
+            writer.details["actions"] = max(writer.details["actions"], episode.action_count)
+            if episode.states.size:
+                states.add({"name": record["name"], "rom": episode.rom}, states=episode.states)

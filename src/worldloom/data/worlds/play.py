@@ -11,6 +11,9 @@ from worldloom.pipeline.params import MAX_SIDE, Section
 
 STEPS_PER_SECOND = 10  # for playback
 CRF = 10
+POLICY = (
+    "A policy is made as Name(), once an episode, and called on an observation to give an action."
+)
 
 
 class PlayConfig(Section):

@@ -61,7 +61,7 @@ RECIPES = {
         ("recorded_fdce", "own_fdce"),
         ("recorded_object_error", "few_labels_r2", "zero_response", "rank_correlation"),
     ),
-    "prm": Recipe("prm_stable", ("model_changed_l2",)),
+    "prm": Recipe("prm_stable", ("player_error", "model_changed_l2"), ("steering_success",)),
 }
 DEFINITIONS = {
     "reason": reason.DEFINITIONS,

@@ -23,8 +23,9 @@ class Remedies(Section):
     variance_weight: NonNegativeFloat = 1
     min_std: float = Field(default=0.4, gt=0, lt=1)
     covariance_weight: NonNegativeFloat = 1
-    inverse_weight: NonNegativeFloat = 2
+    inverse_weight: NonNegativeFloat = 6
     keypoints: NonNegativeInt = 16
+    resnet: bool = False  # whether the ResNet stays beside the keypoints
     residual: bool = True
 
     may_differ: ClassVar[tuple[str, ...]] = (
@@ -37,17 +38,22 @@ class Remedies(Section):
 
 class StablePrmConfig(PrmConfig):
     remedies: Remedies = Remedies()
+    predicts_length: bool = False  # as a refit on absolute errors teaches it to
+
+    may_differ = ("predicts_length",)
 
 
 class RefitConfig(TrainConfig):
     """With defaults for all, so that an arm can change one."""
 
-    steps: NonNegativeInt = 600
+    steps: NonNegativeInt = 1000
     batch_size: PositiveInt = 96
-    lr: PositiveFloat = 3e-3
+    lr: PositiveFloat = 1e-2
     optimizer: Literal["adamw", "muon"] = "muon"
     validations: PositiveInt = 4
     validation_batches: PositiveInt = 4
+    context: PositiveInt = 4  # the most true frames that a rollout starts from
+    loss: Literal["absolute", "cosine"] = "absolute"
 
 
 class Options(Remedies):
@@ -60,7 +66,7 @@ class Options(Remedies):
 
 
 class StableAdaptation(Adaptation):
-    refit: TrainConfig | None = None
+    refit: RefitConfig | None = None
 
 
 class StableArm(Arm):
@@ -89,6 +95,14 @@ class StableArm(Arm):
             if bool(ours) != bool(theirs):  # only a weight above 0 adds the head that reads actions
                 raise ValueError(init.misfit("options.inverse_weight", ours, theirs))
         return self
+
+    def predicts_length(self) -> bool:
+        """Whether the last training of its transformer is, or was, on absolute errors."""
+        refit = self.options.refit
+        if refit and refit.steps and (refit.init or self.train.steps):
+            return refit.loss == "absolute"
+        only_scored = (refit and refit.init) or (not self.train.steps and self.train.init)
+        return bool(only_scored and only_scored.stored.config.get("predicts_length"))
 
     def on_new_game(self) -> Self:
         assert self.adapt

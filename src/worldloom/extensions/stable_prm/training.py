@@ -39,12 +39,13 @@ def _encoded(prm: Prm, play: Play, out: Path, hardware: Hardware) -> Play:
     return replace(play, store=SequenceStore(out, "latents"))
 
 
-def train_stable_prm(arm: StableArm, play: Play, run: Run, start: Prm | None = None) -> Prm:
+def train_stable_prm(arm: StableArm, play: Play, run: Run, start: StablePrm | None = None) -> Prm:
     """A new model, or more training of `start`. A refit with an `init` is all that runs."""
     torch.manual_seed(run.seed)
     remedies = arm.options.remedies()
     config = StablePrmConfig(**arm.model.model_dump(), **play.shape, remedies=remedies)
     prm, refit = start or StablePrm(config), arm.options.refit
+    prm.config = prm.config.model_copy(update={"predicts_length": arm.predicts_length()})
     if not (refit and start_from(refit, prm)):
         train_prm(arm, play, run, prm)
     if refit and (refit.init or arm.train.steps):  # with no steps, a checkpoint is only evaluated
@@ -52,5 +53,5 @@ def train_stable_prm(arm: StableArm, play: Play, run: Run, start: Prm | None = N
             encoded = _encoded(prm, play, Path(folder, "latents"), run.hardware)
             refitting = replace(run, curves=run.curves / "plots/metrics/refit", seen={})
             windows = encoded.windows(arm, "latents", run.hardware)
-            refitting.train(RefitObjective(prm), windows, refit)
+            refitting.train(RefitObjective(prm, refit.context), windows, refit)
     return prm

@@ -26,7 +26,7 @@ DEFAULTS = "small"
 KEPT = (
     "source", "sources", "read", "published_slots", "actions.source", "actions.kind",
     "actions.columns", "actions.check", "actions.wrist_cameras",
-    "plan.task", "plan.options", "plan.success", "plan.proprio", "world.policy",
+    "plan.task", "plan.options", "plan.success", "plan.proprio", "*.policy",
     "prompts", "backbone.model", "sam.model", "masks.dino", "verbs.model",
     "skip_bad", "video.decoder", "hardware.*", "processes",
 )  # fmt: skip
@@ -76,7 +76,7 @@ def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
             block[key] = value
     for key, source in sources_in(params).items():
         recipe, *parents, last = key.split(".", 2)
-        if Path(source) == WORLDS[recipe].joinpath(*[last] * len(parents)):
+        if recipe in WORLDS and Path(source) == WORLDS[recipe].joinpath(*[last] * len(parents)):
             (params[recipe][parents[0]] if parents else params[recipe])[last] = BUILT_IN
     for place in groups():
         recipe, kind = place.split(".")

@@ -393,4 +393,4 @@ prm:
     channels: 128
     frames_per_game: 10000
     train: {steps: 20000, batch_size: 256, lr: 1.0e-3, optimizer: adamw}
-  eval: {steps: 32}
+  eval: {steps: 32, context: 1}

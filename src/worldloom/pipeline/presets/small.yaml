@@ -394,33 +394,37 @@ cdlam:
   report_videos: 6
 
 prm:
+  source: built-in  # or the absolute path of recorded play, with discrete actions
   games:  # Gymnasium ids, of any environment with images and discrete actions
-    known: [ALE/Alien-v5, ALE/Bowling-v5, ALE/Boxing-v5, ALE/Breakout-v5, ALE/Jamesbond-v5, ALE/Pong-v5, ALE/Seaquest-v5, ALE/Skiing-v5]  # trained on, and scored
+    known: [ALE/Pong-v5, ALE/Breakout-v5, ALE/Boxing-v5, ALE/Seaquest-v5]  # trained on, and scored
     other: []  # only trained on
-    unseen: [ALE/MsPacman-v5, ALE/Riverraid-v5, ALE/Kangaroo-v5, ALE/ChopperCommand-v5]  # only scored
+    unseen: [ALE/Freeway-v5, ALE/MsPacman-v5, ALE/Qbert-v5, ALE/YarsRevenge-v5]  # only scored
   seeds: [0]
-  arms:  # each may name a system (prm, prm_stable or rssm), override model, train and rssm, and add adapt
+  arms:  # each may name a system (prm, prm_stable, rssm or yours), override model, train and rssm, and add adapt
     prm_stable:  # ours
       system: prm_stable
       options:  # its remedies against collapse; these are their defaults
         variance_weight: 1  # raises each dimension's std within a game to min_std
         min_std: 0.4
         covariance_weight: 1  # decorrelates the dimensions within a game
-        inverse_weight: 2  # reads the action from two latents
+        inverse_weight: 6  # reads the action from two latents
         residual: true  # predicts the change
-        keypoints: 16  # adds learned image positions to what the encoder projects
+        keypoints: 16  # the encoder finds this many positions in the image
+        resnet: false  # true keeps the paper's encoder beside them
         # Or null. It then freezes the encoder, and trains the predictor open loop.
-        refit: {steps: 600, batch_size: 96, lr: 3.0e-3, optimizer: muon, validations: 4, validation_batches: 4}
+        refit: {steps: 1000, batch_size: 96, lr: 1.0e-2, optimizer: muon, validations: 4, validation_batches: 4}
+      train: {steps: 2000, lr: 2.0e-2}
     prm:  # as published
       train: {lr_shares: {encoder: 0.003}, validations: 1}  # at small's size and one rate, it collapses
 
   play:
-    episodes: {train: 32, validation: 2, test: 12, decoder: 12}  # a game; decoder is for unseen ones
+    episodes: {train: 64, validation: 4, test: 32, decoder: 12}  # a game; decoder is for unseen ones
     min_frames: 48
     max_frames: 160
     max_lead_in: 80  # random steps before an episode's first frame
     size: [64, 64]
     sticky_actions: 0  # the chance that Atari repeats the last action
+    policy: null  # module:Name plays in the place of random actions
 
   model:
     latent_dim: 32
@@ -435,7 +439,13 @@ prm:
   decoder:
     channels: 32
     frames_per_game: 2400
-    train: {steps: 1000, batch_size: 64, lr: 6.0e-3, optimizer: muon}
+    train: {steps: 600, batch_size: 64, lr: 6.0e-3, optimizer: muon}
   eval:
     steps: 32
-    starts: 2  # clips from each test episode
+    starts: 4  # clips from each test episode
+    context: 4  # frames that a model is given; the paper gives 1, which is scored too
+  steering:  # the player, to the place that a goal frame shows; or null
+    blocks: 4  # actions in a plan
+    hold: 3  # steps for each
+    tolerance: 0.25  # of the distance from the start to the goal
+    cem: {samples: 48, elites: 6, rounds: 3, min_gain: 0.02, std: 1, min_std: 0.3, limit: null}

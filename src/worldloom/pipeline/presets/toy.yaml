@@ -117,6 +117,7 @@ prm:
     prm_stable:
       options:
         refit: {steps: 4, batch_size: 8, validations: 2, validation_batches: 1}
+      train: {steps: 10}
   play:
     episodes: {train: 2, validation: 1, test: 2, decoder: 1}
     min_frames: 20
@@ -126,4 +127,8 @@ prm:
   decoder:
     train: {steps: 10, batch_size: 8}
   eval:
-    steps: 18
+    steps: 16
+    starts: 2
+  steering:
+    blocks: 2
+    cem: {samples: 8, elites: 2, rounds: 1}

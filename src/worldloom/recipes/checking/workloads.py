@@ -29,6 +29,7 @@ from worldloom.pipeline.params import validate
 from worldloom.pipeline.systems import system_named
 from worldloom.predictors.config import SlotArm
 from worldloom.prm.config import Arm as PrmArm
+from worldloom.prm.config import OwnArm as OwnGameArm
 from worldloom.prm.config import PrmConfig
 from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.model import Prm
@@ -45,6 +46,7 @@ from worldloom.recipes.checking.jobs import (
 )
 from worldloom.recipes.plan import paths as plan_paths
 from worldloom.recipes.plan.params import PlanParams
+from worldloom.recipes.prm.own_model import new_model as new_game_model
 from worldloom.recipes.prm.params import PrmParams, PrmSection
 from worldloom.recipes.reason import paths as reason_paths
 from worldloom.recipes.reason.params import ReasonParams
@@ -178,8 +180,8 @@ def _plan(params: PlanParams) -> Workload:
 # ---- prm
 
 
-def _refit(config: StablePrmConfig) -> nn.Module:
-    return RefitObjective(StablePrm(config))
+def _refit(config: StablePrmConfig, context: int) -> nn.Module:
+    return RefitObjective(StablePrm(config), context)
 
 
 def _world_model(arm: PrmArm, name: str, prm: PrmSection) -> Iterator[Training]:
@@ -191,14 +193,21 @@ def _world_model(arm: PrmArm, name: str, prm: PrmSection) -> Iterator[Training]:
         rssm = RssmConfig(**arm.rssm.model_dump() | shape, encoder=arm.model.encoder, games=[])
         runs = len(prm.games.known[: rssm.max_games])
         yield Training(name, arm.train, partial(Rssm, rssm), frames, runs)
+    elif isinstance(arm, OwnGameArm):
+        if new_game_model(arm, shape).learns:
+            yield Training(name, arm.train, partial(new_game_model, arm, shape), frames)
     elif isinstance(arm, StableArm):
-        stable = StablePrmConfig(**arm.model.model_dump() | shape, remedies=arm.options.remedies())
+        stable = StablePrmConfig(
+            **arm.model.model_dump() | shape,
+            remedies=arm.options.remedies(),
+            predicts_length=arm.predicts_length(),
+        )
         refit = arm.options.refit
         if not (refit and refit.init):  # which takes the place of the first training
             yield Training(name, arm.train, partial(StablePrm, stable), frames)
         if refit and (refit.init or arm.train.steps):
             latents = [MadeUp((window, stable.latent_dim)), *labels]
-            yield Training(f"{name}, refit", refit, partial(_refit, stable), latents)
+            yield Training(f"{name}, refit", refit, partial(_refit, stable, refit.context), latents)
     else:
         config = PrmConfig(**arm.model.model_dump() | shape)
         yield Training(name, arm.train, partial(Prm, config), frames)

@@ -6,11 +6,18 @@ from typing import Any, Self
 from pydantic import Field, model_validator
 
 from worldloom.baselines.rssm.config import RssmArm, RssmSettings
-from worldloom.data.worlds.games import Games, PlayConfig
+from worldloom.data.worlds.games import Console, Games, PlayConfig
 from worldloom.pipeline.arms import inherited
-from worldloom.pipeline.params import Name, Section, value_at
+from worldloom.pipeline.params import BUILT_IN, Name, Section, value_at
 from worldloom.pipeline.systems import system_of
-from worldloom.prm.config import Arm, DecoderTraining, OpenLoopConfig, PrmSettings
+from worldloom.prm.config import (
+    Arm,
+    DecoderTraining,
+    OpenLoopConfig,
+    OwnArm,
+    PrmSettings,
+    SteeringConfig,
+)
 from worldloom.recipes.shared import Inherited, Seeds, SharedParams
 from worldloom.training.config import TrainConfig
 
@@ -25,6 +32,7 @@ def resolve_arm(params: Mapping[str, Any], name: str) -> Arm:
 
 
 class PrmSection(Section):
+    source: str = Field(default=BUILT_IN, min_length=1)
     games: Games
     seeds: Seeds
     arms: dict[Name, dict[str, Any]] = Field(min_length=1)
@@ -34,6 +42,7 @@ class PrmSection(Section):
     train: TrainConfig
     decoder: DecoderTraining
     eval: OpenLoopConfig
+    steering: SteeringConfig | None = None
 
 
 class PrmParams(SharedParams):
@@ -45,7 +54,8 @@ class PrmParams(SharedParams):
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:
         frames = max(
-            self.prm.eval.steps + 1, *(self.arm(name).model.window for name in self.prm.arms)
+            self.prm.eval.steps + self.prm.eval.context,
+            *(self.arm(name).model.window for name in self.prm.arms),
         )
         if not frames <= self.prm.play.min_frames <= self.prm.play.max_frames:
             raise ValueError(
@@ -55,11 +65,14 @@ class PrmParams(SharedParams):
         for name in self.prm.arms:
             self._require_adaptable(name)
             self._require_starts(name)
+            shape = {"size": self.prm.play.size, "actions": Console.actions}
+            system_of("prm.arms", name, self.prm.arms[name]).check(self.arm(name), shape)
         return self
 
     def _require_starts(self, name: str) -> None:
         arm, games, size = self.arm(name), self.prm.games, self.prm.play.size
-        scored, width = games.known + games.unseen, arm.model.latent_dim
+        scored = games.known + games.unseen
+        width = None if isinstance(arm, OwnArm) else arm.model.latent_dim
         if isinstance(arm, RssmArm):
             scored = games.known[: arm.rssm.max_games]
             width = arm.rssm.deterministic_dim + arm.rssm.stochastic_dim
@@ -69,7 +82,10 @@ class PrmParams(SharedParams):
             decoder.require("prm.decoder.train", "latent_dim", f"arm {name}'s latent_dim", width)
         for where, init in inits.items():
             init.require(where, "size", "prm.play.size", size)
-            init.require(where, "games", f"the list of games that arm {name} is scored on", scored)
+            if self.prm.source == BUILT_IN:
+                init.require(
+                    where, "games", f"the list of games that arm {name} is scored on", scored
+                )
 
     def _require_adaptable(self, name: str) -> None:
         arm = self.arm(name)
@@ -77,7 +93,7 @@ class PrmParams(SharedParams):
             return
         key = f"prm.arms.{name}.adapt"
         counts = arm.adapt.episodes
-        if isinstance(arm, RssmArm) or not self.prm.games.unseen:
+        if isinstance(arm, RssmArm | OwnArm) or not self.prm.games.unseen:
             raise ValueError(
                 f"{key} needs system prm or prm_stable, and a game in prm.games.unseen"
             )

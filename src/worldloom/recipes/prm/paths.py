@@ -4,6 +4,8 @@ from pathlib import Path
 
 DATA = Path("data/prm")
 PLAY = DATA / "play"
+TRUTH = DATA / "truth"
+GOALS = DATA / "goals"
 ARMS = DATA / "arms"
 MODELS = DATA / "models"
 DECODERS = DATA / "decoders"

@@ -1,8 +1,7 @@
-"""Every arm's open-loop scores as curves, each score's test, the claims and the figures."""
+"""Every arm's scores as curves, each score's test, and the figures."""
 
 import json
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cache
 from itertools import chain
 from pathlib import Path
@@ -16,14 +15,15 @@ import pyarrow.parquet as pq
 from worldloom.data.store.folders import read_json
 from worldloom.data.store.manifests import digest
 from worldloom.data.store.sequences import SequenceStore
-from worldloom.evaluation.claims import TRAINING_SEEDS, Better, Claims
+from worldloom.data.worlds.atari_memory import PART_NAMES, PLAYER
 from worldloom.evaluation.horizons import (
     FLOOR_STEP,
     flattening_step,
     growth_constants,
+    state_step,
     useful_horizon,
 )
-from worldloom.evaluation.intervals import Estimate, estimate
+from worldloom.evaluation.intervals import Estimate
 from worldloom.evaluation.scores import Scores
 from worldloom.evaluation.settings import Settings
 from worldloom.prm.config import OpenLoopConfig
@@ -31,37 +31,41 @@ from worldloom.recipes.definitions import Definitions, content_hash, value_hash
 from worldloom.recipes.prm.paths import MODELS
 from worldloom.recipes.runs import main_arm, read_runs
 
-PIXEL_STEP = 5
-RSSM_MARGIN = 1.1  # an error up to this many times the RSSM's counts as matching it
-FLOORS = ["prm.beats_copy", "prm.uses_actions"]
-RSSM_FLOOR = "prm.rssm_beats_copy"  # to match an RSSM that has learned nothing would say nothing
-# What each of the paper's claims rests on. Two predictors are compared only if actions matter.
-NEEDS = {
-    "generalises": FLOORS[:1],
-    "stop_gradient_prevents_collapse": FLOORS[:1],
-    "action_query_helps": FLOORS,
-    "matches_rssm": [*FLOORS, RSSM_FLOOR],
-}
-BETWEEN_ARMS = ("stop_gradient_prevents_collapse", "action_query_helps", "matches_rssm")
-
-STEPS, STARTS, SIZE = "prm.eval.steps", "prm.eval.starts", "prm.play.size"
+STEPS, STARTS, CONTEXT = "prm.eval.steps", "prm.eval.starts", "prm.eval.context"
 GAMES = {f"prm.games.{group}": group for group in ("known", "unseen")}
-COUNT, PLAY, LATENTS = "prm.play.episodes.test", "test play", "latent space"
-CLIPS = STEPS, STARTS, SIZE, *GAMES, COUNT, PLAY
-CONDITION = "(model|copy|shuffled|frozen)"
+SIZE, COUNT = "prm.play.size", "prm.play.episodes.test"
+PLAY, GOALS, LATENTS = "test play", "goals", "latent space"
+CLIPS = STEPS, STARTS, CONTEXT, SIZE, *GAMES, COUNT, PLAY
+
+PREDICTED = "model", "one_frame", "shuffled"
+# By score, the conditions that it is measured under.
+CONDITIONS = {
+    **dict.fromkeys(PART_NAMES, (*PREDICTED, "still", "probe")),
+    **dict.fromkeys(["cosine", "mse"], (*PREDICTED, "copy")),
+    **dict.fromkeys(["distance", "one_step", "inherited"], ("model",)),
+    **dict.fromkeys(["l1", "l2", "psnr", "ssim", "changed_l2"], ("model", "copy", "frozen")),
+}
+SUCCESSES = ["steering_success", "random_success", "emulator_success"]
 
 DEFINITIONS = Definitions(
     {
-        f"{CONDITION}_(changed_)?(l1|l2|psnr|ssim)": CLIPS,
-        f"{CONDITION}_(cosine|mse|distance|one_step|inherited)": (*CLIPS, LATENTS),
+        rf"\w+_({'|'.join(PART_NAMES)}|l1|l2|psnr|ssim)|player_error": CLIPS,
+        r"\w+_(cosine|mse|distance|one_step|inherited)": (*CLIPS, LATENTS),
         "spread": CLIPS,  # of unit latents, so it means the same in every space
+        "|".join(SUCCESSES): (CONTEXT, SIZE, GOALS),
     },
     facts="game|group",
 )
 
 
+def _alike_by_game(name: str, values: pd.DataFrame, games: pd.Series) -> Scores:
+    """Every game weighs the same, however many episodes it has. `games` is by episode."""
+    own = games[values.index]
+    return Scores(name, values, 1 / own.map(own.value_counts()).astype(float))
+
+
 class OpenLoop:
-    """Every game has as many episodes, so a mean over episodes is one over games."""
+    """What each arm's rollout stage wrote."""
 
     def __init__(self, folder: Path, arms: list[str], seeds: list[int]) -> None:
         self.folder = folder
@@ -76,6 +80,10 @@ class OpenLoop:
         self.main = main_arm(arms, "prm_stable")
         self.groups = {arm: list(own.group.unique()) for arm, own in self.health.groupby("arm")}
         self.table = cache(self._table)
+        rows = self.steps(self.main, "episode", "game", "step", condition="model")
+        self.games = rows.groupby("episode", sort=False).game.first()
+        self.state_step = state_step(rows.step.max())
+        self.trials = read_runs(folder, "steering.parquet", arms, seeds)
 
     def steps(self, arm: str, *columns: str, **where: str) -> pd.DataFrame:
         """An arm's scores by episode, condition and step. They are large, so ask for a part."""
@@ -96,10 +104,21 @@ class OpenLoop:
         rows = self.steps(arm, "episode", "step", score, group=group, condition=condition)
         return rows.pivot(index="episode", columns=["step", "seed"], values=score)
 
+    def runs(self) -> list[tuple[str, str]]:
+        """Each arm with each group of games that it was scored on. The main arm comes first."""
+        arms = sorted(self.arms, key=lambda arm: arm != self.main)
+        return [(arm, group) for arm in arms for group in self.groups[arm]]
+
+    def has(self, score: str, group: str = "known", condition: str = "model") -> bool:
+        return not self.at(1, self.main, group, condition, score).values.empty
+
+    def steered(self, arm: str, score: str = SUCCESSES[0]) -> Scores:
+        return _alike_by_game(arm, Scores.of(self.trials, arm, score).values, self.games)
+
     def at(self, step: int, arm: str, group: str, condition: str, score: str) -> Scores:
         table = self.table(arm, group, condition, score)
         values = table if table.empty else table[step].dropna()
-        return Scores(arm, values, pd.Series(1.0, values.index))
+        return _alike_by_game(arm, values, self.games)
 
     def curve(
         self, arm: str, group: str, condition: str, score: str, less: str = ""
@@ -110,25 +129,33 @@ class OpenLoop:
         )
         by_step = {step: table[step].dropna() for step in table.columns.unique("step")}
         return {
-            step: estimate(rows.to_numpy(float).T) for step, rows in by_step.items() if len(rows)
+            step: _alike_by_game(arm, rows, self.games).estimate()
+            for step, rows in by_step.items()
+            if len(rows)
         }
 
     def means(self, arm: str, group: str, score: str) -> np.ndarray:
         return self.table(arm, group, "model", score).mean().groupby("step").mean().to_numpy()
 
-    def summary(self, arm: str, group: str) -> dict[str, float]:
-        def horizon(score: str) -> int:
-            gaps = list(self.curve(arm, group, "model", score, less="copy").values())
-            return 0 if self.collapsed(arm, group) else useful_horizon(gaps)
+    def horizon(self, arm: str, group: str, score: str, *controls: str) -> int:
+        gaps = (self.curve(arm, group, "model", score, less=control) for control in controls)
+        return useful_horizon(*(list(own.values()) for own in gaps))
 
+    def summary(self, arm: str, group: str) -> dict[str, float | None]:
+        """The player's figures are None where its position is not known."""
+        player = self.at(self.state_step, arm, group, "model", PLAYER)
+        is_known, collapsed = not player.values.empty, self.collapsed(arm, group)
         own = self.health[(self.health.arm == arm) & (self.health.group == group)]
         epsilon, lipschitz = growth_constants(
             *(self.means(arm, group, key) for key in ("distance", "one_step", "inherited"))
         )
         return {
-            "collapsed": self.collapsed(arm, group),
-            "useful_horizon": horizon("cosine"),
-            "useful_horizon_pixels": horizon("l2"),
+            "collapsed": collapsed,
+            "player_error": player.estimate().value if is_known else None,
+            "useful_horizon": self.horizon(arm, group, PLAYER, "still", "shuffled")
+            if is_known
+            else None,
+            "latent_horizon": 0 if collapsed else self.horizon(arm, group, "cosine", "copy"),
             "flattens_at": flattening_step(self.means(arm, group, "mse")),
             "cosine_error": float(self.means(arm, group, "cosine")[FLOOR_STEP - 1]),
             **own[["spread", "effective_rank", "within_game_share"]].mean().to_dict(),
@@ -144,12 +171,7 @@ class OpenLoop:
         `constant_latents` marks a collapsed arm. `attrs` gives the table's, from its first rows.
         """
         tables = (
-            pa.Table.from_pandas(
-                _by_episode(self.steps(arm, game=game)).assign(
-                    constant_latents=self.collapsed(arm)
-                ),
-                preserve_index=False,
-            )
+            pa.Table.from_pandas(self._by_episode(arm, game), preserve_index=False)
             for arm in self.arms
             for game in self.steps(arm, "game").game.unique()
         )
@@ -160,90 +182,21 @@ class OpenLoop:
             for table in chain([first], tables):
                 writer.write_table(table)
 
-
-def _by_episode(steps: pd.DataFrame) -> pd.DataFrame:
-    key = ["arm", "seed", "episode", "game", "group", "spread"]
-    runs = steps.groupby([*key, "condition"], sort=False).indices
-    positions = pd.Series(runs).rename_axis([*key, "condition"]).unstack("condition")
-    wide = {}
-    for score in steps.columns.drop([*key, "condition", "step"]):
-        values = steps[score].to_numpy(float)
-        for condition in positions:
-            by_step = values[np.stack(list(positions[condition]))]
-            # A game in which no pixel changes must have the same columns as the others.
-            if score.startswith("changed_") or not np.isnan(by_step).all():
-                wide[f"{condition}_{score}"] = list(by_step)
-    return pd.DataFrame(wide, positions.index).reset_index()
-
-
-def judge_claims(found: OpenLoop) -> Claims:
-    claims = Claims()
-    arm = found.main
-
-    def add(
-        name: str,
-        metric: str,
-        better: Better,
-        sides: tuple[Scores, Scores],
-        rests_on: list[str],
-        group: str = "known",
-    ) -> None:
-        fallen = " and ".join(name for name in rests_on if found.collapsed(name, group))
-        claims.add(
-            f"prm.{name}",
-            metric,
-            better,
-            *sides,
-            min_seeds=TRAINING_SEEDS if name in BETWEEN_ARMS else 1,
-            doubt=f"{fallen} collapsed: the latents are nearly constant." if fallen else "",
-            kind="floor" if f"prm.{name}" in (*FLOORS, RSSM_FLOOR) else "paper",
-            needs=NEEDS.get(name, ()),
-        )
-
-    for name, group, control, label in (
-        ("beats_copy", "known", "copy", "copy first frame"),
-        ("uses_actions", "known", "shuffled", "shuffled actions"),
-        ("generalises", "unseen", "copy", "copy first frame"),
-    ):
-        treatment, other = (
-            found.at(FLOOR_STEP, arm, group, c, "cosine") for c in ("model", control)
-        )
-        metric = f"cosine error at step {FLOOR_STEP}" + (
-            " on unseen games" if group == "unseen" else ""
-        )
-        add(name, metric, "lower", (treatment, replace(other, name=label)), [arm], group)
-
-    spreads = [
-        found.at(1, name, "known", "model", "spread") for name in ("prm", "no_stop_gradient")
-    ]
-    # Here the control's collapse is what is claimed, so only the treatment's counts against it.
-    add(
-        "stop_gradient_prevents_collapse",
-        "latent spread",
-        "higher",
-        (spreads[0], spreads[1]),
-        ["prm"],
-    )
-
-    ours, self_attention, rssm = (
-        found.at(PIXEL_STEP, name, "known", "model", "changed_l2")
-        for name in (arm, "self_attention", "rssm")
-    )
-    metric = f"decoded L2 on changed pixels at step {PIXEL_STEP}"
-    add("action_query_helps", metric, "lower", (ours, self_attention), [arm, "self_attention"])
-    if "rssm" in found.arms:
-        copied = found.at(PIXEL_STEP, "rssm", "known", "copy", "changed_l2")
-        sides = rssm, replace(copied, name="copy first frame")
-        add("rssm_beats_copy", metric, "lower", sides, ["rssm"])
-    lenient = replace(rssm, name=f"rssm times {RSSM_MARGIN}", values=RSSM_MARGIN * rssm.values)
-    add(
-        "matches_rssm",
-        metric,
-        "lower",
-        (ours, rssm if rssm.values.empty else lenient),
-        [arm, "rssm"],
-    )
-    return claims
+    def _by_episode(self, arm: str, game: str) -> pd.DataFrame:
+        """Every game has the same columns, which are NaN where it lacks a score."""
+        steps = self.steps(arm, game=game)
+        key = ["arm", "seed", "episode", "game", "group", "spread"]
+        wide = steps.set_index([*key, "condition", "step"]).unstack(["condition", "step"])
+        rows = wide.index.to_frame(index=False).assign(constant_latents=self.collapsed(arm))
+        every_step = sorted(steps.step.unique())
+        for score, conditions in CONDITIONS.items():
+            for condition in conditions:
+                wanted = [(score, condition, step) for step in every_step]
+                rows[f"{condition}_{score}"] = list(wide.reindex(columns=wanted).to_numpy(float))
+        # It is the lead score, and a game that the model never saw is another test.
+        errors = np.stack(list(rows[f"model_{PLAYER}"]))[:, self.state_step - 1]
+        rows["player_error"] = np.where(rows.group == "known", errors, np.nan)
+        return rows.merge(self.trials, "left", on=key[:4])
 
 
 def metrics(found: OpenLoop) -> dict[str, object]:
@@ -251,19 +204,29 @@ def metrics(found: OpenLoop) -> dict[str, object]:
 
     def of(arm: str) -> dict[str, object]:
         unseen = {"unseen": found.summary(arm, "unseen")} if "unseen" in found.groups[arm] else {}
-        return {**found.summary(arm, "known"), **unseen}
+        steered = found.steered(arm)
+        success = None if steered.values.empty else steered.estimate().value
+        return {**found.summary(arm, "known"), SUCCESSES[0]: success, **unseen}
 
     return of(found.main) | {"arms": {arm: of(arm) for arm in found.arms if arm != found.main}}
 
 
 def settings_used(
-    play: SequenceStore, config: OpenLoopConfig, arms: list[str], seeds: list[int]
+    play: SequenceStore,
+    goals: SequenceStore,
+    config: OpenLoopConfig,
+    arms: list[str],
+    seeds: list[int],
 ) -> dict[str, Settings]:
     """By arm. One that has models for only some games is paired with another on those."""
     tested = [record for record in play.records if record["split"] == "test"]
     shared = {
         STEPS: config.steps,
         STARTS: config.starts,
+        CONTEXT: config.context,
+        GOALS: value_hash(
+            [[goal[key] for key in ("name", "reset", "goal", "reach")] for goal in goals.records]
+        ),
         SIZE: play.details["size"],
         COUNT: sum(record["game"] == tested[0]["game"] for record in tested),
         PLAY: content_hash(play, play.names("test"), "frames", "actions"),

@@ -5,7 +5,7 @@ import torch
 from torch import Tensor
 
 from worldloom.data.store.sequences import SequenceStore
-from worldloom.evaluation.open_loop import WorldModel
+from worldloom.evaluation.game_state import WorldModel
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.prm.config import DecoderTraining
