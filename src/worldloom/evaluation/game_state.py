@@ -14,6 +14,7 @@ WINDOW = 16  # frames that a model observes at a stretch, since a recurrent one 
 WINDOWS = 320  # at most, that a probe is fitted on
 LANDMARKS = 600
 RIDGES = 10.0 ** np.arange(-6, 0)
+SLACK = 1.1  # of the least validation error
 WINDOWS_AT_ONCE = 16
 
 
@@ -57,7 +58,8 @@ class Truth:
 class Probe:
     """Ridge regression on a latent, and on its Gaussian kernel with some of the training ones.
 
-    The validation rows choose the ridge. It works on the CPU, and in 64 bits.
+    Predicted latents stray from real ones. So it takes the strongest ridge that is nearly the best
+    on the validation rows, and keeps to the range of its training values.
     """
 
     def __init__(self, training: Sequence[Tensor], validation: Sequence[Tensor]) -> None:
@@ -74,9 +76,9 @@ class Probe:
         fits = [axes @ (aligned / (spectrum[:, None] + ridge)) for ridge in RIDGES]
         held_out = self._features(validation[0]) - self.offset
         wanted = validation[1].cpu() - self.mean
-        self.weights = min(
-            fits, key=lambda fit: float((held_out @ fit - wanted).norm(dim=1).mean())
-        )
+        errors = [float((held_out @ fit - wanted).norm(dim=1).mean()) for fit in fits]
+        self.weights = fits[np.flatnonzero(np.array(errors) <= SLACK * min(errors))[-1]]
+        self.range = values.amin(0), values.amax(0)
 
     def _features(self, latents: Tensor) -> Tensor:
         rows = (latents.cpu().double() - self.centre) / self.scale
@@ -85,7 +87,7 @@ class Probe:
     def __call__(self, latents: Tensor) -> np.ndarray:
         """Values (..., k) for latents (..., D)."""
         found = (self._features(latents.flatten(0, -2)) - self.offset) @ self.weights + self.mean
-        return found.view(*latents.shape[:-1], -1).numpy()
+        return found.clamp(*self.range).view(*latents.shape[:-1], -1).numpy()
 
 
 def _examples(

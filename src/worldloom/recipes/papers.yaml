@@ -408,4 +408,4 @@ studies:
           - {arm: inverse, label: and the inverse loss, control: variance}
           - {arm: refit, label: "and a residual predictor, refitted open loop", control: inverse}
           - {arm: keypoints, label: and keypoints beside the ResNet, control: refit}
-          - {arm: prm_stable, label: "and no ResNet, which is prm_stable", control: keypoints}
+          - {arm: prm_stable, label: "and no ResNet, with more steps at a higher rate: prm_stable", control: keypoints}

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from worldloom.extensions.stable_prm.config import StablePrmConfig
 from worldloom.prm.encoder import ResNet, centred_pixels, group_norm
-from worldloom.prm.model import Cache, Prm
+from worldloom.prm.model import Cache, Dynamics, Prm
 from worldloom.training.layers import mlp
 from worldloom.training.whole_batch import gathered, uniform
 
@@ -109,7 +109,12 @@ class StablePrm(Prm):
         super().__init__(config, encoder(config) if remedies.keypoints else None)
         widths = 2 * config.latent_dim, config.transformer.width, config.actions
         self.inverse = mlp(*widths) if remedies.inverse_weight else None
-        if remedies.residual:
+        self.restart_dynamics()
+
+    def restart_dynamics(self) -> None:
+        """A new transformer. A residual one starts by copying."""
+        self.dynamics = Dynamics(self.config)
+        if self.config.remedies.residual:
             for weight in self.dynamics.head[-1].parameters():
                 nn.init.zeros_(weight)
 

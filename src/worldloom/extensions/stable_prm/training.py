@@ -49,6 +49,9 @@ def train_stable_prm(arm: StableArm, play: Play, run: Run, start: StablePrm | No
     if not (refit and start_from(refit, prm)):
         train_prm(arm, play, run, prm)
     if refit and (refit.init or arm.train.steps):  # with no steps, a checkpoint is only evaluated
+        if refit.steps and refit.loss == "absolute" and not refit.init:
+            torch.manual_seed(run.seed)  # alike in every process, and after an interruption
+            prm.restart_dynamics()  # the cosine loss has let its outputs grow to any length
         with TemporaryDirectory(SCRATCH) as folder:
             encoded = _encoded(prm, play, Path(folder, "latents"), run.hardware)
             refitting = replace(run, curves=run.curves / "plots/metrics/refit", seen={})

@@ -14,7 +14,7 @@ cdlam:
   pretrain:
     lam:
       transposed: 0
-      train: {by_motion: 0.75}
+      train: {steps: 2200, batch_size: 16, by_motion: 0.75}
     acwm:
       model: {motions: 6, flow_cell: 4, flow_weight: 2}
       train: {by_motion: 0.75}

@@ -14,7 +14,7 @@ prm:
       adapt:
         episodes: [1, 4, 12]
         train: {steps: 150, batch_size: 8, lr: 1.0e-2, optimizer: muon, validations: 3, validation_batches: 2}
-        refit: {steps: 100, batch_size: 48, validation_batches: 2}
+        refit: {steps: 100, batch_size: 48, lr: 3.0e-3, validation_batches: 2, loss: cosine}
     prm_stable_reseeded:  # the same again, under other seeds
       system: prm_stable
       train: {steps: 3000, lr: 2.0e-2}
