@@ -49,7 +49,7 @@ def checked(place, block):
         ("reason.encoders", "SoftMasks", r"segments slots .* as \(5, 4, 112, 112\) float64"),
         ("cdlam.arms", "Quarters", "has no method rollout"),
         ("cdlam.arms", "FloatFrames", r"float64, and not \(12, 64, 64, 3\) uint8"),
-        ("prm.arms", "Flat", "write prm, prm_stable, rssm$"),
+        ("prm.arms", "Flat", "has no method encode. A game model is"),
     ],
 )
 def test_a_broken_protocol_is_refused_with_what_was_expected(place, name, message):
@@ -71,6 +71,7 @@ def test_the_examples_meet_the_public_protocols():
         ("my_predictor", "MyPredictor", worldloom.Predictor),
         ("my_action_predictor", "MyActionPredictor", worldloom.ActionPredictor),
         ("my_encoder", "MyEncoder", worldloom.Encoder),
+        ("my_game_model", "MyGameModel", worldloom.GameModel),
         ("my_lam", "MyLam", worldloom.LatentActionModel),
         ("my_world_model", "MyWorldModel", worldloom.VideoWorldModel),
     ):

@@ -48,14 +48,15 @@ def test_stable_prms_loss_is_the_weighted_sum_of_its_four_terms():
     model = StablePrm(StablePrmConfig(**PRM, remedies=weights))
     # They have mean 0, each dimension's variance is 0.06, and the two correlate by -1/2.
     fixed(model.encoder, [[[0.3, 0], [0, 0.3], [-0.3, -0.3]]])
-    # Its logits are four times the change of the latent: (-1.2, 1.2), then (-1.2, -2.4).
+    # Its logits are the changes, (-0.3, 0.3) and (-0.3, -0.6), over each dimension's RMS change.
+    rise = 0.3 / 0.225**0.5
     model.inverse.forward = lambda pairs: pairs[..., 2:]
     loss, terms = model.loss(BLACK, torch.tensor([[1, 0, 0]]))
     expected = {
         "cosine": (1 + (1 + 0.5**0.5)) / 2,  # its residual starts at 0, so it copies
         "variance": 0.5 - 0.06**0.5,
         "covariance": 1 / 4,
-        "inverse": (math.log(1 + math.exp(-2.4)) + math.log(1 + math.exp(-1.2))) / 2,
+        "inverse": (math.log(1 + math.exp(-1 - rise)) + math.log(1 + math.exp(1 - 2 * rise))) / 2,
     }
     assert {name: term.item() for name, term in terms.items()} == pytest.approx(expected, abs=1e-5)
     cosine, variance, covariance, inverse = expected.values()
@@ -68,6 +69,20 @@ def test_the_refit_feeds_predictions_back_and_weighs_step_n_by_one_over_its_root
     latents = torch.tensor([[[1.0, 0], [3, 4], [0, 2]]])
     loss, _ = RefitObjective(model).loss(latents, torch.tensor([[0, 1, 0]]))
     assert loss.item() == pytest.approx((0.4 + 1 / 2**0.5) / (1 + 1 / 2**0.5))
+
+
+def test_an_absolute_refit_starts_from_the_last_frame_of_its_context():
+    model = StablePrm(StablePrmConfig(**PRM | {"window": 4}, predicts_length=True))
+    latents = torch.tensor([[[0.0, 0], [1, 1], [3, 3], [7, 7]]])  # copying is 1, 2 and then 6 off
+    loss, _ = RefitObjective(model, context=2).eval().loss(latents, torch.zeros(1, 4).long())
+    assert loss.item() == pytest.approx((1 + 2 + 6 / 2**0.5) / (2 + 1 / 2**0.5))
+
+
+def test_prms_open_loop_loss_feeds_its_predictions_back():
+    model = Prm(PrmConfig(**PRM, open_loop=True))
+    fixed(model.encoder, [[[1.0, 0], [0, 1], [0, 1]]])
+    model.dynamics.forward = lambda states, actions, cache: states
+    assert model.loss(BLACK, torch.zeros(1, 3).long())[0].item() == pytest.approx(1)
 
 
 @pytest.mark.parametrize(("free_nats", "kl"), [(1, 2), (3, 3)])

@@ -18,7 +18,6 @@ from worldloom.prm.decoder import Decoder, DecoderConfig
 from worldloom.prm.model import Prm
 from worldloom.prm.play import Play
 from worldloom.recipes.prm.adaptation import adaptation_errors
-from worldloom.recipes.prm.report import nearest_frames
 from worldloom.training.config import TrainConfig
 from worldloom.training.loop import Run
 
@@ -82,6 +81,16 @@ def test_the_cached_rollout_equals_the_plain_one_past_the_window(attention):
     )
     with pytest.raises(WorldloomError, match="whole actions from 0 to 2"):
         model.rollout(frames[:, 0], actions + 3)
+
+
+@pytest.mark.parametrize("attention", ["action_query", "self"])
+def test_a_rollout_with_context_goes_on_from_the_true_latents(attention):
+    model, (frames, actions, _) = prm(attention=attention).eval(), paddle(2, 5)
+    found = model.rollout(frames[:, :3], actions, context=3)
+    assert found.shape == (2, 3, 16)
+    torch.testing.assert_close(found[:, 0], model(model.encode(frames), actions)[:, 2].detach())
+    with pytest.raises(WorldloomError, match="context=4"):
+        model.rollout(frames[:, :3], actions, context=4)
 
 
 @pytest.mark.parametrize("stop_gradient", [True, False])
@@ -173,8 +182,6 @@ def test_pretraining_on_a_game_helps_with_the_same_game_under_another_name(tmp_p
     assert means.model["pretrained", 1] < 0.7 * min(1, means.model["fresh", 1])
     assert means.model["pretrained", 1] < 0.7 * means.shuffled["pretrained", 1]
     assert torch.equal(pretrained.encode(frames), before)
-    shown = nearest_frames(pretrained, play, "old", 3 * before[0].numpy())
-    assert np.array_equal(shown, frames[0])
 
 
 def test_the_rssm_learns_to_imagine_and_samples_only_in_training(tmp_path):

@@ -20,6 +20,8 @@ from worldloom.evaluation.comparison.pairs import DEFINITIONS
 from worldloom.evaluation.settings import settings_of
 from worldloom.pipeline.params import sources_in
 
+# As CHANGELOG.md says.
+DROPPED = r"useful_horizon_pixels|_changed_(l1|psnr|ssim)|^shuffled_(changed_l2|l1|l2|psnr|ssim)"
 RECIPES = ("reason", "plan", "cdlam", "prm")
 
 
@@ -94,9 +96,10 @@ def test_an_upgraded_project_builds_and_its_results_keep_their_fields(held, proj
         then, now = (root / "reports" / recipe for root in (held, project))
         lost = keys_of(read(then / "metrics.json")) - keys_of(read(now / "metrics.json"))
         # These need two colliding objects in slots of their own, which is luck for a toy encoder.
-        assert not [key for key in lost if not key.endswith(("edited_error", "_auroc"))]
+        lost = [key for key in lost if not key.endswith(("edited_error", "_auroc"))]
+        assert all(re.search(DROPPED, key) for key in lost)
         before, after = (pd.read_parquet(folder / "results.parquet") for folder in (then, now))
-        assert set(before) <= set(after)
+        assert all(re.search(DROPPED, column) for column in set(before) - set(after))
         assert set(before.arm) <= set(after.arm)
         scores = DEFINITIONS[recipe].scores(after)
         assert not DEFINITIONS[recipe].undefined(scores)

@@ -1,6 +1,7 @@
 """Every score has a definition of its test, and the settings follow what was really tested."""
 
 import zipfile
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,8 @@ def played(path, train=0, test=0, group="known", game="ALE/Pong-v5"):
 def test_of_the_data_only_the_test_episodes_define_a_test(tmp_path):
     def used(name, steps=32, **play):
         config = OpenLoopConfig(steps=steps, starts=2)
-        return prm.settings_used(played(tmp_path / name, **play), config, ["prm"], [0])["prm"]
+        store, goals = played(tmp_path / name, **play), SimpleNamespace(records=[])
+        return prm.settings_used(store, goals, config, ["prm"], [0])["prm"]
 
     usual = used("usual")
     assert changed(usual, used("more training", train=1)) == {}
@@ -97,6 +99,8 @@ def test_results_that_are_written_in_parts_keep_their_settings(tmp_path):
     row = {"group": "known", "spread": 1.0, "condition": "model", "step": 1, "mse": 1.0}
     rows = [row | {"episode": game, "game": game} for game in ("one", "two")]
     pd.DataFrame(rows).to_parquet(tmp_path / "prm-0/steps.parquet")
+    trials = [{"episode": "one", "game": "one"} | dict.fromkeys(prm.SUCCESSES, 1.0)]
+    pd.DataFrame(trials).to_parquet(tmp_path / "prm-0/steering.parquet")
     used = {"prm": {prm.STEPS: 1, prm.LATENTS: "its own"}}
     OpenLoop(tmp_path, ["prm"], [0]).write_results(
         tmp_path / "results.parquet", lambda first: prm.DEFINITIONS.attrs(first, used, True)

@@ -19,9 +19,8 @@ CONFIG = PlayConfig(
 
 
 def play(path, game, seed=0, **changes):
-    write_play(
-        path, Games(known=[game], other=[], unseen=[]), CONFIG.model_copy(update=changes), seed
-    )
+    listed = Games(known=[game], other=[], unseen=[])
+    write_play(path, path.with_suffix(".truth"), listed, CONFIG.model_copy(update=changes), seed)
     return SequenceStore(path, "episodes")
 
 
@@ -31,6 +30,18 @@ def test_any_environment_works_and_no_sequence_crosses_an_episodes_end(tmp_path)
     windows = GameWindows(store, [store.names()], "frames", 8, 4, 100)
     for frames, actions, _ in zip(*windows.load(windows.choose(0, 0, 200)), strict=True):
         assert np.diff(frames[:, 0, 0, 0].astype(int)).tolist() == (actions[:-1] + 1).tolist()
+
+
+def test_an_environments_own_state_is_kept_apart_and_a_users_policy_can_play(tmp_path):
+    store = play(tmp_path / "play", "counting_game:Counting-v0", policy="counting_game:Twos")
+    truth = SequenceStore(tmp_path / "play.truth", "states")
+    for name in store.names():
+        assert set(store.sequence(name, "actions")[:-1]) == {1}  # the space starts at 1
+        assert not store.has(name, "states")
+        shown = store.sequence(name, "frames")[:, 0, 0, :1]
+        assert np.array_equal(truth.sequence(name, "states")[:], shown)
+    with pytest.raises(WorldloomError, match="gives 7, which is not an action of Discrete"):
+        play(tmp_path / "bad", "counting_game:Counting-v0", policy="counting_game:Sevens")
 
 
 def test_atari_has_18_actions_and_depends_on_the_seed_and_on_sticky_actions(tmp_path):
@@ -66,7 +77,8 @@ def test_any_spelling_of_an_atari_id_keeps_the_settings(game):
 def episode(game, frames=24, size=(210, 160)):
     """From the game's first frame."""
     changes = {"max_lead_in": 0, "max_frames": frames, "size": size}
-    return games._episode(game, CONFIG.model_copy(update=changes), [0])
+    found = games.play_episode(game, CONFIG.model_copy(update=changes), [0])
+    return found.frames, found.actions, found.action_count
 
 
 def replayed(rom, actions, skip, read="getScreenRGB"):

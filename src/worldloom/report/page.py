@@ -22,7 +22,7 @@ TOY_WARNING = "This is the toy preset. It shows that every stage runs; its numbe
 # What a score can be, by the last word of its column.
 RANGES = {
     "r2": (-inf, 1),
-    "auroc": (0, 1),
+    **dict.fromkeys(["auroc", "success", "lost"], (0, 1)),
     **dict.fromkeys(["correlation", "ari", "ssim"], (-1, 1)),
     **dict.fromkeys(["error", "guessing", "swaps", "fdce", "lpips", "mse", "l1", "l2"], (0, inf)),
 }

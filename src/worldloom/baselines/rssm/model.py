@@ -13,6 +13,7 @@ from worldloom.training.layers import mlp
 from worldloom.training.whole_batch import gathered, normal
 
 MIN_STD = 0.1
+ZERO_LEVEL = 64  # of a pixel, which the encoder takes to 0
 
 
 def _normal(outputs: Tensor) -> Normal:
@@ -47,7 +48,10 @@ class Rssm(nn.Module):
 
     def _filter(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """States (B, T, D), and the outputs that define each one's posterior."""
-        seen = self.encoder(frames)
+        gain = self.config.difference_gain
+        seen = self.encoder(
+            gain * (frames - 255 * self.background) + ZERO_LEVEL if gain else frames
+        )
         states = list[Tensor]()
         beliefs = []
         with torch.autocast(frames.device.type, enabled=False):

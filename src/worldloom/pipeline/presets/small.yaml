@@ -433,7 +433,7 @@ prm:
     transformer: {layers: 1, width: 96, heads: 4, mlp_dim: 256}
     attention: action_query  # or self, over state and action joined
     stop_gradient: true
-  rssm: {deterministic_dim: 96, stochastic_dim: 24, channels: 32, kl_weight: 0.1, free_nats: 1}  # for system: rssm
+  rssm: {deterministic_dim: 96, stochastic_dim: 24, channels: 32, kl_weight: 0.01, free_nats: 1, difference_gain: 4}  # for system: rssm
   train: {steps: 900, batch_size: 12, lr: 4.0e-3, optimizer: muon, validations: 4, validation_batches: 4}
 
   decoder:

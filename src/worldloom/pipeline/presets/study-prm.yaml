@@ -28,7 +28,7 @@ prm:
     rssm:  # for each of the first four games
       system: rssm
       rssm: {max_games: 4}
-      train: {steps: 850, batch_size: 6}
+      train: {steps: 850, batch_size: 6, lr: 1.0e-2}
   play:
     episodes: {train: 40, test: 16}
   train: {steps: 1800}
