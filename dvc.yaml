@@ -408,7 +408,7 @@ stages:
   prm_report:
     cmd: PYTHONPATH=src python stages/run.py prm/report
     deps: [data/code/prm_report, data/code/params/preset, data/code/params/prm.arms, data/code/params/prm.seeds,
-      data/prm/rollouts, data/prm/adapted, data/prm/models,
+      data/code/models/prm, data/prm/rollouts, data/prm/adapted, data/prm/models,
       reports/prm/claims.json, reports/prm/claims_left_out.json]
     outs: [reports/prm/index.html, reports/prm/index.json]
 

@@ -199,6 +199,7 @@ def test_every_train_block_says_what_its_init_must_hold():
         "plan.arms.simulator": {"train"},
         "prm.arms.prm_stable": {"adapt.refit"},
         "prm.arms.rssm": {"adapt.train"},
+        "prm.arms.own": {"adapt.train"},
     }
 
 

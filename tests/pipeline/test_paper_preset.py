@@ -29,7 +29,8 @@ INHERITED = re.compile(
     |plan\.(task|options|success|arms\.state)
     |cdlam\.(read|actions|verbs|masks\.(sam\.model|dino|prompts)|eval\.policy_scenes)
     |cdlam\.arms\.(cdlam|planted|flow|features|ceiling\.true_commands)
-    |prm\.(games\.(other|unseen)|play\.(min_frames|sticky_actions)|eval\.starts)""",
+    |prm\.(games\.(other|unseen)|play\.(min_frames|sticky_actions|policy)|eval\.starts)
+    |prm\.(source|steering\..*)""",
     re.VERBOSE,
 )
 

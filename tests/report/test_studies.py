@@ -36,7 +36,7 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
         assert twin.endswith(TWIN)
         # An arm of `prm` may spell out the defaults of its options.
         again, first = (
-            resolve_arm(params, arm).model_dump() if name == "prm" else recipe["arms"][arm]
+            resolve_arm(params, arm).model_dump() if "games" in recipe else recipe["arms"][arm]
             for arm in (twin, twin.removesuffix(TWIN))
         )
         unused = {"curve": None, "adapt": None}

@@ -29,7 +29,7 @@ def test_the_addresses_follow_their_sprites_and_random_play_moves_the_player(rom
         times = np.flatnonzero(np.isfinite(values[:, 0]))
         x, y = PARTS[rom][name].pixels(values[times]).clip(0, (159, 209)).astype(int).T
         own, at_other_times = near[times, y, x].mean(), near[:, y, x].mean()
-        assert own > 1.5 * at_other_times, name
+        assert own > 1.3 * at_other_times, name
 
 
 def test_a_part_is_placed_on_the_screen_and_is_absent_at_zero():

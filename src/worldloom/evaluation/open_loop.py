@@ -166,8 +166,8 @@ def _test_game(
         block = np.s_[start : start + CLIPS_AT_ONCE]
         frames = np.stack([play.sequence(name, "frames")[rows] for name, rows in clips[block]])
         true = {p: np.stack([positions(*clip, p) for clip in clips[block]]) for p in game.probes}
-        *scored, strip = game.score(frames, actions[block], others[block], true)
-        found.append(scored)
+        errors, latents, strip = game.score(frames, actions[block], others[block], true)
+        found.append((errors, latents))
         if not start:
             strips.add({"name": game.name, "rom": truth.roms.get(names[0])}, **strip)
     errors = {key: np.concatenate([own[key] for own, _ in found]) for key in found[0][0]}

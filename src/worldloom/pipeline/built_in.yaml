@@ -167,6 +167,6 @@ prm.arms:
     models: [baselines.rssm.model:RssmPerGame]
   own:
     settings: prm.config:OwnArm
-    make: recipes.prm.own_model:train_own
+    make: recipes.prm.train_own:train_own
     models: [recipes.prm.own_model:OwnGameModel]
     check: recipes.prm.own_model:check_own

@@ -1,6 +1,6 @@
 """The settings of PRM, of its training and of its test. None needs torch."""
 
-from typing import Any, Literal, Self
+from typing import Any, ClassVar, Literal, Self
 
 from pydantic import Field, PositiveFloat, PositiveInt, model_validator
 
@@ -27,7 +27,7 @@ class PrmSettings(Section):
     stop_gradient: bool = True
     open_loop: bool = False  # predict every step of a sequence from its first frame
 
-    may_differ = ("stop_gradient", "open_loop")
+    may_differ: ClassVar[tuple[str, ...]] = ("stop_gradient", "open_loop")
 
 
 class PrmConfig(PrmSettings):

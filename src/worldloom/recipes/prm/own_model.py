@@ -13,10 +13,7 @@ from worldloom.data.store.checkpoints import SavedModel
 from worldloom.pipeline.params import Section
 from worldloom.pipeline.plugins import OwnClass, shape_of
 from worldloom.prm.config import OwnArm
-from worldloom.prm.play import Play
 from worldloom.recipes.own_predictors import TRIAL_BATCH, own_loss, try_loss
-from worldloom.training.fine_tuning import start_from
-from worldloom.training.loop import Run
 
 PROTOCOL = (
     "A game model is made as Name(**options), and also gets `size` and `actions` if it names them. "
@@ -120,17 +117,6 @@ class OwnGameModel(SavedModel):
 def new_model(arm: OwnArm, shape: Mapping[str, Any]) -> OwnGameModel:
     config = OwnGameConfig(system=arm.system, options=arm.options, **shape)
     return OwnGameModel(config, OwnClass.named(arm.system, PROTOCOL))
-
-
-def train_own(arm: OwnArm, play: Play, run: Run) -> OwnGameModel:
-    """One without a `loss` was trained elsewhere, and is only scored."""
-    torch.manual_seed(run.seed)
-    model = new_model(arm, play.shape)
-    start_from(arm.train, model)
-    if not model.learns:
-        model.requires_grad_(False)
-    run.train(model, play.windows(arm, "frames", run.hardware), arm.train)
-    return model
 
 
 def check_own(arm: OwnArm, shape: Mapping[str, Any]) -> None:
