@@ -399,7 +399,7 @@ studies:
       The paper has none of these remedies. Its own text suggests a loss over all future steps.
     tables:
       - title: From the published model to ours
-        text: Each row after the second adds to the row that it is set against.
+        text: Each row adds to the one that it is set against. Those between the first and the last take 900 steps, and not 2,000.
         columns: [player_error, steering_success]
         rows:
           - {arm: prm, label: PRM as published}
@@ -408,4 +408,4 @@ studies:
           - {arm: inverse, label: and the inverse loss, control: variance}
           - {arm: refit, label: "and a residual predictor, refitted open loop", control: inverse}
           - {arm: keypoints, label: and keypoints beside the ResNet, control: refit}
-          - {arm: prm_stable, label: "and no ResNet, with more steps at a higher rate: prm_stable", control: keypoints}
+          - {arm: prm_stable, label: "and no ResNet, which is prm_stable", control: keypoints}

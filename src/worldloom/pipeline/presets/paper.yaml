@@ -366,7 +366,7 @@ prm:
   arms:
     prm_stable: null
     prm:
-      train: {lr_shares: {encoder: 1}, validations: 1}
+      train: {lr_shares: {encoder: 1, dynamics: 1}, validations: 1}
     self_attention:
       model: {attention: self}
     no_stop_gradient:

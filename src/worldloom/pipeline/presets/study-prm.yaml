@@ -10,28 +10,25 @@ prm:
   seeds: [0, 1, 2]
   arms:
     prm_stable:
-      train: {steps: 3000}
       adapt:
         episodes: [1, 4, 12]
         train: {steps: 150, batch_size: 8, lr: 1.0e-2, optimizer: muon, validations: 3, validation_batches: 2}
         refit: {steps: 100, batch_size: 48, lr: 3.0e-3, validation_batches: 2, loss: cosine}
     prm_stable_reseeded:  # the same again, under other seeds
       system: prm_stable
-      train: {steps: 3000, lr: 2.0e-2}
     no_stop_gradient:  # the published model, less its stop-gradient
       model: {stop_gradient: false}
-      train: {lr_shares: {encoder: 0.003}, validations: 1}
+      train: {lr_shares: {encoder: 0.0003, dynamics: 0.2}, validations: 1}
     self_attention:  # with the remedies, so that neither side of the comparison is collapsed
       system: prm_stable
       model: {attention: self}
-      train: {steps: 3000, lr: 2.0e-2}
     rssm:  # for each of the first four games
       system: rssm
       rssm: {max_games: 4}
       train: {steps: 850, batch_size: 6, lr: 1.0e-2}
   play:
     episodes: {train: 40, test: 16}
-  train: {steps: 1800}
+  train: {steps: 3000}
   decoder:
     frames_per_game: 1200
   steering: null

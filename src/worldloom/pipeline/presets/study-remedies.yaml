@@ -5,19 +5,23 @@ prm:
   arms:
     prm_stable_reseeded:  # the same again, under other seeds
       system: prm_stable
-      train: {steps: 2000, lr: 2.0e-2}
+    # The arms below train the whole ResNet, which is slow, so they take fewer and smaller steps.
     all_steps:
       model: {open_loop: true}
-      train: {lr_shares: {encoder: 0.003}, validations: 1}
+      train: {steps: 900, lr: 4.0e-3, lr_shares: {encoder: 0.003}, validations: 1}
     variance:
       system: prm_stable
       options: {inverse_weight: 0, residual: false, refit: null, keypoints: 0}
+      train: {steps: 900, lr: 4.0e-3}
     inverse:
       system: prm_stable
       options: {residual: false, refit: null, keypoints: 0}
+      train: {steps: 900, lr: 4.0e-3}
     refit:
       system: prm_stable
       options: {keypoints: 0}
+      train: {steps: 900, lr: 4.0e-3}
     keypoints:
       system: prm_stable
       options: {resnet: true}
+      train: {steps: 900, lr: 4.0e-3}

@@ -117,7 +117,6 @@ prm:
     prm_stable:
       options:
         refit: {steps: 4, batch_size: 8, validations: 2, validation_batches: 1}
-      train: {steps: 10}
   play:
     episodes: {train: 2, validation: 1, test: 2, decoder: 1}
     min_frames: 20

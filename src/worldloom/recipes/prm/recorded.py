@@ -87,7 +87,7 @@ def write_recorded(
     found = _by_game(source, games, config.min_frames)
     widths: dict[str, int] = {}
     with write_sequences(out, "episodes") as writer, write_sequences(truth, "states") as states:
-        writer.details.update(size=config.size, actions=0, skipped={}, recorded=True)
+        writer.details.update(size=config.size, actions=0, skipped={})
         for record in progress(_records(found, games, split, seed), "decoding", "episode"):
             recording = found[record["game"]][record["name"]]
             frames = FrameReader(recording, 1, decoder)
