@@ -414,7 +414,7 @@ prm:
         # Or null. It then freezes the encoder, and trains the predictor open loop.
         refit: {steps: 1000, batch_size: 96, lr: 1.0e-2, optimizer: muon, validations: 4, validation_batches: 4}
     prm:  # as published
-      train: {lr_shares: {encoder: 0.0003, dynamics: 0.2}, validations: 1}  # at small's size and one rate, it collapses
+      train: {lr_shares: {encoder: 0.0005, dynamics: 0.4}, validations: 1}  # at small's size and one rate, it collapses
 
   play:
     episodes: {train: 64, validation: 4, test: 32, decoder: 12}  # a game; decoder is for unseen ones
@@ -433,7 +433,7 @@ prm:
     attention: action_query  # or self, over state and action joined
     stop_gradient: true
   rssm: {deterministic_dim: 96, stochastic_dim: 24, channels: 32, kl_weight: 0.01, free_nats: 1, difference_gain: 4}  # for system: rssm
-  train: {steps: 2000, batch_size: 12, lr: 2.0e-2, optimizer: muon, validations: 4, validation_batches: 4}
+  train: {steps: 2400, batch_size: 12, lr: 1.0e-2, optimizer: muon, weight_decay: 0.05, validations: 4, validation_batches: 4}
 
   decoder:
     channels: 32

@@ -163,6 +163,12 @@ def test_an_rssm_that_does_not_beat_staying_still_is_not_worth_matching(tmp_path
     assert verdicts_of(found)["prm.matches_rssm"] == verdict
 
 
+def test_a_game_in_which_the_player_is_lost_counts_for_twice_staying_still(tmp_path):
+    found = rolled_out(tmp_path, {"prm_stable": {"known": 30.0, "unseen": 1.5}})
+    errors = [found.at(5, found.main, g, "model", "player").estimate() for g in ("known", "unseen")]
+    assert [error.value for error in errors] == pytest.approx([2, 1.5])
+
+
 def test_a_model_that_loses_on_known_games_earns_nothing_on_unseen_ones(tmp_path):
     found = rolled_out(tmp_path, {"prm_stable": {"known": 2.0, "unseen": 0.0}})
     claim = {claim.id: claim for claim in judge_claims(found).judged}["prm.generalises"]

@@ -399,7 +399,7 @@ studies:
       The paper has none of these remedies. Its own text suggests a loss over all future steps.
     tables:
       - title: From the published model to ours
-        text: Each row adds to the one that it is set against. Those between the first and the last take 900 steps, and not 2,000.
+        text: Each row adds to the one that it is set against. Those between the first and the last take 900 steps, and not 2,400.
         columns: [player_error, steering_success]
         rows:
           - {arm: prm, label: PRM as published}

@@ -18,17 +18,16 @@ prm:
       system: prm_stable
     no_stop_gradient:  # the published model, less its stop-gradient
       model: {stop_gradient: false}
-      train: {lr_shares: {encoder: 0.0003, dynamics: 0.2}, validations: 1}
+      train: {lr_shares: {encoder: 0.0005, dynamics: 0.4}, validations: 1}
     self_attention:  # with the remedies, so that neither side of the comparison is collapsed
       system: prm_stable
       model: {attention: self}
     rssm:  # for each of the first four games
       system: rssm
       rssm: {max_games: 4}
-      train: {steps: 850, batch_size: 6, lr: 1.0e-2}
+      train: {steps: 850, batch_size: 6, weight_decay: 0}
   play:
     episodes: {train: 40, test: 16}
-  train: {steps: 3000}
   decoder:
     frames_per_game: 1200
   steering: null

@@ -18,6 +18,7 @@ from worldloom.data.store.sequences import SequenceStore
 from worldloom.data.worlds.atari_memory import PART_NAMES, PLAYER
 from worldloom.evaluation.horizons import (
     FLOOR_STEP,
+    STATE_STEP,
     flattening_step,
     growth_constants,
     state_step,
@@ -37,6 +38,7 @@ SIZE, COUNT = "prm.play.size", "prm.play.episodes.test"
 PLAY, GOALS, LATENTS = "test play", "goals", "latent space"
 CLIPS = STEPS, STARTS, CONTEXT, SIZE, *GAMES, COUNT, PLAY
 
+WORST = 2  # times the error of staying still, that a game counts for
 PREDICTED = "model", "one_frame", "shuffled"
 # By score, the conditions that it is measured under.
 CONDITIONS = {
@@ -56,6 +58,19 @@ DEFINITIONS = Definitions(
     },
     facts="game|group",
 )
+
+
+def _capped(rows: pd.DataFrame) -> pd.DataFrame:
+    """A game's errors in positions are scaled down to where their mean is at most WORST.
+
+    Where a player hardly moves, a model that has lost it may be many times worse than staying
+    still, and that one game would decide the mean.
+    """
+    keys = [key for key in ("seed", "game", "condition", "step") if key in rows]
+    most = WORST * np.maximum(1, rows.step / STATE_STEP)
+    parts = (part for part in PART_NAMES if part in rows)
+    means = {part: rows.groupby(keys)[part].transform("mean") for part in parts}
+    return rows.assign(**{p: rows[p] / np.maximum(1, mean / most) for p, mean in means.items()})
 
 
 def _alike_by_game(name: str, values: pd.DataFrame, games: pd.Series) -> Scores:
@@ -101,8 +116,8 @@ class OpenLoop:
         """Episodes by (step, seed)."""
         if arm not in self.arms:
             return pd.DataFrame()
-        rows = self.steps(arm, "episode", "step", score, group=group, condition=condition)
-        return rows.pivot(index="episode", columns=["step", "seed"], values=score)
+        rows = self.steps(arm, "episode", "game", "step", score, group=group, condition=condition)
+        return _capped(rows).pivot(index="episode", columns=["step", "seed"], values=score)
 
     def runs(self) -> list[tuple[str, str]]:
         """Each arm with each group of games that it was scored on. The main arm comes first."""
@@ -184,7 +199,7 @@ class OpenLoop:
 
     def _by_episode(self, arm: str, game: str) -> pd.DataFrame:
         """Every game has the same columns, which are NaN where it lacks a score."""
-        steps = self.steps(arm, game=game)
+        steps = _capped(self.steps(arm, game=game))
         key = ["arm", "seed", "episode", "game", "group", "spread"]
         wide = steps.set_index([*key, "condition", "step"]).unstack(["condition", "step"])
         rows = wide.index.to_frame(index=False).assign(constant_latents=self.collapsed(arm))

@@ -10,7 +10,7 @@ from worldloom.data.worlds.atari_memory import PART_NAMES, PARTS, PLAYER, SCREEN
 from worldloom.evaluation.scores import Scores
 from worldloom.recipes.prm.claims import NO_STATE
 from worldloom.recipes.prm.report import STRIP_STEPS, strip_stores
-from worldloom.recipes.prm.results import OpenLoop
+from worldloom.recipes.prm.results import WORST, OpenLoop
 from worldloom.report.page import Figure, Part, percent, with_interval
 from worldloom.report.pictures import grid_picture, line_chart
 from worldloom.report.tables import Table
@@ -56,7 +56,7 @@ def _overall_part(found: OpenLoop, conditions: dict[str, str]) -> Part:
     text = [
         f"A probe reads each position from the latents that are predicted {found.state_step} steps "
         "ahead. An error is a share of that of staying still, so under 1 is of use, and each game "
-        "counts the same. The probe on true frames is the ceiling. The horizon is the last step up "
+        f"counts the same, and for at most {WORST}. The probe on true frames is the ceiling. The horizon is the last step up "
         "to which the model beats both staying still and other actions.",
     ]
     header = ["arm", "games", "part", "number of games", *conditions.values(), "horizon"]
