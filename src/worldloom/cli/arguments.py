@@ -12,7 +12,7 @@ from worldloom.pipeline.errors import WorldloomError
 PRESETS = (
     "toy, small, paper, released, released-toy, few-videos, real-video, study-masking, "
     "study-resting, study-settings, study-predictors, study-reasoner, study-planning, "
-    "study-debiasing, study-efficiency, study-prm or study-remedies."
+    "study-debiasing, study-efficiency, study-prm, study-remedies or study-games."
 )
 
 Source = Annotated[

@@ -381,7 +381,7 @@ studies:
     recipe: prm
     differences: >-
       The paper gives curves and pictures, and no table. Here the latents are 32 wide and not 256, and
-      models are scored by the player's position, which the paper does not read. The RSSM has only the first games.
+      models are scored by the player's position, which the paper does not read. The paper trains on 40 games.
     tables:
       - title: World models
         control: prm_stable
@@ -392,6 +392,18 @@ studies:
           - {arm: prm, label: PRM as published}
           - {arm: no_stop_gradient, label: without its stop-gradient, control: prm}
           - {arm: rssm, label: RSSM}
+
+  games:
+    recipe: prm
+    differences: >-
+      The paper trains on 40 games, for far longer, and does not read the player's position.
+    tables:
+      - title: With many games
+        control: prm_stable
+        columns: [player_error]
+        rows:
+          - {arm: prm_stable, label: "prm_stable, which is PRM with our remedies"}
+          - {arm: prm, label: PRM as published}
 
   remedies:
     recipe: prm

@@ -1,12 +1,6 @@
-# PRM's comparisons and ablations, on top of the small preset. It has all 16 games in which the
-# player's position is known. Every fourth by name is unseen.
+# PRM's comparisons and ablations, on top of the small preset.
 studies: {prm: prm}
 prm:
-  games:
-    known: [
-      ALE/Pong-v5, ALE/Breakout-v5, ALE/Boxing-v5, ALE/Seaquest-v5, ALE/Berzerk-v5,
-      ALE/Frostbite-v5, ALE/Hero-v5, ALE/MontezumaRevenge-v5, ALE/Pitfall-v5, ALE/PrivateEye-v5,
-      ALE/Skiing-v5, ALE/Tennis-v5]
   seeds: [0, 1, 2]
   arms:
     prm_stable:
@@ -22,12 +16,6 @@ prm:
     self_attention:  # with the remedies, so that neither side of the comparison is collapsed
       system: prm_stable
       model: {attention: self}
-    rssm:  # for each of the first four games
+    rssm:  # one for each game
       system: rssm
-      rssm: {max_games: 4}
       train: {steps: 850, batch_size: 6, weight_decay: 0}
-  play:
-    episodes: {train: 40, test: 16}
-  decoder:
-    frames_per_game: 1200
-  steering: null

@@ -56,8 +56,9 @@ def _overall_part(found: OpenLoop, conditions: dict[str, str]) -> Part:
     text = [
         f"A probe reads each position from the latents that are predicted {found.state_step} steps "
         "ahead. An error is a share of that of staying still, so under 1 is of use, and each game "
-        f"counts the same, and for at most {WORST}. The probe on true frames is the ceiling. The horizon is the last step up "
-        "to which the model beats both staying still and other actions.",
+        f"counts the same, and for at most {WORST}. The probe on true frames is the ceiling. "
+        "The horizon is the last step up to which the model beats both staying still and other "
+        "actions.",
     ]
     header = ["arm", "games", "part", "number of games", *conditions.values(), "horizon"]
     return Part("Positions in the game", text, [Table(header, rows)], figures)
