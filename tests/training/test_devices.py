@@ -43,7 +43,7 @@ def test_every_built_in_model_has_a_case():
     built = {type(part) for case in cases().values() for part in case.make().modules()}
     missing = {model.__name__ for model in every_model() if model not in built}
     assert {name for name in missing if not name.startswith("Own")} == {
-        "OwnGameModel", "RssmPerGame", "AnnotatedSlots",
+        "RssmPerGame", "AnnotatedSlots",
     }  # fmt: skip
 
 

@@ -45,8 +45,8 @@ def scaled_changes(latents: Tensor, games: Tensor) -> Tensor:
     """
     changes = latents.diff(dim=1)
     with torch.autocast(latents.device.type, enabled=False):
-        same = (games[:, None] == gathered(games)).float()
-        squares = same / same.sum(1, keepdim=True) @ gathered(changes.square().mean(1))
+        same = (games[:, None] == games).float()
+        squares = same / same.sum(1, keepdim=True) @ changes.square().mean(1)
     return changes * (squares[:, None] + 1e-6).rsqrt()
 
 
@@ -137,10 +137,10 @@ class StablePrm(Prm):
         games = actions.new_zeros(len(actions)) if games is None else games
         latents = self.encoder(frames)
         terms = {"cosine": self.latent_loss(latents, actions)}
+        # The remedies take statistics of each game, so they need the whole batch.
+        latents, actions, games = map(gathered, (latents, actions, games))
         with torch.autocast(frames.device.type, enabled=False):
-            terms["variance"], terms["covariance"] = vicreg_terms(
-                gathered(latents), gathered(games), remedies.min_std
-            )
+            terms["variance"], terms["covariance"] = vicreg_terms(latents, games, remedies.min_std)
         loss = (
             terms["cosine"]
             + remedies.variance_weight * terms["variance"]
