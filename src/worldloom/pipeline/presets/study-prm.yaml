@@ -18,4 +18,4 @@ prm:
       model: {attention: self}
     rssm:  # one for each game
       system: rssm
-      train: {steps: 850, batch_size: 6, weight_decay: 0}
+      train: {steps: 850, batch_size: 6, lr: 6.0e-3}
