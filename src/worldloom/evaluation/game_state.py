@@ -9,6 +9,7 @@ from torch import Tensor
 
 from worldloom.data.store.sequences import SequenceStore, evenly_spread
 from worldloom.data.worlds.atari_memory import positions
+from worldloom.prm.play import episodes_by_game
 
 WINDOW = 16  # frames that a model observes at a stretch, since a recurrent one learned on no more
 WINDOWS = 320  # at most, that a probe is fitted on
@@ -118,9 +119,8 @@ def fit_probes(
     model: LatentModel, play: SequenceStore, truth: Truth, game: str, device: torch.device
 ) -> dict[str, Probe]:
     """One for each known part of the game. None sees a test episode."""
-    own = {record["name"] for record in play.records if record["game"] == game}
     training, validation = (
-        _examples(model, play, truth, [name for name in play.names(*splits) if name in own], device)
+        _examples(model, play, truth, episodes_by_game(play, *splits).get(game, []), device)
         for splits in (("train", "decoder"), ("validation",))
     )
     return {
