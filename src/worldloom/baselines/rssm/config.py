@@ -1,4 +1,4 @@
-"""The settings of the RSSM. It takes its encoder and its training sequences from `prm.model`."""
+"""The settings of the RSSM. Its training sequences are those of `prm.model`."""
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
@@ -15,9 +15,9 @@ class RssmSettings(Section):
     channels: PositiveInt
     kl_weight: NonNegativeFloat
     free_nats: NonNegativeFloat
-    # The encoder sees a frame's difference from the game's mean frame, times this. On plain frames
-    # a small RSSM overlooks a paddle.
-    difference_gain: PositiveFloat | None = None
+    # Three convolutions, as in Dreamer, in the place of PRM's ResNet. With that, a small RSSM often
+    # overlooks the player.
+    plain_encoder: bool = False
     # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
     kl_balance: float = Field(default=0.8, ge=0, le=1)
     max_games: PositiveInt | None = None  # the first known ones, since each has its own model

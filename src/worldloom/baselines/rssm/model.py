@@ -13,12 +13,29 @@ from worldloom.training.layers import mlp
 from worldloom.training.whole_batch import gathered, normal
 
 MIN_STD = 0.1
-ZERO_LEVEL = 64  # of a pixel, which the encoder takes to 0
+DIFFERENCE_GAIN = 8  # so that a sprite of a few pixels stands out from the start
 
 
 def _normal(outputs: Tensor) -> Normal:
     mean, spread = outputs.float().chunk(2, -1)
     return Normal(mean, F.softplus(spread) + MIN_STD, validate_args=False)
+
+
+class PlainEncoder(nn.Sequential):
+    """From a frame's difference from the game's mean frame (B, T, H, W, 3), to (B, T, width)."""
+
+    def __init__(self, channels: int, size: tuple[int, int], width: int) -> None:
+        features = nn.Sequential(
+            nn.Conv2d(3, channels, 4, 4), nn.ReLU(inplace=True),
+            nn.Conv2d(channels, channels, 4, 2, 2), nn.ReLU(inplace=True),
+            nn.Conv2d(channels, 2 * channels, 4, 2, 2), nn.ReLU(inplace=True), nn.Flatten(),
+        )  # fmt: skip
+        count = features(torch.zeros(1, 3, *size)).shape[1]
+        super().__init__(features, nn.Linear(count, width), nn.LayerNorm(width))
+
+    def forward(self, differences: Tensor) -> Tensor:
+        pixels = DIFFERENCE_GAIN * differences.flatten(0, 1).permute(0, 3, 1, 2)
+        return super().forward(pixels).float().unflatten(0, differences.shape[:2])
 
 
 class Rssm(nn.Module):
@@ -32,7 +49,11 @@ class Rssm(nn.Module):
         width = config.deterministic_dim
         noise = config.stochastic_dim
         self.register_buffer("background", torch.zeros(*config.size, 3))
-        self.encoder = ImageEncoder(config.encoder, config.size, width)
+        self.encoder = (
+            PlainEncoder(config.channels, config.size, width)
+            if config.plain_encoder
+            else ImageEncoder(config.encoder, config.size, width)
+        )
         self.embed_action = nn.Embedding(config.actions, width)
         self.embed_state = nn.Linear(noise, width)
         self.cell = nn.GRUCell(width, width)
@@ -48,10 +69,7 @@ class Rssm(nn.Module):
 
     def _filter(self, frames: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """States (B, T, D), and the outputs that define each one's posterior."""
-        gain = self.config.difference_gain
-        seen = self.encoder(
-            gain * (frames - 255 * self.background) + ZERO_LEVEL if gain else frames
-        )
+        seen = self.encoder(frames / 255 - self.background if self.config.plain_encoder else frames)
         states = list[Tensor]()
         beliefs = []
         with torch.autocast(frames.device.type, enabled=False):

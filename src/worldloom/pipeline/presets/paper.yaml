@@ -386,7 +386,7 @@ prm:
     transformer: {layers: 4, width: 256, heads: 8, mlp_dim: 1024}
     attention: action_query
     stop_gradient: true
-  rssm: {deterministic_dim: 200, stochastic_dim: 32, channels: 128, kl_weight: 0.1, free_nats: 1, difference_gain: null, max_games: 4}
+  rssm: {deterministic_dim: 200, stochastic_dim: 32, channels: 128, kl_weight: 0.3, free_nats: 1, plain_encoder: true, max_games: 4}
   # One validation keeps the last weights. The lowest validation loss would mark the most collapsed.
   train: {steps: 100000, batch_size: 128, lr: 3.0e-4, optimizer: adamw, weight_decay: 0, validations: 1, validation_batches: 8}
   decoder:

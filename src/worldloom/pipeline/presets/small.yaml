@@ -432,7 +432,7 @@ prm:
     transformer: {layers: 1, width: 96, heads: 4, mlp_dim: 256}
     attention: action_query  # or self, over state and action joined
     stop_gradient: true
-  rssm: {deterministic_dim: 96, stochastic_dim: 24, channels: 32, kl_weight: 0.05, free_nats: 1, difference_gain: 4}  # for system: rssm
+  rssm: {deterministic_dim: 96, stochastic_dim: 24, channels: 32, kl_weight: 0.3, free_nats: 1, plain_encoder: true}  # for system: rssm
   train: {steps: 2400, batch_size: 12, lr: 1.0e-2, optimizer: muon, weight_decay: 0.05, validations: 4, validation_batches: 4}
 
   decoder:

@@ -1,15 +1,13 @@
 # PRM's comparisons and ablations, on top of the small preset.
 studies: {prm: prm}
 prm:
-  seeds: [0, 1, 2]
+  seeds: [0, 1, 2, 3, 4, 5]  # Seaquest varies much from seed to seed
   arms:
     prm_stable:
       adapt:
         episodes: [1, 4, 12]
         train: {steps: 150, batch_size: 8, lr: 1.0e-2, optimizer: muon, validations: 3, validation_batches: 2}
         refit: {steps: 100, batch_size: 48, lr: 3.0e-3, validation_batches: 2, loss: cosine}
-    prm_stable_reseeded:  # the same again, under other seeds
-      system: prm_stable
     no_stop_gradient:  # the published model, less its stop-gradient
       model: {stop_gradient: false}
       train: {lr_shares: {encoder: 0.0005, dynamics: 0.4}, validations: 1}
@@ -18,4 +16,4 @@ prm:
       model: {attention: self}
     rssm:  # one for each game
       system: rssm
-      train: {steps: 850, batch_size: 6, lr: 6.0e-3}
+      train: {steps: 850, batch_size: 8, lr: 4.0e-3}
