@@ -48,7 +48,7 @@ def test_the_sampler_balances_verbs_and_keeps_pairs_with_their_labels():
     primitives = np.array([0] * 17 + [1, -1, -1, 2])
     data = SimpleNamespace(sequence=lambda _, key: np.arange(21 if key == "frames" else 20))
     config = SamplerConfig(labelled_share=1, videos_per_verb=2, pairs_per_video=2)
-    sampler = BalancedPairs(Episodes(data, "abcd", SEQUENCES, 1), [primitives] * 4, config)
+    sampler = BalancedPairs(Episodes(data, "abcd", SEQUENCES), [primitives] * 4, config)
     batch = list(zip(*sampler.load(sampler.choose(0, 0, 16)), strict=True))
     assert Counter(int(item[2]) for item in batch) == {0: 8, 1: 8}
     assert len({int(item[3]) for item in batch[:4]}) == 2
@@ -198,7 +198,7 @@ def test_windows_are_sampled_by_their_motion():
     data = SimpleNamespace(sequence=lambda *_: np.arange(40))
     motions = np.zeros((2, 40))
     motions[1, [10, 30]] = 1, 3
-    sampler = Windows(Episodes(data, "ab", ["frames"], 1), ["frames"], 3)
+    sampler = Windows(Episodes(data, "ab", ["frames"]), ["frames"], 3)
     sampler.favour(0.5, motions, slice(-1))
     chosen = sampler.choose(0, 0, 2000)
     counts = Counter(map(tuple, chosen[1000:].tolist()))

@@ -140,7 +140,7 @@ def test_windows_are_sampled_where_an_object_turns_and_from_a_share_of_the_video
     np.testing.assert_allclose(squared_accelerations(videos[9]), 0.09 * np.eye(12)[8], atol=1e-6)
     data = Joined(store_of(tmp_path / "slots", "slots", {"train": videos, "validation": videos}))
     arm = arm_of(predictor={"geometry_code": {"by_acceleration": 0.5}}, data_share=0.2)
-    training, validation = slot_windows(arm, data, ["slots"], 1)
+    training, validation = slot_windows(arm, data, ["slots"])
     assert (training.data.names, validation.episodes) == (["train0", "train9"], 10)
     chosen = training.choose(0, 0, 32)
     assert len(np.unique(chosen[:16], axis=0)) == 16

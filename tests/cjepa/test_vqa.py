@@ -6,6 +6,7 @@ from helpers import CPU, store_of
 
 import worldloom
 from worldloom.data.store.questions import COLUMNS, OPTIONAL, write_questions
+from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.extensions.reasoner.config import AnsweringConfig
 from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.errors import WorldloomError
@@ -15,7 +16,7 @@ from worldloom.training.loop import Run
 from worldloom.vqa.aloe import Aloe
 from worldloom.vqa.config import VqaConfig
 from worldloom.vqa.scores import KEY, count_right, submission
-from worldloom.vqa.training import QuestionSet, build_aloe, run_vqa
+from worldloom.vqa.training import PHASES, QuestionSet, build_aloe, run_vqa
 
 CONFIG = VqaConfig(
     model={
@@ -196,13 +197,39 @@ def test_a_checkpoint_that_does_not_fit_the_data_is_refused(tmp_path, task, chan
         run_vqa(tmp_path / "questions", slots, None, config, run, tmp_path / "out")
 
 
-def test_only_predictive_questions_see_the_rollout(task):
-    questions, slots, futures = task
+def numbered(path, like, frames):
+    """Slots for the episodes of a store, each value of which is its frame's number."""
+    with write_sequences(path, "slots") as writer:
+        for record in like.records:
+            writer.add(
+                {"name": record["name"]}, slots=np.ones((1, 2, 4)) * np.c_[frames][..., None]
+            )
+    return SequenceStore(path, "slots")
+
+
+@pytest.mark.parametrize("cached", [False, True])
+def test_only_predictive_questions_see_the_rollout(task, tmp_path, cached):
+    questions, slots, _ = task
     model = build_aloe(CONFIG.model, questions, (2, 4), True)
-    frames = np.arange(14)[:, None, None]
+    stores = (
+        numbered(tmp_path / "a", slots, range(10)),
+        numbered(tmp_path / "b", slots, range(10, 14)),
+    )
+    asked = QuestionSet(model, questions, *stores)
+    if cached:
+        asked.cache(CPU, 1)
+    windows, *_ = asked.load(np.array([[0, row, PHASES - 1, 0, 1] for row in (0, 1)]))
+    assert windows[:, :, 0, 0].tolist() == [[1, 5, 9], [5, 9, 13]]
+
+
+def test_the_control_that_sees_no_video_reads_no_slots(task, monkeypatch):
+    questions, slots, futures = task
+    model = build_aloe(CONFIG.model, questions, (2, 4), False)
+    monkeypatch.setattr(SequenceStore, "sequence", None)
     asked = QuestionSet(model, questions, slots, futures)
-    read = [asked._item(row, frames[:10], frames[10:], 0.99)[0].ravel().tolist() for row in (0, 1)]
-    assert read == [[1, 5, 9], [5, 9, 13]]
+    asked.cache(CPU, 1)
+    assert model.loss(*map(torch.from_numpy, asked.load(asked.choose(0, 0, 4))))[0] > 0
+    assert len(asked.answers()) == len(questions)
 
 
 @pytest.mark.parametrize(("least", "drawn"), [(0, 1), (0.1, 10)])

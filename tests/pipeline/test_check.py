@@ -16,9 +16,11 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.presets import preset_names, write_preset
 from worldloom.recipes.checking import projection
-from worldloom.recipes.checking.measuring import Measured, measure_training, memory_quota
+from worldloom.recipes.checking.loading import Loading, measure_loading
+from worldloom.recipes.checking.measuring import Measured, measure_training
 from worldloom.recipes.checking.worker import CrashError, OutOfMemoryError, Worker
 from worldloom.recipes.checking.workloads import RECIPES, workload_of
+from worldloom.training.cache import memory_quota
 
 
 def params_of(folder, preset, **changes):
@@ -53,7 +55,8 @@ def test_accumulation_lowers_the_projected_memory(tmp_path, monkeypatch):
 
 
 def test_time_and_disk_by_hand(tmp_path, monkeypatch):
-    monkeypatch.setattr(projection, "_in_a_new_process", lambda *_: Measured(1000, 1e6, 0.5))
+    monkeypatch.setattr(projection, "_in_a_new_process", lambda *_: Measured(1000, 1e6, 0.4))
+    monkeypatch.setattr(projection, "measure_loading", lambda *_: Loading(seconds=0.1))
     train = {"steps": 90, "validations": 3, "validation_batches": 10}
     for name in "abc":
         numbered_video(tmp_path / f"videos/{name}.mp4", frames=20, fps=25)
@@ -71,6 +74,34 @@ def test_time_and_disk_by_hand(tmp_path, monkeypatch):
     assert workload_of("reason", params).stores["frames"] == 3 * 5 * 56 * 56 * 3
     params["reason"]["decode"]["max_fps"] = 12  # every second frame comes nearest, as in decoding
     assert workload_of("reason", params).stores["frames"] == 3 * 10 * 56 * 56 * 3
+
+
+@pytest.mark.parametrize(
+    ("workers", "step", "limits"), [(0, 1.2, True), (2, 0.5, True), (8, 0.2, False)]
+)
+def test_it_counts_loading_and_says_when_that_is_the_limit(
+    tmp_path, monkeypatch, workers, step, limits
+):
+    monkeypatch.setattr(projection, "_in_a_new_process", lambda *_: Measured(1000, 1e6, 0.2))
+    monkeypatch.setattr(
+        projection, "measure_loading", lambda *_: Loading("disk", 1, 10**6, workers)
+    )
+    work = workload_of("prm", params_of(tmp_path, "toy"))
+    text = "\n".join(projection.Projection(CPU, 1, 1e9).lines("prm", work))
+    assert re.search(rf"^  prm +1 k +1 MB +{step} ", text, re.M)
+    assert ("loading will limit prm:" in text) == limits
+    assert "each process needs 5 MB of it a second" in text
+
+
+def test_the_papers_slots_are_sized_and_placed_by_the_cache(tmp_path, monkeypatch):
+    monkeypatch.setattr("worldloom.recipes.checking.jobs._backbone_width", lambda _: 384)
+    work = workload_of("reason", params_of(tmp_path, "paper"))
+    (job,) = (job for job in work.trainings if job.name == "on videosaur, ALOE")
+    assert job.data_bytes == 15_000 * 128 * 7 * 128 * 4
+    small, large = (CPU.model_copy(update={"cache_mb": mb}) for mb in (1024, 8192))
+    assert measure_loading(job, small, 1).place != "memory"
+    found = measure_loading(job, large, 2)
+    assert (found.place, found.nbytes) == ("memory", 208 * 25 * 7 * 128 * 4)
 
 
 def test_checkpoints_that_are_only_evaluated_are_counted_and_not_stepped(tmp_path, monkeypatch):

@@ -107,7 +107,7 @@ def test_each_action_block_lies_between_its_frames(skip, steps_per_frame):
         return [frames[:, None, None], frames[:, None], steps.repeat(2).reshape(len(frames), -1)]
 
     data = SimpleNamespace(sequence=lambda first, key: episode(first)[SEQUENCES.index(key)])
-    sampler = ActionWindows(Episodes(data, [0, 1000], SEQUENCES, 1), 3, skip)
+    sampler = ActionWindows(Episodes(data, [0, 1000], SEQUENCES), 3, skip)
     slots, proprio, blocks = map(torch.from_numpy, sampler.load(sampler.choose(0, 0, 500)))
     assert (proprio.diff(dim=1) == 5).all()  # so no window spans two episodes
     assert torch.equal(slots[..., 0], proprio)

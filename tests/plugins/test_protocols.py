@@ -18,6 +18,7 @@ from worldloom.pipeline.arms import overlaid
 from worldloom.pipeline.params import read_yaml, validate
 from worldloom.pipeline.systems import system_named
 from worldloom.recipes.cdlam.params import CdlamParams
+from worldloom.recipes.own_predictors import OwnActionConfig, OwnActionPredictor
 from worldloom.recipes.plan.params import PlanParams
 from worldloom.recipes.prm.params import PrmParams
 from worldloom.recipes.reason.params import ReasonParams
@@ -103,6 +104,26 @@ def test_a_predictor_is_trained_and_rolls_out_in_the_slots_own_units(tmp_path, n
     model, videos = trained(tmp_path, name), gliding(20)
     assert np.abs(model.rollout(videos[:, :4], 3).numpy() - videos[:, 4:7]).mean() < tolerance
     assert model.rollout(videos[:, :4, :2], 3).shape == (20, 3, 2, 2)  # with an object taken out
+
+
+class SlotsAlone(torch.nn.Module):
+    def __init__(self, slot_dim, action_dim, proprio_dim, history):
+        super().__init__()
+
+    def forward(self, slots, proprio, actions):
+        return slots[:, -1:] + 1
+
+
+def test_an_action_predictor_may_leave_proprioception_as_it_is():
+    shape = {"history": 2, "frameskip": 1, "slot_dim": 3, "num_slots": 1, "normalise": False}
+    shape |= {"egocentric": False, "single_frame_share": 0, "scale_floor": 0}
+    shape["controls"] = {"action_dim": 2, "proprio_dim": 4}
+    config = OwnActionConfig(**shape, system="tests:SlotsAlone", options={})
+    proprio = torch.randn(5, 2, 4)
+    found = OwnActionPredictor.build(config, SlotsAlone)(
+        torch.ones(5, 2, 1, 3), proprio, torch.ones(5, 2, 2)
+    )
+    torch.testing.assert_close(found, (torch.full((5, 1, 1, 3), 2.0), proprio[:, -1:]))
 
 
 def test_a_predictors_own_loss_is_what_trains(tmp_path):

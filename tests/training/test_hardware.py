@@ -1,7 +1,6 @@
 """Choosing a device, on machines that are described to it by patching torch's queries."""
 
 import os
-from types import SimpleNamespace
 
 import pytest
 import torch
@@ -117,7 +116,7 @@ def test_workers_and_threads_keep_to_the_cores_allotted(machine, monkeypatch):
     machine(card=(8, 6))
     monkeypatch.setattr(os, "cpu_count", lambda: 64)
     monkeypatch.setattr(os, "sched_getaffinity", lambda _: {5})
-    assert worker_count(SimpleNamespace(in_memory=True), Hardware()) == 1  # and not 8
+    assert worker_count(True, Hardware()) == 1  # and not 8
     threads = [64]
     monkeypatch.delenv("OMP_NUM_THREADS", raising=False)
     monkeypatch.setattr(torch, "get_num_threads", lambda: threads[-1])

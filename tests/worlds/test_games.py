@@ -27,7 +27,7 @@ def play(path, game, seed=0, **changes):
 def test_any_environment_works_and_no_sequence_crosses_an_episodes_end(tmp_path):
     store = play(tmp_path / "play", "counting_game:Counting-v0")
     assert len({len(episode.frames) for episode in worldloom.open_episodes(store.path)}) > 1
-    windows = GameWindows(store, [store.names()], "frames", 8, 4, 100)
+    windows = GameWindows(store, [store.names()], "frames", 8, 4)
     for frames, actions, _ in zip(*windows.load(windows.choose(0, 0, 200)), strict=True):
         assert np.diff(frames[:, 0, 0, 0].astype(int)).tolist() == (actions[:-1] + 1).tolist()
 

@@ -47,6 +47,6 @@ def train_with_image_loss(
     assert arm.image_loss
     predictor = initial_predictor(arm, slots, run.seed)
     data, side = Joined(slots, episodes), savi.config.image_size
-    windows = slot_windows(arm, data, ["frames", "slots"], run.hardware.cache_mb, side)
+    windows = slot_windows(arm, data, ["frames", "slots"], side)
     run.train(WithImageLoss(predictor, savi, arm.image_loss), windows, arm.train)
     return predictor

@@ -217,18 +217,18 @@ def debias_lam(lam: BaseLam, data: Joined, config: Debiasing, run: Run) -> None:
         on_device = lam.to(run.hardware.torch_device())
         clusters = Clusters(on_device, data, training, config.clusters, run.seed)
 
-    def pairs(names: list[str], cache_mb: int) -> BalancedPairs:
+    def pairs(names: list[str]) -> BalancedPairs:
         primitives = data.read_many(names, "primitives")
         if clusters:
             primitives = map(clusters.labels, progress(names, "clustering", "video"))
-        episodes = Episodes(data, names, SEQUENCES, cache_mb)
+        episodes = Episodes(data, names, SEQUENCES)
         motions = data.read_many(names, "motion")
         wrists = [on_wrist(data.stores[0], name) for name in names]
         return BalancedPairs(
             episodes, primitives, config.sampler, motions, config.train.by_motion, wrists
         )
 
-    samplers = pairs(training, run.hardware.cache_mb), pairs(data.having("masks", "validation"), 0)
+    samplers = pairs(training), pairs(data.having("masks", "validation"))
     torch.manual_seed(run.seed)
     objective = Stage1Objective(lam.requires_grad_(), config.objective, config.train.steps)
     run.train(objective, samplers, config.train)

@@ -24,15 +24,15 @@ FITTING_VIDEOS, FITTING_PAIRS = 256, 8
 
 
 def moving_windows(
-    data: Joined, sequences: Sequence[str], frames: int, share: float, cache_mb: int
+    data: Joined, sequences: Sequence[str], frames: int, share: float
 ) -> list[Windows]:
     """For training, and for validation. A `share` of each batch is sampled by its motion.
 
     Only videos that have the second of the `sequences` take part.
     """
     splits = []
-    for split, cache in (("train", cache_mb), ("validation", 0)):
-        episodes = Episodes(data, data.having(sequences[:2][-1], split), sequences, cache)
+    for split in ("train", "validation"):
+        episodes = Episodes(data, data.having(sequences[:2][-1], split), sequences)
         splits.append(Windows(episodes, sequences, frames))
         splits[-1].favour(share, data.read_many(episodes.names, "motion"), slice(-1))
     return splits
@@ -89,7 +89,7 @@ def pretrain_lam(objective: PretrainingObjective, data: Joined, run: Run) -> Bas
     """Reconstruction alone, on every training video."""
     config = objective.config.train
     begin_training(objective.lam, data.stores[0], config)
-    pairs = moving_windows(data, ["frames"], 2, config.by_motion, run.hardware.cache_mb)
+    pairs = moving_windows(data, ["frames"], 2, config.by_motion)
     run.train(objective, pairs, config)
     if config.steps:
         objective.to(run.hardware.torch_device()).finish(first for first, _ in spread_pairs(data))
@@ -100,11 +100,7 @@ def train_acwm(acwm: BaseAcwm, data: Joined, config: VideoTraining, run: Run) ->
     """Pretraining or Stage 2: on frames and the latents extracted from them."""
     begin_training(acwm, data.stores[0], config)
     windows = moving_windows(
-        data,
-        ["frames", "latents", *acwm.also_reads],
-        acwm.config.frames + 1,
-        config.by_motion,
-        run.hardware.cache_mb,
+        data, ["frames", "latents", *acwm.also_reads], acwm.config.frames + 1, config.by_motion
     )
     run.train(acwm.requires_grad_(), windows, config)
 
@@ -130,10 +126,6 @@ def adapt_acwm(
     begin_training(acwm, data.stores[0], config)
     acwm.config = acwm.config.model_copy(update={"latent_dropout": 0.0})
     windows = moving_windows(
-        data,
-        ["frames", "commands", *acwm.also_reads],
-        acwm.config.frames + 1,
-        config.by_motion,
-        run.hardware.cache_mb,
+        data, ["frames", "commands", *acwm.also_reads], acwm.config.frames + 1, config.by_motion
     )
     run.train(_ThroughBridge(acwm, bridge), windows, config)

@@ -61,7 +61,7 @@ def initial_predictor(arm: SlotArm, slots: SequenceStore, seed: int) -> SlotPred
 
 
 def slot_windows(
-    arm: SlotArm, data: Joined, sequences: Sequence[str], cache_mb: int, side: int | None = None
+    arm: SlotArm, data: Joined, sequences: Sequence[str], side: int | None = None
 ) -> list[Windows]:
     """For training, on the arm's `data_share` of the videos, and for validation."""
     shape = arm.predictor
@@ -69,8 +69,8 @@ def slot_windows(
     # Spread evenly, since a source may list its videos by kind.
     kept = np.linspace(0, len(names) - 1, max(1, round(arm.data_share * len(names)))).round()
     splits = (
-        Episodes(data, [names[int(number)] for number in kept], sequences, cache_mb, side),
-        Episodes(data, data.having("slots", "validation"), sequences, 0, side),
+        Episodes(data, [names[int(number)] for number in kept], sequences, side),
+        Episodes(data, data.having("slots", "validation"), sequences, side),
     )
     windows = [
         Windows(split, sequences, shape.history + shape.future, shape.frameskip) for split in splits
@@ -85,7 +85,7 @@ def slot_windows(
 def train_predictor(arm: SlotArm, slots: SequenceStore, run: Run) -> SlotPredictor:
     """Arms with one seed see the same batches."""
     predictor = initial_predictor(arm, slots, run.seed)
-    windows = slot_windows(arm, Joined(slots), ["slots"], run.hardware.cache_mb)
+    windows = slot_windows(arm, Joined(slots), ["slots"])
     run.train(predictor, windows, arm.train)
     return predictor
 
@@ -120,7 +120,7 @@ def train_action_predictor(
             "steps"
         )
 
-    splits = split_episodes(data, SEQUENCES, run.hardware.cache_mb)
+    splits = split_episodes(data, SEQUENCES)
     training, validation = (ActionWindows(episodes, frames, skip) for episodes in splits)
     frame_bytes = slots.sequence(slots.names()[0], "slots")[0].nbytes
     count = min(FITTING_WINDOWS, max(2, FITTING_BYTES // frames // frame_bytes))

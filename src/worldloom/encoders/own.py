@@ -124,6 +124,7 @@ class OwnEncoder(SavedEncoder):
         self.own = own
         vars(self)["module"] = own.make({}, config.options)  # not as a child, which `to` moves
         self.has_geometry = bool(getattr(self.module, "has_geometry", False))
+        self.framewise = bool(getattr(self.module, "framewise", False))
         self.has_masks = self.has_geometry or hasattr(self.module, "segment")
         self._shape: tuple[int, ...] | None = None
         self._identity = ""

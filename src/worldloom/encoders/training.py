@@ -30,7 +30,7 @@ def fit_videosaur(settings: VideoSaurSettings, job: Fitting) -> SlotEncoder:
         return encoder.eval()
     clips = Joined(SequenceStore(job.features / "clips", "features"))
     sequences = ["features", "affinity"]
-    windows = split_windows(clips, sequences, settings.model.clip_frames, 1, run.hardware.cache_mb)
+    windows = split_windows(clips, sequences, settings.model.clip_frames)
     windows[0].unit = "cached clips"
     run.train(encoder.videosaur, windows, settings.train)
     return encoder.eval()
@@ -42,9 +42,8 @@ def fit_savi(settings: SaviSettings, job: Fitting) -> Savi:
     savi = Savi(settings.savi)
     start_from(settings.train, savi)
     config = settings.savi
-    cache_mb = run.hardware.cache_mb
     clips = split_windows(
-        Joined(job.episodes), ["frames"], config.clip_frames, 1, cache_mb, config.image_size
+        Joined(job.episodes), ["frames"], config.clip_frames, 1, config.image_size
     )
     run.train(savi, clips, settings.train)
     return savi

@@ -10,12 +10,15 @@ import sys
 import threading
 import time
 from datetime import timedelta
+from typing import Any, TypeVar
 
 from worldloom.pipeline.errors import WorldloomError
 
 LAUNCHER = "WORLDLOOM_LAUNCHER"
 # Only `launch` sets this, so a stray RANK from a cluster's scheduler changes nothing.
 WORKER = "WORLDLOOM_WORKER"
+JOBS = "WORLDLOOM_JOBS"  # `worldloom run` tells its stages how many of them run at once
+T = TypeVar("T")
 
 
 def is_worker() -> bool:
@@ -33,6 +36,14 @@ def count() -> int:
 def local_count() -> int:
     """Those on this machine."""
     return int(os.environ.get("LOCAL_WORLD_SIZE", count())) if is_worker() else 1
+
+
+def local_rank() -> int:
+    return int(os.environ.get("LOCAL_RANK", rank())) if is_worker() else 0
+
+
+def stages_at_once() -> int:
+    return int(os.environ.get(JOBS, 1))
 
 
 def cores() -> int:
@@ -72,6 +83,16 @@ def wait_for_all() -> None:
         import torch
 
         torch.distributed.all_reduce(torch.zeros(1))
+
+
+def from_all(value: T) -> list[T]:
+    """Each process's value, by rank. Every process must call this."""
+    values: list[Any] = [value] * count()
+    if count() > 1:
+        import torch
+
+        torch.distributed.all_gather_object(values, value)
+    return values
 
 
 def leave() -> None:

@@ -24,8 +24,10 @@ class ActionPredictor(Protocol):
     It may have `loss(slots, proprio, actions)`, for windows of history + 1 frames.
     """
 
-    def forward(self, slots: Tensor, proprio: Tensor, actions: Tensor, /) -> tuple[Tensor, Tensor]:
-        """The next slots (B, 1, N, D) and proprioception (B, 1, P).
+    def forward(
+        self, slots: Tensor, proprio: Tensor, actions: Tensor, /
+    ) -> tuple[Tensor, Tensor] | Tensor:
+        """The next slots (B, 1, N, D) and proprioception (B, 1, P), or the slots alone.
 
         From slots (B, history, N, D), proprioception (B, history, P), and the actions
         (B, history, A) that leave each frame.

@@ -24,6 +24,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.fork_server import is_alive
 from worldloom.pipeline.graph import GRAPH_FILE
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.pipeline.processes import JOBS
 from worldloom.pipeline.progress import progress
 
 LOGS = resume.ROOT / "logs"
@@ -159,6 +160,7 @@ def reproduce(targets: Sequence[str], jobs: int) -> int:
     """Returns how many stages were outdated, or came after one that was."""
     for file in (GRAPH_FILE, *filter(Path.exists, [PARAMS_FILE])):
         read_yaml(file)  # DVC's own parser may end in a traceback
+    os.environ[JOBS] = str(jobs)
     os.environ.setdefault("OMP_NUM_THREADS", str(max(1, cpu_count() // jobs)))
     run = uuid.uuid4().hex
     LOGS.mkdir(parents=True, exist_ok=True)

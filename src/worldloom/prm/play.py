@@ -8,7 +8,6 @@ import numpy as np
 
 from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.prm.config import Arm
-from worldloom.training.hardware import Hardware
 from worldloom.training.sampling import Arrays, in_epochs, step_rng
 from worldloom.training.windows import Episodes, Windows
 
@@ -28,18 +27,12 @@ class GameWindows(Windows):
     """
 
     def __init__(
-        self,
-        store: SequenceStore,
-        games: list[list[str]],
-        seen: str,
-        frames: int,
-        per_game: int,
-        cache_mb: int,
+        self, store: SequenceStore, games: list[list[str]], seen: str, frames: int, per_game: int
     ) -> None:
         """`games` has the names of each game's episodes."""
         names = [name for episodes in games for name in episodes]
         sequences = [seen, "actions"]
-        super().__init__(Episodes(Joined(store), names, sequences, cache_mb), sequences, frames)
+        super().__init__(Episodes(Joined(store), names, sequences), sequences, frames)
         self.per_game = per_game
         self.games = np.split(np.arange(len(names)), np.cumsum([len(own) for own in games])[:-1])
         self.starts = self.data.lengths("actions") - self.offsets[-1]
@@ -76,8 +69,8 @@ class Play:
         """What a model's config takes from the data."""
         return {key: self.store.details[key] for key in ("size", "actions")}
 
-    def windows(self, arm: Arm, seen: str, hardware: Hardware) -> Iterator[GameWindows]:
+    def windows(self, arm: Arm, seen: str) -> Iterator[GameWindows]:
         """For training, then for validation. `seen` names the sequence beside the actions."""
         frames, per_game = arm.model.window, arm.sequences_per_game
-        for games, cache_mb in ((self.training, hardware.cache_mb), (self.validation, 0)):
-            yield GameWindows(self.store, list(games.values()), seen, frames, per_game, cache_mb)
+        for games in (self.training, self.validation):
+            yield GameWindows(self.store, list(games.values()), seen, frames, per_game)

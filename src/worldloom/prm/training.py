@@ -14,5 +14,5 @@ def train_prm(arm: Arm, play: Play, run: Run, start: Prm | None = None) -> Prm:
     torch.manual_seed(run.seed)
     prm = start or Prm(PrmConfig(**arm.model.model_dump(), **play.shape))
     start_from(arm.train, prm)
-    run.train(prm, play.windows(arm, "frames", run.hardware), arm.train)
+    run.train(prm, play.windows(arm, "frames"), arm.train)
     return prm

@@ -35,7 +35,8 @@ ACTION_PROTOCOL = (
     "An action predictor is a torch module made as Name(slot_dim, action_dim, proprio_dim, "
     "history, **options). Its forward(slots, proprio, actions) takes (B, history, N, D), "
     "(B, history, P) and (B, history, A) to the next slots (B, 1, N, D) and proprioception "
-    "(B, 1, P). It may have loss(slots, proprio, actions), which gives a scalar."
+    "(B, 1, P), or to the slots alone. It may have loss(slots, proprio, actions), which gives "
+    "a scalar."
 )
 ACTION_SIZES = ("slot_dim", "action_dim", "proprio_dim", "history")
 INPUTS = ("slots", "proprio", "actions")
@@ -189,6 +190,8 @@ class OwnActionPredictor(ActionModel):
     def advance(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """Either output may leave out its axis of one frame."""
         found = self.module(slots.contiguous(), proprio.contiguous(), actions.contiguous())
+        if isinstance(found, Tensor):  # it predicts no proprioception, which then stays as it is
+            found = found, proprio[:, -1]
         if not (isinstance(found, tuple | list) and len(found) == 2):
             raise self.own.refusal(f"gives {shape_of(found)}, and not slots and proprioception")
         for output, given in zip(found, (slots, proprio), strict=True):

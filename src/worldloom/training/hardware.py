@@ -120,8 +120,10 @@ _announced: set[str] = set()  # the stages that have named their device
 class Hardware(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
-    cache_mb: PositiveInt = 1024
-    workers: NonNegativeInt | None = None  # that load batches, for each process; None chooses
+    cache_mb: PositiveInt | None = None  # None follows the free memory
+    workers: NonNegativeInt | None = (
+        None  # threads that load batches, in each process; None chooses
+    )
 
     def require_present(self, count: int = 1) -> None:
         """Refuse what this machine lacks for `count` processes: a named GPU, or fp16."""

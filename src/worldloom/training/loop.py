@@ -215,7 +215,8 @@ class Run:
         checks = {math.ceil(config.steps * (n + 1) / count) for n in range(count)}
         log_steps = log_interval(learner.device)
         steps = range(history.step, config.steps)
-        workers = worker_count(training, self.hardware)
+        training.cache(self.hardware, len(steps) * config.batch_size)
+        workers = worker_count(training.in_memory, self.hardware, processes.local_count())
         pinned = learner.device.type == "cuda"
         unread: list[Logs] = []
         with (

@@ -1,17 +1,18 @@
 """Choosing each step's samples, by the seed and the step alone, and loading them ahead."""
 
-import sys
+from collections import deque
 from collections.abc import Generator, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
-from typing import Any
+from itertools import islice
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
-from torch.utils.data import DataLoader, Dataset
 
 from worldloom.pipeline import processes
-from worldloom.pipeline.errors import WorldloomError
+from worldloom.training.cache import Place
 from worldloom.training.hardware import Hardware
 
 Arrays = tuple[np.ndarray, ...]
@@ -39,12 +40,27 @@ def stacked(samples: Iterable[Sequence[np.ndarray]]) -> Arrays:
     return tuple(np.stack(part) for part in zip(*samples, strict=True))
 
 
+class Source(Protocol):
+    place: Place
+
+    def cache(self, hardware: Hardware, samples: int) -> None: ...
+
+
 class Sampler:
     """Every process makes a step's cheap choice, and then loads only its own rows of it."""
 
     episodes = 0  # that it draws on; 0 if its samples are not of episodes
     unit = "episodes"
-    in_memory = True
+    sources: Sequence[Source] = ()  # the stored data that it reads
+
+    def cache(self, hardware: Hardware, samples: int) -> None:
+        """Get ready to load so many samples. Every process must call this."""
+        for source in self.sources:
+            source.cache(hardware, samples)
+
+    @property
+    def in_memory(self) -> bool:
+        return all(source.place == "memory" for source in self.sources)
 
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
         """(size, k) integers that say which samples. The first column is the episode's number."""
@@ -79,48 +95,43 @@ def own_rows(size: int) -> range:
     return cut(range(size), processes.count())[processes.rank()]
 
 
-class _Steps(Dataset):
-    def __init__(self, sampler: Sampler, seed: int, size: int) -> None:
-        self.sampler = sampler
-        self.seed = seed
-        self.size = size
+def worker_count(in_memory: bool, hardware: Hardware, sharing: int = 1) -> int:
+    """For each of the processes `sharing` a machine.
 
-    def __getitem__(self, step: int) -> Any:
-        chosen = self.sampler.choose(self.seed, step, self.size)
-        # A process with no rows must still take part in each exchange, so it runs the first.
-        rows = own_rows(self.size) or range(1)
-        try:
-            return chosen[:, 0].copy(), *self.sampler.load(chosen[rows.start : rows.stop])
-        except WorldloomError as error:  # a worker would put its traceback in the message
-            return str(error)
-
-
-def worker_count(sampler: Sampler, hardware: Hardware) -> int:
-    """A CPU that trains on data in memory has no core to spare, and nothing to wait for."""
+    A CPU that trains on data in memory has no core to spare, and nothing to wait for.
+    """
     if hardware.workers is not None:
         return hardware.workers
-    cores = processes.cores() // processes.local_count()
-    if sys.platform != "linux":  # without fork, each worker would get a copy of the cache
-        return 0
+    cores = processes.cores() // sharing
     if hardware.torch_device().type == "cpu":
-        return 0 if sampler.in_memory else min(MAX_WORKERS, max(1, cores // 4))
+        return 0 if in_memory else min(MAX_WORKERS, max(1, cores // 4))
     return min(MAX_WORKERS, max(1, cores - 1))
 
 
 def batches(
     sampler: Sampler, seed: int, size: int, steps: range, workers: int = 0, pinned: bool = False
 ) -> Generator[tuple[np.ndarray, Batch], None, None]:
-    """For each step: the episodes (size,) of its whole batch, and this process's rows."""
-    loader = DataLoader(
-        _Steps(sampler, seed, size),
-        batch_size=None,
-        sampler=steps,
-        num_workers=workers,
-        pin_memory=pinned,
-        multiprocessing_context="fork" if workers and sys.platform == "linux" else None,
-        generator=torch.Generator(),  # or it would draw on the model's
-    )
-    for loaded in loader:
-        if isinstance(loaded, str):
-            raise WorldloomError(loaded)
-        yield loaded[0].numpy(), tuple(loaded[1:])
+    """For each step: the episodes (size,) of its whole batch, and this process's rows.
+
+    The `workers` are threads, which copy and decompress without Python's lock. Processes would pass
+    each batch through /dev/shm, where Docker allows 64 MB.
+    """
+    # A process with no rows must still take part in each exchange, so it runs the first.
+    rows = own_rows(size) or range(1)
+    gpu = torch.cuda.current_device() if pinned else -1
+
+    def load(step: int) -> tuple[np.ndarray, Batch]:
+        chosen = sampler.choose(seed, step, size)
+        parts = map(torch.as_tensor, sampler.load(chosen[rows.start : rows.stop]))
+        with torch.cuda.device(gpu):  # a new thread would open the first one
+            return chosen[:, 0], tuple(part.pin_memory() if pinned else part for part in parts)
+
+    if not workers:
+        yield from map(load, steps)
+        return
+    with ThreadPoolExecutor(workers) as pool:
+        started = (pool.submit(load, step) for step in steps)
+        ahead = deque(islice(started, workers))
+        while ahead:
+            ahead.extend(islice(started, 1))
+            yield ahead.popleft().result()

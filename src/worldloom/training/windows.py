@@ -1,62 +1,85 @@
-"""Sampling windows of stored episodes, in memory that does not grow with the store."""
+"""Sampling windows of stored episodes."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+from typing import get_args
 
 import numpy as np
 
-from worldloom.data.store.sequences import Joined, LazySequence
+from worldloom.data.store.sequences import Joined
+from worldloom.pipeline import processes
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.progress import progress
+from worldloom.training.cache import Place, place_for, unpacked
+from worldloom.training.hardware import Hardware
 from worldloom.training.pixels import resized_video
 from worldloom.training.sampling import Arrays, Sampler, in_epochs, step_rng
 
+BLOCK_BYTES = 1 << 24  # that are unpacked at a time
+ROWS_A_SAMPLE = 16  # about as many as reading one from the store unpacks
+
 
 class Episodes:
-    """Some sequences of some episodes: in memory if they fit `cache_mb`, and else read as needed.
+    """Some sequences of some episodes, which are read from their store until they are cached.
 
     With a `side`, frames are resized to a square of that side.
     """
 
     def __init__(
-        self,
-        data: Joined,
-        names: Sequence[str],
-        sequences: Sequence[str],
-        cache_mb: int,
-        side: int | None = None,
+        self, data: Joined, names: Sequence[str], sequences: Sequence[str], side: int | None = None
     ) -> None:
         self.names = names
+        self.place: Place = "store"
         self._side = side
         self._stored = {key: [data.sequence(name, key) for name in names] for key in sequences}
         self._starts = {key: np.cumsum([0, *map(len, own)]) for key, own in self._stored.items()}
-        rows = {key: self._read(key, 0, slice(1)) for key in sequences if names}
-        nbytes = sum(row.nbytes * self._starts[key][-1] for key, row in rows.items())
-        self.in_memory = bool(nbytes <= cache_mb << 20)
-        self._cache = {key: self._whole(key, row) for key, row in rows.items() if self.in_memory}
+        self._cache: dict[str, np.ndarray] = {}
 
     def _read(self, key: str, episode: int, rows: slice | np.ndarray) -> np.ndarray:
         found = self._stored[key][episode][rows]
         return resized_video(found, self._side) if self._side and key == "frames" else found
 
-    def _whole(self, key: str, row: np.ndarray) -> np.ndarray:
-        starts = self._starts[key]
-        whole = np.empty((starts[-1], *row.shape[1:]), row.dtype)
-        for episode in range(len(self.names)):
-            whole[starts[episode] : starts[episode + 1]] = self._read(key, episode, slice(None))
-        return whole
+    def _blocks(self, key: str, share: slice) -> Iterator[tuple[int, np.ndarray]]:
+        stored = self._stored[key]
+        for episode in progress(range(len(stored))[share], f"unpacking {key}", "episode", delay=3):
+            own = stored[episode]
+            count = max(1, BLOCK_BYTES * len(own) // max(1, own.nbytes))
+            for at in range(0, len(own), count):
+                rows = self._read(key, episode, slice(at, at + count))
+                yield int(self._starts[key][episode]) + at, rows
+
+    def cache(self, hardware: Hardware, samples: int) -> None:
+        """Unpack them where there is room. Every process must call this.
+
+        A run of few `samples` would read less than a copy on disk takes to write, and gets none.
+        """
+        if self._cache or not self.names:
+            return
+        rows = {key: self._read(key, 0, slice(1)) for key in self._stored}
+        counts = {key: int(starts[-1]) for key, starts in self._starts.items()}
+        nbytes = sum(rows[key].nbytes * counts[key] for key in rows)
+        place = max(processes.from_all(place_for(nbytes, hardware)), key=get_args(Place).index)
+        if place == "disk" and samples * ROWS_A_SAMPLE < max(counts.values()):
+            place = "store"
+        self.place = place
+        for key, row in rows.items() if place != "store" else ():
+            shape = counts[key], *row.shape[1:]
+            self._cache[key] = unpacked(shape, row.dtype, place, partial(self._blocks, key))
 
     def lengths(self, key: str) -> np.ndarray:
         return np.diff(self._starts[key])
 
-    def sequence(self, key: str, episode: int) -> np.ndarray | LazySequence:
-        if not self.in_memory:
-            return self._stored[key][episode]
-        return self._cache[key][self._starts[key][episode] : self._starts[key][episode + 1]]
-
     def take(self, key: str, episodes: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """(B, k, ...) for episodes' numbers (B,), and rows (B, k) within each."""
-        if self.in_memory:
-            return self._cache[key][self._starts[key][episodes, None] + rows]
-        return np.stack([self._read(key, *pair) for pair in zip(episodes, rows, strict=True)])
+        if key in self._cache:
+            return self._cache[key].take(self._starts[key][episodes, None] + rows, 0)
+        found: dict[int, np.ndarray] = {}
+        for episode in np.unique(episodes):  # samples of one episode share its chunks
+            (own,) = np.nonzero(episodes == episode)
+            wanted, places = np.unique(rows[own], return_inverse=True)
+            read = self._read(key, episode, wanted)
+            found.update(zip(own, read[places], strict=True))
+        return np.stack([found[sample] for sample in range(len(episodes))])
 
 
 class Windows(Sampler):
@@ -68,7 +91,7 @@ class Windows(Sampler):
         self.data = data
         self.sequences = sequences
         self.episodes = len(data.names)
-        self.in_memory = data.in_memory
+        self.sources = [data]
         self._share = 0.0
         self.offsets = frameskip * np.arange(frames)
         counts = np.maximum(0, data.lengths(sequences[-1]) - self.offsets[-1])
@@ -111,25 +134,15 @@ class Windows(Sampler):
 
 
 def split_episodes(
-    data: Joined, sequences: Sequence[str], cache_mb: int, side: int | None = None
+    data: Joined, sequences: Sequence[str], side: int | None = None
 ) -> list[Episodes]:
-    """The training episodes that have the last of the sequences, then the validation ones.
-
-    Validation reads its few batches once, so it needs no cache.
-    """
-    return [
-        Episodes(data, data.having(sequences[-1], split), sequences, cache, side)
-        for split, cache in (("train", cache_mb), ("validation", 0))
-    ]
+    """The training episodes that have the last of the sequences, then the validation ones."""
+    splits = (data.having(sequences[-1], split) for split in ("train", "validation"))
+    return [Episodes(data, names, sequences, side) for names in splits]
 
 
 def split_windows(
-    data: Joined,
-    sequences: Sequence[str],
-    frames: int,
-    frameskip: int,
-    cache_mb: int,
-    side: int | None = None,
+    data: Joined, sequences: Sequence[str], frames: int, frameskip: int = 1, side: int | None = None
 ) -> list[Windows]:
-    splits = split_episodes(data, sequences, cache_mb, side)
+    splits = split_episodes(data, sequences, side)
     return [Windows(episodes, sequences, frames, frameskip) for episodes in splits]

@@ -175,7 +175,7 @@ class Aloe(SavedModel):
 
         `target` (B,) is an answer's index, or for a choice whether it is correct.
         """
-        if self.config.tracks:
+        if self.config.tracks and self.config.sees_video:
             slots = sample_mirrored(slots, self.config.tracks.mirror)
         answers, choices = self(slots, text)
         by_answer = F.cross_entropy(

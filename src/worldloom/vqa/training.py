@@ -1,7 +1,6 @@
 """Training ALOE on a question table, and answering the held-out questions."""
 
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -9,19 +8,20 @@ import torch
 
 from worldloom.data.store.folders import staged
 from worldloom.data.store.questions import DESCRIPTIVE_CHOICE, read_questions
-from worldloom.data.store.sequences import Joined, LazySequence, SequenceStore
+from worldloom.data.store.sequences import Joined, SequenceStore
 from worldloom.encoders.geometry import typical_step
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.progress import progress
 from worldloom.training.fine_tuning import start_from
 from worldloom.training.init import Checkpoint
 from worldloom.training.loop import Run
-from worldloom.training.sampling import Arrays, Sampler, in_epochs, stacked, step_rng
+from worldloom.training.sampling import Arrays, Sampler, in_epochs, step_rng
 from worldloom.training.windows import Episodes
 from worldloom.vqa.aloe import Aloe, words_of
 from worldloom.vqa.config import AloeConfig, SavedAloeConfig, VqaConfig
 
 ANSWER_BATCH = 256
+PHASES = 1 << 30  # a window's place in its video is drawn as a whole number below this
 # What a model keeps of its checkpoint, whatever the questions that it is then given.
 KEPT = ("words", "answers", "question_length", "choice_length", "unknown_word", "pads_videos")
 
@@ -29,7 +29,7 @@ KEPT = ("words", "answers", "question_length", "choice_length", "unknown_word", 
 def build_aloe(
     config: AloeConfig, questions: pd.DataFrame, slot_shape: tuple[int, ...], sees_video: bool
 ) -> Aloe:
-    """An untrained model that for the words of all the questions, and the training answers."""
+    """An untrained model for the words of all the questions, and the training answers."""
     training = questions[questions.split == "train"]
     texts = {*questions.question.unique(), *questions.choice.unique()}
     is_choice = questions.choice_id != DESCRIPTIVE_CHOICE
@@ -67,7 +67,6 @@ class QuestionSet(Sampler):
         table: pd.DataFrame,
         slots: SequenceStore,
         futures: SequenceStore | None,
-        cache_mb: int = 0,
         shuffle_slots: bool = False,
         least_share: float = 0,
     ) -> None:
@@ -75,10 +74,9 @@ class QuestionSet(Sampler):
         self.shuffle_slots = shuffle_slots
         self.episode_of, found = pd.factorize(table.episode)
         names = list(found)
-        self.slots = Episodes(Joined(slots), names, ["slots"], cache_mb)
-        self.futures = futures and Episodes(Joined(futures), names, ["slots"], cache_mb)
+        stores = filter(None, (slots, futures)) if model.config.sees_video else ()
+        self.videos = self.sources = [Episodes(Joined(own), names, ["slots"]) for own in stores]
         self.episodes = len(names)
-        self.in_memory = self.slots.in_memory
         by_text = table[["question", "choice"]].groupby(["question", "choice"], sort=False)
         self.text_of = by_text.ngroup().to_numpy()
         texts = by_text.head(1).itertuples(index=False)
@@ -91,57 +89,50 @@ class QuestionSet(Sampler):
         repeats = np.maximum(1, least_share * len(table) // of_its_type).astype(int)
         self.epoch = np.repeat(np.arange(len(table)), repeats)
 
-    def _videos(self, episode: int) -> tuple[Any, Any]:
-        """Its observed slots, and those predicted."""
-        video = self.slots.sequence("slots", episode)
-        return video, self.futures.sequence("slots", episode) if self.futures else video[:0]
-
-    def _item(
-        self,
-        row: int,
-        video: np.ndarray | LazySequence,
-        future: np.ndarray | LazySequence,
-        phase: float,
-    ) -> list[np.ndarray]:
-        frames = self.model.window(len(video), phase)
-        if self.is_predictive[row]:
-            video = np.concatenate([video, future])
-            frames = frames + len(future)
-        return [
-            video[frames],
-            self.texts[self.text_of[row]],
-            self.is_choice[row],
-            self.targets[row],
-        ]
+    def _windows(self, rows: np.ndarray, phases: np.ndarray) -> np.ndarray:
+        """The slots (B, frames, N, D) that the rows read. Without video there are no frames."""
+        config = self.model.config
+        if not self.videos:
+            return np.zeros((len(rows), 0, config.num_slots, config.slot_dim), np.float32)
+        observed, *futures = self.videos
+        episodes = self.episode_of[rows]
+        lengths = observed.lengths("slots")[episodes, None]
+        frames = np.stack(list(map(self.model.window, lengths[:, 0].tolist(), phases.tolist())))
+        (later,) = np.nonzero(self.is_predictive[rows] & bool(futures))
+        if len(later):
+            frames[later] += futures[0].lengths("slots")[episodes[later], None]
+        windows = observed.take("slots", episodes, np.minimum(frames, lengths - 1))
+        samples, places = np.nonzero(frames >= lengths)
+        if len(samples):
+            beyond = (frames - lengths)[samples, places, None]
+            windows[samples, places] = futures[0].take("slots", episodes[samples], beyond)[:, 0]
+        return windows
 
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
-        """Each question's episode and row, and a seed for its window and the order of its slots."""
+        """Each question's episode and row, the phase of its window, and the order of its slots."""
         rows = self.epoch[in_epochs(len(self.epoch), seed, step, size)]
-        seeds = step_rng(seed, step).integers(2**63, size=size)
-        return np.stack([self.episode_of[rows], rows, seeds], 1)
+        rng = step_rng(seed, step)
+        orders = rng.random((size, self.model.config.num_slots)).argsort(1)
+        return np.column_stack(
+            [self.episode_of[rows], rows, rng.integers(PHASES, size=size), orders]
+        )
 
     def load(self, chosen: np.ndarray) -> Arrays:
-        items = []
-        for episode, row, seed in chosen.tolist():
-            rng = np.random.default_rng(seed)
-            items.append(item := self._item(row, *self._videos(episode), rng.random()))
-            if self.shuffle_slots:
-                item[0] = item[0][:, rng.permutation(item[0].shape[1])]
-        return stacked(items)
+        rows = chosen[:, 1]
+        windows = self._windows(rows, chosen[:, 2] / PHASES)
+        if self.shuffle_slots:
+            for window, order in zip(windows, chosen[:, 3:], strict=True):
+                window[:] = window[:, order]
+        return windows, self.texts[self.text_of[rows]], self.is_choice[rows], self.targets[rows]
 
     def answers(self) -> np.ndarray:
         """The model's answer to each row, from the middle window."""
         answers = np.empty(len(self.targets), object)
         for start in progress(range(0, len(answers), ANSWER_BATCH), "answering", "batch"):
-            episodes = self.episode_of[start : start + ANSWER_BATCH].tolist()
-            videos = {e: [part[:] for part in self._videos(e)] for e in set(episodes)}
-            items = (
-                self._item(row, videos[e][0], videos[e][1], 0.5)
-                for row, e in enumerate(episodes, start)
-            )
-            slots, text, is_choice, _ = map(torch.from_numpy, stacked(items))
-            given = self.model.answer_encoded(slots, text, is_choice.tolist())
-            answers[start : start + ANSWER_BATCH] = given
+            rows = np.arange(start, min(start + ANSWER_BATCH, len(answers)))
+            slots = torch.from_numpy(self._windows(rows, np.full(len(rows), 0.5)))
+            text = torch.from_numpy(self.texts[self.text_of[rows]])
+            answers[rows] = self.model.answer_encoded(slots, text, self.is_choice[rows].tolist())
         return answers
 
 
@@ -176,9 +167,9 @@ def _starting_model(
         start_from(config.train, model)
         _require_fit(model, init, questions, slots)
         return model
-    if config.model.normalise:
+    if config.model.normalise and sees_video:
         model.normaliser.fit(slots.read_many(slots.names("train"), "slots"))
-    if model.tracks:
+    if model.tracks and sees_video:
         training = slots.read_many(slots.names("train"), "slots")
         model.tracks.step.fill_(typical_step(training, config.model.stride))
     return model
@@ -205,11 +196,10 @@ def run_vqa(
                 questions[questions.split == split],
                 slots,
                 futures,
-                cache_mb,
                 config.shuffle_slots,
                 config.least_type_share,
             )
-            for split, cache_mb in (("train", run.hardware.cache_mb), ("validation", 0))
+            for split in ("train", "validation")
         )
         run.train(model, samplers, config.train)
         model.save(folder / "model", run.seen)

@@ -1,6 +1,6 @@
 """The settings of the RSSM. Its training sequences are those of `prm.model`."""
 
-from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 
 from worldloom.pipeline.params import Section
 from worldloom.prm.config import Arm, EncoderConfig

@@ -29,7 +29,7 @@ def train_rssm(arm: RssmArm, play: Play, run: Run) -> RssmPerGame:
             mean_frame = np.mean([video.mean(0) for video in videos], 0) / 255
             rssm.background = torch.from_numpy(mean_frame).float()
         own_run = replace(run, curves=run.curves / f"plots/metrics/game{number}", seen={})
-        windows = Play.of(play.store, [game]).windows(arm, "frames", run.hardware)
+        windows = Play.of(play.store, [game]).windows(arm, "frames")
         own_run.train(rssm, windows, arm.train)
         run.seen[game] = own_run.seen[""]
     return models

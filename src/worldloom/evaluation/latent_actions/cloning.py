@@ -62,7 +62,7 @@ class Hindsight(Sampler):
     """A frame, a later one, and the sum of the `commands` (T - 1, A) that lead to it."""
 
     def __init__(self, frames: Episodes, commands: Mapping[str, np.ndarray]) -> None:
-        self.frames, self.in_memory = frames, frames.in_memory
+        self.frames, self.sources = frames, [frames]
         self.sums = [np.pad(commands[name], ((1, 0), (0, 0))).cumsum(0) for name in frames.names]
 
     def choose(self, seed: int, step: int, size: int) -> np.ndarray:
@@ -96,9 +96,7 @@ def estimated_labels(data: Joined, names: list[str], labelled: list[str]) -> dic
 
 def cloned(data: Joined, labels: Mapping[str, np.ndarray], config: TrainConfig, run: Run) -> Policy:
     """No other episode's commands are known, so it is validated on those that it trains on."""
-    sampler = Hindsight(
-        Episodes(data, list(labels), ["frames"], run.hardware.cache_mb, SIDE), labels
-    )
+    sampler = Hindsight(Episodes(data, list(labels), ["frames"], SIDE), labels)
     torch.manual_seed(run.seed)
     run.train(policy := Policy(), (sampler, sampler), config)
     return policy.cpu()

@@ -55,6 +55,6 @@ def train_stable_prm(arm: StableArm, play: Play, run: Run, start: StablePrm | No
         with TemporaryDirectory(SCRATCH) as folder:
             encoded = _encoded(prm, play, Path(folder, "latents"), run.hardware)
             refitting = replace(run, curves=run.curves / "plots/metrics/refit", seen={})
-            windows = encoded.windows(arm, "latents", run.hardware)
+            windows = encoded.windows(arm, "latents")
             refitting.train(RefitObjective(prm, refit.context), windows, refit)
     return prm

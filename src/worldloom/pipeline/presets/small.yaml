@@ -14,8 +14,8 @@ video:
 hardware:
   device: auto  # cuda, mps or cpu
   precision: auto  # bf16, fp16 or fp32; auto takes 16 bits where the hardware has them
-  cache_mb: 1024  # training data up to this size is held in memory; more is read as it is needed
-  workers: null  # that load batches for each process; null chooses
+  cache_mb: null  # training data up to this size is held in memory; null takes half of what is free
+  workers: null  # threads that load batches ahead; null chooses
 
 processes: 1  # that share each training and extraction stage; see docs/performance.md
 

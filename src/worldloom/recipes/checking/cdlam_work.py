@@ -137,7 +137,10 @@ def cdlam_work(params: CdlamParams) -> Workload:
                 work.notes.append(f"the time for the latents of {name} is not foreseen")
         else:
             work.notes.append(f"{name} is trained elsewhere")
-    work.trainings = [replace(training, runs=len(cdlam.seeds)) for training in trainings]
+    work.trainings = [
+        replace(job, runs=len(cdlam.seeds), frames=frames * (job.window.dtype == torch.uint8))
+        for job in trainings
+    ]
     if cdlam.cloning and cdlam.cloning.scenes:
         rows = [made_up_frames(2, cloning.SIDE, cloning.SIDE), MadeUp((COMMAND_DIM,))]
         policy = Training("cloned policy", cdlam.cloning.train, cloning.Policy, rows)

@@ -59,6 +59,10 @@ class MadeUp:
     dtype: torch.dtype = torch.float32
     high: int = 1
 
+    @property
+    def nbytes(self) -> int:
+        return math.prod(self.shape) * self.dtype.itemsize
+
     def rows(self, count: int) -> Tensor:
         shape = (count, *self.shape)
         if self.dtype.is_floating_point:
@@ -75,6 +79,7 @@ class Training:
     """A model that is trained `runs` times. `make` can be pickled, to run in another process.
 
     It is built with new weights, whatever its `init`: they take the same time and memory.
+    Its largest input is a window of stored data, if that data's count of `frames` is given.
     """
 
     name: str
@@ -82,6 +87,15 @@ class Training:
     make: Callable[[], nn.Module]
     inputs: Sequence[MadeUp]
     runs: int = 1
+    frames: int = 0
+
+    @property
+    def window(self) -> MadeUp:
+        return max(self.inputs, key=lambda part: part.nbytes)
+
+    @property
+    def data_bytes(self) -> int:
+        return self.frames and self.frames * self.window.nbytes // self.window.shape[0]
 
     def batch(self, rows: int) -> tuple[Tensor, ...]:
         return tuple(part.rows(rows) for part in self.inputs)
@@ -214,7 +228,7 @@ def _add_encoder(
         cached = features.videos * features.frames if settings.train.steps else 0
         clip = [MadeUp((model.clip_frames, grid**2, n), torch.half) for n in (dim, grid**2)]
         make = partial(VideoSaur, model, grid, dim)
-        work.trainings.append(Training(name, settings.train, make, clip))
+        work.trainings.append(Training(name, settings.train, make, clip, frames=cached))
         work.extractions.append(dinov2(stored or features.backbone, cached + frames))
         work.stores[f"{name}, features"] = 2 * cached * grid**2 * (dim + grid**2)
         if isinstance(settings, MotionSettings):
@@ -222,7 +236,9 @@ def _add_encoder(
     elif isinstance(settings, SaviSettings):
         savi = settings.savi
         clip = [made_up_frames(savi.clip_frames, savi.image_size, savi.image_size)]
-        work.trainings.append(Training(name, settings.train, partial(Savi, savi), clip))
+        work.trainings.append(
+            Training(name, settings.train, partial(Savi, savi), clip, frames=frames)
+        )
     elif isinstance(settings, Sam2Settings):
         masks = partial(sam_inference, settings.sam2.sam, size)
         work.extractions.append(Extraction(f"{name}, SAM 2", frames, masks))

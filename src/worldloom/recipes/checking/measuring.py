@@ -8,7 +8,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import psutil
@@ -16,6 +15,7 @@ import torch
 from torch import Tensor, nn
 
 from worldloom.recipes.checking.jobs import Extraction, Training
+from worldloom.training.cache import memory_quota
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner
 
@@ -37,21 +37,6 @@ class Measured:
     memory: float
     seconds: float | None
     projected: bool = False
-
-
-def memory_quota(root: Path = Path("/")) -> float:
-    """In bytes: the least limit on this process's control groups, as containers and Slurm set."""
-    listing = root / "proc/self/cgroup"
-    limits = [math.inf]
-    for line in listing.read_text().splitlines() if listing.exists() else ():
-        _, controllers, group = line.split(":", 2)
-        name = "memory.limit_in_bytes" if controllers else "memory.max"  # versions 1 and 2
-        for folder in (own := Path(group.lstrip("/")), *own.parents):
-            with suppress(OSError, ValueError):  # there is no such file, or it says "max"
-                limits.append(
-                    int((root / "sys/fs/cgroup" / controllers / folder / name).read_text())
-                )
-    return min(limits)
 
 
 def free_memory(device: torch.device, processes: int) -> float:

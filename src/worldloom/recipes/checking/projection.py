@@ -3,7 +3,7 @@
 import math
 import shutil
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Self
 
@@ -13,6 +13,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.params import machine_param
 from worldloom.recipes.checking import measuring
 from worldloom.recipes.checking.jobs import Training, Workload
+from worldloom.recipes.checking.loading import Loading, measure_loading
 from worldloom.recipes.checking.measuring import BYTES_A_WEIGHT, STORED_BYTES, Measured
 from worldloom.recipes.checking.worker import CrashError, OutOfMemoryError, Worker
 from worldloom.training.hardware import Hardware
@@ -68,6 +69,21 @@ def _remedy(job: Training, found: Measured | None, limit: float) -> str:
     return f"In its train block, raise accumulate{also}."
 
 
+def _about_loading(job: Training, loading: Loading, computing: float) -> Iterator[str]:
+    if loading.limits(computing):
+        remedy = "hardware.workers" if loading.place != "store" else "the free disk or memory"
+        yield (
+            f"loading will limit {job.name}: a batch takes {loading.seconds:.3g} s in each of "
+            f"{max(1, loading.workers)} thread(s), and a step {computing:.3g} s. Raise {remedy}."
+        )
+    if loading.place != "memory":
+        how = "an unpacked copy on disk" if loading.place == "disk" else "its compressed store"
+        yield (
+            f"{job.name} reads {size(job.data_bytes)} from {how}. To keep up, each process needs "
+            f"{size(loading.nbytes / computing)} of it a second."
+        )
+
+
 @dataclass
 class Projection:
     """`limit` is the memory that each of the `processes` may take, in bytes."""
@@ -117,10 +133,14 @@ class Projection:
 
     def lines(self, recipe: str, work: Workload) -> Iterator[str]:
         yield COLUMNS.format(recipe, "weights", "memory", "s a step", "steps", "time")
-        checkpoints = 0
+        checkpoints, notes = 0, list(work.notes)
         for job in work.trainings:
             config = job.config
             found = self._training(job)
+            if found and found.seconds:
+                loading = measure_loading(job, self.hardware, self.processes)
+                notes += _about_loading(job, loading, found.seconds)
+                found = replace(found, seconds=loading.step_seconds(found.seconds))
             validating = VALIDATION_COST * config.validations * config.validation_batches
             steps = job.runs * (config.steps + validating) if config.steps else 0
             yield self._row(f"{recipe}: {job.name}", found, steps, _remedy(job, found, self.limit))
@@ -136,7 +156,7 @@ class Projection:
         yield "  disk: " + "; ".join(
             f"{name} {size(count)}" for name, count in stores.items() if count
         )
-        yield from (f"  note: {note}" for note in work.notes)
+        yield from (f"  note: {note}" for note in notes)
 
     def summary(self) -> Iterator[str]:
         free = shutil.disk_usage(".").free

@@ -101,7 +101,7 @@ def _reasoner(name: str, config: ProgramsConfig, slot_dim: int) -> list[Training
     ]
 
 
-def _aloe(name: str, config: VqaConfig, shape: tuple[int, int], runs: int) -> Training:
+def _aloe(name: str, config: VqaConfig, shape: tuple[int, int], runs: int, frames: int) -> Training:
     saved = SavedAloeConfig(
         **config.model.model_dump(), num_slots=shape[0], slot_dim=shape[1], sees_video=True,
         words=WORDS, answers=ANSWERS, question_length=QUESTION_WORDS, choice_length=CHOICE_WORDS,
@@ -112,14 +112,13 @@ def _aloe(name: str, config: VqaConfig, shape: tuple[int, int], runs: int) -> Tr
         MadeUp((), torch.bool, 2),
         MadeUp((), torch.long, 2),
     ]
-    return Training(f"{name}, ALOE", config.train, partial(Aloe, saved), inputs, runs)
+    return Training(f"{name}, ALOE", config.train, partial(Aloe, saved), inputs, runs, frames)
 
 
 def _reason(params: ReasonParams) -> Workload:
     reason = params.reason
-    work = encoding_work(
-        params.encoders, params.layout, _reason_size(params).frames, reason.decode.size
-    )
+    stored = _reason_size(params).frames
+    work = encoding_work(params.encoders, params.layout, stored, reason.decode.size)
     # From a checkpoint, the control that sees no video trains no ALOE.
     readers = Counter({reason.encoder: len(reason_paths.CONTROLS) - bool(reason.vqa.train.init)})
     for name in reason.arms:
@@ -135,7 +134,7 @@ def _reason(params: ReasonParams) -> Workload:
         if savi and arm.image_loss:
             inputs.insert(0, made_up_frames(frames, savi.image_size, savi.image_size))
         make = partial(_predictor, arm, layout, savi)
-        work.trainings.append(Training(name, arm.train, make, inputs, len(reason.seeds)))
+        work.trainings.append(Training(name, arm.train, make, inputs, len(reason.seeds), stored))
     for encoder, count in readers.items():
         layout = params.layout(encoder)
         if not (layout.num_slots and layout.slot_dim):
@@ -143,7 +142,7 @@ def _reason(params: ReasonParams) -> Workload:
         if not reason.vqa.programs:
             shape = layout.num_slots, layout.slot_dim
             runs = count * len(reason.seeds)
-            work.trainings.append(_aloe(f"on {encoder}", reason.vqa, shape, runs))
+            work.trainings.append(_aloe(f"on {encoder}", reason.vqa, shape, runs, stored))
         elif layout.has_geometry:
             work.trainings += _reasoner(f"on {encoder}", reason.vqa.programs, layout.slot_dim)
     return work
@@ -173,7 +172,9 @@ def _plan(params: PlanParams) -> Workload:
             )
             inputs = [MadeUp((arm.predictor.history + 1, *row)) for row in rows]
             make = partial(system.make, arm, layout, "", controls)
-            work.trainings.append(Training(name, arm.train, make, inputs, len(plan.seeds)))
+            work.trainings.append(
+                Training(name, arm.train, make, inputs, len(plan.seeds), data.frames)
+            )
     return work
 
 
@@ -186,16 +187,18 @@ def _refit(config: StablePrmConfig, context: int) -> nn.Module:
 
 def _world_model(arm: PrmArm, name: str, prm: PrmSection) -> Iterator[Training]:
     window = arm.model.window
+    stored = prm.play.episodes.train * prm.play.max_frames  # of one game
+    training = partial(Training, frames=stored * len(prm.games.known + prm.games.other))
     shape: dict[str, Any] = {"size": prm.play.size, "actions": ACTIONS}
     labels = [MadeUp((window,), torch.long, ACTIONS), MadeUp((), torch.long, 3)]
     frames = [made_up_frames(window, *prm.play.size), *labels]
     if isinstance(arm, RssmArm):
         rssm = RssmConfig(**arm.rssm.model_dump() | shape, encoder=arm.model.encoder, games=[])
         runs = len(prm.games.known[: rssm.max_games])
-        yield Training(name, arm.train, partial(Rssm, rssm), frames, runs)
+        yield Training(name, arm.train, partial(Rssm, rssm), frames, runs, stored)
     elif isinstance(arm, OwnGameArm):
         if new_game_model(arm, shape).learns:
-            yield Training(name, arm.train, partial(new_game_model, arm, shape), frames)
+            yield training(name, arm.train, partial(new_game_model, arm, shape), frames)
     elif isinstance(arm, StableArm):
         stable = StablePrmConfig(
             **arm.model.model_dump() | shape,
@@ -204,13 +207,13 @@ def _world_model(arm: PrmArm, name: str, prm: PrmSection) -> Iterator[Training]:
         )
         refit = arm.options.refit
         if not (refit and refit.init):  # which takes the place of the first training
-            yield Training(name, arm.train, partial(StablePrm, stable), frames)
+            yield training(name, arm.train, partial(StablePrm, stable), frames)
         if refit and (refit.init or arm.train.steps):
             latents = [MadeUp((window, stable.latent_dim)), *labels]
-            yield Training(f"{name}, refit", refit, partial(_refit, stable, refit.context), latents)
+            yield training(f"{name}, refit", refit, partial(_refit, stable, refit.context), latents)
     else:
         config = PrmConfig(**arm.model.model_dump() | shape)
-        yield Training(name, arm.train, partial(Prm, config), frames)
+        yield training(name, arm.train, partial(Prm, config), frames)
 
 
 def _prm_arm(arm: PrmArm, name: str, prm: PrmSection) -> Iterator[Training]:
@@ -224,7 +227,7 @@ def _prm_arm(arm: PrmArm, name: str, prm: PrmSection) -> Iterator[Training]:
     if arm.adapt:
         runs = 2 * len(prm.games.unseen) * len(arm.adapt.episodes)  # pretrained, and fresh
         for training in _world_model(arm.on_new_game(), f"{name}, new games", prm):
-            yield replace(training, runs=runs)
+            yield replace(training, runs=runs, frames=0)
 
 
 def _prm(params: PrmParams) -> Workload:

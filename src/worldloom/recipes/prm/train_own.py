@@ -16,5 +16,5 @@ def train_own(arm: OwnArm, play: Play, run: Run) -> OwnGameModel:
     start_from(arm.train, model)
     if not model.learns:
         model.requires_grad_(False)
-    run.train(model, play.windows(arm, "frames", run.hardware), arm.train)
+    run.train(model, play.windows(arm, "frames"), arm.train)
     return model
