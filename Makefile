@@ -2,8 +2,9 @@ PYTHON ?= python3
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 BIN := .venv/bin
 INSTALLED := .venv/installed
+PEER := .venv-peer
 
-.PHONY: run test quick lint pytest bench gpu-test install
+.PHONY: run test quick lint pytest bench peer gpu-test install
 
 # Build everything, or one recipe: make run RECIPE=reason
 run: $(INSTALLED)
@@ -26,10 +27,23 @@ pytest: export PYTHONDONTWRITEBYTECODE =
 pytest: $(INSTALLED)
 	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder --durations 12 -m '$(ONLY)'
 
-# Each fast path against a plain baseline. It first builds the models and data that it times.
+# Each fast path against a plain baseline, and then against stable-worldmodel, whose benchmarks are
+# named peer_*. It first builds the models and data that it times.
+bench: OURS = $(filter-out peer_%,$(ONLY))
+bench: PEERS = $(filter peer_%,$(ONLY))
 bench: $(INSTALLED)
 	$(BIN)/dvc repro reason_slots plan_goals plan_train@cjepa-0 cdlam_decode@robot
-	$(BIN)/python benchmarks/speed.py $(ONLY)
+	$(if $(ONLY),test -z "$(OURS)" ||) $(BIN)/python benchmarks/speed.py $(OURS)
+	$(if $(ONLY),test -z "$(PEERS)" ||) ($(MAKE) peer && $(PEER)/bin/python benchmarks/peer.py $(PEERS))
+
+# An environment with both worldloom and stable-worldmodel.
+peer: $(PEER)/installed
+
+$(PEER)/installed: pyproject.toml constraints.txt benchmarks/peer.txt
+	$(PYTHON) -m venv $(PEER)
+	grep -v '^torch==' constraints.txt > $(PEER)/constraints.txt
+	$(PEER)/bin/python -m pip install --constraint $(PEER)/constraints.txt --requirement benchmarks/peer.txt --editable .
+	touch $@
 
 # Every model on a GPU against the CPU. It installs nothing, and takes .venv's Python if there is one.
 gpu-test: DEVICE ?= auto

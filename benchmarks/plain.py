@@ -3,9 +3,11 @@
 import math
 from collections.abc import Iterator
 from copy import deepcopy
+from itertools import pairwise
 from typing import Any
 from unittest.mock import patch
 
+import cv2
 import numpy as np
 import torch
 import zarr
@@ -14,11 +16,12 @@ from torch import Tensor, nn
 
 from worldloom.data.store.sequences import ARRAYS, SequenceStore
 from worldloom.encoders.slot_identity import relink
+from worldloom.evaluation.fdce.flow import flow, sample
 from worldloom.evaluation.fdce.foreground import motion_around
 from worldloom.evaluation.fdce.outlines import joined
 from worldloom.evaluation.fdce.segmenter import Segmenter
 from worldloom.planning.config import CemConfig
-from worldloom.planning.controller import Controller, imagine
+from worldloom.planning.controller import Controller, keeps_embedding
 from worldloom.planning.solvers import Objective
 from worldloom.training import kernels
 from worldloom.training.layers import Transformer
@@ -70,19 +73,30 @@ class ReleaseController(Controller):
     """For one episode: all candidates in one call, then SciPy's matching for each."""
 
     def objective(self) -> Objective:
-        observations, proprios = (np.stack(part, 1) for part in zip(*self.seen, strict=True))
-        slots = self._tensor(self.perceive(np.concatenate([observations, self.goals[:, None]], 1)))
-        felt = self._tensor(proprios)
-        if self.predictor.keeps_embedding:
-            felt = self.predictor.embedding_of(felt)
+        slots, aim = self.perceived(), self._felt(self.goal_proprio)
+        felt = self._felt(np.stack([proprio for _, proprio in self.seen], 1))
+        history = slots[:, :-1], felt, self.taken[:, self.taken.shape[1] + 1 - len(self.seen) :]
+        model = self.predictor
+        advance = model.forward_embedded if keeps_embedding(model) else model
+
+        def matched(found: Tensor, wanted: Tensor) -> Tensor:
+            tables = torch.cdist(wanted, found).square().numpy()
+            orders = np.stack([linear_sum_assignment(table)[1] for table in tables])
+            return found.take_along_dim(torch.from_numpy(orders)[..., None], 1)
 
         def costs(plans: Tensor, active: Tensor) -> Tensor:
-            history = slots[:, :-1], felt, self.taken
             past, proprio, taken = (part.repeat_interleave(plans.shape[1], 0) for part in history)
             actions = torch.cat([taken, self._blocks(plans[0])], 1)
-            last = imagine(self.predictor, past, proprio, actions)[0][:, -1]
-            pairs = (last[:, :, None] - slots[0, -1]).square().mean(-1).numpy()
-            return torch.tensor([[table[linear_sum_assignment(table)].mean() for table in pairs]])
+            for stop in range(past.shape[1], actions.shape[1] + 1):
+                seen = slice(max(0, stop - model.config.history), stop)
+                new, sensed = advance(past[:, seen], proprio[:, seen], actions[:, seen])
+                if self.config.match_slots:
+                    new = matched(new[:, 0], past[:, -1])[:, None]
+                past, proprio = torch.cat([past, new], 1), torch.cat([proprio, sensed], 1)
+            goal = slots[:, -1].expand_as(past[:, -1])
+            errors = (matched(past[:, -1], goal) - goal).square().mean((1, 2))
+            misses = (proprio[:, -1] - aim).square().mean(1)
+            return (errors + self.config.proprio_weight * misses)[None]
 
         return costs
 
@@ -116,6 +130,14 @@ def masks_of_every_frame(frames: np.ndarray, segmenter: Segmenter, times: list[i
         motion = motion_around(list(frames[max(0, time - 4) : time + 5]), min(time, 4))
         masks.append(joined(segmenter.see(frames[time]).mover(motion), frames.shape[1:3]))
     return np.stack(masks)
+
+
+def chained_flow(frames: list[np.ndarray], points: np.ndarray) -> np.ndarray:
+    """Tracks (T, N, 2) of points (N, 2), along the dense flow between whole frames."""
+    tracks = [points.astype(np.float32)]
+    for source, target in pairwise(cv2.cvtColor(frame, cv2.COLOR_RGB2GRAY) for frame in frames):
+        tracks.append(tracks[-1] + sample(flow(source, target), tracks[-1][None])[0])
+    return np.stack(tracks)
 
 
 def windows_read_singly(

@@ -4,7 +4,6 @@ Run it in a project where the stages that `make bench` lists are built. It write
 reports/bench.json, and the figures behind them to reports/bench_details.json.
 """
 
-import sys
 import tempfile
 import time
 from collections.abc import Callable
@@ -12,64 +11,58 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
+import cv2
 import numpy as np
+import pandas as pd
 import plain
 import torch
+from ruamel.yaml import YAML
+from timing import DEFAULT, PARAMS, Figures, PushTGoals, run_benches, seconds
 
 import worldloom
 from worldloom.cjepa.action_model import ActionCjepa
 from worldloom.cjepa.config import ActionCjepaConfig, CjepaConfig
 from worldloom.cjepa.model import Cjepa
+from worldloom.cjepa.training import slot_windows
 from worldloom.data.sources.folders import find_videos
 from worldloom.data.sources.ingest import ingest
 from worldloom.data.sources.recordings import Recording
 from worldloom.data.sources.video import in_blocks, video_frames
-from worldloom.data.store.controls import PROPRIO
-from worldloom.data.store.folders import read_json, write_json
-from worldloom.data.store.sequences import Joined, SequenceStore
-from worldloom.data.worlds.pusht.simulator import Simulator
+from worldloom.data.store.questions import DESCRIPTIVE_CHOICE
+from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.encoders.extraction import extract_slots, slots_from_videos
 from worldloom.evaluation.fdce.foreground import foreground_masks
 from worldloom.evaluation.fdce.masks import overlap, resized_masks
 from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
+from worldloom.evaluation.fdce.score import fdce
 from worldloom.evaluation.fdce.segmenter import Segmenter
-from worldloom.pipeline.params import PARAMS_FILE, read_yaml, validate
-from worldloom.planning.config import PlannerConfig
+from worldloom.evaluation.fdce.tracker import track
+from worldloom.pipeline.params import validate
+from worldloom.pipeline.presets import preset_text
+from worldloom.planning.config import RELEASE_PLANNER, PlannerConfig
 from worldloom.planning.controller import Controller
-from worldloom.planning.goals import read_goals, run_trials, states_of
-from worldloom.planning.pusht import PushT
 from worldloom.recipes.cdlam import paths as cdlam
-from worldloom.recipes.plan import paths as plan
 from worldloom.recipes.reason import paths as reason
 from worldloom.recipes.reason.params import ReasonParams
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
 from worldloom.training.learner import Learner
-from worldloom.training.sampling import batches, stacked
+from worldloom.training.sampling import Sampler, batches, stacked
 from worldloom.training.windows import split_windows
+from worldloom.vqa.training import QuestionSet, build_aloe
 
-PARAMS = read_yaml(PARAMS_FILE)
-DEFAULT = Hardware(**PARAMS["hardware"] | {"device": "cpu"})
 FP32 = Hardware(device="cpu", precision="fp32")
 RELEASE: dict[str, Any] = {
     "normalise": False, "residual": False, "slot_dim": 128,
-    "transformer": {"layers": 6, "width": 128, "heads": 16, "mlp_dim": 2048},
+    "transformer": {"layers": 6, "width": 128, "heads": 16, "mlp_dim": 2048,
+                    "attention_norm": False},
 }  # fmt: skip
 TIMED_ROUNDS = 3  # of a plan's 30, which all cost the same
 SEARCH_GOALS = 30
 SLOT_VIDEOS = 48
 MASK_VIDEOS = 6
-Figures = dict[str, Any]
-
-
-def seconds(work: Callable[[], object], repeats: int = 2) -> float:
-    """The quickest of some runs. The first also warms up."""
-    times = []
-    for _ in range(repeats):
-        began = time.perf_counter()
-        work()
-        times.append(time.perf_counter() - began)
-    return min(times)
+PAPER_BATCHES = 20
+FDCE_FRAMES, FDCE_SIZE = 49, (480, 640)
 
 
 def compared(baseline: float, ours: Callable[[Hardware], float], unit: str) -> Figures:
@@ -88,17 +81,15 @@ def bench_plan() -> Figures:
     shape: dict[str, Any] = {
         "history": 3,
         "frameskip": 5,
-        "conditioning": "tokens",
+        "conditioning": "slots",
         "egocentric": False,
         "single_frame_share": 0,
         "mask": {"num_slots": 1},
         "encoder_id": "",
     }
     predictor = ActionCjepa(ActionCjepaConfig(**RELEASE | shape)).eval().requires_grad_(False)
-    cem = {"samples": 300, "elites": 30, "rounds": TIMED_ROUNDS, "std": 1, "min_std": 0, "limit": 9}
-    config = PlannerConfig(
-        **PARAMS["plan"]["planner"] | {"horizon": 5, "hold_actions": False, "cem": cem}
-    )
+    cem = RELEASE_PLANNER["cem"] | {"rounds": TIMED_ROUNDS}
+    config = PlannerConfig(**RELEASE_PLANNER | {"cem": cem})
     now, goal = np.random.default_rng(0).standard_normal((2, 1, 4, 128), np.float32)
 
     def one_plan(kind: type[Controller], model: Any, hardware: Hardware) -> float:
@@ -119,47 +110,13 @@ def bench_plan() -> Figures:
 
 def bench_plan_search() -> Figures:
     """Ours doubles the default search until it reaches as many goals as plain CEM does."""
-    predictor = worldloom.load_model(plan.PREDICTORS / "cjepa-0")
-    encoder = worldloom.load_model(plan.ENCODERS / PARAMS["plan"]["encoder"])
-    goals = read_goals(plan.GOALS)[0][:SEARCH_GOALS]
-    task = PushT()
-    envs = [task.env(PARAMS["plan"]["decode"]["size"]) for _ in goals.index]
-    render = Simulator(PARAMS["plan"]["decode"]["size"]).render
-    targets = np.stack(list(goals.goal))
-    planner = PARAMS["plan"]["planner"]
-
-    def tried(search: dict[str, int], cold: bool) -> tuple[float, float]:
-        config = PlannerConfig(**planner | {"cem": planner["cem"] | search})
-        controller = Controller(
-            predictor,
-            encoder.encode_together,
-            encoder.fingerprint(),
-            config,
-            render(targets),
-            targets[:, PROPRIO],
-            0,
-            encoder.framewise,
-        )
-        if cold:
-            controller.solver = plain.ColdStart(config.cem)
-        with DEFAULT.autocast():
-            trials = run_trials(
-                task,
-                envs,
-                lambda envs: controller.next_block(
-                    render(states_of(envs)), states_of(envs)[:, PROPRIO]
-                ),
-                goals,
-                PARAMS["plan"]["budget"],
-                "planning",
-            )
-        return float(trials.strict_any.mean()), controller.seconds
-
-    wanted, baseline = tried({"samples": 300, "elites": 30, "rounds": 30}, cold=True)
+    goals, cem = PushTGoals(SEARCH_GOALS), PARAMS["plan"]["planner"]["cem"]
+    cold = goals.controller(samples=300, elites=30, rounds=30)
+    cold.solver = plain.ColdStart(cold.config.cem)
+    wanted, baseline = goals.tried(cold)
     for factor in (1, 2, 4, 8, 16, 32):
-        success, took = tried(
-            {key: factor * planner["cem"][key] for key in ("samples", "elites")}, cold=False
-        )
+        search = {key: factor * cem[key] for key in ("samples", "elites")}
+        success, took = goals.tried(goals.controller(**search))
         if success >= wanted:
             break
     return {
@@ -262,7 +219,8 @@ def bench_loader() -> Figures:
     frames = shape["history"] + shape["future"]
 
     def ours() -> None:
-        sampler = split_windows(Joined(store), ["slots"], frames, 1, DEFAULT.cache_mb)[0]
+        sampler = split_windows(Joined(store), ["slots"], frames)[0]
+        sampler.cache(DEFAULT, config.steps * config.batch_size)
         for _ in batches(sampler, 0, config.batch_size, range(config.steps)):
             pass
 
@@ -271,28 +229,91 @@ def bench_loader() -> Figures:
     return {"ratio": baseline / (seconds(ours) / config.steps)}
 
 
+def _random_slots(path: Path, videos: int, shape: tuple[int, ...]) -> SequenceStore:
+    rng = np.random.default_rng(0)
+    with write_sequences(path, "slots") as writer:
+        for number in range(videos + 1):
+            record = {"name": str(number), "split": "train" if number < videos else "validation"}
+            writer.add(record, slots=rng.standard_normal(shape, np.float32))
+    return SequenceStore(path, "slots")
+
+
+def _loading(sampler: Sampler, config: TrainConfig) -> tuple[float, float]:
+    """Seconds a batch, in one thread: from the store, and from the cache with its share of the
+    time that filling it takes."""
+
+    def per_batch() -> float:
+        began = time.perf_counter()
+        for _ in batches(sampler, 0, config.batch_size, range(PAPER_BATCHES)):
+            pass
+        return (time.perf_counter() - began) / PAPER_BATCHES
+
+    baseline = per_batch()
+    filling = seconds(lambda: sampler.cache(DEFAULT, config.steps * config.batch_size), 1)
+    return baseline, per_batch() + filling / config.steps
+
+
+def bench_paper_loading() -> Figures:
+    """On made-up slots of the `paper` preset's count and shapes. The ratio is the lesser one."""
+    paper = validate(ReasonParams, YAML(typ="safe").load(preset_text("paper")))
+    world, vqa, layout = paper.reason.world, paper.reason.vqa, paper.layout(paper.reason.encoder)
+    arm, shape = paper.arm("cjepa"), (layout.num_slots or 0, layout.slot_dim or 0)
+    with tempfile.TemporaryDirectory(dir=".") as folder:
+        slots, futures = (
+            _random_slots(Path(folder, str(frames)), world.videos.train, (frames, *shape))
+            for frames in (world.frames, paper.reason.rollout.frames)
+        )
+        kinds = pd.DataFrame({"question_type": ["predictive", *["descriptive"] * 14]})
+        table = pd.DataFrame({"episode": slots.names("train")}).merge(kinds, "cross")
+        table = table.assign(
+            split="train", question="What?", choice="", choice_id=DESCRIPTIVE_CHOICE, answer="1"
+        )
+        model = build_aloe(vqa.model, table, shape, True)
+        found = {
+            "aloe": _loading(QuestionSet(model, table, slots, futures), vqa.train),
+            "predictor": _loading(slot_windows(arm, Joined(slots), ["slots"])[0], arm.train),
+        }
+    figures = {"ratio": min(baseline / ours for baseline, ours in found.values())}
+    for name, (baseline, ours) in found.items():
+        figures |= {f"baseline_{name}_seconds": baseline, f"{name}_seconds": ours}
+    return figures
+
+
+def bench_fdce() -> Figures:
+    """Tracking and scoring a textured square that slides. The errors are from its true motion."""
+    rng, (height, width), side = np.random.default_rng(0), FDCE_SIZE, FDCE_SIZE[0] // 4
+    ground, square = (
+        cv2.resize(rng.integers(256, size=(h // 8, w // 8, 3), dtype=np.uint8), (w, h))
+        for h, w in ((height, width), (side, side))
+    )
+    corners = side + np.arange(FDCE_FRAMES)[:, None] * [5, 2]
+    frames = [ground.copy() for _ in corners]
+    for frame, (x, y) in zip(frames, corners, strict=True):
+        frame[y : y + side, x : x + side] = square
+    true = corners[:, None] + rng.uniform(0.1 * side, 0.9 * side, (16, 2))
+    mask = (frames[0] != ground).any(2)
+    errors: dict[str, float] = {}
+
+    def timed(name: str, follow: Callable[[], np.ndarray]) -> float:
+        return seconds(lambda: errors.update({name: fdce(follow(), true)})) / FDCE_FRAMES
+
+    baseline = timed("baseline_error", lambda: plain.chained_flow(frames, true[0]))
+    ours = timed("error", lambda: track(frames, true[0], mask).points)
+    return {
+        "ratio": baseline / ours, "baseline_seconds_a_frame": baseline, "seconds_a_frame": ours
+    } | errors  # fmt: skip
+
+
 BENCHES = {
     "plan": bench_plan,
     "plan_search": bench_plan_search,
     "train": bench_train,
     "slots": bench_slots,
     "masks": bench_masks,
+    "fdce": bench_fdce,
     "loader": bench_loader,
+    "paper_loading": bench_paper_loading,
 }
 
 if __name__ == "__main__":
-    if unknown := set(sys.argv[1:]) - set(BENCHES):
-        sys.exit(f"error: no benchmark named {unknown.pop()}. Choose from {', '.join(BENCHES)}.")
-    details_file = Path("reports/bench_details.json")
-    details = read_json(details_file) if sys.argv[1:] and details_file.is_file() else {}
-    for name in sys.argv[1:] or BENCHES:
-        torch.manual_seed(0)
-        details[name] = figures = BENCHES[name]()
-        print(
-            f"{name}: " + ", ".join(f"{key} {value:.3g}" for key, value in figures.items()),
-            flush=True,
-        )
-        write_json(details_file, details)
-        write_json(
-            Path("reports/bench.json"), {key: found["ratio"] for key, found in details.items()}
-        )
+    run_benches(BENCHES)

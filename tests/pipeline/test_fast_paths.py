@@ -19,7 +19,7 @@ from worldloom.evaluation.fdce.sam2_config import SegmenterConfig
 from worldloom.evaluation.fdce.segmenter import Segmenter
 from worldloom.pipeline.params import read_yaml
 from worldloom.planning import controller
-from worldloom.planning.config import CemConfig
+from worldloom.planning.config import RELEASE_PLANNER, CemConfig
 from worldloom.planning.solvers import Cem
 from worldloom.training.config import TrainConfig
 from worldloom.training.hardware import Hardware
@@ -37,21 +37,24 @@ def relative_error(found, true):
 
 
 @precisions
-def test_the_costs_of_plans(hardware, tolerance, monkeypatch):
+@pytest.mark.parametrize(
+    "planner", [SMALL["plan"]["planner"], RELEASE_PLANNER], ids=["ours", "theirs"]
+)
+def test_the_costs_of_plans(hardware, tolerance, planner, monkeypatch):
     monkeypatch.setattr(controller, "CPU_VALUES", 10_000)  # several chunks
     settings = SMALL["plan"]["predictor"] | SHAPE | {"egocentric": False, "encoder_id": ""}
     ours = ActionCjepa(ActionCjepaConfig(**settings)).eval().requires_grad_(False)
     config, (now, goal) = (
-        controller.PlannerConfig(**SMALL["plan"]["planner"]),
+        controller.PlannerConfig(**planner),
         torch.randn(2, 1, 4, 8).numpy(),
     )
     plans, felt = torch.randn(1, 50, 5, 1, 2), np.zeros((1, 4))
 
     @torch.inference_mode()
     def costs(kind, model):
-        planner = kind(model, torch.from_numpy, "", config, goal, felt, 0)
-        planner.seen = [(now, felt)] * 2
-        return planner.objective()(plans, torch.arange(1))
+        made = kind(model, torch.from_numpy, "", config, goal, felt, 0)
+        made.observe(now, felt)
+        return made.objective()(plans, torch.arange(1))
 
     true = costs(plain.ReleaseController, plain.as_released(ours))
     with hardware.autocast():

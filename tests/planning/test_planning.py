@@ -173,6 +173,19 @@ def test_narrow_slots_pass_through_the_released_network_as_if_repeated():
     torch.testing.assert_close(narrow(slots, proprio, actions), (expected[0][..., :5], expected[1]))
 
 
+@pytest.mark.parametrize("conditioning", ["slots", "tokens"])
+def test_an_empty_slot_is_never_hidden(conditioning, monkeypatch):
+    model, (slots, proprio, actions), hidden = predictor(conditioning=conditioning), windows(64), []
+    slots[:, :, 0] = 0
+    tokens = model.tokens
+    monkeypatch.setattr(model, "tokens", lambda x, mask: hidden.append(mask) or tokens(x, mask))
+    model.loss(slots, proprio, actions)
+    by_window = hidden[0].any(1)
+    assert not by_window[:, 0].any()
+    assert by_window[:, 1].any()
+    assert not by_window.any(1).all()  # so some windows are as in planning
+
+
 def test_a_residual_output_does_not_train_the_embedding_that_it_is_added_to():
     model = predictor(conditioning="slots")  # its head starts at zero, which blocks all other paths
     model.loss(*windows(8))[0].backward()

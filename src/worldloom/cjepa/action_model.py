@@ -83,19 +83,24 @@ class ActionCjepa(MaskedTransformer, ActionModel):
             filled = self.decoded(states.float(), slots, masked, first)
             return filled, self.proprio_head(summary.float())
 
-    def normalised_loss(
-        self, slots: Tensor, proprio: Tensor, actions: Tensor
-    ) -> tuple[Tensor, Terms]:
-        past = self.config.history
+    def loss(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Terms]:
+        """For windows of history + 1 frames. A slot that is all zeros throughout is never hidden.
+
+        A mask on it is easy to see, so the model would learn that an object is masked whenever no
+        empty slot is. In planning, where nothing is masked, it would then distrust what it sees.
+        """
+        past, given = self.config.history, slots
+        slots, proprio, actions = self._for_training(slots, proprio, actions)
         masked, first = self.training_mask(slots)
+        hidden = masked & (given != 0).any(3).any(1, keepdim=True)
         if self.as_slots:
             joined = self._joined(slots, self._embedded(proprio), actions)
-            found = self._fill(joined[:, :past], F.pad(masked, (0, 2)), first)
+            found = self._fill(joined[:, :past], F.pad(hidden, (0, 2)), first)
             filled, embedded = self._parted(found)
             predicted, true = embedded[:, -1], joined[:, -1, -2].detach()
         else:
             history = slots[:, :past], proprio[:, :past], actions[:, :past]
-            filled, predicted = self._fill_values(*history, masked, first)
+            filled, predicted = self._fill_values(*history, hidden, first)
             true = proprio[:, past]
         loss, terms = self.slot_loss(filled, slots, masked, first)
         terms["proprio"] = proprio_loss(predicted, true)

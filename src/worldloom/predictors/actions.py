@@ -165,6 +165,9 @@ class ActionModel(SlotModel):
 
     def loss(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Terms]:
         """For windows of history + 1 frames: (B, T, N, D), (B, T, P) and blocks (B, T, k A)."""
+        return self.normalised_loss(*self._for_training(slots, proprio, actions))
+
+    def _for_training(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, ...]:
         past = self.config.history
         self._require_shapes(past + 1, slots, proprio, actions)
         parts = [part.clone() for part in (slots, proprio, actions)]
@@ -177,7 +180,7 @@ class ActionModel(SlotModel):
             strict=True,
         ):
             part[:short, :past] = seen
-        return self.normalised_loss(*self._normalised(*self._viewed(*parts)[1]))
+        return self._normalised(*self._viewed(*parts)[1])
 
     def forward(self, slots: Tensor, proprio: Tensor, actions: Tensor) -> tuple[Tensor, Tensor]:
         """The next slots (B, 1, N, D) and proprioception (B, 1, P), in the data's own units.
