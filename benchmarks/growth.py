@@ -1,8 +1,10 @@
-"""Each stage's time, peak memory and files at ten times the episodes of `small`.
+"""Each stage's time, peak memory and files, at one size and at ten times its episodes.
 
-    python benchmarks/growth.py [RECIPE...]
+    python benchmarks/growth.py [NAME...]
 
-Training runs a few steps only, with a small cache that both sizes are past.
+A recipe's name starts from `small`. `clevrer` ends at full CLEVRER's count of videos and questions,
+with tiny videos. Training runs a few steps only, with a small cache that both sizes are past. Each
+stage is run by DVC, so its hashing counts too.
 """
 
 import json
@@ -23,6 +25,15 @@ from worldloom.pipeline.params import read_yaml
 from worldloom.pipeline.project import write_project
 
 CACHE_MB = 32
+TENTH_OF_CLEVRER = {
+    "world": {
+        "videos": {"train": 1000, "validation": 500, "test": 500},
+        "descriptive_questions": 11,
+        "choice_questions": 2,
+    },
+    "vqa": {"programs": None},
+}
+DVC = [sys.executable, "-m", "dvc", "repro", "--single-item"]
 COUNTS = {
     "reason": ["world", "videos"],
     "plan": ["world", "episodes"],
@@ -34,16 +45,22 @@ COUNTS = {
 def _briefly(block: Any) -> Any:
     if not isinstance(block, dict):
         return block
+    # Without a trained mask network there would be no objects, and later stages would be skipped.
+    if "geometry" in block or "poses" in block:
+        return block
     shorter = {"steps": 20, "validations": 1} if "lr" in block else {}
     return {key: _briefly(value) for key, value in block.items()} | shorter
 
 
-def _project(folder: Path, recipe: str, factor: int) -> None:
+def _project(folder: Path, name: str, factor: int) -> str:
+    """Returns its recipe."""
     folder.mkdir()
-    write_project(folder, "small")
-    params = overlaid(
-        _briefly(read_yaml(folder / "params.yaml")), {"hardware": {"cache_mb": CACHE_MB}}
-    )
+    recipe = name if name in COUNTS else "reason"
+    write_project(folder, "small" if name in COUNTS else "toy")
+    params = _briefly(read_yaml(folder / "params.yaml"))
+    params = overlaid(params, {"hardware": {"cache_mb": CACHE_MB}, recipe: {"seeds": [0]}})
+    if name == "clevrer":
+        params = overlaid(params, {recipe: TENTH_OF_CLEVRER})
     own, (block, key) = params[recipe], COUNTS[recipe]
     own["arms"] = dict([next(iter(own["arms"].items()))])
     counts = own[block][key]
@@ -51,19 +68,20 @@ def _project(folder: Path, recipe: str, factor: int) -> None:
         {k: factor * n for k, n in counts.items()} if isinstance(counts, dict) else factor * counts
     )
     (folder / "params.yaml").write_text(json.dumps(params))
+    return recipe
 
 
-def measure(recipe: str, factor: int) -> dict[str, tuple[float, float, int]]:
+def measure(name: str, factor: int) -> dict[str, tuple[float, float, int]]:
     """By stage: seconds, peak megabytes on Linux, and the most files in an output."""
     found = {}
     with tempfile.TemporaryDirectory() as scratch:
-        _project(project := Path(scratch, "project"), recipe, factor)
+        recipe = _project(project := Path(scratch, "project"), name, factor)
         with chdir(project):
             repo = Repo()
             stages = plan_repro(repo.index.graph, list(repo.stage.collect(f"{recipe}_report")))
         for stage in stages:
             began = time.perf_counter()
-            process = subprocess.Popen(stage.cmd.split(), cwd=project, stdout=sys.stderr)
+            process = subprocess.Popen([*DVC, stage.name], cwd=project, stdout=sys.stderr)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"{stage.name} failed")
@@ -74,8 +92,9 @@ def measure(recipe: str, factor: int) -> dict[str, tuple[float, float, int]]:
 
 
 if __name__ == "__main__":
+    os.environ["WORLDLOOM_COLD_START"] = "1"  # or a stage would be no child of DVC's
     print("| Stage | Seconds | Times | Peak MB | Growth | Files |\n|---|---|---|---|---|---|")
-    for name in sys.argv[1:] or COUNTS:
+    for name in sys.argv[1:] or [*COUNTS, "clevrer"]:
         small = measure(name, 1)
         large = measure(name, 10)
         for title, (short, low, _) in small.items():

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import redirect_stdout
 from functools import partial
-from itertools import islice, product
+from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -30,9 +30,13 @@ from worldloom.training.sampling import batches
 from worldloom.training.windows import split_windows
 
 GOALS = 60
-SEARCHES = [*product((16, 32, 64, 128, 300), (3, 5, 10, 30))]  # samples and rounds
-PEER_SEARCH = 300, 30  # its default
-MARGIN = 0.05  # under the success of the peer's default, which counts as equal to it
+# Samples and rounds, up to the peer's default. Each search is about twice the one before.
+SEARCHES = [
+    (8, 3), (12, 4), (16, 5), (24, 6), (32, 8),
+    (56, 10), (100, 12), (150, 15), (200, 20), (300, 30),
+]  # fmt: skip
+SUCCESS = 0.8  # that both must reach
+EQUAL = 32, 8  # the search at which both are timed, with no early stop
 WINDOW, BATCH, BATCHES = 4, 128, 100
 
 
@@ -79,62 +83,43 @@ def _sizes(samples: int, rounds: int) -> Figures:
     return {"samples": samples, "rounds": rounds, "elites": max(4, samples // 10)}
 
 
-def _least_search(
-    goals: PushTGoals, planners: Iterable[tuple[Figures, Callable[[], Controller]]], wanted: float
-) -> Iterator[Figures]:
-    """Tries each in turn, up to the first that reaches the success that is `wanted`."""
-    for settings, make in planners:
-        success, took = goals.tried(make())
-        yield settings | {"success": success, "seconds": took}
-        if success >= wanted:
-            break
-
-
 def bench_peer_plan() -> Figures:
-    """Each side climbs one ladder of searches, from the fewest candidates.
+    """Each planner climbs one ladder of searches, until it reaches `SUCCESS`.
 
-    The peer may replan after every block or after all five, whichever gets there sooner.
+    The peer may replan after every block, or after all five as in its own Push-T evaluation. Its
+    time is the lesser. Holding an action for a block is an idea of ours, so that is given apart.
     """
-    goals = PushTGoals(GOALS)
+    goals, tries = PushTGoals(GOALS), list[Figures]()
 
     def ours(search: tuple[int, int], **cem: Any) -> Controller:
         return goals.controller(**_sizes(*search), **cem)
 
-    def theirs(search: tuple[int, int], execute: int, hold: bool = False) -> Controller:
+    def theirs(search: tuple[int, int], execute: int = 5, hold: bool = False) -> Controller:
         return goals.controller(PeerPlanner, **_sizes(*search)).start(execute, hold)
 
-    ladder = sorted(SEARCHES, key=lambda search: search[0] * search[1])
-    goals.tried(ours(ladder[0]))  # to warm up
-    default_success, default_seconds = goals.tried(theirs(PEER_SEARCH, 1))
-    wanted = default_success - MARGIN
-    tries: dict[str, list[Figures]] = {}
-    makers: dict[str, Callable[..., Controller]] = {
-        "ours": ours,
-        "peer": partial(theirs, execute=1),
-        "peer, replanning once": partial(theirs, execute=5),
-        "peer, holding actions": partial(theirs, execute=1, hold=True),
-    }
-    for name, make in makers.items():
-        planners = ((_sizes(*search), partial(make, search)) for search in ladder)
-        tries[name] = list(_least_search(goals, planners, wanted))
-    took = {
-        name: own[-1]["seconds"] if own[-1]["success"] >= wanted else np.inf
-        for name, own in tries.items()
-    }
-    peer = min(took["peer"], took["peer, replanning once"])
-    equal = PARAMS["plan"]["planner"]["cem"]["samples"], PARAMS["plan"]["planner"]["cem"]["rounds"]
-    _, peer_equal = goals.tried(theirs(equal, 1))
-    _, ours_equal = goals.tried(ours(equal, min_gain=None))
+    def least(name: str, make: Callable[..., Controller], to_beat: float = np.inf) -> float:
+        for search in SEARCHES:
+            success, took = goals.tried(make(search))
+            tries.append({"planner": name, **_sizes(*search), "success": success, "seconds": took})
+            print(*tries[-1].values(), flush=True)
+            if success >= SUCCESS or took > to_beat:
+                return min(took, to_beat)
+        return min(took, to_beat)  # it needs more, so this understates its time
+
+    goals.tried(ours(SEARCHES[0]))  # to warm up
+    own = least("ours", ours)
+    reached = tries[-1]["success"] >= SUCCESS
+    peer = least("peer", theirs)
+    peer = least("peer, replanning each block", partial(theirs, execute=1), peer)
+    holding = least("peer, holding actions", partial(theirs, hold=True), peer)
+    equal = [goals.tried(made)[1] for made in (theirs(EQUAL, 1), ours(EQUAL, min_gain=None))]
     return {
-        "ratio": peer / took["ours"],
-        "wanted_success": wanted,
-        "peer_default_seconds": default_seconds,
-        "ratio_if_it_holds_actions": min(peer, took["peer, holding actions"]) / took["ours"],
-        "equal_search_ratio": peer_equal / ours_equal,
-        "equal_search_peer_seconds": peer_equal,
-        "equal_search_seconds": ours_equal,
+        "ratio": reached * peer / own, "peer_seconds": peer, "seconds": own,
+        "ratio_if_it_holds_actions": reached * holding / own,
+        "equal_search_ratio": equal[0] / equal[1],
+        "equal_search_peer_seconds": equal[0], "equal_search_seconds": equal[1],
         "tries": tries,
-    }
+    }  # fmt: skip
 
 
 def _peer_readers(folder: Path, episodes: SequenceStore) -> Iterator[tuple[str, Any]]:
