@@ -90,5 +90,7 @@ def unpacked(
                 file.write(np.ascontiguousarray(rows, dtype).data)
             file.flush()
             processes.wait_for_all()
-            mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            # Mapping every page now is quicker than a fault at each one's first use.
+            at_once = getattr(mmap, "MAP_POPULATE", 0) if place == "memory" else 0
+            mapped = mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | at_once, mmap.PROT_READ)
     return np.frombuffer(mapped, dtype).reshape(shape)
