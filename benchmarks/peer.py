@@ -12,7 +12,7 @@ from functools import partial
 from itertools import islice
 from pathlib import Path
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import stable_worldmodel as swm
@@ -37,6 +37,7 @@ SEARCHES = [
 ]  # fmt: skip
 SUCCESS = 0.8  # that both must reach
 EQUAL = 32, 8  # the search at which both are timed, with no early stop
+REPEATS = 3
 WINDOW, BATCH, BATCHES = 4, 128, 100
 
 
@@ -79,15 +80,21 @@ class PeerPlanner(Controller):
         return block.view(len(block), self.steps, -1).numpy()
 
 
+class Found(NamedTuple):
+    make: Callable[[], Controller]
+    success: float
+    seconds: float
+
+
 def _sizes(samples: int, rounds: int) -> Figures:
     return {"samples": samples, "rounds": rounds, "elites": max(4, samples // 10)}
 
 
 def bench_peer_plan() -> Figures:
-    """Each planner climbs one ladder of searches, until it reaches `SUCCESS`.
+    """Each planner climbs one ladder of searches until it reaches `SUCCESS`, and is then timed.
 
-    The peer may replan after every block, or after all five as in its own Push-T evaluation. Its
-    time is the lesser. Holding an action for a block is an idea of ours, so that is given apart.
+    The peer may replan after every block, or after all five as in its own Push-T evaluation. The
+    quicker of the two counts. Holding an action for a block is an idea of ours, and is given apart.
     """
     goals, tries = PushTGoals(GOALS), list[Figures]()
 
@@ -97,25 +104,34 @@ def bench_peer_plan() -> Figures:
     def theirs(search: tuple[int, int], execute: int = 5, hold: bool = False) -> Controller:
         return goals.controller(PeerPlanner, **_sizes(*search)).start(execute, hold)
 
-    def least(name: str, make: Callable[..., Controller], to_beat: float = np.inf) -> float:
+    def least(name: str, make: Callable[..., Controller], rival: Found | None = None) -> Found:
+        """Or the `rival`, if that is quicker. At the ladder's top, the time is understated."""
         for search in SEARCHES:
             success, took = goals.tried(make(search))
             tries.append({"planner": name, **_sizes(*search), "success": success, "seconds": took})
             print(*tries[-1].values(), flush=True)
-            if success >= SUCCESS or took > to_beat:
-                return min(took, to_beat)
-        return min(took, to_beat)  # it needs more, so this understates its time
+            if rival and took > rival.seconds:
+                return rival
+            if success >= SUCCESS:
+                break
+        return Found(partial(make, search), success, took)
 
-    goals.tried(ours(SEARCHES[0]))  # to warm up
+    def timed(*makers: Callable[[], Controller]) -> list[float]:
+        """Medians, of runs in turn."""
+        runs = [[goals.tried(make())[1] for make in makers] for _ in range(REPEATS)]
+        return np.median(runs, 0).tolist()
+
     own = least("ours", ours)
-    reached = tries[-1]["success"] >= SUCCESS
     peer = least("peer", theirs)
     peer = least("peer, replanning each block", partial(theirs, execute=1), peer)
     holding = least("peer, holding actions", partial(theirs, hold=True), peer)
-    equal = [goals.tried(made)[1] for made in (theirs(EQUAL, 1), ours(EQUAL, min_gain=None))]
+    peer_seconds, own_seconds = timed(peer.make, own.make)
+    equal = timed(partial(theirs, EQUAL, 1), partial(ours, EQUAL, min_gain=None))
+    ratio = peer_seconds / own_seconds * (own.success >= SUCCESS)
     return {
-        "ratio": reached * peer / own, "peer_seconds": peer, "seconds": own,
-        "ratio_if_it_holds_actions": reached * holding / own,
+        "ratio": ratio, "peer_seconds": peer_seconds, "seconds": own_seconds,
+        "peer_success": peer.success, "success": own.success,
+        "ratio_if_it_holds_actions": ratio * holding.seconds / peer.seconds,
         "equal_search_ratio": equal[0] / equal[1],
         "equal_search_peer_seconds": equal[0], "equal_search_seconds": equal[1],
         "tries": tries,
