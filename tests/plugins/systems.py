@@ -61,12 +61,12 @@ class NoModule:
         return history
 
 
-class OnlySlots(nn.Module):
+class ThreeOutputs(nn.Module):
     def __init__(self, slot_dim, action_dim, proprio_dim, history):
         super().__init__()
 
     def forward(self, slots, proprio, actions):
-        return slots[:, -1:]
+        return slots[:, -1:], proprio[:, -1:], actions
 
 
 class Quarters:

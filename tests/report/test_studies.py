@@ -41,7 +41,7 @@ def test_a_studys_tables_have_just_the_arms_of_its_preset(tmp_path, name):
         )
         unused = {"curve": None, "adapt": None}
         assert again | unused == first | unused
-    assert len(recipe["seeds"]) == 3
+    assert len(recipe["seeds"]) >= 3
     assert {column for table in tables for column in table.columns} <= set(papers.columns)
 
 

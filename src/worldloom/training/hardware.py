@@ -121,9 +121,7 @@ class Hardware(Section):
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
     cache_mb: PositiveInt | None = None  # None follows the free memory
-    workers: NonNegativeInt | None = (
-        None  # threads that load batches, in each process; None chooses
-    )
+    workers: NonNegativeInt | None = None  # each process's loading threads; None chooses
 
     def require_present(self, count: int = 1) -> None:
         """Refuse what this machine lacks for `count` processes: a named GPU, or fp16."""

@@ -15,8 +15,8 @@ class RssmSettings(Section):
     channels: PositiveInt
     kl_weight: NonNegativeFloat
     free_nats: NonNegativeFloat
-    # Three convolutions, as in Dreamer, in the place of PRM's ResNet. With that, a small RSSM often
-    # overlooks the player.
+    # Three convolutions, as in Dreamer, in the place of PRM's ResNet. With the ResNet, a small RSSM
+    # often overlooks the player.
     plain_encoder: bool = False
     # The share of the KL's gradient that trains the prior; the rest regularises the posterior.
     kl_balance: float = Field(default=0.8, ge=0, le=1)
