@@ -250,15 +250,17 @@ plan:
     hold_actions: true  # one action for a whole block
     path_weight: 0  # of the cost on the way, beside that at the end
     proprio_weight: 0  # of the pusher's own state, which a slot already holds
-    solver: cem  # or mppi, with the same samples, rounds and spreads
+    solver: gauss_newton  # CEM that also tries Gauss-Newton steps; or plain cem, or mppi
     cem:
-      samples: 56
-      elites: 8
-      rounds: 10  # at most
+      samples: 24
+      elites: 4
+      rounds: 8  # at most
       min_gain: 0.15  # stop when a round lowers the elites' cost by a smaller share; null never stops
       std: 18  # like the next two, in Push-T's pixels; in another task, ±limit spans the actions
       min_std: 1
       limit: 45
+      warm_share: 0.4  # of std, for the blocks that the last plan already holds
+      cold_factor: 4  # times the samples, in the first round of a search from nothing
   goals:
     count: 120
     steps_ahead: 25

@@ -12,7 +12,6 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from contextlib import chdir
 from pathlib import Path
 from typing import Any
@@ -72,7 +71,7 @@ def _project(folder: Path, name: str, factor: int) -> str:
 
 
 def measure(name: str, factor: int) -> dict[str, tuple[float, float, int]]:
-    """By stage: seconds, peak megabytes on Linux, and the most files in an output."""
+    """By stage: seconds of processor time, peak megabytes on Linux, and the most files in an output."""
     found = {}
     with tempfile.TemporaryDirectory() as scratch:
         recipe = _project(project := Path(scratch, "project"), name, factor)
@@ -80,13 +79,12 @@ def measure(name: str, factor: int) -> dict[str, tuple[float, float, int]]:
             repo = Repo()
             stages = plan_repro(repo.index.graph, list(repo.stage.collect(f"{recipe}_report")))
         for stage in stages:
-            began = time.perf_counter()
             process = subprocess.Popen([*DVC, stage.name], cwd=project, stdout=sys.stderr)
             _, status, usage = os.wait4(process.pid, 0)
             if status:
                 sys.exit(f"{stage.name} failed")
             files = max(sum(len(names) for *_, names in os.walk(out.fs_path)) for out in stage.outs)
-            found[stage.name] = time.perf_counter() - began, usage.ru_maxrss / 1e3, files
+            found[stage.name] = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1e3, files
             print(f"{stage.name} at {factor}x: {found[stage.name]}", file=sys.stderr)
     return found
 

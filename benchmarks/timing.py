@@ -56,6 +56,7 @@ class PushTGoals:
         return kind(
             self.predictor, encoder.encode_together, encoder.fingerprint(), config,
             self.render(targets), targets[:, PROPRIO], 0, encoder.framewise,
+            keeps_order=encoder.keeps_order,
         )  # fmt: skip
 
     def tried(self, controller: Controller) -> tuple[float, float]:

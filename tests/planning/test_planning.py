@@ -18,8 +18,8 @@ from worldloom.evaluation.probes import LinearProbe
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.planning.config import CemConfig, PlannerConfig
 from worldloom.planning.controller import Controller
-from worldloom.planning.costs import GoalCost, assigned_columns, least_assignment, matched_error
-from worldloom.planning.solvers import Cem
+from worldloom.planning.costs import assigned_columns, goal_errors
+from worldloom.planning.solvers import Cem, LeastSquares
 from worldloom.predictors.actions import steered_slots
 from worldloom.recipes.plan.probe import NetworkProbe
 from worldloom.training.config import TrainConfig
@@ -85,18 +85,55 @@ def test_each_search_stops_when_its_own_cost_levels_off():
 @given(st.integers(1, 7))
 def test_matching_agrees_with_scipy(slots):
     costs = torch.rand(5, slots, slots)
-    expected = [table[linear_sum_assignment(table)].sum() for table in costs.numpy()]
-    assert least_assignment(costs).tolist() == pytest.approx(expected, abs=1e-5)
     columns = [linear_sum_assignment(table)[1].tolist() for table in costs.numpy()]
     assert assigned_columns(costs).tolist() == columns
 
 
+def goal_cost(slots, goal, by_place=False, proprio=0.0, path_weight=0, proprio_weight=0):
+    config = SimpleNamespace(path_weight=path_weight, proprio_weight=proprio_weight)
+    missed = torch.full((len(slots), 2), proprio)
+    return goal_errors(slots, goal[None], missed, config, by_place).square().sum(1)
+
+
 def test_the_cost_ignores_slot_order():
-    slots, goal = torch.randn(6, 4, 3), torch.randn(4, 3)
-    torch.testing.assert_close(
-        matched_error(slots[:, [2, 0, 3, 1]], goal), matched_error(slots, goal)
+    slots, goal = torch.randn(6, 1, 4, 3), torch.randn(4, 3)
+    torch.testing.assert_close(goal_cost(slots[:, :, [2, 0, 3, 1]], goal), goal_cost(slots, goal))
+    assert goal_cost(goal.flip(0)[None, None] + 0.01, goal).item() == pytest.approx(1e-4, rel=0.01)
+
+
+def test_the_cost_adds_shares_of_the_path_and_of_proprioception():
+    slots, goal = torch.tensor([4.0, 2.0]).view(1, 2, 1, 1), torch.zeros(1, 1)
+    cost = goal_cost(slots, goal, proprio=3.0, path_weight=0.5, proprio_weight=2)
+    assert cost.item() == pytest.approx(4 + 0.5 * (16 + 4) / 2 + 2 * 9)
+
+
+def test_gauss_newton_solves_in_three_rounds_what_plain_cem_does_not():
+    torch.manual_seed(0)
+    mixing, targets = torch.randn(10, 4), torch.randn(20, 4)
+    objective = LeastSquares(
+        lambda plans, active: (plans @ mixing - targets[active, None]).flatten(0, 1).split(7)
     )
-    assert matched_error(goal.flip(0) + 0.01, goal).item() == pytest.approx(1e-4, rel=0.01)
+    config = CEM.model_copy(update={"samples": 16, "elites": 4, "rounds": 3, "std": 0.5})
+    plain, stepped = (
+        Cem(config, steps).solve(objective, torch.zeros(20, 10), torch.Generator())[1]
+        for steps in (False, True)
+    )
+    assert stepped.median() < 1e-3 < 0.1 < plain.median()
+
+
+def test_a_search_from_nothing_starts_wide_and_a_warm_one_stays_near_its_plan():
+    tried = []
+
+    def objective(plans, _):
+        tried.append(plans[0])
+        return plans.sum(2)
+
+    changes = {"samples": 500, "rounds": 2, "warm_share": 0.25, "cold_factor": 3, "limit": None}
+    solver = Cem(CEM.model_copy(update=changes))
+    for start in ([0.0, 0.0], [1.0, 0.0]):
+        solver.solve(objective, torch.tensor([start]), torch.Generator())
+    assert [len(plans) for plans in tried] == [1500, 500, 500, 500]
+    assert tried[2].std(0).tolist() == pytest.approx([0.5, 2], rel=0.1)
 
 
 @pytest.mark.parametrize(("skip", "steps_per_frame"), [(5, 1), (1, 5)])
@@ -243,14 +280,10 @@ def test_a_network_probe_reads_an_angle_that_a_linear_one_cannot():
 
 
 def test_patches_are_compared_by_place_and_slots_by_matching():
-    goal, proprio = torch.tensor([[[0.0], [2.0]]]), torch.zeros(1, 4)
-    config = SimpleNamespace(path_weight=0, proprio_weight=0)
-    swapped = goal.flip(1)[:, None, None], proprio[:, None, None]
-    costs = [
-        GoalCost(goal, proprio, proprio + 1, config, by_place)(*swapped)
-        for by_place in (True, False)
-    ]
-    assert costs == [4, 0]
+    goal = torch.tensor([[0.0], [2.0]])
+    swapped = goal.flip(0)[None, None]
+    assert goal_cost(swapped, goal, by_place=True).item() == pytest.approx(4)
+    assert goal_cost(swapped, goal) == 0
 
 
 def test_the_egocentric_view_makes_it_the_same_in_every_direction():

@@ -33,6 +33,7 @@ class SavedEncoder(SavedModel):
     starts_from_slots = False  # its `encode_together` takes a `start`
     by_place = False  # a token's index is its place, so tokens are never matched
     framewise = False  # a frame's slots, and their order, depend on no other frame
+    keeps_order = False  # each thing has one slot in every video, so a goal's need no matching
 
     @property
     def has_pixel_slots(self) -> bool:

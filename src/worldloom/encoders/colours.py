@@ -55,7 +55,7 @@ def find_colours(frames: Tensor, count: int) -> Tensor:
 class ColourSlots(SavedEncoder):
     model_name = "colour_slots"
     config_type = ColourSlotsConfig
-    framewise = True
+    framewise = keeps_order = True
     colours: Tensor
     is_scenery: Tensor
     scenery: Tensor

@@ -35,8 +35,14 @@ class CemConfig(Section):
     min_gain: float | None = Field(default=None, ge=0, lt=1)
     std: PositiveFloat
     min_std: NonNegativeFloat
+    warm_share: PositiveFloat = 1  # of `std`, for the blocks that the last plan already holds
+    cold_factor: PositiveInt = 1  # times the samples, in the first round of a search from nothing
     limit: PositiveFloat | None
     returns: Literal["best", "mean"] = "best"  # the best plan tried, or the last elites' mean
+
+    @property
+    def most_candidates(self) -> int:
+        return self.samples * (self.cold_factor + self.rounds - 1)
 
     @model_validator(mode="after")
     def _elites_fit(self) -> Self:
@@ -61,7 +67,7 @@ class PlannerConfig(Section):
     path_weight: NonNegativeFloat
     proprio_weight: NonNegativeFloat
     cem: CemConfig
-    solver: Literal["cem", "mppi"] = "cem"
+    solver: Literal["cem", "gauss_newton", "mppi"] = "cem"
     mppi: MppiConfig = MppiConfig()
     standardised: bool = False
     observed: Literal["history", "current"] = "history"  # the frames that a plan starts from
@@ -80,6 +86,7 @@ class PlannerConfig(Section):
 
 # How C-JEPA's authors plan in Push-T.
 RELEASE_PLANNER: dict[str, Any] = {
+    "solver": "cem",
     "horizon": 5,
     "execute": 5,
     "shrink_horizon": False,

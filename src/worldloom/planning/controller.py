@@ -1,7 +1,8 @@
 """Receding-horizon control towards goal observations, in many episodes at once."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import starmap
 from typing import Any, Protocol
 
 import numpy as np
@@ -12,8 +13,8 @@ from torch import Tensor
 from worldloom.data.store.controls import Controls
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.planning.config import NO_ACTION_SCALE, PlannerConfig
-from worldloom.planning.costs import GoalCost, OwnCost, matched_to
-from worldloom.planning.solvers import Cem, Mppi, Objective, Solver
+from worldloom.planning.costs import OwnCost, goal_errors, matched_to
+from worldloom.planning.solvers import Cem, LeastSquares, Mppi, Objective, Solver
 from worldloom.training.kernels import keep_freed_memory
 from worldloom.training.layers import Normaliser
 
@@ -96,7 +97,9 @@ class RecedingHorizon:
         self.device = device
         self.controls = controls
         self.solver: Solver = (
-            Mppi(config.cem, config.mppi) if config.solver == "mppi" else Cem(config.cem)
+            Mppi(config.cem, config.mppi)
+            if config.solver == "mppi"
+            else Cem(config.cem, config.solver == "gauss_newton")
         )
         width = controls.action_dim
         self.generator = torch.Generator().manual_seed(seed)
@@ -176,7 +179,7 @@ class Controller(RecedingHorizon):
     def __init__(
         self, predictor: Dynamics, perceive: Perceive, encoder_id: str, config: PlannerConfig,
         goals: np.ndarray, goal_proprio: np.ndarray, seed: int, framewise: bool = False,
-        starts_from_slots: bool = False,
+        starts_from_slots: bool = False, keeps_order: bool = False,
     ) -> None:  # fmt: skip
         shape, device = predictor.config, predictor.proprio_normaliser.std.device
         if encoder_id != shape.encoder_id:
@@ -197,6 +200,7 @@ class Controller(RecedingHorizon):
         self.predictor: Any = predictor
         self.perceive = perceive
         self.framewise = framewise
+        self.by_place = shape.by_place or keeps_order
         self.starts_goal = config.goal_from_current and starts_from_slots
         self.pads = config.pad_history or not getattr(predictor, "short_histories", False)
         if statistics:  # of a whole block's columns
@@ -216,18 +220,14 @@ class Controller(RecedingHorizon):
         values = self._tensor(proprio)
         return self.predictor.embedding_of(values) if keeps_embedding(self.predictor) else values
 
-    def _cost(self, slots: Tensor, proprio: Tensor, goals: Tensor, aims: Tensor) -> Tensor:
+    def _errors(self, slots: Tensor, proprio: Tensor, goals: Tensor, aims: Tensor) -> Tensor:
         predictor = self.predictor
-        embedded = keeps_embedding(predictor)
-        if self.own_cost:
-            values = predictor.proprio_of(proprio) if embedded else proprio
-            return self.own_cost(slots, values, goals)
         if steered := getattr(predictor.config, "steered_slots", None):
             slots = slots[:, :, steered]
             goals = goals[:, steered]
-        std = 1.0 if embedded else predictor.proprio_normaliser.std
-        cost = GoalCost(goals, aims, std, self.config, predictor.config.by_place)
-        return cost(slots[:, None], proprio[:, None])[:, 0]
+        std = 1.0 if keeps_embedding(predictor) else predictor.proprio_normaliser.std
+        missed = (proprio[:, -1] - aims) / std
+        return goal_errors(slots, goals, missed, self.config, self.by_place)
 
     def perceived(self) -> Tensor:
         """The slots (episodes, T + 1, N, D) of what was `seen`, and then of the goals."""
@@ -243,18 +243,28 @@ class Controller(RecedingHorizon):
         felt = self._felt(np.stack([proprio for _, proprio in self.seen], 1))
         history = self.predictor.config.history
         start = slots[:, :-1], felt, self.taken[:, history - len(self.seen) :]
-        match = self.config.match_slots and not self.predictor.config.by_place
+        match = self.config.match_slots and not self.by_place
         size = plans_at_once(self.predictor, slots[:, -1:].expand(-1, history + 1, -1, -1))
 
-        def costs(plans: Tensor, active: Tensor) -> Tensor:
+        def futures(plans: Tensor, active: Tensor) -> Iterator[tuple[Tensor, ...]]:
+            """Some plans at a time: their slots and proprioception, and their goals'."""
             blocks = self._blocks(plans).flatten(0, 1)
-            found = []
             episodes = active.repeat_interleave(plans.shape[1])
             for own, planned in zip(episodes.split(size), blocks.split(size), strict=True):
                 past, proprio, taken = (part[own] for part in start)
                 actions = torch.cat([taken, planned], 1)
-                futures = imagine(self.predictor, past, proprio, actions, match)
-                found.append(self._cost(*futures, slots[own, -1], aims[own]))
-            return torch.cat(found).view(plans.shape[:2])
+                imagined = imagine(self.predictor, past, proprio, actions, match)
+                yield *imagined, slots[own, -1], aims[own]
 
-        return costs
+        def own_costs(plans: Tensor, active: Tensor) -> Tensor:
+            assert self.own_cost
+            values = self.predictor.proprio_of if keeps_embedding(self.predictor) else torch.clone
+            costs = [
+                self.own_cost(imagined, values(proprio), goals)
+                for imagined, proprio, goals, _ in futures(plans, active)
+            ]
+            return torch.cat(costs).view(plans.shape[:2])
+
+        if self.own_cost:
+            return own_costs
+        return LeastSquares(lambda plans, active: starmap(self._errors, futures(plans, active)))

@@ -1,8 +1,8 @@
 """What a plan costs: how far the slots that it leads to are from the goal's."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
+from math import sqrt
 
 import torch
 from torch import Tensor
@@ -25,16 +25,11 @@ def _least_totals(costs: Tensor) -> list[Tensor]:
     return totals
 
 
-def least_assignment(costs: Tensor) -> Tensor:
-    """The least total (...,) over one-to-one pairings of the rows and columns of (..., N, N).
+def assigned_columns(costs: Tensor) -> Tensor:
+    """Each row's column (..., N), in the one-to-one pairing of (..., N, N) with the least total.
 
     Exact, by dynamic programming over the sets of columns used. The loops are over slots only.
     """
-    return _least_totals(costs)[-1]
-
-
-def assigned_columns(costs: Tensor) -> Tensor:
-    """Each row's column (..., N) in the pairing of `least_assignment`."""
     totals = torch.stack(_least_totals(costs), -1)
     bits = 2 ** torch.arange(costs.shape[-1], device=costs.device)
     left = bits.sum().expand(*costs.shape[:-2], 1)
@@ -46,44 +41,26 @@ def assigned_columns(costs: Tensor) -> Tensor:
     return torch.cat(columns[::-1], -1)
 
 
-def _pair_errors(rows: Tensor, columns: Tensor) -> Tensor:
-    return (rows[..., None, :] - columns[..., None, :, :]).square().mean(-1)
+def matched_to(slots: Tensor, others: Tensor) -> Tensor:
+    """Slots (..., N, D), in the order that is nearest to the `others`."""
+    distances = (others[..., None, :] - slots[..., None, :, :]).square().mean(-1)
+    return slots.take_along_dim(assigned_columns(distances)[..., None], -2)
 
 
-def matched_error(slots: Tensor, goal: Tensor) -> Tensor:
-    """The MSE (...,) of slots (..., N, D) from the `goal` slots that they are best paired with."""
-    return least_assignment(_pair_errors(slots, goal)) / slots.shape[-2]
+def goal_errors(
+    slots: Tensor, goals: Tensor, proprio_errors: Tensor, config: PlannerConfig, by_place: bool
+) -> Tensor:
+    """The errors (n, E) whose squares sum to the costs of n futures (n, T, N, D).
 
-
-def matched_to(slots: Tensor, previous: Tensor) -> Tensor:
-    """Slots (..., N, D), in the order that is nearest to the `previous` ones."""
-    return slots.take_along_dim(assigned_columns(_pair_errors(previous, slots))[..., None], -2)
-
-
-@dataclass(frozen=True)
-class GoalCost:
-    """Matched slot MSE at the end, plus shares of its mean on the way and of proprioception's.
-
-    It takes futures (episodes, candidates, T, N, D) and (..., T, P) to (episodes, candidates).
+    A cost is the last slots' MSE from the `goals` (n, N, D), plus `path_weight` times its mean on
+    the way, plus `proprio_weight` times the mean square of the `proprio_errors` (n, P) at the end.
+    Slots are matched to the goal's, or with `by_place` compared index by index.
     """
-
-    slots: Tensor
-    proprio: Tensor
-    proprio_std: Tensor | float
-    config: PlannerConfig
-    by_place: bool  # compare tokens index by index
-
-    def __call__(self, slots: Tensor, proprio: Tensor) -> Tensor:
-        slots = slots if self.config.path_weight else slots[:, :, -1:]
-        goal = self.slots[:, None, None]
-        errors = (
-            (slots - goal).square().mean((-2, -1)) if self.by_place else matched_error(slots, goal)
-        )
-        proprio_error = (
-            ((proprio[:, :, -1] - self.proprio[:, None]) / self.proprio_std).square().mean(-1)
-        )
-        return (
-            errors[..., -1]
-            + self.config.path_weight * errors.mean(-1)
-            + self.config.proprio_weight * proprio_error
-        )
+    slots = slots if config.path_weight else slots[:, -1:]
+    errors = (slots if by_place else matched_to(slots, goals[:, None])) - goals[:, None]
+    terms = [
+        (1, errors[:, -1].flatten(1)),
+        (config.path_weight, errors.flatten(1)),
+        (config.proprio_weight, proprio_errors),
+    ]
+    return torch.cat([sqrt(weight / own.shape[1]) * own for weight, own in terms if weight], 1)

@@ -233,7 +233,7 @@ class PoseSlots(SavedEncoder):
 
     model_name = "motion_poses"
     config_type = PoseSlotsConfig
-    framewise = True
+    framewise = keeps_order = True
 
     def __init__(self, config: PoseSlotsConfig) -> None:
         super().__init__()

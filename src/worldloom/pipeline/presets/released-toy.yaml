@@ -20,7 +20,8 @@ plan:
     match_slots: true
     goal_from_current: true
     standardised: true
-    cem: {min_gain: null, std: 1, min_std: 0, limit: null, returns: mean}
+    solver: cem
+    cem: {min_gain: null, std: 1, min_std: 0, limit: null, returns: mean, warm_share: 1, cold_factor: 1}
 
 cdlam:
   decode:

@@ -1,6 +1,6 @@
 """Trying one arm's planner on the goals at each search effort, by its model or the simulator."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from math import ceil, sqrt
 
@@ -13,9 +13,9 @@ from torch import Tensor
 from worldloom.encoders.base import SavedEncoder
 from worldloom.planning.config import PlannerConfig
 from worldloom.planning.controller import Controller, RecedingHorizon
-from worldloom.planning.costs import GoalCost
+from worldloom.planning.costs import goal_errors
 from worldloom.planning.goals import moment_of, run_trials, states_of
-from worldloom.planning.solvers import Objective
+from worldloom.planning.solvers import LeastSquares, Objective
 from worldloom.planning.task import Env, Task
 from worldloom.predictors.actions import ActionModel
 from worldloom.recipes.plan.paths import STATE
@@ -38,14 +38,17 @@ class TrueController(RecedingHorizon):
         goal_proprio = self._tensor(task.proprio(self.goals))
         std = goal_proprio.std(0, correction=0) + 1
 
-        def costs(plans: Tensor, active: Tensor) -> Tensor:
+        def errors(plans: Tensor, active: Tensor) -> Iterator[Tensor]:
             starts = self.seen[-1][0][active.numpy()]
             actions = self._blocks(plans).unflatten(-1, (self.steps, -1)).numpy()
             states = np.stack(Parallel(n_jobs=-1)(map(delayed(futures), starts, actions)))
-            cost = GoalCost(slots[active], goal_proprio[active], std, self.config, False)
-            return cost(self._tensor(task.state_slots(states)), self._tensor(task.proprio(states)))
+            states = states.reshape(-1, *states.shape[2:])
+            own = active.repeat_interleave(plans.shape[1])
+            missed = (self._tensor(task.proprio(states[:, -1])) - goal_proprio[own]) / std
+            reached = self._tensor(task.state_slots(states))
+            yield goal_errors(reached, slots[own], missed, self.config, by_place=True)
 
-        return costs
+        return LeastSquares(errors)
 
 
 def at_effort(config: PlannerConfig, effort: float) -> PlannerConfig:
@@ -96,9 +99,10 @@ class Agent:
                 self.predictor, perceive, encoder.fingerprint() if encoder else STATE, config, seen,
                 task.proprio(targets), seed, encoder.framewise if encoder else True,
                 encoder.starts_from_slots if encoder else False,
+                encoder.keeps_order if encoder else True,
             )  # fmt: skip
             tokens = "{} x {}".format(*perceive(seen[:1, None]).shape[2:])
-        candidates = config.cem.samples * config.cem.rounds
+        candidates = config.cem.most_candidates
         table = run_trials(
             task,
             self.envs,

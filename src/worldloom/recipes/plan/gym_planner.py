@@ -154,6 +154,7 @@ class Planner:
             seed,
             bool(getattr(encoder, "framewise", False)),
             ours and encoder.starts_from_slots,
+            ours and encoder.keeps_order,
         )
         self._controller.own_cost = cost
         if solver and not isinstance(solver, str):
