@@ -425,11 +425,12 @@ stages:
 
   report:
     cmd: PYTHONPATH=src python stages/run.py report
-    deps: [data/code/report, data/code/params/preset, data/code/params/studies, reports/prm/index.json,
-      reports/prm/claims.json, reports/prm/claims_left_out.json, reports/reason/index.json, reports/reason/claims.json,
-      reports/reason/claims_left_out.json, reports/plan/index.json, reports/plan/claims.json,
-      reports/plan/claims_left_out.json, reports/cdlam/index.json, reports/cdlam/claims.json,
-      reports/cdlam/claims_left_out.json]
+    deps: [data/code/report, data/code/params/preset, data/code/params/studies,
+      reports/prm/index.json, reports/prm/claims.json, reports/prm/claims_left_out.json,
+      reports/reason/index.json, reports/reason/claims.json, reports/reason/claims_left_out.json,
+      reports/plan/index.json, reports/plan/claims.json, reports/plan/claims_left_out.json,
+      reports/cdlam/index.json, reports/cdlam/claims.json, reports/cdlam/claims_left_out.json,
+    ]
     outs: [reports/index.html, reports/index.json]
 
 plots:

@@ -71,7 +71,7 @@ def _project(folder: Path, name: str, factor: int) -> str:
 
 
 def measure(name: str, factor: int) -> dict[str, tuple[float, float, int]]:
-    """By stage: seconds of processor time, peak megabytes on Linux, and the most files in an output."""
+    """By stage: CPU seconds, peak megabytes on Linux, and the most files in an output."""
     found = {}
     with tempfile.TemporaryDirectory() as scratch:
         recipe = _project(project := Path(scratch, "project"), name, factor)

@@ -2,11 +2,12 @@
 
 from pathlib import Path
 
+from worldloom.pipeline.graph import recipes_in
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.pages import write_index
 
-RECIPES = {
+TITLES = {
     "reason": "predicting objects, then question answering",
     "plan": "predicting objects, then planning",
     "cdlam": "latent actions, then FDCE",
@@ -15,7 +16,8 @@ RECIPES = {
 
 
 def main() -> None:
-    write_index(Path("reports"), param("preset", str), RECIPES, param("studies", dict))
+    recipes = {recipe: TITLES[recipe] for recipe in recipes_in()}
+    write_index(Path("reports"), param("preset", str), recipes, param("studies", dict))
 
 
 if __name__ == "__main__":

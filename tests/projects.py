@@ -72,13 +72,16 @@ def installed_wheel(folder):
 
 
 def toy_project(tmp_path_factory, recipe):
-    """A project that the built wheel made with `worldloom init`, and built one recipe in."""
+    """A project that the built wheel made with `worldloom init --recipe`, and built."""
     project, wheel = (
         tmp_path_factory.mktemp(recipe) / "project",
         installed_wheel(tmp_path_factory.getbasetemp() / "wheel"),
     )
-    command("worldloom", "init", project, "--preset", "toy", env=wheel)
-    dvc(project, "repro", f"{recipe}_report", env=wheel)
+    command("worldloom", "init", project, "--preset", "toy", "--recipe", recipe, env=wheel)
+    done = dvc(project, "repro", env=wheel)
+    assert (project / "reports/index.html").is_file()
+    left = re.findall(r"at most (\d+) of its", done.stdout)
+    assert list(map(int, left)) == list(range(len(ran(done)) - 2, 0, -1))
     return project
 
 

@@ -19,13 +19,22 @@ def _new_folder(folder: Path) -> Path:
 def init(
     folder: Annotated[Path, typer.Argument(metavar="DIR", help="A new or empty folder.")],
     preset: Annotated[str, typer.Option(metavar="NAME", help=PRESETS)] = "small",
+    recipes: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--recipe",
+            metavar="NAME",
+            help="Hold only reason, plan, cdlam or prm. May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Make a Git and DVC project that runs the installed package."""
     from worldloom.data.store.folders import staged
+    from worldloom.pipeline.graph import RECIPES
     from worldloom.pipeline.project import write_project
 
     with staged(_new_folder(folder)) as new:
-        write_project(new, preset)
+        write_project(new, preset, recipes or RECIPES)
     print(f"Made {folder} with the {preset} preset. Run `dvc repro` there.")
 
 
@@ -71,15 +80,16 @@ def stage(script: str, arguments: Annotated[list[str] | None, typer.Argument()] 
 
 def check(
     recipes: Annotated[
-        list[str] | None, typer.Argument(metavar="[RECIPE]...", help="Default: all four.")
+        list[str] | None, typer.Argument(metavar="[RECIPE]...", help="Default: the project's.")
     ] = None,
 ) -> None:
     """Step every model of params.yaml once, and project the run's time, memory and disk."""
+    from worldloom.pipeline.graph import recipes_in
     from worldloom.pipeline.params import PARAMS_FILE, read_yaml
     from worldloom.recipes.checking.projection import Projection, check_lines
-    from worldloom.recipes.checking.workloads import RECIPES, workload_of
+    from worldloom.recipes.checking.workloads import workload_of
 
-    works = {name: workload_of(name, read_yaml(PARAMS_FILE)) for name in recipes or RECIPES}
+    works = {name: workload_of(name, read_yaml(PARAMS_FILE)) for name in recipes or recipes_in()}
     projection = Projection.on_this_machine()
     for line in check_lines(works, projection):
         print(line, flush=True)

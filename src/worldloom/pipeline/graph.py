@@ -12,8 +12,15 @@ CODE = Path("data/code")  # the fingerprints
 RECIPES = ("reason", "plan", "cdlam", "prm")
 STAGE = "DVC_STAGE"  # the variable in which DVC names the stage that it runs
 
+PLACEHOLDER = r"\$\{(.*?)\}"
 CHECKOUT_COMMAND = r"PYTHONPATH=src python stages/(?:run\.py )?([\w/]+)(?:\.py)?"
 PROJECT_COMMAND = r"worldloom stage ([\w/]+)"
+
+
+def recipes_in(graph: Path = GRAPH_FILE) -> tuple[str, ...]:
+    """All, unless this is the graph of a project from `worldloom init --recipe`."""
+    text = graph.read_text("utf-8") if graph.is_file() else ""
+    return tuple(recipe for recipe in RECIPES if f"{recipe}_params" in text) or RECIPES
 
 
 def located(path: str) -> Path:

@@ -5,11 +5,19 @@ import runpy
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.pipeline.graph import CHECKOUT_COMMAND, GRAPH_FILE, GRAPH_ROOT, PROJECT_COMMAND
+from worldloom.pipeline.graph import (
+    CHECKOUT_COMMAND,
+    GRAPH_FILE,
+    GRAPH_ROOT,
+    PROJECT_COMMAND,
+    RECIPES,
+    recipes_in,
+)
 from worldloom.pipeline.params import PARAMS_FILE
 from worldloom.pipeline.presets import is_committed, write_preset
 
@@ -24,8 +32,13 @@ IGNORED = (
 )
 
 
-def _project_graph() -> str:
+def _project_graph(recipes: Sequence[str]) -> str:
+    """The checkout's, less the other recipes' sections and the lines that name their reports."""
     graph = (GRAPH_ROOT / GRAPH_FILE).read_text("utf-8")
+    for other in set(RECIPES) - set(recipes):
+        graph = re.sub(rf"(?s)  # ---- {other}:.*?(?=  # ---- )", "", graph)
+        graph = re.sub(rf".* reports/{other}/.*\n", "", graph)
+    graph = graph.removesuffix("\nplots:\n")
     return re.sub(CHECKOUT_COMMAND, r"worldloom stage \1", graph)
 
 
@@ -44,12 +57,14 @@ def _commit(folder: Path) -> None:
     _run(folder, "git", "commit", "--message", "Start a worldloom project")
 
 
-def write_project(folder: Path, preset: str) -> None:
+def write_project(folder: Path, preset: str, recipes: Sequence[str] = RECIPES) -> None:
     """Fill an empty folder, and commit it."""
     if not shutil.which("git"):
         raise WorldloomError("git is not installed, and DVC's experiments need it")
-    write_preset(folder / PARAMS_FILE, preset)
-    (folder / GRAPH_FILE).write_text(_project_graph(), "utf-8")
+    if unknown := [recipe for recipe in recipes if recipe not in RECIPES]:
+        raise WorldloomError(f"no recipe named {unknown[0]}. Choose from {', '.join(RECIPES)}.")
+    write_preset(folder / PARAMS_FILE, preset, recipes)
+    (folder / GRAPH_FILE).write_text(_project_graph(recipes), "utf-8")
     (folder / ".gitignore").write_text("\n".join(IGNORED) + "\n")
     (folder / ".dvc").mkdir()
     for name in (".dvc/config", ".dvc/.gitignore", ".dvcignore"):
@@ -63,11 +78,12 @@ def upgrade_project() -> bool:
     graph = GRAPH_FILE.read_text("utf-8") if GRAPH_FILE.is_file() else ""
     if not re.search(PROJECT_COMMAND, graph):
         raise WorldloomError(f"{GRAPH_FILE}: not here, or not of a project from `worldloom init`")
-    if graph == _project_graph():
+    installed = _project_graph(recipes_in())
+    if graph == installed:
         return False
     if not is_committed(GRAPH_FILE):
         raise WorldloomError(f"{GRAPH_FILE}: has changes that would be lost. Commit them first.")
-    GRAPH_FILE.write_text(_project_graph(), "utf-8")
+    GRAPH_FILE.write_text(installed, "utf-8")
     return True
 
 

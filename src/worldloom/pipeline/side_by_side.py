@@ -30,7 +30,9 @@ from worldloom.pipeline.progress import progress
 LOGS = resume.ROOT / "logs"
 QUOTED_LINES = 12  # of a failed stage's log
 RECORDING_SHARE = 0.02  # of the time, at most, goes to rewriting dvc.lock
+SHARE_DONE = rb"\d+%(?=\|)"
 RUN = "WORLDLOOM_RUN"  # the variable that marks every process of one run
+REDRAW_SECONDS = {True: 1, False: 30}  # on a terminal, and in a log
 GRACE_SECONDS = 10  # for a stage to clean up, when it is told to stop
 # Ours, DVC's and Python's warnings. One may follow a progress bar on its line.
 WARNING = r"(?:\b[Ww]arning|WARNING|\w+Warning): .*|^skipped .*"
@@ -114,6 +116,14 @@ def _worth_telling(stage: str, told: set[str]) -> Iterator[str]:
         yield f"{stage}: {len(warnings) - QUOTED_LINES} more warnings are in {_log(stage)}"
 
 
+def _with_progress(stage: str) -> str:
+    """Its name, and how far the last bar in its log is."""
+    with suppress(OSError, IndexError), _log(stage).open("rb") as log:
+        log.seek(max(0, log.seek(0, os.SEEK_END) - 300))
+        return f"{stage} {re.findall(SHARE_DONE, log.read())[-1].decode()}"
+    return stage
+
+
 def _failure(stage: str) -> WorldloomError:
     lines = _log(stage).read_text("utf-8", "replace").strip().splitlines()
     said = "\n".join(lines[-QUOTED_LINES:])
@@ -134,9 +144,10 @@ def _run_all(
         while running or (ready and not failed):
             while ready and not failed and len(running) < jobs:
                 stage = ready.pop(0)
+                _log(stage).unlink(missing_ok=True)
                 running[workers.submit(_reproduce, stage)] = stage
-            bar.set_postfix_str(", ".join(running.values()))
-            for future in wait(running, return_when=FIRST_COMPLETED).done:
+            bar.set_postfix_str(", ".join(map(_with_progress, running.values())))
+            for future in wait(running, REDRAW_SECONDS[sys.stderr.isatty()], FIRST_COMPLETED).done:
                 if isinstance(future.exception(), BrokenProcessPool):
                     raise WorldloomError(
                         f"a process was killed while running {' or '.join(running.values())}, "

@@ -19,6 +19,7 @@ from typing import Any
 from filelock import FileLock
 
 from worldloom.pipeline import imports, processes, resume
+from worldloom.pipeline.countdown import PASSED, countdown
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.fingerprints import (
     OPENED,
@@ -30,7 +31,7 @@ from worldloom.pipeline.fingerprints import (
     value_or_none,
     write_fingerprints,
 )
-from worldloom.pipeline.graph import CODE, GRAPH_FILE, GRAPH_ROOT, STAGE, script_of
+from worldloom.pipeline.graph import CODE, GRAPH_FILE, GRAPH_ROOT, PLACEHOLDER, STAGE, script_of
 from worldloom.pipeline.links import file_states
 from worldloom.pipeline.opened import listening
 from worldloom.pipeline.params import (
@@ -45,7 +46,6 @@ from worldloom.pipeline.simulated import note_world
 CHOICES = resume.ROOT / "choices.json"  # the systems and the task, as the run began
 TRYING = "WORLDLOOM_TRYING"  # set where a params stage runs only to show what it opens
 OLDEST_DVC = (3, 68)
-PLACEHOLDER = r"\$\{(.*?)\}"
 
 
 def _require_new_dvc() -> None:
@@ -65,6 +65,7 @@ def _require_new_dvc() -> None:
 def fingerprint_all() -> None:
     """The work of the stage `code`. A user's new code is first tried, to see what it opens."""
     _require_new_dvc()
+    PASSED.unlink(missing_ok=True)
     imports.recall_summaries(resume.SUMMARIES)
     prints = fingerprints(read_yaml(GRAPH_FILE), read_yaml(PARAMS_FILE))
     tried = recalled(OPENED)
@@ -199,6 +200,8 @@ def inputs_unchanged(outermost: FrameType) -> Iterator[None]:
 
     text = PARAMS_FILE.read_bytes()
     before = _Inputs(graph, name)
+    if left := countdown(os.environ[STAGE], graph, before.params):
+        print(left, flush=True)
     state = before.state()
     with FileLock(f"{OPENED}.lock"):
         _refuse(before.outdated(), "after the stage `code` ran. Run `dvc repro` again.")

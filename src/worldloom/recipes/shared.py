@@ -66,11 +66,11 @@ class SharedParams(Section):
     video: VideoConfig
     hardware: Hardware
     processes: PositiveInt
-    mask: Any
-    reason: Any
-    plan: Any
-    cdlam: Any
-    prm: Any
+    mask: Any = None
+    reason: Any = None
+    plan: Any = None
+    cdlam: Any = None
+    prm: Any = None
 
     _given: Any = PrivateAttr()  # the file as it was read, which is what a stage resolves arms from
 

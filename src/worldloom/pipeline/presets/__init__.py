@@ -6,7 +6,7 @@ It first `empties` the blocks that it names, so as to list all their arms or enc
 
 import shutil
 import subprocess
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from io import StringIO
 from itertools import count
@@ -17,6 +17,7 @@ from ruamel.yaml import YAML
 
 from worldloom.pipeline.arms import FROM
 from worldloom.pipeline.errors import WorldloomError
+from worldloom.pipeline.graph import GRAPH_FILE, RECIPES, recipes_in
 from worldloom.pipeline.params import BUILT_IN, WORLDS, read_yaml, sources_in, value_at
 from worldloom.pipeline.systems import groups, own_parts
 
@@ -87,7 +88,21 @@ def _carry_over(params: Any, earlier: Mapping[str, Any]) -> None:
                 params["cdlam"]["arms"][name] = arm
 
 
-def preset_text(name: str, earlier: Mapping[str, Any] | None = None) -> str:
+def _keep_only(params: Any, recipes: Sequence[str]) -> None:
+    if lacking := [recipe for recipe in params["studies"].values() if recipe not in recipes]:
+        raise WorldloomError(
+            f"the preset {params['preset']} is for the recipe {lacking[0]}, and this project has "
+            f"only {' and '.join(recipes)}"
+        )
+    for recipe in set(RECIPES) - set(recipes):
+        del params[recipe]
+    if not {"reason", "plan"} & set(recipes):
+        del params["mask"]
+
+
+def preset_text(
+    name: str, earlier: Mapping[str, Any] | None = None, recipes: Sequence[str] = RECIPES
+) -> str:
     """The preset's params. Of `earlier` ones, keep what is KEPT and the user's systems."""
     if name not in preset_names():
         raise WorldloomError(f"no preset named {name}. Choose from {', '.join(preset_names())}.")
@@ -105,12 +120,13 @@ def preset_text(name: str, earlier: Mapping[str, Any] | None = None) -> str:
                 value_at(params, key).clear()
             _merge(params, overlay)
     _carry_over(params, earlier or {})
+    _keep_only(params, recipes)
     yaml.dump(params, text := StringIO())
     return text.getvalue()
 
 
-def write_preset(path: Path, name: str) -> None:
-    path.write_text(preset_text(name), "utf-8")
+def write_preset(path: Path, name: str, recipes: Sequence[str] = RECIPES) -> None:
+    path.write_text(preset_text(name, recipes=recipes), "utf-8")
 
 
 def is_committed(path: Path) -> bool:
@@ -123,13 +139,13 @@ def is_committed(path: Path) -> bool:
     return False
 
 
-def _save_edits(path: Path, earlier: Mapping[str, Any]) -> Path | None:
+def _save_edits(path: Path, earlier: Mapping[str, Any], recipes: Sequence[str]) -> Path | None:
     """Copy a file that neither Git nor a preset could give back."""
     label = earlier.get("preset")
-    untouched = (
-        label in preset_names() and preset_text(label, earlier).encode() == path.read_bytes()
-    )
-    if untouched or is_committed(path):
+    with suppress(WorldloomError):  # its label may name no preset
+        if preset_text(str(label), earlier, recipes).encode() == path.read_bytes():
+            return None
+    if is_committed(path):
         return None
     copies = (path.with_suffix(f".saved-{number}.yaml") for number in count(1))
     return Path(shutil.copyfile(path, next(copy for copy in copies if not copy.exists())))
@@ -139,10 +155,11 @@ def apply_preset(path: Path, name: str) -> list[str]:
     """Rewrite a project's params, and return a line for each value that changed."""
     if not isinstance(earlier := read_yaml(path) or {}, Mapping):
         raise WorldloomError(f"{path}: does not hold keys with their values")
-    text = preset_text(name, earlier)
+    recipes = recipes_in(path.parent / GRAPH_FILE)
+    text = preset_text(name, earlier, recipes)
     if text.encode() == path.read_bytes():
         return []
-    saved = _save_edits(path, earlier)
+    saved = _save_edits(path, earlier, recipes)
     path.write_text(text, "utf-8")
     before, after = dict(_leaves(earlier)), dict(_leaves(read_yaml(path)))
     blocks = {key[:depth] for key in after | before for depth in range(len(key))}

@@ -60,7 +60,7 @@ reason:
     resting: [1, 2]  # the fewest and the most objects that start at rest
     descriptive_questions: 36  # a video
     choice_questions: 4  # at most, a video, of each of the other three types
-    textured_floor: false  # true gives each scene a floor of its own
+    textured_floor: false  # true gives each scene a texture of its own
     repeated_colours: false  # true gives pairs of objects one colour
 
   decode:
@@ -337,7 +337,7 @@ cdlam:
       system: cdlam  # the paper's network; or layered, which is ours
       model: {latent_dim: 32, patch: 8, width: 48, heads: 3, mlp_dim: 256, encoder_layers: 2, decoder_layers: 2}
       kl_weight: 1.0e-6
-      transposed: 0.5  # the share of pairs with x and y swapped; without them, it misses motion along the arm
+      transposed: 0.5  # the share of pairs with x and y swapped; without them, it misses motion along a limb
       train: {steps: 1400, batch_size: 48, lr: 1.0e-2, optimizer: muon}
     acwm:
       system: warping  # ours, for any LAM; or layered; or cdlam, the paper's, which needs a GPU
