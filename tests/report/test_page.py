@@ -65,7 +65,7 @@ def test_a_claim_is_in_the_papers_units_and_its_interval_is_drawn_with_better_to
     claims.add("other", "error", "lower", scores("a", 3), scores("b", 1))
     claims.write(tmp_path, quotes(paper_data=True))
     masking, other = read_findings([tmp_path]).parts()[1].tables[0].rows
-    assert masking[0].text == "Masking objects improves planning"
+    assert masking[0].text == "Does masking objects improve planning?"
     assert "In the paper, on Push-T: 88.67% against 76.00%." in masking[0].detail
     assert masking[1:4] == ["75.0% (a)", "50.0% (b)", "+25.0 [+25.0, +25.0]"]
     assert (masking[4].value, other[4].value, other[5]) == (1, -1, "refuted")
@@ -108,7 +108,7 @@ def test_a_claim_is_the_papers_only_on_the_papers_models(tmp_path, monkeypatch, 
     claims.write(tmp_path, quotes(paper_data=True))
     [claim] = read_json(tmp_path / "claims.json")
     assert (claim["kind"], "68.81" in claim["paper"]) == ("ours" if named else "paper", not named)
-    for text in (claim["note"], read_findings([tmp_path]).sentences()[1]):
+    for text in (claim["note"], "".join(read_findings([tmp_path]).opening().notes)):
         assert (f"The arm {side} runs {named}" in text) == bool(named)
 
 
@@ -130,13 +130,20 @@ def test_a_page_opens_with_whether_the_models_work_what_was_found_and_pictures(t
         made_up_claim("plan.state_beats_random", "supported", kind="floor"),
         made_up_claim("plan.pixels_beats_random", "supported", kind="floor"),
         made_up_claim("plan.masking_helps", "refuted", kind="paper"),
-        made_up_claim("without_kind", "inconclusive"),
+        made_up_claim("without_kind", "inconclusive", ours={"cjepa": ["the system relational"]}),
     )
-    assert re.findall("<p>(.*?)</p>", opening) == [
-        "The models work: every floor is supported. Above all, planning from pixels reaches more "
-        "goals than random actions do (2, against 1 for trivial).",
-        "It is refuted that masking objects improves planning (2, against 1 for trivial).",
-        "It stays open whether cjepa beats trivial in score.",
+    figures = "Score: 2 for cjepa, against 1 for trivial."
+    assert "The models work: they pass all 2 of their floors." in opening
+    assert re.findall("<h3>(.*?)</h3>|<li><b>(.*?)</b> (.*?)</li>", opening) == [
+        ("With the published models", "", ""),
+        (
+            "",
+            "Does planning from pixels reach more goals than random actions do?",
+            f"Yes. {figures}",
+        ),
+        ("", "Does masking objects improve planning?", f"No, it does worse. {figures}"),
+        ("With our own models, or yours", "", ""),
+        ("", "Does cjepa beat trivial?", f"These runs cannot tell. {figures}"),
     ]
     assert re.findall("data:,(.)", opening) == ["0", "1"]
     write_index(tmp_path, "small", {"plan": "Planning"}, [])
@@ -150,7 +157,7 @@ def test_a_failed_floor_opens_its_page_and_the_index(tmp_path):
     floors = (made_up_claim(id, verdict, kind="floor") for id, verdict in verdicts.items())
     opening = opening_of(tmp_path / "plan", *floors)
     assert re.findall(r"The floor (\w+) (\w+)", opening) == [("unsure", "has"), ("fails", "is")]
-    assert "not shown to work, by 2 of 3" in opening
+    assert "not shown to work, since they do not pass 2 of their 3" in opening
     write_index(tmp_path, "small", {"plan": "Planning"}, [])
     assert "The models of plan are not shown to work" in (tmp_path / "index.html").read_text()
 
@@ -174,6 +181,23 @@ def test_the_opening_tells_of_no_change_and_of_a_papers_effect_that_is_ruled_out
     small = {"metric": "success", "difference": 0.004, "no_change_beyond": 0.05}
     paper = {"paper_effect": 0.127, "excludes_paper_effect": True}
     opening = opening_of(tmp_path, made_up_claim("it", "inconclusive", **small, **paper))
-    assert "There is no change beyond 5 points between cjepa and trivial in success." in opening
-    assert "in success (+12.7 points there, and +0.4 points here)" in opening
-    assert "stays open" not in opening
+    assert "It makes no difference beyond 5 points." in opening
+    assert "effect of +12.7 points." in opening
+    assert "cannot tell" not in opening
+
+
+def test_a_control_that_must_be_beaten_by_a_margin_is_shown_with_its_own_score(tmp_path):
+    ours, steady = (
+        Scores(name, pd.DataFrame([x] * 20), pd.Series([1] * 20))
+        for name, x in (("a", 2), ("b", 6))
+    )
+    claims = Claims()
+    claims.add("it", "error", "lower", ours, steady.times(0.5), kind="floor")
+    claims.write(tmp_path)
+    findings = read_findings([tmp_path])
+    assert findings.parts()[0].tables[0].rows[0][2:4] == [
+        "6 (b); must beat 3",
+        "-1.000 [-1.000, -1.000]",
+    ]
+    [[answer]] = findings.opening().answers.values()
+    assert answer.detail == "Yes. Error: 2 for a, against 6 for b."

@@ -72,7 +72,8 @@ def test_a_row_has_our_figure_the_papers_and_a_paired_difference():
     opening, models, *_ = study_parts(
         "planning", planning_results(), claims := on_floor("supported")
     )
-    assert opening.text[1].startswith("It is refuted that oc_jepa beats cjepa")
+    answer = opening.answers["With the published models"][-1]
+    assert (answer.text, answer.detail[:3]) == ("Does oc_jepa beat cjepa?", "No,")
     assert "on Push-T. Compare the order of the rows" in opening.text[-1]
     label, ours, paper, control, difference, _, verdict, tokens, *_ = models.tables[0].rows[0]
     assert (label, ours[:6], paper, tokens) == ("OC-JEPA", "25.0 [", "76.00", "4 x 8")
@@ -86,7 +87,7 @@ def test_a_row_of_ours_says_so_and_the_papers_figure_stands_apart():
     results = planning_results(ours={"oc_jepa": ["the encoder motion"], "cjepa": []})
     opening, models, *_ = study_parts("planning", results, claims := on_floor("supported"))
     whose = "The arm oc_jepa runs the encoder motion, which is not the paper's."
-    assert opening.text[1] == models.text[0] == whose
+    assert opening.notes[0] == models.text[0] == whose
     assert claims.judged[0].note.startswith(whose)
     assert claims.judged[0].kind == "ours"
     measured, papers = models.tables

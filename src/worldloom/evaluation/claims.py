@@ -66,6 +66,18 @@ class Claim:
     to_settle: Evidence | None = None
     paper_effect: float | None = None
     excludes_paper_effect: bool | None = None
+    control_share: float = 1
+
+    @property
+    def plain_control(self) -> Side:
+        """The control's own score, where the treatment must beat a share of it."""
+        name = self.control.name.removesuffix(f" times {self.control_share}")
+        return Side(name, self.control.value / self.control_share)
+
+    @property
+    def on_our_system(self) -> bool:
+        """Whether either side's world model is ours or a user's. Its encoder does not count."""
+        return any(name.startswith(SYSTEM) for own in self.ours.values() for name in own)
 
     @property
     def interval(self) -> Estimate:
@@ -186,7 +198,7 @@ def judge(
         difference, margin = difference.within(-1, 1), MARGIN_OF_SHARES
     claim = Claim(
         id, metric, better, ours, theirs, difference.value, difference.low, difference.high,
-        mean.episodes, mean.seeds, "inconclusive", "", kind,
+        mean.episodes, mean.seeds, "inconclusive", "", kind, control_share=control.share,
     )  # fmt: skip
 
     if changed := differing({side.name: side.settings for side in (treatment, control)}):
@@ -240,8 +252,7 @@ def _advised(claim: Claim, rerun: Rerun | None) -> Claim:
 
 def _beside_paper(claim: Claim, figures: tuple[float, float] | None) -> Claim:
     """The paper's `figures` are in percent, or else in units that only their ratio carries over."""
-    on_ours = any(name.startswith(SYSTEM) for own in claim.ours.values() for name in own)
-    if not figures or on_ours or claim.cause not in ("", "interval"):
+    if not figures or claim.on_our_system or claim.cause not in ("", "interval"):
         return claim
     treatment, control = figures
     effect = (treatment - control) * (

@@ -16,6 +16,7 @@ class Scores:
     `settings` of the test that gave them.
 
     `peers` has the spread by seed of every arm of its study or sweep, if it is part of one.
+    `share` is what the values have been multiplied by.
     """
 
     name: str
@@ -23,6 +24,7 @@ class Scores:
     weights: pd.Series
     settings: Settings = field(default_factory=dict)
     peers: Sequence[Spread] = ()
+    share: float = 1
 
     @classmethod
     def of(cls, results: pd.DataFrame, arm: str, column: str, per: str | None = None) -> "Scores":
@@ -38,6 +40,11 @@ class Scores:
 
     def _arrays(self) -> tuple[np.ndarray, np.ndarray]:
         return self.values.to_numpy(float).T, self.weights.to_numpy(float)
+
+    def times(self, share: float) -> "Scores":
+        """As a control that must be beaten by a margin."""
+        name = f"{self.name} times {share}"
+        return replace(self, name=name, values=share * self.values, share=share)
 
     def estimate(self) -> Estimate:
         return mean_of(*self._arrays(), arms=self.peers).interval()

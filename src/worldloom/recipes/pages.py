@@ -15,13 +15,13 @@ BEST = 2  # pictures
 
 
 def read_findings(folders: Iterable[Path]) -> Findings:
-    return Findings.read(folders, read_papers().statements)
+    return Findings.read(folders, read_papers().questions)
 
 
 def write_report(folder: Path, title: str, preset: str, parts: Sequence[Part], best: Part) -> None:
     """A recipe's page. The first pictures of `best`, one of the `parts`, move to its top."""
     findings = read_findings([folder])
-    opening = Part("", findings.sentences(), figures=best.figures[:BEST], legend=best.legend)
+    opening = replace(findings.opening(), figures=best.figures[:BEST], legend=best.legend)
     details = [replace(p, figures=p.figures[BEST:]) if p is best else p for p in parts]
     details = [part for part in details if part.text or part.tables or part.figures]
     write_page(folder / "index.html", title, preset, [opening, *findings.parts(), *details])
@@ -48,9 +48,9 @@ def write_index(
         else "The models of every recipe work: each passes all its floors."
     )
     summaries = [
-        Part(
-            f"{name}: {title}",
-            findings[name].sentences(),
+        replace(
+            findings[name].opening(),
+            title=f"{name}: {title}",
             figures=_first_picture(folder / name / "index.json"),
             links={"The report": f"{name}/index.html"},
         )

@@ -94,7 +94,7 @@ class Figures(Section):
 class Papers(Section):
     data: dict[str, str]
     claims: dict[str, Figures | str]
-    statements: dict[str, str]
+    questions: dict[str, str]
     columns: dict[str, Column]
     studies: dict[str, Study]
 

@@ -21,49 +21,49 @@ claims:  # what the paper reports, as treatment against control; quoted only bes
   prm.action_query_decodes_better: better decoded frames after 5 steps
   prm.matches_rssm: the curves match on known games
 
-# What each claim says, as a clause. A report opens with the first floor here that it has.
-statements:
-  reason.learns_collisions: the predictor foresees where colliding objects go, in pixels of error
-  reason.beats_copy: predicting slots beats copying them
-  reason.counterfactual_rollout: the predictor foresees what removing an object changes
-  reason.uses_video: the answers use the video
-  reason.beats_chance: multiple-choice answers beat chance
-  reason.imagining_helps: imagining helps with counterfactual questions
-  reason.detects_no_interaction: the questions expose a predictor without interactions
-  reason.masking_helps_counterfactual: masking objects improves counterfactual answers
-  reason.rollout_helps: a rollout helps with predictive questions
-  reason.influence_finds_collisions: influence between slots finds collisions better than distance does
-  plan.pixels_beats_random: planning from pixels reaches more goals than random actions do
-  plan.state_beats_random: planning on the true state reaches more goals than random actions do
-  plan.masking_helps: masking objects improves planning
-  cdlam.beats_still: generated motion is nearer the truth than a frozen frame is, in pixels of FDCE
-  cdlam.follows_actions: generated motion follows the commands
-  cdlam.moves_objects: the handled object moves as it should
-  cdlam.detects_planted_bias: FDCE exposes a bias that was planted in the latents
-  cdlam.debiasing_lowers_fdce: debiasing lowers FDCE
-  cdlam.debiasing_lowers_stage2_fdce: debiasing lowers FDCE before adaptation
-  cdlam.zero_action: debiasing keeps the scene stiller under zero actions
-  cdlam.transfer: debiasing helps actions carry over to another scene
-  cdlam.camera_shift: debiasing makes latents respond less to the camera
-  cdlam.debiasing_helps_few_labels: debiasing helps to read actions from few labels
-  cdlam.latents_beat_flow: latents tell actions better than optical flow does
-  cdlam.latents_beat_features: latents tell actions better than DINOv2's features do
-  cdlam.latents_help_policy: a policy learns more from videos that latents have labelled
-  cdlam.lam_uses_latents: the LAM's decoder needs the pair's own latent
-  cdlam.ranks_policies: the world model ranks policies as the simulator does
-  prm.follows_player: the model foresees where the player goes better than staying still does
-  prm.actions_move_player: the predicted player moves as the actions say
-  prm.published_beats_still: PRM as published foresees the player better than staying still does
-  prm.steers_player: planning with the model steers the player to more goals than random actions do
-  prm.action_query_decodes_better: actions as queries give better decoded frames than self-attention
-  prm.beats_copy: predicted latents beat copying the first frame's, in cosine error
-  prm.uses_actions: the predictions use the actions
-  prm.generalises: the model foresees the player in games that it never saw
-  prm.stop_gradient_prevents_collapse: the stop-gradient prevents collapse
-  prm.action_query_helps: actions work better as queries than in self-attention
-  prm.pretraining_helps: other games help a model to learn a new one from few episodes
-  prm.rssm_beats_copy: the RSSM foresees the player better than staying still does
-  prm.matches_rssm: one model for all games matches an RSSM for each
+# The question that each claim answers. A report opens with the first floor here that it has.
+questions:
+  reason.learns_collisions: Does the predictor foresee where colliding objects go?
+  reason.beats_copy: Is predicting the slots better than copying them?
+  reason.counterfactual_rollout: Does the predictor foresee what removing an object changes?
+  reason.uses_video: Do the answers use the video?
+  reason.beats_chance: Are the multiple-choice answers better than chance?
+  reason.imagining_helps: Does imagining help with counterfactual questions?
+  reason.detects_no_interaction: Do the questions expose a predictor whose objects cannot interact?
+  reason.masking_helps_counterfactual: Does masking objects improve counterfactual answers?
+  reason.rollout_helps: Does a rollout help with predictive questions?
+  reason.influence_finds_collisions: Does the influence between slots find collisions better than their distance does?
+  plan.pixels_beats_random: Does planning from pixels reach more goals than random actions do?
+  plan.state_beats_random: Does planning on the true state reach more goals than random actions do?
+  plan.masking_helps: Does masking objects improve planning?
+  cdlam.beats_still: Is the generated motion nearer the truth than a frozen frame is?
+  cdlam.follows_actions: Does the generated motion follow the commands?
+  cdlam.moves_objects: Does the handled object move as it should?
+  cdlam.detects_planted_bias: Does FDCE expose a bias that was planted in the latents?
+  cdlam.debiasing_lowers_fdce: Does debiasing lower FDCE?
+  cdlam.debiasing_lowers_stage2_fdce: Does debiasing lower FDCE before the model is adapted to the robot?
+  cdlam.zero_action: Does debiasing keep the scene stiller under zero actions?
+  cdlam.transfer: Does debiasing help actions carry over to another scene?
+  cdlam.camera_shift: Does debiasing make the latents respond less to the camera?
+  cdlam.debiasing_helps_few_labels: Does debiasing help to read actions from few labels?
+  cdlam.latents_beat_flow: Do the latents tell actions better than optical flow does?
+  cdlam.latents_beat_features: Do the latents tell actions better than DINOv2's features do?
+  cdlam.latents_help_policy: Does a policy learn more from videos that the latents have labelled?
+  cdlam.lam_uses_latents: Does the LAM's decoder need the latent of its own pair of frames?
+  cdlam.ranks_policies: Does the world model rank policies as the simulator does?
+  prm.follows_player: Does the model foresee where the player goes, better than staying still does?
+  prm.actions_move_player: Does the predicted player move as the actions say?
+  prm.published_beats_still: Does PRM as published foresee the player better than staying still does?
+  prm.steers_player: Does planning with the model steer the player to more goals than random actions do?
+  prm.action_query_decodes_better: Do actions as queries give better decoded frames than self-attention does?
+  prm.beats_copy: Is predicting the latents better than copying the first frame's?
+  prm.uses_actions: Do the predictions use the actions?
+  prm.generalises: Does the model foresee the player in games that it never saw?
+  prm.stop_gradient_prevents_collapse: Does the stop-gradient prevent collapse?
+  prm.action_query_helps: Do actions work better as queries than in self-attention?
+  prm.pretraining_helps: Do other games help a model to learn a new one from few episodes?
+  prm.rssm_beats_copy: Does the RSSM foresee the player better than staying still does?
+  prm.matches_rssm: Does one model for all games match an RSSM for each?
 
 # By the score's name in results.parquet. A difference in a score gets no verdict while a floor in
 # `needs` is not supported, or while the column constant_<outputs> marks one of the arms.

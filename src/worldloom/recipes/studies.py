@@ -326,14 +326,14 @@ def study_parts(
         f"{seeds} The intervals of a table's differences are widened so that all hold at once.",
     ]
     floors = [claim for claim in claims.settled if claim.kind == "floor"]
-    opening = Findings([*floors, *claims.judged], statements=papers.statements).sentences()
+    opening = Findings([*floors, *claims.judged], questions=papers.questions).opening()
     if may_quote(results):
-        opening.append(
+        opening.text.append(
             f"The paper's figures are its own models', on {papers.data[study.recipe]}. "
             "Compare the order of the rows with the paper's, and not the figures."
         )
     return [
-        Part("", opening),
+        opening,
         *parts,
         *noise_parts(found, leads),
         *curve_parts(results),

@@ -1,4 +1,4 @@
-"""Claims on a page: first in plain sentences, and then with their intervals drawn."""
+"""Claims on a page: first as questions with plain answers, and then with their intervals drawn."""
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -18,7 +18,8 @@ from worldloom.report.page import Part, with_interval
 from worldloom.report.tables import DRAWN, Bar, Remark, Table
 
 HEADER = ["claim", "model", "control", "difference", DRAWN, "verdict"]
-NAMED = 4  # claims in one sentence
+ANSWERED = 6  # claims under one heading of an opening
+WHOSE = {False: "With the published models", True: "With our own models, or yours"}
 NO_CHANGE, TOO_LITTLE_DATA = "no change", "too little data"
 # A model is broken once its gain over a floor's control is known to be under this: 10 points, or
 # a tenth of the control's score.
@@ -31,6 +32,11 @@ def _figure(claim: Claim, side: Side) -> str:
 
 def _side(claim: Claim, side: Side) -> str:
     return f"{_figure(claim, side)} ({side.name})"
+
+
+def _control(claim: Claim) -> str:
+    bar = f"; must beat {_figure(claim, claim.control)}" * (claim.control_share != 1)
+    return _side(claim, claim.plain_control) + bar
 
 
 def _note(claim: Claim) -> str:
@@ -69,13 +75,35 @@ def _verdict(claim: Claim) -> str:
     return NO_CHANGE if claim.is_no_change else claim.verdict
 
 
+def _answer(claim: Claim) -> str:
+    """The verdict in words, the figures behind it, and what they say of the paper's."""
+    margin = claim.amount(claim.no_change_beyond or 0)
+    if claim.is_no_change:
+        verdict = f"It makes no difference beyond {margin}."
+    elif claim.verdict == "inconclusive":
+        verdict = "These runs cannot tell."
+    else:
+        verdict = "Yes" if claim.verdict == "supported" else "No, it does worse"
+        verdict += f", though by less than {margin}." if claim.no_change_beyond else "."
+    ours, control = (
+        f"{_figure(claim, side)} for {side.name}" for side in (claim.treatment, claim.plain_control)
+    )
+    if claim.verdict == "refuted" and claim.control_share != 1:
+        verdict = "No."
+    ruled_out = (
+        f" That rules out the paper's effect of {claim.amount(claim.paper_effect or 0, '+g')}."
+    )
+    figures = f"{claim.metric[0].upper()}{claim.metric[1:]}: {ours}, against {control}."
+    return f"{verdict} {figures}" + ruled_out * bool(claim.excludes_paper_effect)
+
+
 def floor_warnings(claims: Iterable[Claim]) -> list[str]:
     """A warning for each floor that is not supported."""
     return [
         f"The floor {claim.id} "
         + (f"has {TOO_LITTLE_DATA} for a verdict" if lacks_data(claim) else f"is {claim.verdict}")
         + f", so no claim that rests on it gets one. Its {claim.metric} is "
-        f"{_side(claim, claim.treatment)}, against {_side(claim, claim.control)}. {_note(claim)}"
+        f"{_side(claim, claim.treatment)}, against {_control(claim)}. {_note(claim)}"
         for claim in claims
         if claim.kind == "floor" and claim.verdict != "supported"
     ]
@@ -83,21 +111,21 @@ def floor_warnings(claims: Iterable[Claim]) -> list[str]:
 
 @dataclass(frozen=True)
 class Findings:
-    """`statements` has what each claim says, by its id."""
+    """`questions` has the one that each claim answers, by its id."""
 
     claims: Sequence[Claim]
     left_out: Mapping[str, str] = field(default_factory=dict)
-    statements: Mapping[str, str] = field(default_factory=dict)
+    questions: Mapping[str, str] = field(default_factory=dict)
 
     @classmethod
-    def read(cls, folders: Iterable[Path], statements: Mapping[str, str]) -> "Findings":
+    def read(cls, folders: Iterable[Path], questions: Mapping[str, str]) -> "Findings":
         """What these recipes' `eval` stages wrote."""
         claims: list[Claim] = []
         left_out: dict[str, str] = {}
         for folder in folders:
             claims += parse_claims(read_json(folder / "claims.json"))
             left_out |= read_json(folder / "claims_left_out.json")
-        return cls(claims, left_out, statements)
+        return cls(claims, left_out, questions)
 
     @property
     def floors(self) -> list[Claim]:
@@ -107,26 +135,9 @@ class Findings:
     def others(self) -> list[Claim]:
         return [claim for claim in self.claims if claim.kind != "floor"]
 
-    def _says(self, claim: Claim) -> str:
-        usual = f"{claim.treatment.name} beats {claim.control.name} in {claim.metric}"
-        return self.statements.get(claim.id, usual)
-
-    def _with_figures(self, claim: Claim) -> str:
-        ours, control = (_figure(claim, side) for side in (claim.treatment, claim.control))
-        figures = f"{ours}, against {control} for {claim.control.name}"
-        if claim.no_change_beyond is not None:
-            figures += f"; there is no change beyond {claim.amount(claim.no_change_beyond)}"
-        return f"{self._says(claim)} ({figures})"
-
-    def _with_margin(self, claim: Claim) -> str:
-        margin = claim.amount(claim.no_change_beyond or 0)
-        sides = f"{claim.treatment.name} and {claim.control.name}"
-        return f"beyond {margin} between {sides} in {claim.metric}"
-
-    def _with_papers(self, claim: Claim) -> str:
-        theirs, ours = (claim.amount(x or 0, "+g") for x in (claim.paper_effect, claim.difference))
-        sides = f"{claim.treatment.name} against {claim.control.name}"
-        return f"for {sides} in {claim.metric} ({theirs} there, and {ours} here)"
+    def _question(self, claim: Claim) -> str:
+        usual = f"Does {claim.treatment.name} beat {claim.plain_control.name}?"
+        return self.questions.get(claim.id, usual)
 
     def _whether_they_work(self) -> str:
         floors = self.floors
@@ -134,56 +145,46 @@ class Findings:
         if not floors:
             return "No floor was tested, so it is not known whether the models work."
         if failed:
-            count = f"{len(failed)} of {len(floors)} floor(s)"
-            unshown = "; that ".join(map(self._says, failed))
+            count = f"{len(failed)} of their {len(floors)} floor(s)"
             if any(map(lacks_data, failed)) and not any(map(_is_broken, failed)):
-                return (
-                    f"There is {TOO_LITTLE_DATA} to tell whether the models work, by {count}. It "
-                    f"is not yet shown that {unshown}."
-                )
-            return f"The models are not shown to work, by {count}. It is not shown that {unshown}."
-        listed = list(self.statements)
-        first = min(floors, key=lambda c: listed.index(c.id) if c.id in listed else len(listed))
-        return (
-            f"The models work: {'every' if len(floors) > 1 else 'the'} floor is supported. Above "
-            f"all, {self._with_figures(first)}."
-        )
+                return f"There is {TOO_LITTLE_DATA} to tell whether the models work, by {count}."
+            return f"The models are not shown to work, since they do not pass {count}."
+        passed = f"all {len(floors)} of their floors" if floors[1:] else "their one floor"
+        return f"The models work: they pass {passed}. A floor is a test against a trivial control."
 
-    def sentences(self) -> list[str]:
-        """Whether the models work, whose they are, and then what was found."""
+    def opening(self) -> Part:
+        """Whether the models work, and then what was found with the papers' models and with ours.
+
+        Of the floors, it tells of those that fail, or else of the first that `questions` lists.
+        """
+        listed = list(self.questions)
+        floors = [claim for claim in self.floors if claim.verdict != "supported"] or sorted(
+            self.floors, key=lambda c: listed.index(c.id) if c.id in listed else len(listed)
+        )[:1]
+        others = sorted(
+            self.others, key=lambda c: (c.paper_effect is None, _verdict(c) == "inconclusive")
+        )
+        answers = {}
+        for ours, heading in WHOSE.items():
+            claims = [claim for claim in (*floors, *others) if claim.on_our_system == ours]
+            found = [Remark(self._question(claim), _answer(claim)) for claim in claims[:ANSWERED]]
+            if more := len(claims[ANSWERED:]):
+                found.append(Remark("", f"The tables below have {more} more."))
+            answers |= {heading: found} if found else {}
         whose = not_the_papers({a: own for claim in self.claims for a, own in claim.ours.items()})
-        found = [self._whether_they_work(), *filter(None, [whose])]
-        sorts: dict[str, list[Claim]] = {}
-        for claim in self.others:
-            sorts.setdefault(_verdict(claim), []).append(claim)
-        excluding = [claim for claim in self.others if claim.excludes_paper_effect]
-        for claims, opening, joint, describe in (
-            (sorts.get("supported"), "It holds that ", "; that ", self._with_figures),
-            (sorts.get("refuted"), "It is refuted that ", "; and that ", self._with_figures),
-            (sorts.get(NO_CHANGE), "There is no change ", "; and none ", self._with_margin),
-            (sorts.get("inconclusive"), "It stays open whether ", "; whether ", self._says),
-            (excluding, "The paper's effect is ruled out ", "; and ", self._with_papers),
-        ):
-            if claims:
-                more = len(claims) - NAMED
-                rest = f". The same goes for {more} more below" * (more > 0)
-                found.append(f"{opening}{joint.join(map(describe, claims[:NAMED]))}{rest}.")
-        return found
+        return Part("", [self._whether_they_work()], answers=answers, notes=[whose] * bool(whose))
 
     def _row(self, claim: Claim) -> list[object]:
-        says = self._says(claim)
         about = [
             f"{claim.id}: {claim.metric}; {claim.n} episodes, {claim.seeds} seed(s).",
             _note(claim),
+            "This is not the paper's model." * (claim.on_our_system and claim.kind == "floor"),
             claim.paper,
         ]
         return [
-            Remark(
-                says[0].upper() + says[1:] if claim.id in self.statements else says,
-                " ".join(filter(None, about)),
-            ),
+            Remark(self._question(claim), " ".join(filter(None, about))),
             _side(claim, claim.treatment),
-            _side(claim, claim.control),
+            _control(claim),
             with_interval(
                 claim.interval, *(("+.1f", 100) if is_share(claim.metric) else ("+.3f", 1))
             ),
@@ -192,7 +193,9 @@ class Findings:
         ]
 
     def _tables(self, claims: Sequence[Claim]) -> list[Table]:
-        return [Table(HEADER, list(map(self._row, claims)), stacks=True)] if claims else []
+        """The published models' claims come first."""
+        rows = map(self._row, sorted(claims, key=lambda claim: claim.on_our_system))
+        return [Table(HEADER, list(rows), stacks=True)] if claims else []
 
     def parts(self) -> list[Part]:
         """The floors, and apart from them the other claims."""

@@ -38,8 +38,8 @@ class Figure:
 
 @dataclass(frozen=True)
 class Part:
-    """A section of a page. One without a title is its opening. `notes` follow the tables, and
-    `legend` explains the figures."""
+    """A section of a page. One without a title is its opening. `notes` follow the tables,
+    `legend` explains the figures, and `answers` has questions with their answers, by heading."""
 
     title: str
     text: list[str]
@@ -49,6 +49,7 @@ class Part:
     links: dict[str, str] = field(default_factory=dict)
     legend: str = ""
     notes: list[str] = field(default_factory=list)
+    answers: dict[str, list[Remark]] = field(default_factory=dict)
 
 
 def with_interval(estimate: Estimate, spec: str = ".3g", scale: float = 1) -> str:

@@ -90,22 +90,22 @@ def _moves_objects(judge: _Judge, warps: bool) -> list[str]:
     then tested in its place, and no claim on the main arm rests on this."""
     arm = LAYERED if warps else judge.arm
     condition, stage = headline(judge.results)
-    still = judge.scores(f"still_stage{stage}_object_error", name="half a frozen frame's")
+    still = judge.scores(f"still_stage{stage}_object_error", name="frozen frame")
     if still.values.empty or arm not in set(judge.results.arm):
         judge.leave_out(NO_OBJECTS if still.values.empty else NO_CARRIER, "moves_objects")
         return []
-    half = replace(still, values=OBJECT_SHARE * still.values)
+    half = still.times(OBJECT_SHARE)
     metric = f"Stage {stage} error of the handled object"
     tested = judge.floor("moves_objects", metric, f"{condition}_object_error", half, arm)
     return tested if arm == judge.arm else []
 
 
 def _lam_uses_latents(judge: _Judge) -> list[str]:
-    other = judge.scores("other_z_error", name="half that with another pair's z")
+    other = judge.scores("other_z_error", name="another pair's z")
     if other.values.empty:
         judge.leave_out(f"The LAM of {judge.arm} has no decoder here.", "lam_uses_latents")
         return []
-    half = replace(other, values=LATENT_SHARE * other.values)
+    half = other.times(LATENT_SHARE)
     return judge.floor("lam_uses_latents", "the LAM's error on the foreground", "lam_error", half)
 
 

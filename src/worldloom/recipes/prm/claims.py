@@ -94,7 +94,7 @@ def _in_state(judge: _Judge, own: Sequence[str]) -> None:
     ours, rssm = judge.between(PLAYER, step, main, "rssm")
     if "rssm" in judge.found.arms:  # to match one that has learned nothing would say nothing
         beats("rssm_beats_copy", "rssm")
-        rssm = replace(rssm, name=f"rssm times {RSSM_MARGIN}", values=RSSM_MARGIN * rssm.values)
+        rssm = rssm.times(RSSM_MARGIN)
     judge.add("matches_rssm", metric, (ours, rssm), needs=[*IN_STATE, "prm.rssm_beats_copy"])
 
     for arm in own:

@@ -39,7 +39,8 @@ def _judge_prediction(claims: Claims, results: pd.DataFrame, arm: str) -> None:
         name: str, metric: str, columns: tuple[str, str], control: str, share: float = 1
     ) -> None:
         ours, other = (Scores.of(results, arm, column) for column in columns)
-        other = replace(other, name=control, values=share * other.values)
+        other = replace(other, name=control)
+        other = other if share == 1 else other.times(share)
         if ours.values.empty:
             reruns = " It also needs a simulator's reruns." * (name == "counterfactual_rollout")
             claims.left_out[f"reason.{name}"] = NO_TRUTH + reruns
@@ -54,7 +55,7 @@ def _judge_prediction(claims: Claims, results: pd.DataFrame, arm: str) -> None:
         "learns_collisions",
         "pixels off after a hit",
         ("hit_error", "hit_error_constant_velocity"),
-        f"constant velocity times {HIT_ERROR_SHARE}",
+        "constant velocity",
         HIT_ERROR_SHARE,
     )
     add(
