@@ -9,7 +9,7 @@ settings.register_profile("quick", max_examples=30, derandomize=True, deadline=N
 settings.load_profile("quick")
 
 
-LONGEST = "_graph.py", "test_programs.py", "test_compare.py"
+LONGEST = "_graph.py", "test_programs.py", "test_compare.py", "test_tutorial.py"
 # `make quick` leaves out the files that run DVC or stages, and those that take longest without.
 WITH_STAGES = "resume staleness side_by_side fingerprints warm_start check data_parallel parts"
 LONG = "fdce_command fdce_alignment first_mask devices reasoner fast_paths savi damaged_lerobot"
