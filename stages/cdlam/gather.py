@@ -4,7 +4,8 @@ from worldloom.data.store.sequences import SequenceStore
 from worldloom.pipeline.params import param
 from worldloom.pipeline.stage import run
 from worldloom.recipes.cdlam import paths
-from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
+from worldloom.recipes.cdlam.commands import ActionsConfig
+from worldloom.recipes.cdlam.corpus import gather
 
 
 def main() -> None:

@@ -22,7 +22,8 @@ from worldloom.data.sources.recordings import ReadOptions
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.evaluation.latent_actions.rollouts import write_rollouts
 from worldloom.pipeline.params import validate
-from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
+from worldloom.recipes.cdlam.commands import ActionsConfig
+from worldloom.recipes.cdlam.corpus import gather
 
 T = np.arange(80)
 REACH = 0.5 + 0.1 * np.sin(T / 9)  # a position

@@ -12,7 +12,8 @@ from worldloom.data.sources.video_folder import write_truth
 from worldloom.data.store.sequences import SequenceStore
 from worldloom.data.store.video_files import write_video
 from worldloom.pipeline.errors import WorldloomError
-from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
+from worldloom.recipes.cdlam.commands import ActionsConfig
+from worldloom.recipes.cdlam.corpus import gather
 from worldloom.recipes.cdlam.masks import _prompts
 from worldloom.recipes.cdlam.masks_config import MaskingConfig
 

@@ -16,7 +16,8 @@ from worldloom.evaluation.latent_actions.clips import follow, moving_starts
 from worldloom.evaluation.latent_actions.rollouts import write_rollouts
 from worldloom.evaluation.latent_actions.scoring import write_scores
 from worldloom.recipes.cdlam.claims import judge_claims
-from worldloom.recipes.cdlam.corpus import ActionsConfig, gather
+from worldloom.recipes.cdlam.commands import ActionsConfig
+from worldloom.recipes.cdlam.corpus import gather
 from worldloom.recipes.cdlam.masks import frames_to_mask
 from worldloom.recipes.cdlam.masks_config import MaskingConfig
 from worldloom.recipes.cdlam.results import with_constant_marks

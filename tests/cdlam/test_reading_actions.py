@@ -1,14 +1,17 @@
 """Reading commands from latents, their delay, and a planted bias."""
 
+import cv2
 import numpy as np
 import pytest
 import torch
 
 from worldloom.cdlam.bridge import explained_shares, fit_reader, in_context
+from worldloom.data.sources.actions.kinds import delayed
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
 from worldloom.evaluation.latent_actions.few_labels import few_label_scores
 from worldloom.extensions.planted_bias import PlantedBias, nuisance
-from worldloom.recipes.cdlam.corpus import best_delay, delayed
+from worldloom.pipeline.errors import WorldloomError
+from worldloom.recipes.cdlam.commands import ActionsConfig, best_delay, column_kinds
 
 
 def test_a_steps_context_by_hand():
@@ -72,3 +75,20 @@ def test_a_planted_bias_follows_the_camera_and_the_scene_at_the_stated_strength(
     planted = PlantedBias(8)
     planted.fit(found, latents, 0.5)
     assert planted(first, second).std(0).tolist() == pytest.approx([2, 1] + [0] * 6, abs=0.25)
+
+
+@pytest.mark.parametrize(("kind", "wrong"), [("absolute", "relative"), ("relative", "absolute")])
+def test_the_video_tells_smooth_targets_from_smooth_moves(tmp_path, kind, wrong):
+    rng = np.random.default_rng(0)
+    ground = cv2.resize(rng.integers(256, size=(16, 16, 3), dtype=np.uint8), (128, 128))
+    with write_sequences(tmp_path / "episodes", "episodes") as writer:
+        for name in "abcd":
+            path = 10 * np.sin(np.arange(61)[:, None] * [0.2, 0.15] + rng.uniform(0, 6, 2))
+            frames = np.stack([cv2.getRectSubPix(ground, (64, 64), 64 + at) for at in path[:-1]])
+            actions = path[:-1] if kind == "absolute" else np.diff(path, axis=0)
+            writer.add({"name": name, "split": "train"}, frames=frames, actions=actions)
+    store = SequenceStore(tmp_path / "episodes", "episodes")
+    kinds = column_kinds("robot", store, ActionsConfig(source=None, kind=kind))
+    assert set(kinds) == {"position" if kind == "absolute" else "relative"}
+    with pytest.raises(WorldloomError, match=f"of the video's motion.*write `kind: {kind}`"):
+        column_kinds("robot", store, ActionsConfig(source=None, kind=wrong))

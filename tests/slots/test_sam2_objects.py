@@ -6,7 +6,7 @@ from helpers import CPU, sliding_patch, store_of
 from worldloom.data.store.sequences import SequenceStore, write_sequences
 from worldloom.encoders.base import Fitting
 from worldloom.encoders.extraction import extract_slots
-from worldloom.encoders.geometry import APPEARANCE, CENTRE, GEOMETRY, is_present
+from worldloom.encoders.geometry import CENTRE, GEOMETRY, is_present
 from worldloom.encoders.sam2.config import Sam2ObjectsConfig, Sam2Settings
 from worldloom.encoders.sam2.encoder import Sam2Objects, fit_sam2_objects
 from worldloom.evaluation.fdce.masks import overlap
@@ -51,7 +51,7 @@ def test_real_models_follow_two_objects_after_saving_and_through_extraction(tmp_
     centres = [[(40 + 8 * time, 50), (200.5, 110.5)] for time in range(3)]
     assert slots[:, order, CENTRE] * [288, 160] == pytest.approx(np.array(centres), abs=2)
     # Two objects at unit variance lie at -1 and 1.
-    appearance = np.sort(slots[:, :2, APPEARANCE][..., 0])
+    appearance = np.sort(slots[:, :2, GEOMETRY:][..., 0])
     assert appearance == pytest.approx(np.tile([-1, 1], (3, 1)), abs=0.25)
     outlines = encoder.segment(torch.from_numpy(slots), frames.shape[1:3])
     assert overlap(outlines == order[1], disc).min() > 0.85

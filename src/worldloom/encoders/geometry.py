@@ -17,7 +17,6 @@ EXTENT = 3  # the radius of a disc of the mask's area
 # centre. The first two orient a long object, and the others a square one.
 ORIENTATION = slice(4, 8)
 GEOMETRY = 8
-APPEARANCE = slice(GEOMETRY, None)
 MIN_STEP = 1e-3  # keeps a still scene's lengths finite when they are measured in steps
 
 

@@ -24,7 +24,7 @@ from worldloom.pipeline.arms import INIT
 from worldloom.pipeline.errors import WorldloomError, printable
 from worldloom.pipeline.graph import CODE, GRAPH_ROOT, RECIPES, located, script_of
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes, stored_hash
-from worldloom.pipeline.links import file_states, unseen_hashes
+from worldloom.pipeline.links import file_states, short_hash, unseen_hashes
 from worldloom.pipeline.params import NAME, is_simulated, sources_in, value_at
 from worldloom.pipeline.systems import cdlam_systems, groups, system_of, task_modules
 
@@ -50,10 +50,6 @@ def remember(file: Path, note: Mapping[str, Any]) -> None:
     unfinished.replace(file)
 
 
-def _hash(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
-
-
 def _path_hashes(paths: list[Path]) -> Hashes:
     """Weights may take minutes to read, so a hash is kept while the file's size and time hold."""
     known = recalled(KNOWN_FILES) if paths else {}
@@ -62,7 +58,7 @@ def _path_hashes(paths: list[Path]) -> Hashes:
         name = printable(path.as_posix())
         if path.is_dir():
             names = sorted(p.name for p in path.iterdir() if not p.name.startswith((".", "__py")))
-            hashes[f"{name} (its names)"] = _hash(names)
+            hashes[f"{name} (its names)"] = short_hash(names)
         elif path.is_file():
             key = f"{name} {path.stat().st_size} {path.stat().st_mtime_ns}"
             hashes[name] = known[key] = known.get(key) or stored_hash(path)
@@ -103,7 +99,7 @@ def _checkpoint_hashes(block: Any) -> Hashes:
         folder = located(value) if key == INIT and isinstance(value, str) else None
         if folder and os.path.isfile(folder / "worldloom.json"):  # or the params stage says why
             hashes = _path_hashes(sorted(filter(Path.is_file, folder.glob("[!.]*"))))
-            found[f"{printable(value)} (checkpoint)"] = _hash(list(hashes.values()))
+            found[f"{printable(value)} (checkpoint)"] = short_hash(list(hashes.values()))
         found |= _checkpoint_hashes(value)
     return found
 
@@ -138,7 +134,7 @@ class Fingerprint:
         for part in self.parts:
             found |= part.hashes()
         for name in self.sized:
-            found[name + SIZES] = _hash([state[:2] for state in file_states(Path(name))])
+            found[name + SIZES] = short_hash([state[:2] for state in file_states(Path(name))])
         for source in self.sources:
             found |= unseen_hashes(source)
         found |= script_hashes(GRAPH_ROOT, self.script) if self.script else {}
@@ -219,7 +215,9 @@ def _origin(
     sources += map(str, _block(params, f"{recipe}.published_slots").values())
     return Fingerprint(
         listed={
-            key: _hash(params[key]) for key in {recipe, "hardware", *read} if key in (params or ())
+            key: short_hash(params[key])
+            for key in {recipe, "hardware", *read}
+            if key in (params or ())
         },
         starts=[_block(params, recipe)],
         parts=[found for name, found in prints.items() if leads_to_results(name)],
@@ -244,7 +242,7 @@ def fingerprints(graph: Mapping[str, Any], params: Mapping[str, Any]) -> dict[st
             for dep in stage.get("deps", ())
             if dep.startswith(PARAM_FILES)
         ):
-            found[f"params/{key}"].listed = {key: _hash(value_or_none(params, key))}
+            found[f"params/{key}"].listed = {key: short_hash(value_or_none(params, key))}
             found[f"params/{key}"].starts = [_block(params, key)]
 
     plan = _block(params, "plan")

@@ -49,8 +49,8 @@ def file_states(source: Path) -> list[tuple[str, int, int]]:
     return states
 
 
-def _hash(states: object) -> str:
-    return hashlib.sha256(ascii(states).encode()).hexdigest()[:16]
+def short_hash(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
 
 
 def _passed_over(source: Path) -> list[tuple[str, int, int]]:
@@ -67,10 +67,10 @@ def unseen_hashes(source: Path) -> dict[str, str]:
     for folder, subfolders, _ in walk(source):
         for link in [folder / name for name in subfolders if (folder / name).is_symlink()]:
             subfolders.remove(link.name)
-            hashes[f"{link.as_posix()} (linked folder)"] = _hash(
+            hashes[f"{link.as_posix()} (linked folder)"] = short_hash(
                 [link.resolve(), file_states(link)]
             )
     inside = source.is_dir() and Path(os.path.abspath(source)).is_relative_to(Path.cwd())
     if inside and (states := _passed_over(source)):
-        hashes[f"{source.as_posix()} (files that DVC ignores)"] = _hash(states)
+        hashes[f"{source.as_posix()} (files that DVC ignores)"] = short_hash(states)
     return {printable(name): hash for name, hash in hashes.items()}

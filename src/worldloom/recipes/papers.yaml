@@ -16,6 +16,7 @@ claims:  # what the paper reports, as treatment against control; quoted only bes
   cdlam.zero_action: {treatment: 5.03, control: 10.71}
   cdlam.transfer: {treatment: 22.55, control: 24.36}
   cdlam.camera_shift: 0.156 against 0.555 in x; 0.110 against 0.545 in y
+  prm.published_beats_still: the latent error levels off after about 15 steps; no control
   prm.generalises: flat after about 3 steps on unseen games, and 15 on known ones
   prm.stop_gradient_prevents_collapse: collapses without it
   prm.action_query_decodes_better: better decoded frames after 5 steps

@@ -75,7 +75,7 @@ def _verdict(claim: Claim) -> str:
     return NO_CHANGE if claim.is_no_change else claim.verdict
 
 
-def _answer(claim: Claim) -> str:
+def answer_to(claim: Claim) -> str:
     """The verdict in words, the figures behind it, and what they say of the paper's."""
     margin = claim.amount(claim.no_change_beyond or 0)
     if claim.is_no_change:
@@ -167,7 +167,7 @@ class Findings:
         answers = {}
         for ours, heading in WHOSE.items():
             claims = [claim for claim in (*floors, *others) if claim.on_our_system == ours]
-            found = [Remark(self._question(claim), _answer(claim)) for claim in claims[:ANSWERED]]
+            found = [Remark(self._question(claim), answer_to(claim)) for claim in claims[:ANSWERED]]
             if more := len(claims[ANSWERED:]):
                 found.append(Remark("", f"The tables below have {more} more."))
             answers |= {heading: found} if found else {}

@@ -31,7 +31,7 @@ from worldloom.evaluation.latent_actions.conditions import EvalConfig
 from worldloom.pipeline.params import Name, Section, Side
 from worldloom.pipeline.systems import cdlam_systems, system_named, system_of
 from worldloom.recipes.cdlam.arms import Arm, OwnArm, Stage1, resolve_arm
-from worldloom.recipes.cdlam.corpus import ActionsConfig
+from worldloom.recipes.cdlam.commands import ActionsConfig
 from worldloom.recipes.cdlam.masks_config import MaskingConfig
 from worldloom.recipes.cdlam.paths import WORLD
 from worldloom.recipes.shared import Seeds, SharedParams

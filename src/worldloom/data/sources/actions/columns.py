@@ -136,6 +136,19 @@ class ActionColumns:
         self.kinds = self._kinds()
         self.doubts = [*self._contradictions(), *self._open_questions()]
 
+    @property
+    def undecided(self) -> list[int]:
+        """The columns that only the `base` makes targets or moves, if all of them lie about 0."""
+        columns = [
+            column
+            for column, kind in enumerate(self.kinds)
+            if kind in ("position", "relative")
+            and self._values.span[column]
+            and column not in self._given
+            and self._named[column] != "relative"
+        ]
+        return columns if all(map(self._values.is_centred, columns)) else []
+
     def _is_move(self, column: int) -> bool:
         return self._base == "relative" or self._named[column] == "relative"
 
@@ -177,7 +190,7 @@ class ActionColumns:
                     continue
                 kind = "relative_quaternion"
             elif not lengths.any() or (kind == "rotation_vector" and lengths.max() > 2 * math.tau):
-                continue  # an arm that was not recorded, or other units
+                continue  # a limb that was not recorded, or other units
             elif kind == "quaternion" and _words(self._names[columns[0]]).endswith("w"):
                 kind = "quaternion_wxyz"
             taken.update(columns)
