@@ -261,7 +261,7 @@ def _plan(model: ActionModel, slots: Tensor, proprio: Tensor) -> Choice:
         given = overlaid(RELEASE_PLANNER, {"cem": {"samples": 8, "elites": 2, "rounds": 2}})
     planner = PlannerConfig(**given)
     found = []
-    for solver in ("cem", "mppi"):
+    for solver in ("cem", "gauss_newton", "mppi"):
         config = planner.model_copy(update={"solver": solver})
         goals = slots[:, -1].numpy(), proprio[:, -1].numpy()
         controller = Controller(model, np.asarray, "", config, *goals, seed=0)

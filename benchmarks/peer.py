@@ -126,7 +126,7 @@ def bench_peer_plan() -> Figures:
     peer = least("peer, replanning each block", partial(theirs, execute=1), peer)
     holding = least("peer, holding actions", partial(theirs, hold=True), peer)
     peer_seconds, own_seconds = timed(peer.make, own.make)
-    equal = timed(partial(theirs, EQUAL, 1), partial(ours, EQUAL, min_gain=None, cold_factor=1))
+    equal = timed(partial(theirs, EQUAL, 1), partial(ours, EQUAL, min_gain=None, solver="cem"))
     ratio = peer_seconds / own_seconds * (own.success >= SUCCESS)
     return {
         "ratio": ratio, "peer_seconds": peer_seconds, "seconds": own_seconds,

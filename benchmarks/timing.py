@@ -48,10 +48,14 @@ class PushTGoals:
         self.envs = [self.task.env(size) for _ in self.goals.index]
         self.render = Simulator(size).render
 
-    def controller(self, kind: type[Controller] = Controller, **cem: Any) -> Any:
+    def controller(
+        self, kind: type[Controller] = Controller, solver: str | None = None, **cem: Any
+    ) -> Any:
         """With the project's planner, but for these keys of its search."""
         planner, encoder = PARAMS["plan"]["planner"], self.encoder
-        config = PlannerConfig(**planner | {"cem": planner["cem"] | cem})
+        config = PlannerConfig(
+            **planner | {"cem": planner["cem"] | cem, "solver": solver or planner["solver"]}
+        )
         targets = np.stack(list(self.goals.goal))
         return kind(
             self.predictor, encoder.encode_together, encoder.fingerprint(), config,

@@ -11,8 +11,7 @@ from projects import add_examples, dvc, ran, read, run_example, set_params, stud
 from ruamel.yaml import YAML
 
 import worldloom
-from worldloom.pipeline.params import read_yaml
-from worldloom.pipeline.presets import write_preset
+from worldloom.pipeline.presets import preset_text, write_preset
 
 
 @pytest.fixture(scope="module")
@@ -75,16 +74,16 @@ def test_dino_wm_the_true_simulator_and_the_cluttered_variant_run_as_arms(built)
     (built / "params.yaml").write_text(before)
     trials = [pd.read_parquet(built / f"data/plan/trials/{arm}-0/trials.parquet") for arm in arms]
     assert [(table.tokens[0], table.candidates[0]) for table in trials] == [
-        ("49 x 12", 16),
-        ("4 x 7", 16),
-        ("", 16),
-        ("4 x 8", 16),
+        ("49 x 12", 40),
+        ("4 x 7", 40),
+        ("", 40),
+        ("4 x 8", 40),
     ]
     assert pd.read_parquet(built / "data/plan/grades/colours_cluttered.parquet").blind.all()
 
 
 def test_videosaur_can_be_the_encoder_and_a_mismatch_is_refused(built):
-    videosaur = read_yaml(built / "params.yaml")["reason"]["encoders"]["motion"]
+    videosaur = YAML().load(preset_text("toy"))["reason"]["encoders"]["motion"]
     videosaur["system"] = "videosaur"
     del videosaur["geometry"]
     arm = {"encoder": "plain", "predictor": {"egocentric": False}}

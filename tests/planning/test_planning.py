@@ -126,14 +126,14 @@ def test_a_search_from_nothing_starts_wide_and_a_warm_one_stays_near_its_plan():
 
     def objective(plans, _):
         tried.append(plans[0])
-        return plans.sum(2)
+        yield plans[0]
 
-    changes = {"samples": 500, "rounds": 2, "warm_share": 0.25, "cold_factor": 3, "limit": None}
-    solver = Cem(CEM.model_copy(update=changes))
+    changes = {"samples": 500, "rounds": 2, "limit": None}
+    solver = Cem(CEM.model_copy(update=changes), gauss_newton=True)
     for start in ([0.0, 0.0], [1.0, 0.0]):
-        solver.solve(objective, torch.tensor([start]), torch.Generator())
-    assert [len(plans) for plans in tried] == [1500, 500, 500, 500]
-    assert tried[2].std(0).tolist() == pytest.approx([0.5, 2], rel=0.1)
+        solver.solve(LeastSquares(objective), torch.tensor([start]), torch.Generator())
+    assert [len(plans) for plans in tried] == [2000, 500, 500, 500]
+    assert tried[2].std(0).tolist() == pytest.approx([0.8, 2], rel=0.1)
 
 
 @pytest.mark.parametrize(("skip", "steps_per_frame"), [(5, 1), (1, 5)])

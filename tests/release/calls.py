@@ -34,7 +34,7 @@ SYSTEMS = {
 # All of them, so that a new default changes no recorded action.
 PLANNER_OPTIONS = {
     "horizon": 2, "execute": 1, "shrink_horizon": True, "hold_actions": False, "path_weight": 0.5,
-    "proprio_weight": 0.1,
+    "proprio_weight": 0.1, "solver": "cem",
     "cem": {
         "samples": 6, "elites": 2, "rounds": 2, "min_gain": None, "std": 18, "min_std": 1,
         "limit": 45,

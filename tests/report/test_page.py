@@ -134,7 +134,7 @@ def test_a_page_opens_with_whether_the_models_work_what_was_found_and_pictures(t
     )
     figures = "Score: 2 for cjepa, against 1 for trivial."
     assert "The models work: they pass all 2 of their floors." in opening
-    assert re.findall("<h3>(.*?)</h3>|<li><b>(.*?)</b> (.*?)</li>", opening) == [
+    assert re.findall("<h3>(.*?)</h3>|<li><strong>(.*?)</strong> (.*?)</li>", opening) == [
         ("With the published models", "", ""),
         (
             "",

@@ -79,7 +79,9 @@ def test_a_kernel_that_is_a_little_wrong_is_a_mismatch(monkeypatch):
     fused = F.scaled_dot_product_attention
     monkeypatch.setattr(F, fused.__name__, lambda query, *more: fused(1.05 * query, *more))
     found = differences("plan/cjepa", CPU)
-    assert gpu_test.verdict(found) == (False, "MISMATCH in gradients, in fp32")
+    assert gpu_test.verdict(found) in [
+        (False, f"MISMATCH in {worst}, in fp32") for worst in ("gradients", "plan")
+    ]
 
 
 def test_an_optimiser_that_goes_wrong_is_a_mismatch(monkeypatch):

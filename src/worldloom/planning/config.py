@@ -21,6 +21,7 @@ NO_ACTION_SCALE = (
     "plain function and an egocentric predictor have none. Set it to false, with cem.std and "
     "cem.limit in the actions' units."
 )
+COLD_FACTOR = 4  # times the samples, in gauss_newton's first round from nothing
 
 
 class CemConfig(Section):
@@ -35,14 +36,8 @@ class CemConfig(Section):
     min_gain: float | None = Field(default=None, ge=0, lt=1)
     std: PositiveFloat
     min_std: NonNegativeFloat
-    warm_share: PositiveFloat = 1  # of `std`, for the blocks that the last plan already holds
-    cold_factor: PositiveInt = 1  # times the samples, in the first round of a search from nothing
     limit: PositiveFloat | None
     returns: Literal["best", "mean"] = "best"  # the best plan tried, or the last elites' mean
-
-    @property
-    def most_candidates(self) -> int:
-        return self.samples * (self.cold_factor + self.rounds - 1)
 
     @model_validator(mode="after")
     def _elites_fit(self) -> Self:
@@ -74,6 +69,11 @@ class PlannerConfig(Section):
     pad_history: bool = True  # with copies of its first frame, where it is short
     match_slots: bool = False  # of each predicted frame, to the frame's before
     goal_from_current: bool = False  # the goal's slots start from the current frame's
+
+    @property
+    def most_candidates(self) -> int:
+        extra = (COLD_FACTOR - 1) * (self.solver == "gauss_newton")
+        return self.cem.samples * (self.cem.rounds + extra)
 
     @model_validator(mode="after")
     def _parts_fit(self) -> Self:

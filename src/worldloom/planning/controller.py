@@ -200,7 +200,8 @@ class Controller(RecedingHorizon):
         self.predictor: Any = predictor
         self.perceive = perceive
         self.framewise = framewise
-        self.by_place = shape.by_place or keeps_order
+        # Matching makes the errors jump, which a Gauss-Newton step cannot follow.
+        self.by_place = shape.by_place or (keeps_order and config.solver == "gauss_newton")
         self.starts_goal = config.goal_from_current and starts_from_slots
         self.pads = config.pad_history or not getattr(predictor, "short_histories", False)
         if statistics:  # of a whole block's columns

@@ -7,12 +7,13 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from worldloom.planning.config import CemConfig, MppiConfig
+from worldloom.planning.config import COLD_FACTOR, CemConfig, MppiConfig
 
 # The costs (n, candidates) of plans (n, candidates, ...) for the problems with these numbers (n,).
 Objective = Callable[[Tensor, Tensor], Tensor]
 DAMPINGS = (0.01, 0.1, 1.0)  # a Gauss-Newton step is tried with each
 RIDGE = 0.01
+WARM_SHARE = 0.4  # of the spread, for the blocks that the last plan already holds
 RANK_OFFSET = 4  # so that the best few candidates weigh about the same
 
 
@@ -71,7 +72,8 @@ def gauss_newton_steps(plans: Tensor, errors: Tensor) -> Tensor:
 @dataclass(frozen=True)
 class Cem:
     """With `gauss_newton` and a `LeastSquares` objective, a round also tries the steps that the
-    round before suggests."""
+    round before suggests. Those steps are local, so a search from nothing starts with more
+    samples, and one from an earlier plan stays nearer to it."""
 
     config: CemConfig
     gauss_newton: bool = False
@@ -79,16 +81,18 @@ class Cem:
     def solve(
         self, objective: Objective, start: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        config = self.config
+        config, guided = self.config, self.gauss_newton and isinstance(objective, LeastSquares)
         active = every = torch.arange(len(start), device=start.device)
         mean = start.clone()
-        std = torch.where(start == 0, config.std, config.warm_share * config.std).to(start)
+        std = torch.where(start == 0, config.std, (WARM_SHARE if guided else 1) * config.std).to(
+            start
+        )
         best = start.clone()
         elite_costs = start.new_full((len(start), config.elites), torch.inf)
         steps = None
         for turn in range(config.rounds):
-            cold = turn == 0 and not start.any()
-            samples = config.samples * (config.cold_factor if cold else 1)
+            cold = guided and turn == 0 and not start.any()
+            samples = config.samples * (COLD_FACTOR if cold else 1)
             noise = torch.randn(len(active), samples, *start.shape[1:], generator=generator)
             plans = mean[active, None] + std[active, None] * noise.to(start)
             if config.returns == "best":
@@ -100,7 +104,7 @@ class Cem:
                 plans[:, -count:] = steps[active, -count:]
             if config.limit:
                 plans.clamp_(-config.limit, config.limit)
-            if self.gauss_newton and isinstance(objective, LeastSquares):
+            if guided and isinstance(objective, LeastSquares):
                 errors = objective.errors(plans, active)
                 costs = errors.square().sum(2)
                 steps = start.new_empty(len(start), len(DAMPINGS), *start.shape[1:])

@@ -164,7 +164,7 @@ class Findings:
         others = sorted(
             self.others, key=lambda c: (c.paper_effect is None, _verdict(c) == "inconclusive")
         )
-        answers = {}
+        answers: dict[str, list[Remark]] = {}
         for ours, heading in WHOSE.items():
             claims = [claim for claim in (*floors, *others) if claim.on_our_system == ours]
             found = [Remark(self._question(claim), answer_to(claim)) for claim in claims[:ANSWERED]]

@@ -238,7 +238,7 @@ plan:
     match_slots: true
     goal_from_current: true
     standardised: true
-    cem: {samples: 300, elites: 30, rounds: 30, min_gain: null, std: 1, min_std: 0, limit: null, returns: mean, warm_share: 1, cold_factor: 1}
+    cem: {samples: 300, elites: 30, rounds: 30, min_gain: null, std: 1, min_std: 0, limit: null, returns: mean}
   goals: {count: 150, steps_ahead: 25}
   budget: 50
   efforts: []

@@ -21,7 +21,7 @@ plan:
     goal_from_current: true
     standardised: true
     solver: cem
-    cem: {min_gain: null, std: 1, min_std: 0, limit: null, returns: mean, warm_share: 1, cold_factor: 1}
+    cem: {min_gain: null, std: 1, min_std: 0, limit: null, returns: mean}
 
 cdlam:
   decode:

@@ -259,8 +259,6 @@ plan:
       std: 18  # like the next two, in Push-T's pixels; in another task, ±limit spans the actions
       min_std: 1
       limit: 45
-      warm_share: 0.4  # of std, for the blocks that the last plan already holds
-      cold_factor: 4  # times the samples, in the first round of a search from nothing
   goals:
     count: 120
     steps_ahead: 25

@@ -46,7 +46,9 @@ class TrueController(RecedingHorizon):
             own = active.repeat_interleave(plans.shape[1])
             missed = (self._tensor(task.proprio(states[:, -1])) - goal_proprio[own]) / std
             reached = self._tensor(task.state_slots(states))
-            yield goal_errors(reached, slots[own], missed, self.config, by_place=True)
+            yield goal_errors(
+                reached, slots[own], missed, self.config, self.config.solver == "gauss_newton"
+            )
 
         return LeastSquares(errors)
 
@@ -102,7 +104,7 @@ class Agent:
                 encoder.keeps_order if encoder else True,
             )  # fmt: skip
             tokens = "{} x {}".format(*perceive(seen[:1, None]).shape[2:])
-        candidates = config.cem.most_candidates
+        candidates = config.most_candidates
         table = run_trials(
             task,
             self.envs,
