@@ -1,4 +1,4 @@
-"""Copy the reports' tables into docs/results.md.
+"""Copy the reports' tables into the docs.
 
     python benchmarks/results_tables.py [PROJECT] [--only FOLDER] [--data NAME] [--verdicts DIR...]
 
@@ -6,21 +6,37 @@ Between a line `<!-- reports/prm/index.html: Floors -->` and the next `<!-- end 
 tables of that section of the report, or of every section for `*`. Those of a report that was not
 built, or is outside FOLDER, stay. `--verdicts` writes a column for each project, and nothing else.
 A project on other data has blocks of its own: `--data robot` writes `<!-- robot reports/... -->`.
+With no option it also writes the README's table and animations, and the figures of `make bench`.
 """
 
 import argparse
+import base64
+import io
 import re
 import sys
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
+import av
+
 from worldloom.data.store.folders import read_json
+from worldloom.pipeline.graph import RECIPES
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
+from worldloom.recipes.pages import read_findings
+from worldloom.recipes.papers import read_papers
+from worldloom.report.findings import answer_to
 from worldloom.report.tables import DRAWN
 
-RESULTS = Path(__file__).parents[1] / "docs/results.md"
+ROOT = Path(__file__).parents[1]
+HEADLINES = {
+    "C-JEPA": ["reason.learns_collisions", "reason.masking_helps_counterfactual",
+               "plan.pixels_beats_random", "plan.masking_helps"],
+    "CD-LAM": ["cdlam.beats_still", "cdlam.debiasing_lowers_fdce"],
+    "PRM": ["prm.published_beats_still"],
+}  # fmt: skip
+ANIMATED = "reason", "plan"
 BLOCK = re.compile(r"(<!-- (?:(\w+) )?(reports/\S+): (.+?) -->\n).*?(<!-- end -->)", re.S)
-VERDICTS = re.compile(r"(?<=<!-- verdicts -->\n).*?(?=<!-- end -->)", re.S)
 
 
 def _text(cell: str | dict[str, str]) -> str:
@@ -34,6 +50,11 @@ def _text(cell: str | dict[str, str]) -> str:
 def _table(rows: list[list[str]]) -> str:
     header, *lines = (f"| {' | '.join(row)} |" for row in rows)
     return "\n".join([header, "|---" * len(rows[0]) + "|", *lines])
+
+
+def _with_block(document: str, name: str, rows: list[list[str]]) -> str:
+    block = rf"(?s)(?<=<!-- {name} -->\n).*?(?=<!-- end -->)"
+    return re.sub(block, lambda _: f"\n{_table(rows)}\n\n", document, count=1)
 
 
 def _markdown(header: list[str], rows: list[list[Any]]) -> str:
@@ -87,7 +108,42 @@ def with_verdicts(document: str, projects: list[Path]) -> str:
             if name not in floors or set(verdicts[name]) != {"supported"}
         ),
     ]
-    return VERDICTS.sub(lambda _: f"\n{_table(rows)}\n\n", document, count=1)
+    return _with_block(document, "verdicts", rows)
+
+
+def with_headlines(document: str, project: Path) -> str:
+    """Each paper's main claims, after the floors that show its model at work."""
+    findings = read_findings(project / "reports" / recipe for recipe in RECIPES)
+    claims, figures = {claim.id: claim for claim in findings.claims}, read_papers().claims
+    rows = [
+        [paper, findings.questions[id], str(figures.get(id, "")), answer_to(claims[id])]
+        for paper, ids in HEADLINES.items()
+        for id in ids
+    ]
+    header = ["Paper", "Question", "In the paper", "Here, with the paper's model"]
+    return _with_block(document, "headlines", [header, *rows])
+
+
+def with_speeds(document: str, details: dict[str, dict[str, Any]]) -> str:
+    def others(own: dict[str, Any]) -> str:
+        named = (key for key in own if key not in ("ratio", "tries"))
+        return "; ".join(f"{key.replace('_', ' ')} {own[key]:.3g}" for key in named)
+
+    rows = [[f"`{name}`", f"{own['ratio']:.3g}", others(own)] for name, own in details.items()]
+    return _with_block(document, "speeds", [["Name", "Ratio", "The figures behind it"], *rows])
+
+
+def write_animation(report: Path, out: Path) -> None:
+    """A report's first video, as a GIF."""
+    uri = read_json(report / "index.json")["pictures"][0]["uri"]
+    with av.open(io.BytesIO(base64.b64decode(uri.partition(",")[2])), "r") as video:
+        duration = 1000 / float(video.streams.video[0].average_rate or 10)
+        first, *rest = (frame.to_image() for frame in video.decode(video=0))
+    first.save(out, save_all=True, append_images=rest, duration=duration, loop=0)
+
+
+def _rewrite(name: str, change: Callable[..., str], *arguments: Any) -> None:
+    (ROOT / name).write_text(change((ROOT / name).read_text("utf-8"), *arguments), "utf-8")
 
 
 if __name__ == "__main__":
@@ -97,9 +153,15 @@ if __name__ == "__main__":
     parser.add_argument("--data")
     parser.add_argument("--verdicts", type=Path, nargs="+")
     given = parser.parse_args()
-    text = RESULTS.read_text("utf-8")
     if given.verdicts:
-        text = with_verdicts(text, given.verdicts)
-    else:
-        text = with_tables(text, given.project, given.only, given.data)
-    RESULTS.write_text(text, "utf-8")
+        _rewrite("docs/results.md", with_verdicts, given.verdicts)
+        sys.exit()
+    _rewrite("docs/results.md", with_tables, given.project, given.only, given.data)
+    reports = given.project / "reports"
+    if given.only == Path("reports") and not given.data:
+        if (reports / "index.html").is_file():
+            _rewrite("README.md", with_headlines, given.project)
+            for recipe in ANIMATED:
+                write_animation(reports / recipe, ROOT / f"docs/{recipe}.gif")
+        if (details := reports / "bench_details.json").is_file():
+            _rewrite("docs/performance.md", with_speeds, read_json(details))

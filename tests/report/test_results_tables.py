@@ -1,7 +1,8 @@
 from pathlib import Path
 
 import pytest
-from results_tables import with_tables, with_verdicts
+from made_up import made_up_claim
+from results_tables import HEADLINES, with_headlines, with_tables, with_verdicts
 
 from worldloom.data.store.folders import write_json
 from worldloom.report.page import Part, write_page
@@ -36,6 +37,18 @@ def test_a_reports_table_replaces_its_block_and_nothing_else(tmp_path):
     assert f"**Other**\n\n| no |\n|---|\n| 1 |\n\n**Floors**\n{wanted}" in whole
     with pytest.raises(SystemExit, match="no table under 'Gone'"):
         with_tables(DOCUMENT.replace("Floors", "Gone"), tmp_path)
+
+
+def test_the_readmes_table_has_the_papers_figure_and_our_answer(tmp_path):
+    for recipe in ("reason", "plan", "cdlam", "prm"):
+        ids = [id for ids in HEADLINES.values() for id in ids if id.startswith(recipe)]
+        folder = tmp_path / "reports" / recipe
+        write_json(folder / "claims.json", [made_up_claim(id, "refuted") for id in ids])
+        write_json(folder / "claims_left_out.json", {})
+    assert (
+        "| C-JEPA | Does masking objects improve planning? | 88.67% against 76.00% "
+        "| No, it does worse. Score: 2 for cjepa, against 1 for trivial. |"
+    ) in with_headlines("<!-- headlines -->\n<!-- end -->", tmp_path).splitlines()
 
 
 def test_two_seeds_verdicts_stand_side_by_side_with_any_floor_that_fails(tmp_path):
