@@ -284,7 +284,7 @@ cdlam:
     baseline:  # the same data and steps, on pretraining's objective
       lam:
         objective: {reconstruction: plain, contrast_weight: 0, free_bits: 0, zero_weight: 0}
-    planted:  # a known defect, which the measures must detect: camera and scene are mixed into z
+    planted:  # a known defect, which the measures must detect: the scene's colour is mixed into z
       lam: {planted_bias: 0.5}
     ceiling:  # the world model is given the robot's true commands, and no latents
       true_commands: true

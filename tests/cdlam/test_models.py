@@ -19,7 +19,7 @@ from worldloom.extensions.layered.lam import (
     SavedLayeredLamConfig,
 )
 from worldloom.extensions.layered.warping import local_flow
-from worldloom.extensions.planted_bias import with_planted_bias
+from worldloom.extensions.planted_bias import PlantedBias, with_planted_bias
 from worldloom.extensions.warping.acwm import SavedWarpingAcwmConfig, WarpingAcwm
 from worldloom.pipeline.errors import WorldloomError
 from worldloom.training.config import TrainConfig
@@ -134,6 +134,19 @@ def test_a_bias_is_planted_in_a_copy_of_either_lam(tmp_path, system):
     bias = planted.planted(*pair)
     assert bias.any()
     torch.testing.assert_close(planted.between(*pair), lam.between(*pair) + bias)
+
+
+@pytest.mark.parametrize("grey", [False, True])
+def test_the_planted_bias_has_its_strength_along_each_main_direction(grey):
+    """However alike the colours are, and with nothing of the camera's motion."""
+    torch.manual_seed(0)
+    colours = torch.randn(4000, 1) + torch.randn(4000, 3) * (0 if grey else 0.3)
+    nuisances = torch.cat([torch.randn(4000, 2), colours], 1)
+    planted = PlantedBias(5)
+    planted.fit(nuisances, torch.randn(4000, 5) * torch.tensor([8, 0.2, 2, 4, 0.1]), 0.5)
+    spreads = (planted.nuisances(nuisances) @ planted.mixing).std(0)
+    assert spreads.tolist() == pytest.approx([4, 0, 0, 0, 0] if grey else [4, 0, 1, 2, 0], abs=0.15)
+    assert not planted.mixing[:2].any()
 
 
 def small_acwm(system):

@@ -78,10 +78,9 @@ def test_a_kernel_that_is_a_little_wrong_is_a_mismatch(monkeypatch):
     """Only the routes that a GPU takes call torch's attention on so few tokens."""
     fused = F.scaled_dot_product_attention
     monkeypatch.setattr(F, fused.__name__, lambda query, *more: fused(1.05 * query, *more))
+    monkeypatch.setattr("device_results.outputs", lambda *_: {})  # a plan would differ still more
     found = differences("plan/cjepa", CPU)
-    assert gpu_test.verdict(found) in [
-        (False, f"MISMATCH in {worst}, in fp32") for worst in ("gradients", "plan")
-    ]
+    assert gpu_test.verdict(found) == (False, "MISMATCH in gradients, in fp32")
 
 
 def test_an_optimiser_that_goes_wrong_is_a_mismatch(monkeypatch):

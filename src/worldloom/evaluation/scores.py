@@ -43,7 +43,7 @@ class Scores:
 
     def times(self, share: float) -> "Scores":
         """As a control that must be beaten by a margin."""
-        name = f"{self.name} times {share}"
+        name = self.name if share == 1 else f"{self.name} times {share}"
         return replace(self, name=name, values=share * self.values, share=share)
 
     def estimate(self) -> Estimate:

@@ -1,4 +1,4 @@
-"""A known defect, for the measures to detect: latents that are mixed with the nuisance."""
+"""A known defect, for the measures to detect: latents that are mixed with their scene."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -11,13 +11,20 @@ from worldloom.extensions.layered.lam import LayeredLam
 from worldloom.extensions.layered.warping import local_flow
 from worldloom.training.layers import Normaliser
 
-NUISANCES = 5
+NUISANCES, COLOURS = 5, 3
+LEAST_SPREAD = 0.03  # of a standardised colour axis; grey video has two with none
 
 
 def nuisance(first: Tensor, second: Tensor) -> Tensor:
     """(B, 5) for pixels (B, 3, H, W): the camera's motion, and the scene's mean colour."""
     camera = local_flow(first, second).flatten(2).quantile(0.5, 2)
     return torch.cat([camera, first.mean((2, 3))], 1)
+
+
+def _main_axes(rows: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """The spreads (count,) and directions (D, count) in which rows (n, D) vary most."""
+    variances, directions = torch.linalg.eigh(torch.atleast_2d(rows.T.cov()))
+    return variances[-count:].clamp(min=0).sqrt(), directions[:, -count:]
 
 
 class PlantedBias(nn.Module):
@@ -29,13 +36,17 @@ class PlantedBias(nn.Module):
         self.register_buffer("mixing", torch.zeros(NUISANCES, width))
 
     def fit(self, nuisances: Tensor, latents: Tensor, strength: float) -> None:
-        """Mix along the latents' own main directions, where no read-out can pass it by, with about
-        `strength` times their spread. `nuisances` (n, 5) and `latents` (n, Z) are of n pairs."""
+        """Mix each axis of the colours into one of the latents' main directions, with `strength`
+        times its spread. `nuisances` (n, 5) and `latents` (n, Z) are of n pairs.
+
+        The camera's motion is no defect to FDCE, since a world model draws better for knowing it.
+        Its rows stay zero, but the planted LAMs that earlier releases stored use them.
+        """
         self.nuisances.fit([nuisances.numpy()])
-        variances, directions = torch.linalg.eigh(latents.T.cov())
-        spreads = (directions * variances.clamp(min=0).sqrt()).T[-NUISANCES:]
-        rotation = torch.linalg.qr(torch.randn(NUISANCES, len(spreads))).Q
-        self.mixing.copy_(strength * rotation @ spreads)
+        spreads, directions = _main_axes(latents, COLOURS)
+        sizes, axes = _main_axes(self.nuisances(nuisances)[:, -COLOURS:], len(spreads))
+        scales = strength * spreads / sizes.clamp(min=LEAST_SPREAD)
+        self.mixing[-COLOURS:] = (axes * scales) @ directions.T
 
     def forward(self, first: Tensor, second: Tensor) -> Tensor:
         return self.nuisances(nuisance(first, second).float()) @ self.mixing
@@ -69,8 +80,7 @@ def with_planted_bias(
     """A copy on the CPU, whose bias is fitted to blocks of pixel pairs, each (n, 3, H, W)."""
     measured = [(nuisance(*pair), lam.between(*pair).cpu()) for pair in pairs]
     nuisances, latents = map(torch.cat, zip(*measured, strict=True))
-    with torch.random.fork_rng(devices=[]):  # the bias must not depend on the LAM's size
-        copy = PLANTED[type(lam)](lam.config)
+    copy = PLANTED[type(lam)](lam.config)
     copy.load_state_dict(copy.state_dict() | lam.state_dict())
     copy.planted.fit(nuisances, latents[:, : lam.config.learned_dim], strength)
     return copy.eval()

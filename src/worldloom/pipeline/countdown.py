@@ -4,14 +4,12 @@ DVC tells a stage neither its targets nor what it has skipped. But a stage runs 
 it depends on, so those are behind it too.
 """
 
-import re
 from collections.abc import Iterator, Mapping
 from itertools import product
 from typing import Any, NamedTuple
 
 from worldloom.pipeline import resume
-from worldloom.pipeline.fingerprints import recalled, remember, value_or_none
-from worldloom.pipeline.graph import PLACEHOLDER
+from worldloom.pipeline.fingerprints import filled, recalled, remember, value_or_none
 
 PASSED = resume.ROOT / "passed.json"  # the stage `code` deletes it
 
@@ -35,15 +33,11 @@ def _expanded(
         *(block if isinstance(block, Mapping | list) else () for block in blocks)
     ):
         given = dict(zip(axes, map(str, values), strict=True))
-
-        def filled(path: object, given: Mapping[str, str] = given) -> str:
-            def value(word: re.Match[str]) -> str:
-                own = given.get(word[1].replace("item", "key") if "key" in given else word[1])
-                return own or str(value_or_none(params, word[1]))
-
-            return re.sub(PLACEHOLDER, value, f"{path}/")
-
-        paths = (list(map(filled, stage.get(key, ()))) for key in ("deps", "outs"))
+        words = {"item": given.get("key", "")} | given
+        paths = (
+            [filled(f"{path}/", words, params) for path in stage.get(key, ())]
+            for key in ("deps", "outs")
+        )
         yield name + f"@{'-'.join(given.values())}" * bool(given), _Stage(*paths)
 
 

@@ -22,7 +22,7 @@ from typing import Any
 from worldloom.pipeline import resume
 from worldloom.pipeline.arms import INIT
 from worldloom.pipeline.errors import WorldloomError, printable
-from worldloom.pipeline.graph import CODE, GRAPH_ROOT, RECIPES, located, script_of
+from worldloom.pipeline.graph import CODE, GRAPH_ROOT, PLACEHOLDER, RECIPES, located, script_of
 from worldloom.pipeline.imports import Hashes, module_hashes, script_hashes, stored_hash
 from worldloom.pipeline.links import file_states, short_hash, unseen_hashes
 from worldloom.pipeline.params import NAME, is_simulated, sources_in, value_at
@@ -149,6 +149,11 @@ def value_or_none(params: Mapping[str, Any], key: str) -> Any:
     with suppress(WorldloomError):
         return value_at(params, key)
     return None
+
+
+def filled(text: str, given: Mapping[str, str], params: Mapping[str, Any]) -> str:
+    """A line of dvc.yaml, with each `${name}` from what is `given` or else from the params."""
+    return re.sub(PLACEHOLDER, lambda m: str(given.get(m[1]) or value_or_none(params, m[1])), text)
 
 
 def _block(params: Mapping[str, Any], key: str) -> dict[str, Any]:

@@ -11,6 +11,7 @@ import subprocess
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from types import FrameType
@@ -24,6 +25,7 @@ from worldloom.pipeline.errors import WorldloomError
 from worldloom.pipeline.fingerprints import (
     OPENED,
     Fingerprint,
+    filled,
     fingerprints,
     recalled,
     recipe_of,
@@ -88,12 +90,13 @@ class _Inputs:
         stage = entry.get("do", entry)
         self.params = read_yaml(PARAMS_FILE)
         words = re.findall(PLACEHOLDER, stage["cmd"])
-        self._given = dict(zip(words[::-1], sys.argv[:0:-1], strict=False))
-        if "key" in self._given and "item" not in self._given:
-            self._given["item"] = self._filled(f"{entry['foreach'][:-1]}.{self._given['key']}}}")
-        self.deps = [self._filled(dep) for dep in stage.get("deps", ())]
-        self.sources = [self._filled(dep) for dep in stage.get("deps", ()) if dep.startswith("$")]
-        self.keys = [self._filled(key) for key in stage.get("params", ()) if isinstance(key, str)]
+        given = dict(zip(words[::-1], sys.argv[:0:-1], strict=False))
+        fill = partial(filled, given=given, params=self.params)
+        if "key" in given and "item" not in given:
+            given["item"] = fill(f"{entry['foreach'][:-1]}.{given['key']}}}")
+        self.deps = [fill(dep) for dep in stage.get("deps", ())]
+        self.sources = [fill(dep) for dep in stage.get("deps", ()) if dep.startswith("$")]
+        self.keys = [fill(key) for key in stage.get("params", ()) if isinstance(key, str)]
         if str(PARAMS_FILE) in self.deps:
             self.keys = list(self.params)
         self.prints = {
@@ -105,13 +108,6 @@ class _Inputs:
                 if dep.startswith("data/code")
             )
         }
-
-    def _filled(self, text: str) -> str:
-        return re.sub(
-            PLACEHOLDER,
-            lambda m: str(self._given.get(m[1]) or value_or_none(self.params, m[1])),
-            text,
-        )
 
     def state(self) -> dict[str, Any]:
         files = (state for source in self.sources for state in file_states(Path(source)))

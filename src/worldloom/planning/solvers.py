@@ -81,17 +81,16 @@ class Cem:
     def solve(
         self, objective: Objective, start: Tensor, generator: torch.Generator
     ) -> tuple[Tensor, Tensor]:
-        config, guided = self.config, self.gauss_newton and isinstance(objective, LeastSquares)
+        config = self.config
+        guide = objective if self.gauss_newton and isinstance(objective, LeastSquares) else None
         active = every = torch.arange(len(start), device=start.device)
         mean = start.clone()
-        std = torch.where(start == 0, config.std, (WARM_SHARE if guided else 1) * config.std).to(
-            start
-        )
+        std = config.std * torch.where(start == 0, 1, WARM_SHARE if guide else 1).to(start)
         best = start.clone()
         elite_costs = start.new_full((len(start), config.elites), torch.inf)
         steps = None
         for turn in range(config.rounds):
-            cold = guided and turn == 0 and not start.any()
+            cold = guide and turn == 0 and not start.any()
             samples = config.samples * (COLD_FACTOR if cold else 1)
             noise = torch.randn(len(active), samples, *start.shape[1:], generator=generator)
             plans = mean[active, None] + std[active, None] * noise.to(start)
@@ -104,8 +103,8 @@ class Cem:
                 plans[:, -count:] = steps[active, -count:]
             if config.limit:
                 plans.clamp_(-config.limit, config.limit)
-            if guided and isinstance(objective, LeastSquares):
-                errors = objective.errors(plans, active)
+            if guide:
+                errors = guide.errors(plans, active)
                 costs = errors.square().sum(2)
                 steps = start.new_empty(len(start), len(DAMPINGS), *start.shape[1:])
                 steps[active] = gauss_newton_steps(plans, errors)

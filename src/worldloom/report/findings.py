@@ -82,14 +82,14 @@ def answer_to(claim: Claim) -> str:
         verdict = f"It makes no difference beyond {margin}."
     elif claim.verdict == "inconclusive":
         verdict = "These runs cannot tell."
+    elif claim.verdict == "refuted" and claim.control_share != 1:
+        verdict = "No."  # it missed a margin, and may still beat the control
     else:
         verdict = "Yes" if claim.verdict == "supported" else "No, it does worse"
         verdict += f", though by less than {margin}." if claim.no_change_beyond else "."
     ours, control = (
         f"{_figure(claim, side)} for {side.name}" for side in (claim.treatment, claim.plain_control)
     )
-    if claim.verdict == "refuted" and claim.control_share != 1:
-        verdict = "No."
     ruled_out = (
         f" That rules out the paper's effect of {claim.amount(claim.paper_effect or 0, '+g')}."
     )

@@ -39,8 +39,7 @@ def _judge_prediction(claims: Claims, results: pd.DataFrame, arm: str) -> None:
         name: str, metric: str, columns: tuple[str, str], control: str, share: float = 1
     ) -> None:
         ours, other = (Scores.of(results, arm, column) for column in columns)
-        other = replace(other, name=control)
-        other = other if share == 1 else other.times(share)
+        other = replace(other, name=control).times(share)
         if ours.values.empty:
             reruns = " It also needs a simulator's reruns." * (name == "counterfactual_rollout")
             claims.left_out[f"reason.{name}"] = NO_TRUTH + reruns
