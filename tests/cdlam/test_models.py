@@ -127,7 +127,8 @@ def test_stage_1_silences_still_pairs_and_groups_primitives(tmp_path, reconstruc
 @pytest.mark.parametrize("system", ["cdlam", "layered"])
 def test_a_bias_is_planted_in_a_copy_of_either_lam(tmp_path, system):
     lam = small_lam(system).eval()
-    pair = to_pixels(moving_blob(32, 2)[0]).unbind(1)
+    frames = to_pixels(moving_blob(32, 2)[0])
+    pair = (frames * torch.rand(len(frames), 1, 3, 1, 1)).unbind(1)
     with_planted_bias(lam, [pair], 0.5).save(tmp_path / "lam")
     planted = worldloom.load_model(tmp_path / "lam")
     assert isinstance(planted, type(lam))

@@ -119,7 +119,7 @@ def planted_part(results: pd.DataFrame, main: str) -> Part:
         for claim in claims.judged
     ]
     text = [
-        f"{PLANTED} has the camera's motion and the scene's colour mixed into its latents. A null "
+        f"{PLANTED} has the scene's colour mixed into its latents. A null "
         "result on a measure that does not detect this says little about bias.",
         *unlike_tests(results, {key: name for key, (name, _) in MEASURES.items()}, [main, PLANTED]),
     ]
