@@ -71,12 +71,8 @@ class PlannerConfig(Section):
     goal_from_current: bool = False  # the goal's slots start from the current frame's
 
     @property
-    def gauss_newton(self) -> bool:
-        return self.solver == "gauss_newton"
-
-    @property
     def most_candidates(self) -> int:
-        extra = (COLD_FACTOR - 1) * self.gauss_newton
+        extra = (COLD_FACTOR - 1) * (self.solver == "gauss_newton")
         return self.cem.samples * (self.cem.rounds + extra)
 
     @model_validator(mode="after")

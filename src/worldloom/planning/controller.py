@@ -99,7 +99,7 @@ class RecedingHorizon:
         self.solver: Solver = (
             Mppi(config.cem, config.mppi)
             if config.solver == "mppi"
-            else Cem(config.cem, config.gauss_newton)
+            else Cem(config.cem, config.solver == "gauss_newton")
         )
         width = controls.action_dim
         self.generator = torch.Generator().manual_seed(seed)
@@ -201,7 +201,7 @@ class Controller(RecedingHorizon):
         self.perceive = perceive
         self.framewise = framewise
         # Matching makes the errors jump, which a Gauss-Newton step cannot follow.
-        self.by_place = shape.by_place or (keeps_order and config.gauss_newton)
+        self.by_place = shape.by_place or (keeps_order and config.solver == "gauss_newton")
         self.starts_goal = config.goal_from_current and starts_from_slots
         self.pads = config.pad_history or not getattr(predictor, "short_histories", False)
         if statistics:  # of a whole block's columns

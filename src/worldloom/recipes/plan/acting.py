@@ -46,7 +46,9 @@ class TrueController(RecedingHorizon):
             own = active.repeat_interleave(plans.shape[1])
             missed = (self._tensor(task.proprio(states[:, -1])) - goal_proprio[own]) / std
             reached = self._tensor(task.state_slots(states))
-            yield goal_errors(reached, slots[own], missed, self.config, self.config.gauss_newton)
+            yield goal_errors(
+                reached, slots[own], missed, self.config, self.config.solver == "gauss_newton"
+            )
 
         return LeastSquares(errors)
 
