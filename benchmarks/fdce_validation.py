@@ -1,12 +1,12 @@
 """How well FDCE's masks, tracker and scores do on real video.
 
-    python benchmarks/fdce_validation.py DAVIS [ROBOT_VIDEOS]
+    python benchmarks/fdce_validation.py DAVIS [ROBOT_VIDEOS] [--every N]
 
-DAVIS has `frames/<video>/` and `masks/<video>/`, with an image for each frame. Its videos are
-scored at 426x240, on their first 24 frames at most.
+DAVIS has `frames/<video>/` and `masks/<video>/`, with an image for each frame. Every Nth video is
+scored at 426x240, on its first 24 frames at most. It prints the table of docs/fdce.md.
 """
 
-import sys
+import argparse
 import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -41,7 +41,7 @@ class Video:
     masks: np.ndarray
 
 
-def read_davis(folder: Path) -> list[Video]:
+def read_davis(folder: Path, every: int) -> list[Video]:
     masks = image_folders(folder / "masks")
     return [
         Video(
@@ -50,18 +50,15 @@ def read_davis(folder: Path) -> list[Video]:
                 np.stack([read_mask(m) for m in masks[folder / "masks" / path.name][:FRAMES]]), SIZE
             ),
         )
-        for path, images in image_folders(folder / "frames").items()
+        for path, images in sorted(image_folders(folder / "frames").items())[every - 1 :: every]
     ]
 
 
 def show(label: str, values: Iterable[float | np.ndarray]) -> None:
     found = np.array(list(values), float)
-    low, median, high = np.nanquantile(found, [0, 0.5, 1])
-    print(
-        f"{label}: mean {np.nanmean(found):.2f}, median {median:.2f}, from {low:.2f} to "
-        f"{high:.2f}, in {np.isfinite(found).sum()} of {len(found)}",
-        flush=True,
-    )
+    figures = np.nanmean(found), *np.nanquantile(found, [0.5, 0, 1])
+    cells = label, *(f"{figure:.2f}" for figure in figures)
+    print(f"| {' | '.join(cells)} | {np.isfinite(found).sum()} of {len(found)} |", flush=True)
 
 
 def write_frames(folder: Path, videos: Iterable[np.ndarray]) -> Path:
@@ -98,15 +95,20 @@ def masks_and_floors(videos: list[Video], scratch: Path) -> None:
     copy = write_crf_30(scratch / "copy", (video.frames for video in videos))
     blank = write_frames(scratch / "blank", (np.full_like(video.frames, 128) for video in videos))
     board = Request(true, [copy, blank], mask=masks).score()
-    for label, model in (("CRF 30", copy), (NOISE, NOISE), (FROZEN, FROZEN), ("blank", blank)):
-        show(f"FDCE with true masks, {label}", board.rows(str(model)).fdce)
+    for label, model in (
+        ("a copy at CRF 30", copy),
+        ("the noise floor", NOISE),
+        ("a frozen frame", FROZEN),
+        ("a blank video", blank),
+    ):
+        show(f"FDCE of {label}, with true masks", board.rows(str(model)).fdce)
     board = Request(true, [copy]).score()
-    show("FDCE with automatic masks, CRF 30", board.rows(str(copy)).fdce)
+    show("FDCE of the copy, with automatic masks", board.rows(str(copy)).fdce)
     found = first_masks(board)
-    show("IoU", overlap(found, np.stack([video.masks[0] for video in videos])))
+    show("The automatic mask's IoU", overlap(found, np.stack([video.masks[0] for video in videos])))
     show("Share of masks that are flagged", (bool(c.foreground.warnings) for c in board.clips))
     again = first_masks(Request(copy, [copy]).score())
-    show("IoU with the mask of the CRF 30 copy", overlap(found, again))
+    show("IoU of the automatic masks of a video and of its copy", overlap(found, again))
 
 
 def patch_path(speed: float) -> np.ndarray:
@@ -139,7 +141,7 @@ def known_paths(videos: list[Video], scratch: Path) -> None:
     for folder, speed in zip(slower, (0.5, 0), strict=True):
         exact = np.linalg.norm(patch_path(1) - patch_path(speed), axis=1)[1:].mean()
         errors = np.abs(board.rows(str(folder)).fdce - exact)
-        show(f"Error of FDCE {exact:.1f}, for a patch at speed {speed}", errors)
+        show(f"Error of FDCE for a patch at {speed:.0%} of its speed (truly {exact:.0f})", errors)
     mask = np.zeros(SIZE, bool)
     mask[PATCH] = True
     shares = []
@@ -149,7 +151,7 @@ def known_paths(videos: list[Video], scratch: Path) -> None:
         seeds = seed_points(frames[0], mask)
         end = track(frames, seeds, mask).seen()[-1]
         shares.append((np.linalg.norm(end - seeds - patch_path(1)[-1], axis=1) < 2).mean())
-    show("Share of points within 2 px, after passing behind a post", shares)
+    show("Share of the patch's points within 2 pixels, after it passes behind a post", shares)
 
 
 def warp_error(video: Video) -> float:
@@ -188,21 +190,25 @@ def natural_tracks(video: Video) -> tuple[float, float]:
 def robot_tracks(folder: Path) -> None:
     for window in ROBOT_WINDOWS:
         rows = Request(folder, [folder], window=window).score().rows(NOISE)
-        label = (
-            f"Robot clips of {window or 'all'} frames, {rows.fdce.count()} of {len(rows)} scored"
-        )
-        show(f"{label}: usable tracks", rows.reference_tracks)
+        label = f"Robot clips of {window} frames" if window else "Whole robot episodes"
+        show(f"{label}: usable tracks, of 16", rows.reference_tracks)
         show(f"{label}: noise floor", rows.fdce)
 
 
 if __name__ == "__main__":
-    davis = read_davis(Path(sys.argv[1]))
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("davis", type=Path)
+    parser.add_argument("robot", type=Path, nargs="?")
+    parser.add_argument("--every", type=int, default=1)
+    given = parser.parse_args()
+    davis = read_davis(given.davis, given.every)
+    print("| Measure | Mean | Median | Least | Most | Clips |\n|---|---|---|---|---|---|")
     with tempfile.TemporaryDirectory() as temporary:
         masks_and_floors(davis, Path(temporary))
         known_paths(davis, Path(temporary))
-    show("Error under known warps", map(warp_error, davis))
+    show("Track error under a known turn, zoom, drift and dimming", map(warp_error, davis))
     on_masks, round_trips = zip(*map(natural_tracks, davis), strict=True)
-    show("Share of positions on the true mask", on_masks)
-    show("Error after 8 frames and back", round_trips)
-    if sys.argv[2:]:
-        robot_tracks(Path(sys.argv[2]))
+    show("Share of trusted positions on the true mask", on_masks)
+    show("Distance from the seed, after 8 frames forward and back", round_trips)
+    if given.robot:
+        robot_tracks(given.robot)
