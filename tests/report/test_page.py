@@ -133,7 +133,7 @@ def test_a_page_opens_with_whether_the_models_work_what_was_found_and_pictures(t
         made_up_claim("without_kind", "inconclusive", ours={"cjepa": ["the system relational"]}),
     )
     figures = "Score: 2 for cjepa, against 1 for trivial."
-    assert "The models work: they pass all 2 of their floors." in opening
+    assert "Every floor is passed, so these models work: cjepa. " in opening
     assert re.findall("<h3>(.*?)</h3>|<li><strong>(.*?)</strong> (.*?)</li>", opening) == [
         ("With the published models", "", ""),
         (
@@ -149,7 +149,7 @@ def test_a_page_opens_with_whether_the_models_work_what_was_found_and_pictures(t
     write_index(tmp_path, "small", {"plan": "Planning"}, [])
     index = (tmp_path / "index.html").read_text()
     assert re.findall(r'src="(.*?)" alt="(.*?)"', index) == [("data:,0", "Ours")]
-    assert "The models of every recipe work" in index
+    assert "Every recipe passes all its floors" in index
 
 
 def test_a_failed_floor_opens_its_page_and_the_index(tmp_path):

@@ -20,7 +20,7 @@ kept
 
 
 def test_a_reports_table_replaces_its_block_and_nothing_else(tmp_path):
-    claim = Remark("It works", "a.works: error; 40 episodes, 3 seed(s).")
+    claim = Remark("It works", "a.works: error; 40 episodes, 3 seeds.")
     table = Table(["claim", "worse | better", "x"], [[claim, Bar(0, 0, 0, "supported"), "a | <b>"]])
     parts = [Part("Other", [], [Table(["no"], [[1]])]), Part("Floors", [], [table])]
     write_page(tmp_path / "reports/a/index.html", "", "", parts)

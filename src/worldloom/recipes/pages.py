@@ -45,7 +45,7 @@ def write_index(
     lead = (
         f"The models of {', '.join(broken)} are not shown to work."
         if broken
-        else "The models of every recipe work: each passes all its floors."
+        else "Every recipe passes all its floors."
     )
     summaries = [
         replace(

@@ -145,12 +145,16 @@ class Findings:
         if not floors:
             return "No floor was tested, so it is not known whether the models work."
         if failed:
-            count = f"{len(failed)} of their {len(floors)} floor(s)"
+            count = f"{len(failed)} of their {len(floors)} floor{'s' * (len(floors) > 1)}"
             if any(map(lacks_data, failed)) and not any(map(_is_broken, failed)):
                 return f"There is {TOO_LITTLE_DATA} to tell whether the models work, by {count}."
             return f"The models are not shown to work, since they do not pass {count}."
-        passed = f"all {len(floors)} of their floors" if floors[1:] else "their one floor"
-        return f"The models work: they pass {passed}. A floor is a test against a trivial control."
+        # Not "the models": an arm without a floor, such as the published PRM, may well not work.
+        tested = ", ".join(dict.fromkeys(claim.treatment.name for claim in floors))
+        return (
+            f"Every floor is passed, so these models work: {tested}. "
+            "A floor is a test against a trivial control."
+        )
 
     def opening(self) -> Part:
         """Whether the models work, and then what was found with the papers' models and with ours.
@@ -175,8 +179,9 @@ class Findings:
         return Part("", [self._whether_they_work()], answers=answers, notes=[whose] * bool(whose))
 
     def _row(self, claim: Claim) -> list[object]:
+        seeds = f"{claim.seeds} seed{'s' * (claim.seeds != 1)}"
         about = [
-            f"{claim.id}: {claim.metric}; {claim.n} episodes, {claim.seeds} seed(s).",
+            f"{claim.id}: {claim.metric}; {claim.n} episodes, {seeds}.",
             _note(claim),
             "This is not the paper's model." * (claim.on_our_system and claim.kind == "floor"),
             claim.paper,
