@@ -195,6 +195,18 @@ def test_the_papers_claims_need_both_floors_and_a_latent_that_has_not_collapsed(
     assert ("collapsed" in claims["cdlam.beats_still"].note) == (ratio < 1.2)
 
 
+@pytest.mark.parametrize(("planted", "verdict"), [(2.0, "supported"), (1.0, "inconclusive")])
+def test_with_actions_the_main_claims_own_measure_must_detect_the_planted_bias(planted, verdict):
+    results = pd.DataFrame(
+        {"arm": arm, "seed": 0, "episode": e, "recorded_fdce": fdce, "own_transferred_fdce": lent}
+        | {"still_stage3_fdce": 5.0}
+        for arm, fdce, lent in (("cdlam", 1.0, 1.0), ("planted", planted, 3.0 - planted))
+        for e in range(25)
+    )
+    claims = {claim.id: claim for claim in judge_claims(results, "cdlam").judged}
+    assert claims["cdlam.detects_planted_bias"].verdict == verdict
+
+
 def test_windows_are_sampled_by_their_motion():
     data = SimpleNamespace(sequence=lambda *_: np.arange(40))
     motions = np.zeros((2, 40))

@@ -109,14 +109,20 @@ def _lam_uses_latents(judge: _Judge) -> list[str]:
     return judge.floor("lam_uses_latents", "the LAM's error on the foreground", "lam_error", half)
 
 
-def _detects_planted_bias(judge: _Judge) -> list[str]:
-    """Latents that carry their scene should mislead when they are lent to another."""
-    planted = judge.scores("own_transferred_fdce", PLANTED)
+def _detects_planted_bias(judge: _Judge, stage: int) -> list[str]:
+    """The FDCE that the main claim uses should be worse for latents that carry their scene.
+
+    In Stage 2 a world model learns to discount its own scene, so there they are lent to another.
+    """
     if judge.arm == PLANTED or PLANTED not in set(judge.results.arm):
         judge.leave_out(NO_PLANTED, "detects_planted_bias")
         return []
-    metric = "Stage 2 FDCE with another clip's latents"
-    return judge.floor("detects_planted_bias", metric, "own_transferred_fdce", planted)
+    metric, column = (
+        ("Stage 3 FDCE", "recorded_fdce")
+        if stage == 3
+        else ("Stage 2 FDCE with another clip's latents", "own_transferred_fdce")
+    )
+    return judge.floor("detects_planted_bias", metric, column, judge.scores(column, PLANTED))
 
 
 def _few_labels(judge: _Judge, needs: list[str]) -> None:
@@ -216,7 +222,7 @@ def judge_claims(
     else:
         judge.leave_out(NO_STAGE_3, "follows_actions", "zero_action")
     objects = _moves_objects(judge, warps)
-    sound = _detects_planted_bias(judge) + _lam_uses_latents(judge)
+    sound = _detects_planted_bias(judge, stage) + _lam_uses_latents(judge)
     of_latents = moves + objects + sound
     of_commands = follows + objects + sound
 
