@@ -125,12 +125,19 @@ def with_headlines(document: str, project: Path) -> str:
 
 
 def with_speeds(document: str, details: dict[str, dict[str, Any]]) -> str:
-    def others(own: dict[str, Any]) -> str:
-        named = (key for key in own if key not in ("ratio", "tries"))
-        return "; ".join(f"{key.replace('_', ' ')} {own[key]:.3g}" for key in named)
+    """The benchmarks against the peer have a table of their own, as they may be run apart."""
 
-    rows = [[f"`{name}`", f"{own['ratio']:.3g}", others(own)] for name, own in details.items()]
-    return _with_block(document, "speeds", [["Name", "Ratio", "The figures behind it"], *rows])
+    def row(name: str) -> list[str]:
+        own = details[name]
+        named = (key for key in own if key not in ("ratio", "tries"))
+        others = "; ".join(f"{key.replace('_', ' ')} {own[key]:.3g}" for key in named)
+        return [f"`{name}`", f"{own['ratio']:.3g}", others]
+
+    for block, peer in (("speeds", False), ("peer speeds", True)):
+        if rows := [row(name) for name in details if name.startswith("peer_") == peer]:
+            header = ["Name", "Ratio", "The figures behind it"]
+            document = _with_block(document, block, [header, *rows])
+    return document
 
 
 def write_animation(report: Path, out: Path) -> None:

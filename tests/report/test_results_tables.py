@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from made_up import made_up_claim
-from results_tables import HEADLINES, with_headlines, with_tables, with_verdicts
+from results_tables import HEADLINES, with_headlines, with_speeds, with_tables, with_verdicts
 
 from worldloom.data.store.folders import write_json
 from worldloom.report.page import Part, write_page
@@ -49,6 +49,14 @@ def test_the_readmes_table_has_the_papers_figure_and_our_answer(tmp_path):
         "| C-JEPA | Does masking objects improve planning? | 88.67% against 76.00% "
         "| No, it does worse. Score: 2 for cjepa, against 1 for trivial. |"
     ) in with_headlines("<!-- headlines -->\n<!-- end -->", tmp_path).splitlines()
+
+
+def test_a_run_against_the_peer_leaves_the_other_speeds():
+    ours = "<!-- speeds -->\nkept\n<!-- end -->\n"
+    details = {"peer_plan": {"ratio": 2.5, "peer_seconds": 10, "tries": []}}
+    written = with_speeds(f"{ours}<!-- peer speeds -->\n<!-- end -->", details)
+    assert written.startswith(ours)
+    assert "| `peer_plan` | 2.5 | peer seconds 10 |" in written.splitlines()
 
 
 def test_two_seeds_verdicts_stand_side_by_side_with_any_floor_that_fails(tmp_path):
