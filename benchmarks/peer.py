@@ -81,7 +81,6 @@ class PeerPlanner(Controller):
 
 
 class Found(NamedTuple):
-    make: Callable[[], Controller]
     success: float
     seconds: float
 
@@ -91,7 +90,7 @@ def _sizes(samples: int, rounds: int) -> Figures:
 
 
 def bench_peer_plan() -> Figures:
-    """Each planner climbs one ladder of searches until it reaches `SUCCESS`, and is then timed.
+    """Each planner climbs one ladder of searches until it reaches `SUCCESS`. That run is timed.
 
     The peer may replan after every block, or after all five as in its own Push-T evaluation. The
     quicker of the two counts. Holding an action for a block is an idea of ours, and is given apart.
@@ -114,7 +113,7 @@ def bench_peer_plan() -> Figures:
                 return rival
             if success >= SUCCESS:
                 break
-        return Found(partial(make, search), success, took)
+        return Found(success, took)
 
     def timed(*makers: Callable[[], Controller]) -> list[float]:
         """Medians, of runs in turn."""
@@ -122,14 +121,13 @@ def bench_peer_plan() -> Figures:
         return np.median(runs, 0).tolist()
 
     own = least("ours", ours)
-    peer = least("peer", theirs)
-    peer = least("peer, replanning each block", partial(theirs, execute=1), peer)
+    peer = least("peer, replanning each block", partial(theirs, execute=1))
+    peer = least("peer", theirs, peer)
     holding = least("peer, holding actions", partial(theirs, hold=True), peer)
-    peer_seconds, own_seconds = timed(peer.make, own.make)
     equal = timed(partial(theirs, EQUAL, 1), partial(ours, EQUAL, min_gain=None, solver="cem"))
-    ratio = peer_seconds / own_seconds * (own.success >= SUCCESS)
+    ratio = peer.seconds / own.seconds * (own.success >= SUCCESS)
     return {
-        "ratio": ratio, "peer_seconds": peer_seconds, "seconds": own_seconds,
+        "ratio": ratio, "peer_seconds": peer.seconds, "seconds": own.seconds,
         "peer_success": peer.success, "success": own.success,
         "ratio_if_it_holds_actions": ratio * holding.seconds / peer.seconds,
         "equal_search_ratio": equal[0] / equal[1],
