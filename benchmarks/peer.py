@@ -36,6 +36,7 @@ SEARCHES = [
     (56, 10), (100, 12), (150, 15), (200, 20), (300, 30),
 ]  # fmt: skip
 SUCCESS = 0.8  # that both must reach
+PATIENCE = 20  # the peer climbs no further once it has taken this many times as long as we did
 EQUAL = 32, 8  # the search at which both are timed, with no early stop
 REPEATS = 3
 WINDOW, BATCH, BATCHES = 4, 128, 100
@@ -81,8 +82,8 @@ class PeerPlanner(Controller):
 
 
 class Found(NamedTuple):
+    seconds: float  # first, so that the least is the quickest
     success: float
-    seconds: float
 
 
 def _sizes(samples: int, rounds: int) -> Figures:
@@ -103,17 +104,15 @@ def bench_peer_plan() -> Figures:
     def theirs(search: tuple[int, int], execute: int = 5, hold: bool = False) -> Controller:
         return goals.controller(PeerPlanner, **_sizes(*search)).start(execute, hold)
 
-    def least(name: str, make: Callable[..., Controller], rival: Found | None = None) -> Found:
-        """Or the `rival`, if that is quicker. At the ladder's top, the time is understated."""
+    def least(name: str, make: Callable[..., Controller], limit: float = np.inf) -> Found:
+        """Past `limit` seconds or the ladder's top, it gives up, and so understates the time."""
         for search in SEARCHES:
             success, took = goals.tried(make(search))
             tries.append({"planner": name, **_sizes(*search), "success": success, "seconds": took})
             print(*tries[-1].values(), flush=True)
-            if rival and took > rival.seconds:
-                return rival
-            if success >= SUCCESS:
+            if success >= SUCCESS or took > limit:
                 break
-        return Found(success, took)
+        return Found(took, success)
 
     def timed(*makers: Callable[[], Controller]) -> list[float]:
         """Medians, of runs in turn."""
@@ -121,9 +120,9 @@ def bench_peer_plan() -> Figures:
         return np.median(runs, 0).tolist()
 
     own = least("ours", ours)
-    peer = least("peer, replanning each block", partial(theirs, execute=1))
-    peer = least("peer", theirs, peer)
-    holding = least("peer, holding actions", partial(theirs, hold=True), peer)
+    peer = least("peer", theirs, PATIENCE * own.seconds)
+    peer = min(peer, least("peer, replanning each block", partial(theirs, execute=1), peer.seconds))
+    holding = min(peer, least("peer, holding actions", partial(theirs, hold=True), peer.seconds))
     equal = timed(partial(theirs, EQUAL, 1), partial(ours, EQUAL, min_gain=None, solver="cem"))
     ratio = peer.seconds / own.seconds * (own.success >= SUCCESS)
     return {
