@@ -4,7 +4,7 @@
 
 Between a line `<!-- reports/prm/index.html: Floors -->` and the next `<!-- end -->`, it writes the
 tables of that section of the report, or of every section for `*`. Those of a report that was not
-built, or is outside FOLDER, stay. `--verdicts` writes a column for each project, and nothing else.
+built, or is outside FOLDER, stay. `--verdicts` only prints a table, with a column a project.
 A project on other data has blocks of its own: `--data robot` writes `<!-- robot reports/... -->`.
 With no option it also writes the README's table and animations, and the figures of `make bench`.
 """
@@ -85,7 +85,7 @@ def with_tables(
     return BLOCK.sub(block, document)
 
 
-def with_verdicts(document: str, projects: list[Path]) -> str:
+def verdicts_table(projects: list[Path]) -> str:
     """A floor gets a row only if some run does not support it."""
     runs = [
         {c["id"]: c for file in sorted(p.glob("reports/*/claims.json")) for c in read_json(file)}
@@ -108,7 +108,7 @@ def with_verdicts(document: str, projects: list[Path]) -> str:
             if name not in floors or set(verdicts[name]) != {"supported"}
         ),
     ]
-    return _with_block(document, "verdicts", rows)
+    return _table(rows)
 
 
 def with_headlines(document: str, project: Path) -> str:
@@ -161,7 +161,7 @@ if __name__ == "__main__":
     parser.add_argument("--verdicts", type=Path, nargs="+")
     given = parser.parse_args()
     if given.verdicts:
-        _rewrite("docs/results.md", with_verdicts, given.verdicts)
+        print(verdicts_table(given.verdicts))
         sys.exit()
     _rewrite("docs/results.md", with_tables, given.project, given.only, given.data)
     reports = given.project / "reports"

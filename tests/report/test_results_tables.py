@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from made_up import made_up_claim
-from results_tables import HEADLINES, with_headlines, with_speeds, with_tables, with_verdicts
+from results_tables import HEADLINES, verdicts_table, with_headlines, with_speeds, with_tables
 
 from worldloom.data.store.folders import write_json
 from worldloom.report.page import Part, write_page
@@ -65,10 +65,7 @@ def test_two_seeds_verdicts_stand_side_by_side_with_any_floor_that_fails(tmp_pat
         rows = [{"id": i, "kind": k, "verdict": v, "difference": seed} for i, k, v in claims]
         write_json(tmp_path / f"{seed}/reports/x/claims.json", rows[: 4 - seed])
         write_json(tmp_path / f"{seed}/params.yaml", {"seed": seed})
-    empty = f"<!-- verdicts -->\n<!-- end -->{DOCUMENT}"
-    written = with_verdicts(empty, [tmp_path / "1", tmp_path / "2"])
-    assert written.endswith(DOCUMENT)
-    assert written.removesuffix(DOCUMENT).splitlines()[2:-2] == [
+    assert verdicts_table([tmp_path / "1", tmp_path / "2"]).splitlines() == [
         "| claim | seed 1 | seed 2 |",
         "|---|---|---|",
         "| Floors supported | 2 of 2 | 1 of 2 |",
