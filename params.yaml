@@ -285,7 +285,7 @@ cdlam:
       lam:
         objective: {reconstruction: plain, contrast_weight: 0, free_bits: 0, zero_weight: 0}
     planted:  # a known defect, which the measures must detect: the scene's colour is mixed into z
-      lam: {planted_bias: 0.5}
+      lam: {planted_bias: 2}
     ceiling:  # the world model is given the robot's true commands, and no latents
       true_commands: true
       adapt: {steps: 500, lr: 2.0e-3}

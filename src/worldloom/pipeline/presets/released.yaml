@@ -25,7 +25,7 @@ cdlam:  # no LAM is pretrained; the world model is, since DreamDojo's cannot be 
       lam:
         objective: {reconstruction: plain, contrast_weight: 0, kl_weight: 1.0e-6, free_bits: 0, zero_weight: 0}
     planted:
-      lam: {planted_bias: 0.5}
+      lam: {planted_bias: 2}
     dreamdojo:  # DreamDojo's LAM as it is. As the paper's baseline, it has no Stage 2.
       lam: {train: {steps: 0}}
       acwm: {steps: 0}

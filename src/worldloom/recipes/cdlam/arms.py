@@ -27,7 +27,7 @@ DEFAULTS = {
 class Stage1(Debiasing):
     system: str | None = None  # by default the shared LAM's
     options: dict[str, Any] = Field(default_factory=dict)  # of that system, or of its pretraining
-    planted_bias: NonNegativeFloat = 0  # the scene's spread in z, as a share of z's own
+    planted_bias: NonNegativeFloat = 0  # the scene's spread in z, as a multiple of z's own
 
 
 class Arm(Section):
