@@ -113,6 +113,11 @@ def test_the_geometry_of_a_mask_by_hand():
     assert mask_poses(0 * mask, 2).abs().max() < 1e-5
 
 
+def test_a_single_pixel_has_no_axis_and_no_size_wherever_it_is():
+    pixels = torch.eye(48 * 48).view(-1, 48, 48) * torch.rand(48 * 48, 1, 1).clamp(min=0.2)
+    assert mask_poses(pixels, 5)[:, 2:].abs().max() < 0.1 / 48
+
+
 def test_colour_slots_hold_the_poses_without_labels(plays):
     states = np.concatenate([played.states[::10] for played in plays])
     frames, encoder = (

@@ -27,7 +27,9 @@ def mask_poses(masks: Tensor, axis_scale: float) -> Tensor:
     lean = zr2 - 2 * centre * r2 - centre.conj() * z2 + 2 * centre * centre.abs() ** 2
     direction = torch.exp(0.5j * stretch.angle())
     skew = (cubic * direction.conj() ** 3 + 3 * lean * direction.conj()).real
-    axis = axis_scale * stretch.abs() / spread.sqrt() * direction * torch.where(skew < 0, -1, 1)
+    # Only rounding can make the stretch exceed the spread, as it does for a mask of one pixel.
+    length = stretch.abs().minimum(spread) / spread.sqrt()
+    axis = axis_scale * length * direction * torch.where(skew < 0, -1, 1)
     return torch.cat(
         [torch.view_as_real(centre), torch.view_as_real(axis), spread.sqrt()[..., None]], -1
     ).to(masks.device)
