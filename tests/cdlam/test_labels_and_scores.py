@@ -10,11 +10,13 @@ from helpers import sliding_patch, store_of
 from worldloom.cdlam.debiasing import SEQUENCES, BalancedPairs
 from worldloom.cdlam.debiasing_config import SamplerConfig
 from worldloom.data.store.sequences import Joined, SequenceStore, write_sequences
+from worldloom.evaluation.claims import judge
 from worldloom.evaluation.fdce.masks import seed_points
 from worldloom.evaluation.latent_actions.audit import participation_ratio, shifted, verb_cosines
 from worldloom.evaluation.latent_actions.clips import follow, moving_starts
 from worldloom.evaluation.latent_actions.rollouts import write_rollouts
 from worldloom.evaluation.latent_actions.scoring import write_scores
+from worldloom.evaluation.scores import Scores
 from worldloom.recipes.cdlam.claims import judge_claims
 from worldloom.recipes.cdlam.commands import ActionsConfig
 from worldloom.recipes.cdlam.corpus import gather
@@ -205,6 +207,37 @@ def test_with_actions_the_main_claims_own_measure_must_detect_the_planted_bias(p
     )
     claims = {claim.id: claim for claim in judge_claims(results, "cdlam").judged}
     assert claims["cdlam.detects_planted_bias"].verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("planted", "verdict"),
+    [
+        ((2.0, 2.1, 2.2), "supported"),
+        ((2.0, 9.0, 2.2), "supported"),  # more harm to one seed cannot hide the bias
+        ((2.0, 1.0, 2.2), "inconclusive"),
+    ],
+)
+def test_the_planted_bias_must_show_in_every_training_seed(planted, verdict):
+    results = pd.DataFrame(
+        {"arm": arm, "seed": seed, "episode": e, "recorded_fdce": fdce, "still_stage3_fdce": 5.0}
+        for arm, by_seed in (("cdlam", (0.9, 1.0, 1.1)), ("planted", planted))
+        for seed, fdce in enumerate(by_seed)
+        for e in range(25)
+    )
+    claim = {c.id: c for c in judge_claims(results, "cdlam").judged}["cdlam.detects_planted_bias"]
+    assert claim.verdict == verdict
+    assert claim.control.value == pytest.approx(min(planted))
+
+
+def test_a_bias_that_does_nothing_is_seldom_detected():
+    rng = np.random.default_rng(0)
+
+    def arm(name):
+        values = rng.normal(size=3) + rng.normal(size=(25, 3))
+        return Scores(name, pd.DataFrame(values), pd.Series(np.ones(25)))
+
+    claims = [judge("", "", "lower", arm("cdlam"), arm("planted").best_seed()) for _ in range(200)]
+    assert sum(claim.verdict == "supported" for claim in claims) <= 0.025 * len(claims)
 
 
 def test_windows_are_sampled_by_their_motion():

@@ -46,6 +46,15 @@ class Scores:
         name = self.name if share == 1 else f"{self.name} times {share}"
         return replace(self, name=name, values=share * self.values, share=share)
 
+    def best_seed(self, lower_is_better: bool = True) -> "Scores":
+        """As a control: the training that scored best stands for each of them."""
+        if self.values.shape[1] < 2:
+            return self
+        totals = self.values.mul(self.weights, axis=0).sum()
+        best = self.values[totals.idxmin() if lower_is_better else totals.idxmax()]
+        values = self.values.apply(lambda _: best)
+        return replace(self, name=f"the best seed of {self.name}", values=values)
+
     def estimate(self) -> Estimate:
         return mean_of(*self._arrays(), arms=self.peers).interval()
 

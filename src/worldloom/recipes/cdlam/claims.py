@@ -113,6 +113,8 @@ def _detects_planted_bias(judge: _Judge, stage: int) -> list[str]:
     """The FDCE that the main claim uses should be worse for latents that carry their scene.
 
     In Stage 2 a world model learns to discount its own scene, so there they are lent to another.
+    The control is the planted training that suffered least. Against their mean, a training that
+    suffered far more than the others would widen the interval, and so hide the defect.
     """
     if judge.arm == PLANTED or PLANTED not in set(judge.results.arm):
         judge.leave_out(NO_PLANTED, "detects_planted_bias")
@@ -122,7 +124,8 @@ def _detects_planted_bias(judge: _Judge, stage: int) -> list[str]:
         if stage == 3
         else ("Stage 2 FDCE with another clip's latents", "own_transferred_fdce")
     )
-    return judge.floor("detects_planted_bias", metric, column, judge.scores(column, PLANTED))
+    least_harmed = judge.scores(column, PLANTED).best_seed()
+    return judge.floor("detects_planted_bias", metric, column, least_harmed)
 
 
 def _few_labels(judge: _Judge, needs: list[str]) -> None:

@@ -107,7 +107,7 @@ def planted_part(results: pd.DataFrame, main: str) -> Part:
     claims = Claims()
     for column, (name, better) in MEASURES.items():
         sound, planted = (Scores.of(results, arm, column) for arm in (main, PLANTED))
-        claims.add(column, name, better, sound, planted)
+        claims.add(column, name, better, sound, planted.best_seed(better == "lower"))
     rows = [
         [
             claim.metric,
@@ -119,8 +119,9 @@ def planted_part(results: pd.DataFrame, main: str) -> Part:
         for claim in claims.judged
     ]
     text = [
-        f"{PLANTED} has the scene's colour mixed into its latents. A null "
-        "result on a measure that does not detect this says little about bias.",
+        f"{PLANTED} has the scene's colour mixed into its latents, and its figures are those of "
+        "the training seed that scored best. A null result on a measure that does not detect this "
+        "says little about bias.",
         *unlike_tests(results, {key: name for key, (name, _) in MEASURES.items()}, [main, PLANTED]),
     ]
     return Part(title, text, [Table(["measure", main, PLANTED, "difference", "detected"], rows)])
