@@ -4,7 +4,7 @@
 
 Between a line `<!-- reports/prm/index.html: Floors -->` and the next `<!-- end -->`, it writes the
 tables of that section of the report, or of every section for `*`. Those of a report that was not
-built, or is outside FOLDER, stay. `--verdicts` only prints a table, with a column a project.
+built, or is outside FOLDER, stay. `--verdicts` writes only the table with a column a project.
 A project on other data has blocks of its own: `--data robot` writes `<!-- robot reports/... -->`.
 With no option it also writes the README's table and animations, and the figures of `make bench`.
 """
@@ -21,11 +21,12 @@ from typing import Any
 import av
 
 from worldloom.data.store.folders import read_json
+from worldloom.evaluation.claims import Claim
 from worldloom.pipeline.graph import RECIPES
 from worldloom.pipeline.params import PARAMS_FILE, read_yaml
 from worldloom.recipes.pages import read_findings
 from worldloom.recipes.papers import read_papers
-from worldloom.report.findings import answer_to
+from worldloom.report.findings import answer_to, difference_of, verdict_of
 from worldloom.report.tables import DRAWN
 
 ROOT = Path(__file__).parents[1]
@@ -85,30 +86,27 @@ def with_tables(
     return BLOCK.sub(block, document)
 
 
-def verdicts_table(projects: list[Path]) -> str:
+def with_verdicts(document: str, projects: list[Path]) -> str:
     """A floor gets a row only if some run does not support it."""
-    runs = [
-        {c["id"]: c for file in sorted(p.glob("reports/*/claims.json")) for c in read_json(file)}
-        for p in projects
-    ]
-    kinds = {name: claim["kind"] for run in runs for name, claim in run.items()}
-    verdicts = {name: [run.get(name, {}).get("verdict") for run in runs] for name in kinds}
-    floors = [name for name, kind in kinds.items() if kind == "floor"]
-    held = ([verdicts[name][run] for name in floors].count("supported") for run in range(len(runs)))
+    folders = (sorted(file.parent for file in p.glob("reports/*/claims.json")) for p in projects)
+    runs = [{claim.id: claim for claim in read_findings(own).claims} for own in folders]
+    kinds = {id: claim.kind for run in runs for id, claim in run.items()}
+    floors = {id for id, kind in kinds.items() if kind == "floor"}
+    held = [{id for id in floors & set(run) if run[id].verdict == "supported"} for run in runs]
 
-    def cell(claim: dict[str, Any] | None) -> str:
-        return f"{claim['difference']:+.3g}, {claim['verdict']}" if claim else "left out"
+    def cell(claim: Claim | None) -> str:
+        return f"{difference_of(claim)}, {verdict_of(claim)}" if claim else "left out"
 
     rows = [
         ["claim", *(f"seed {read_yaml(project / PARAMS_FILE)['seed']}" for project in projects)],
-        ["Floors supported", *(f"{count} of {len(floors)}" for count in held)],
+        ["Floors supported", *(f"{len(own)} of {len(floors)}" for own in held)],
         *(
-            [f"`{name}`", *(cell(run.get(name)) for run in runs)]
-            for name in kinds
-            if name not in floors or set(verdicts[name]) != {"supported"}
+            [f"`{id}`", *(cell(run.get(id)) for run in runs)]
+            for id in kinds
+            if not all(id in own for own in held)
         ),
     ]
-    return _table(rows)
+    return _with_block(document, "verdicts", rows)
 
 
 def with_headlines(document: str, project: Path) -> str:
@@ -161,7 +159,7 @@ if __name__ == "__main__":
     parser.add_argument("--verdicts", type=Path, nargs="+")
     given = parser.parse_args()
     if given.verdicts:
-        print(verdicts_table(given.verdicts))
+        _rewrite("docs/results.md", with_verdicts, given.verdicts)
         sys.exit()
     _rewrite("docs/results.md", with_tables, given.project, given.only, given.data)
     reports = given.project / "reports"

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 from made_up import made_up_claim
-from results_tables import HEADLINES, verdicts_table, with_headlines, with_speeds, with_tables
+from results_tables import HEADLINES, with_headlines, with_speeds, with_tables, with_verdicts
 
 from worldloom.data.store.folders import write_json
 from worldloom.report.page import Part, write_page
@@ -62,13 +62,15 @@ def test_a_run_against_the_peer_leaves_the_other_speeds():
 def test_two_seeds_verdicts_stand_side_by_side_with_any_floor_that_fails(tmp_path):
     for seed, second in ((1, "supported"), (2, "refuted")):
         claims = [("a", "floor", "supported"), ("b", "floor", second), ("c", "paper", "refuted")]
-        rows = [{"id": i, "kind": k, "verdict": v, "difference": seed} for i, k, v in claims]
+        rows = [made_up_claim(id, verdict) | {"kind": kind} for id, kind, verdict in claims]
         write_json(tmp_path / f"{seed}/reports/x/claims.json", rows[: 4 - seed])
+        write_json(tmp_path / f"{seed}/reports/x/claims_left_out.json", {})
         write_json(tmp_path / f"{seed}/params.yaml", {"seed": seed})
-    assert verdicts_table([tmp_path / "1", tmp_path / "2"]).splitlines() == [
+    written = with_verdicts("<!-- verdicts -->\n<!-- end -->", [tmp_path / "1", tmp_path / "2"])
+    assert written.splitlines()[2:-2] == [
         "| claim | seed 1 | seed 2 |",
         "|---|---|---|",
         "| Floors supported | 2 of 2 | 1 of 2 |",
-        "| `b` | +1, supported | +2, refuted |",
-        "| `c` | +1, refuted | left out |",
+        "| `b` | +1.000 [+0.500, +1.500], supported | +1.000 [+0.500, +1.500], refuted |",
+        "| `c` | +1.000 [+0.500, +1.500], refuted | left out |",
     ]

@@ -69,7 +69,13 @@ def _is_broken(floor: Claim) -> bool:
     return not (unsettled or lacks_data(floor))
 
 
-def _verdict(claim: Claim) -> str:
+def difference_of(claim: Claim) -> str:
+    return with_interval(
+        claim.interval, *(("+.1f", 100) if is_share(claim.metric) else ("+.3f", 1))
+    )
+
+
+def verdict_of(claim: Claim) -> str:
     if claim.kind == "floor" and lacks_data(claim):
         return TOO_LITTLE_DATA
     return NO_CHANGE if claim.is_no_change else claim.verdict
@@ -166,7 +172,7 @@ class Findings:
             self.floors, key=lambda c: listed.index(c.id) if c.id in listed else len(listed)
         )[:1]
         others = sorted(
-            self.others, key=lambda c: (c.paper_effect is None, _verdict(c) == "inconclusive")
+            self.others, key=lambda c: (c.paper_effect is None, verdict_of(c) == "inconclusive")
         )
         answers: dict[str, list[Remark]] = {}
         for ours, heading in WHOSE.items():
@@ -190,11 +196,9 @@ class Findings:
             Remark(self._question(claim), " ".join(filter(None, about))),
             _side(claim, claim.treatment),
             _control(claim),
-            with_interval(
-                claim.interval, *(("+.1f", 100) if is_share(claim.metric) else ("+.3f", 1))
-            ),
+            difference_of(claim),
             bar_of(claim),
-            _verdict(claim),
+            verdict_of(claim),
         ]
 
     def _tables(self, claims: Sequence[Claim]) -> list[Table]:
