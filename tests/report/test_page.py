@@ -6,12 +6,13 @@ from helpers import command
 from made_up import made_up_claim
 
 from worldloom.data.store.folders import read_json, write_json
-from worldloom.evaluation.claims import Claims
+from worldloom.evaluation.claims import Claims, parse_claims
 from worldloom.evaluation.intervals import Estimate
 from worldloom.evaluation.scores import Scores
 from worldloom.recipes.pages import read_findings, write_index, write_report
 from worldloom.recipes.papers import quotes
 from worldloom.recipes.runs import systems_of_ours
+from worldloom.report.findings import answer_to
 from worldloom.report.page import Figure, Part, percent, score_cell, write_page
 from worldloom.report.tables import Table
 
@@ -201,3 +202,22 @@ def test_a_control_that_must_be_beaten_by_a_margin_is_shown_with_its_own_score(t
     ]
     [[answer]] = findings.opening().answers.values()
     assert answer.detail == "Yes. Error: 2 for a, against 6 for b."
+
+
+@pytest.mark.parametrize(
+    ("better", "paper_effect", "answer"),
+    [
+        ("higher", 3, "If at all, by less than in the paper."),
+        ("lower", -3, "If at all, by less than in the paper."),
+        ("higher", 1, "These runs cannot tell."),
+        (
+            "higher",
+            -3,
+            "These runs cannot tell.",
+        ),  # the paper has a loss
+        ("higher", None, "These runs cannot tell."),
+    ],
+)
+def test_an_open_claim_still_answers_if_it_rules_out_the_papers_gain(better, paper_effect, answer):
+    record = made_up_claim("a", "inconclusive", low=-0.5, better=better, paper_effect=paper_effect)
+    assert answer_to(parse_claims([record])[0]).startswith(answer)

@@ -81,11 +81,19 @@ def verdict_of(claim: Claim) -> str:
     return NO_CHANGE if claim.is_no_change else claim.verdict
 
 
+def _falls_short_of_paper(claim: Claim) -> bool:
+    """Whether the most that it may gain is less than the paper gains."""
+    sign = 1 if claim.better == "higher" else -1
+    return claim.paper_effect is not None and sign * claim.paper_effect > claim.gains[1]
+
+
 def answer_to(claim: Claim) -> str:
     """The verdict in words, the figures behind it, and what they say of the paper's."""
     margin = claim.amount(claim.no_change_beyond or 0)
     if claim.is_no_change:
         verdict = f"It makes no difference beyond {margin}."
+    elif claim.verdict == "inconclusive" and _falls_short_of_paper(claim):
+        verdict = "If at all, by less than in the paper."
     elif claim.verdict == "inconclusive":
         verdict = "These runs cannot tell."
     elif claim.verdict == "refuted" and claim.control_share != 1:
