@@ -210,11 +210,7 @@ def test_a_control_that_must_be_beaten_by_a_margin_is_shown_with_its_own_score(t
         ("higher", 3, "If at all, by less than in the paper."),
         ("lower", -3, "If at all, by less than in the paper."),
         ("higher", 1, "These runs cannot tell."),
-        (
-            "higher",
-            -3,
-            "These runs cannot tell.",
-        ),  # the paper has a loss
+        ("higher", -3, "These runs cannot tell."),  # the paper has a loss
         ("higher", None, "These runs cannot tell."),
     ],
 )
