@@ -84,10 +84,14 @@ class Claim:
         return Estimate(self.difference, self.low, self.high)
 
     @property
+    def sign(self) -> int:
+        """What turns a difference into a gain."""
+        return 1 if self.better == "higher" else -1
+
+    @property
     def gains(self) -> list[float]:
         """The least and the most that the treatment may gain. A loss is below 0."""
-        sign = 1 if self.better == "higher" else -1
-        return sorted(sign * (end or 0) for end in (self.low, self.high))
+        return sorted(self.sign * (end or 0) for end in (self.low, self.high))
 
     @property
     def is_no_change(self) -> bool:

@@ -50,10 +50,9 @@ def _reach(claim: Claim) -> float:
 def bar_of(claim: Claim, scale: Iterable[Claim] = ()) -> Bar:
     """Its interval, with better to the right. It shares its scale with the claims in `scale`."""
     reach = max(map(_reach, [claim, *scale])) or 1
-    sign = 1 if claim.better == "higher" else -1
     ends = (claim.difference if x is None else x for x in (claim.low, claim.high))
-    low, high = sorted(sign * x / reach for x in ends)
-    return Bar(low, sign * claim.difference / reach, high, claim.verdict)
+    low, high = sorted(claim.sign * x / reach for x in ends)
+    return Bar(low, claim.sign * claim.difference / reach, high, claim.verdict)
 
 
 def lacks_data(floor: Claim) -> bool:
@@ -83,8 +82,7 @@ def verdict_of(claim: Claim) -> str:
 
 def _falls_short_of_paper(claim: Claim) -> bool:
     """Whether the most that it may gain is less than the paper gains."""
-    sign = 1 if claim.better == "higher" else -1
-    return claim.paper_effect is not None and sign * claim.paper_effect > claim.gains[1]
+    return claim.paper_effect is not None and claim.sign * claim.paper_effect > claim.gains[1]
 
 
 def answer_to(claim: Claim) -> str:
